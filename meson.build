@@ -1,0 +1,56 @@
+project('cordon', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: [
+    'c_std=gnu17', 'warning_level=2', 'werror=true', 'optimization=2', 'debug=true',
+    'b_pie=true',
+  ])
+
+cc = meson.get_compiler('c')
+sanitized = get_option('b_sanitize') != 'none'
+
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DCORDON_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wformat=2', '-Wno-format-nonliteral', '-Wstrict-prototypes',
+    '-Wmissing-prototypes', '-Wvla', '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+    '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
+    '-ffunction-sections', '-fdata-sections'),
+  sanitized ? [] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'],
+  language: 'c')
+add_project_link_arguments(
+  '-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections', language: 'c')
+
+jansson = dependency('jansson')
+libevent = dependency('libevent_core')
+libcrypto = dependency('libcrypto')
+libyaml = dependency('yaml-0.1')
+cares = dependency('libcares')
+sqlite = dependency('sqlite3')
+
+# The CLI, init and the probes are static: they start faster, and need nothing of the file system
+# that they find themselves in. The sanitizers' runtime cannot be linked that way.
+static_link = sanitized ? [] : ['-static-pie']
+static_jansson = dependency('jansson', static: not sanitized)
+headers_only = [
+  jansson.partial_dependency(compile_args: true, includes: true),
+  libevent.partial_dependency(compile_args: true, includes: true),
+]
+
+src = include_directories('src')
+
+# A folder depends only on those before it. Each defines NAME_lib or NAME_sources.
+subdir('src/base')
+subdir('src/policy')
+subdir('src/http')
+subdir('src/proxy')
+subdir('src/sandbox')
+subdir('src/supervisor')
+subdir('src/driver')
+subdir('src/node')
+subdir('src/cli')
+subdir('src/init')
+subdir('src/probe')
+
+subdir('tests')

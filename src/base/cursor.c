@@ -1,0 +1,66 @@
+#include "base/cursor.h"
+
+#include <endian.h>
+#include <string.h>
+
+bool cursor_slice(struct cursor *in, size_t len, struct cursor *ret)
+{
+    if (len > in->len)
+        return false;
+    *ret = (struct cursor){ in->data, len };
+    if (len > 0)
+        *in = (struct cursor){ in->data + len, in->len - len };
+    return true;
+}
+
+bool cursor_skip(struct cursor *in, size_t len)
+{
+    struct cursor skipped;
+    return cursor_slice(in, len, &skipped);
+}
+
+bool cursor_copy(struct cursor *in, void *ret, size_t len)
+{
+    struct cursor field;
+    if (!cursor_slice(in, len, &field))
+        return false;
+    if (len > 0)
+        memcpy(ret, field.data, len);
+    return true;
+}
+
+bool cursor_u8(struct cursor *in, uint8_t *ret)
+{
+    return cursor_copy(in, ret, sizeof *ret);
+}
+
+bool cursor_u16(struct cursor *in, uint16_t *ret)
+{
+    if (!cursor_copy(in, ret, sizeof *ret))
+        return false;
+    *ret = be16toh(*ret);
+    return true;
+}
+
+bool cursor_u32(struct cursor *in, uint32_t *ret)
+{
+    if (!cursor_copy(in, ret, sizeof *ret))
+        return false;
+    *ret = be32toh(*ret);
+    return true;
+}
+
+bool cursor_until(struct cursor *in, char delimiter, struct cursor *ret)
+{
+    const char *end = in->len > 0 ? memchr(in->data, delimiter, in->len) : NULL;
+    return end && cursor_slice(in, (size_t)(end - in->data), ret) && cursor_skip(in, 1);
+}
+
+bool cursor_string(struct cursor *in, const char **ret)
+{
+    struct cursor field;
+    if (!cursor_until(in, '\0', &field))
+        return false;
+    *ret = field.data;
+    return true;
+}

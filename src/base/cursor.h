@@ -1,0 +1,32 @@
+/* A checked view of someone else's bytes. A read that fails moves nothing. Numbers are big-endian.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/scope.h"
+
+struct cursor {
+    const char *data;
+    size_t len;
+};
+
+must_check bool cursor_u8(struct cursor *in, uint8_t *ret);
+must_check bool cursor_u16(struct cursor *in, uint16_t *ret);
+must_check bool cursor_u32(struct cursor *in, uint32_t *ret);
+must_check bool cursor_copy(struct cursor *in, void *ret, size_t len);
+must_check bool cursor_skip(struct cursor *in, size_t len);
+
+/* The next `len` bytes as a view of their own. */
+must_check bool cursor_slice(struct cursor *in, size_t len, struct cursor *ret);
+
+/* What comes before the next `delimiter`, which is consumed too. */
+must_check bool cursor_until(struct cursor *in, char delimiter, struct cursor *ret);
+
+/* A NUL-terminated string, borrowed. */
+must_check bool cursor_string(struct cursor *in, const char **ret);
+
+static inline bool cursor_empty(const struct cursor *in)
+{
+    return in->len == 0;
+}

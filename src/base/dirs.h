@@ -1,0 +1,19 @@
+/* Where Cordon keeps its files: beneath CORDON_HOME, or else in the XDG base directories. */
+#pragma once
+
+#include <sys/un.h>
+
+#include "base/error.h"
+
+#define NODE_SOCKET "node.sock" /* in `run` */
+#define NODE_LOG "node.log"     /* in `state` */
+
+struct dirs {
+    char *config, *state, *run; /* clean absolute paths, which need not exist */
+};
+
+must_check bool dirs_find(struct dirs *ret, struct error *err);
+void dirs_free(struct dirs *dirs);
+
+/* The address of the socket `name` in the open directory `dir`, however long that one's path is. */
+struct sockaddr_un dirs_socket_address(int dir, const char *name);

@@ -1,0 +1,117 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/path.h"
+
+bool file_read_fd(int fd, size_t limit, struct buf *out)
+{
+    for (size_t total = 0;;) {
+        size_t room = total + 2048;
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buf_reserve(out, room), room));
+        if (got <= 0)
+            return got == 0;
+        buf_commit(out, (size_t)got);
+        total += (size_t)got;
+        if (total > limit) {
+            errno = EFBIG;
+            return false;
+        }
+    }
+}
+
+bool file_read(int dir, const char *path, size_t limit, struct buf *out)
+{
+    struct stat st;
+    scoped_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return false;
+    if (!S_ISREG(st.st_mode)) {
+        errno = S_ISDIR(st.st_mode) ? EISDIR : EINVAL;
+        return false;
+    }
+    return file_read_fd(fd, limit, out);
+}
+
+bool file_write_fd(int fd, const void *data, size_t len)
+{
+    for (size_t done = 0; done < len;) {
+        ssize_t wrote = write(fd, (const char *)data + done, len - done);
+        if (wrote >= 0)
+            done += (size_t)wrote;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+bool file_write(int dir, const char *path, mode_t mode, const void *data, size_t len)
+{
+    scoped_fd int fd =
+        openat(dir, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+    return fd >= 0 && file_write_fd(fd, data, len);
+}
+
+int file_open_resolved(int dir, const char *path, int flags, uint64_t resolve)
+{
+    struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve };
+    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+}
+
+bool file_make_dirs(const char *path, mode_t mode)
+{
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return true;
+    if (errno != ENOENT || !strchr(path, '/'))
+        return false;
+    scoped_free char *parent = path_parent(path);
+    return file_make_dirs(parent, mode) && (mkdir(path, mode) == 0 || errno == EEXIST);
+}
+
+static bool remove_entry(const FTSENT *entry)
+{
+    switch (entry->fts_info) {
+    case FTS_D: /* Go's module cache, for one, is made of read-only directories. */
+        return (entry->fts_statp->st_mode & S_IRWXU) == S_IRWXU ||
+               chmod(entry->fts_accpath, S_IRWXU) == 0;
+    case FTS_DP:
+    case FTS_DNR:
+        return rmdir(entry->fts_accpath) == 0;
+    default:
+        return unlink(entry->fts_accpath) == 0 || errno == ENOENT;
+    }
+}
+
+bool file_remove_tree(const char *path)
+{
+    FTS *walk = fts_open((char *const[]){ (char *)path, NULL }, FTS_PHYSICAL | FTS_XDEV, NULL);
+    if (!walk)
+        return false;
+    int cause = 0;
+    for (FTSENT *entry; (entry = fts_read(walk));)
+        if (!remove_entry(entry))
+            cause = errno;
+    fts_close(walk);
+    errno = cause;
+    return cause == 0;
+}
+
+char *file_sibling_program(const char *name)
+{
+    char self[PATH_MAX];
+    ssize_t len = readlink("/proc/self/exe", self, sizeof self - 1);
+    if (len < 0)
+        return NULL;
+    self[len] = '\0';
+    scoped_free char *dir = path_parent(self);
+    return path_join(dir, name);
+}

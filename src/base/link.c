@@ -1,0 +1,103 @@
+#include "base/link.h"
+
+#include "base/alloc.h"
+
+struct link {
+    struct wire wire;
+    struct event *readable, *writable;
+    const struct link_handlers *handlers;
+    void *owner;
+    bool dispatching, freed;
+};
+
+void link_free(struct link *link)
+{
+    if (!link)
+        return;
+    if (link->dispatching) {
+        link->freed = true;
+        return;
+    }
+    event_free(link->readable);
+    event_free(link->writable);
+    wire_close(&link->wire);
+    free(link);
+}
+
+void link_poll(struct link *link)
+{
+    if (link->dispatching)
+        return;
+    link->dispatching = true;
+    wire_fill(&link->wire);
+    bool sensible = true;
+    for (struct frame frame; sensible && !link->freed && wire_next(&link->wire, &frame);) {
+        sensible = link->handlers->frame(link->owner, &frame);
+        frame_close(&frame);
+    }
+    link->dispatching = false;
+    if (link->freed)
+        link_free(link);
+    else if (!sensible || link->wire.broken)
+        link->handlers->closed(link->owner);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *link)
+{
+    link_poll(link);
+}
+
+static void flush(struct link *link)
+{
+    wire_flush(&link->wire);
+    if (link->wire.out.len > 0)
+        event_add(link->writable, NULL);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *arg)
+{
+    struct link *link = arg;
+    flush(link);
+    if (link->wire.out.len == 0 && link->handlers->drained)
+        link->handlers->drained(link->owner);
+}
+
+struct link *link_new(struct event_base *loop, int fd, const struct link_handlers *handlers,
+                      void *owner)
+{
+    struct link *link = xnew(struct link);
+    evutil_make_socket_nonblocking(fd);
+    link->wire.fd = fd;
+    link->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, link);
+    link->writable = event_new(loop, fd, EV_WRITE, on_writable, link);
+    link_set_owner(link, handlers, owner);
+    event_add(link->readable, NULL);
+    return link;
+}
+
+void link_set_owner(struct link *link, const struct link_handlers *handlers, void *owner)
+{
+    link->handlers = handlers;
+    link->owner = owner;
+}
+
+void link_send(struct link *link, uint16_t type, struct cursor body, const int *fds, size_t count)
+{
+    bool waiting = link->wire.out.len > 0;
+    wire_queue(&link->wire, type, body, fds, count);
+    if (!waiting)
+        flush(link);
+}
+
+void link_send_json(struct link *link, uint16_t type, const json_t *body, const int *fds,
+                    size_t count)
+{
+    scoped_buf struct buf text = { 0 };
+    json_write(&text, body);
+    link_send(link, type, buf_view(&text), fds, count);
+}
+
+size_t link_backlog(const struct link *link)
+{
+    return link->wire.out.len;
+}

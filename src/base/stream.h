@@ -1,0 +1,32 @@
+/* The frames between a client and one process in a sandbox, after the node has answered
+ * `Upgrade: cordon-stream` and handed the connection to the supervisor. See docs/api.md. */
+#pragma once
+
+#define STREAM_PROTOCOL "cordon-stream"
+
+enum {
+    STREAM_INPUT_WINDOW = 256 << 10, /* bytes of input that a client may have unacknowledged */
+    STREAM_LOG_VERSION = 1,
+};
+
+enum stream_frame {
+    /* From the client */
+    STREAM_INPUT = 1,        /* bytes for standard input, or for the terminal if that is it */
+    STREAM_INPUT_END = 2,    /* closes a pipe; types the end-of-file character on a terminal */
+    STREAM_RESIZE = 3,       /* u32 rows, u32 columns */
+    STREAM_SIGNAL = 4,       /* u32 signal, u32 whether for the whole process group */
+    STREAM_CLOSE_OUTPUT = 5, /* u32 STREAM_STDOUT or STREAM_STDERR: its reader has left */
+    STREAM_DETACH = 6,       /* leaving on purpose: keep standard input open */
+
+    /* From the supervisor */
+    STREAM_STARTED = 16,   /* JSON {name, terminal: bool, notices: [text]}; the first frame */
+    STREAM_STDOUT = 17,    /* bytes */
+    STREAM_STDERR = 18,    /* bytes */
+    STREAM_TERMINAL = 19,  /* bytes that the process wrote to its terminal */
+    STREAM_INPUT_ACK = 20, /* u32 bytes of input passed on */
+    STREAM_STOPPED = 21,   /* the process was stopped; send SIGCONT to its group to go on */
+    STREAM_EXIT = 22,      /* JSON {code, reason, unread, refusals, error}; the last frame, and
+                              the only one if the process never started */
+
+    STREAM_LOG_HEADER = 32, /* u32 STREAM_LOG_VERSION; opens each file of kept output */
+};

@@ -1,0 +1,27 @@
+/* A list of owned strings. Zero-initialized is empty. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/cursor.h"
+
+struct strv {
+    char **items; /* followed by NULL, once anything was added */
+    size_t len;
+};
+
+#define scoped_strv scoped(strv_free)
+
+#define strv_foreach(item, list)                                                                   \
+    for (char **item##_at = (list)->items, *item; item##_at && (item = *item##_at); item##_at++)
+
+void strv_free(struct strv *list);
+void strv_add(struct strv *list, const char *text);
+void strv_add_owned(struct strv *list, char *text);
+bool strv_contains(const struct strv *list, const char *text);
+
+/* Sorts bytewise, so a directory comes before what it holds, and drops repeats. */
+void strv_sort_unique(struct strv *list);
+
+/* A list as a field of a message. cursor_strv appends. */
+void buf_put_strv(struct buf *buf, const struct strv *list);
+must_check bool cursor_strv(struct cursor *in, struct strv *list);

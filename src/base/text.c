@@ -1,0 +1,103 @@
+#include "base/text.h"
+
+#include <string.h>
+
+size_t text_utf8_char(const char *text, size_t len, uint32_t *ret_point)
+{
+    static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+    const uint8_t *bytes = (const uint8_t *)text;
+    if (len == 0)
+        return 0;
+    if (bytes[0] < 0x80) {
+        *ret_point = bytes[0];
+        return 1;
+    }
+    size_t size = (size_t)__builtin_clz(~((uint32_t)bytes[0] << 24));
+    if (size < 2 || size > 4 || size > len)
+        return 0;
+    uint32_t point = bytes[0] & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (bytes[i] & 0x3f);
+    }
+    if (point < smallest[size] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
+        return 0;
+    *ret_point = point;
+    return size;
+}
+
+bool text_is_utf8(const char *text, size_t len)
+{
+    uint32_t point;
+    for (size_t at = 0, size; at < len; at += size) {
+        size = text_utf8_char(text + at, len - at, &point);
+        if (size == 0)
+            return false;
+    }
+    return true;
+}
+
+/* C1 controls, and what Unicode offers for breaking a line or reordering it. */
+static bool steers_display(uint32_t point)
+{
+    return (point >= 0x80 && point <= 0x9f) || point == 0x61c || point == 0x200e ||
+           point == 0x200f || (point >= 0x2028 && point <= 0x202e) ||
+           (point >= 0x2066 && point <= 0x2069);
+}
+
+void text_escape(struct buf *out, const char *text, size_t len)
+{
+    for (size_t at = 0; at < len;) {
+        uint32_t point = 0;
+        size_t size = text_utf8_char(text + at, len - at, &point);
+        if (size == 0 || point < 0x20 || point == 0x7f)
+            buf_printf(out, "\\x%02x", (uint8_t)text[at]);
+        else if (steers_display(point))
+            buf_printf(out, "\\u%04x", point);
+        else
+            buf_add(out, text + at, size);
+        at += size ? size : 1;
+    }
+}
+
+char *text_escaped(const char *text)
+{
+    struct buf out = { 0 };
+    text_escape(&out, text, strlen(text));
+    return buf_take(&out);
+}
+
+bool text_to_number(const char *text, uint64_t max, uint64_t *ret)
+{
+    if (text[0] < '0' || text[0] > '9')
+        return false;
+    char *end;
+    errno = 0;
+    uint64_t value = strtoull(text, &end, 10);
+    if (errno != 0 || *end != '\0' || value > max)
+        return false;
+    *ret = value;
+    return true;
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+    size_t len = strlen(prefix);
+    return strncmp(text, prefix, len) == 0 ? text + len : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    size_t len = strlen(text), tail = strlen(suffix);
+    return len >= tail && strcmp(text + len - tail, suffix) == 0;
+}
+
+void text_hex(char *out, const void *bytes, size_t len)
+{
+    for (const uint8_t *byte = bytes; len > 0; len--, byte++) {
+        *out++ = "0123456789abcdef"[*byte >> 4];
+        *out++ = "0123456789abcdef"[*byte & 0xf];
+    }
+    *out = '\0';
+}

@@ -1,0 +1,43 @@
+/* The head of an HTTP/1.1 message (RFC 9112), read strictly: whatever two parsers could read
+ * differently is refused. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+enum {
+    HTTP_MAX_HEAD = 64 << 10,
+    HTTP_MAX_FIELDS = 128,
+};
+
+struct http_field {
+    struct cursor name, value;
+};
+
+/* Views into the bytes that were parsed. */
+struct http_head {
+    size_t len;                   /* up to and including the empty line */
+    struct cursor method, target; /* of a request */
+    unsigned status;              /* of a response */
+    unsigned minor_version;
+    bool chunked, has_length;
+    uint64_t content_length;
+    size_t field_count;
+    struct http_field fields[HTTP_MAX_FIELDS];
+};
+
+enum http_parse {
+    HTTP_COMPLETE,
+    HTTP_PARTIAL,
+    HTTP_INVALID, /* and *err says why */
+};
+
+must_check enum http_parse http_parse_request(struct cursor in, struct http_head *ret,
+                                              struct error *err);
+must_check enum http_parse http_parse_response(struct cursor in, struct http_head *ret,
+                                               struct error *err);
+
+/* The first field of that name, in any case, or NULL. */
+const struct cursor *http_find_field(const struct http_head *head, const char *name);
+
+const char *http_reason(unsigned status);

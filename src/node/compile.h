@@ -1,0 +1,18 @@
+/* The one place where a request, the policy files and this machine become an effective policy. */
+#pragma once
+
+#include "base/dirs.h"
+#include "policy/policy.h"
+
+struct compiled {
+    struct buf bytes;      /* canonical JSON */
+    struct policy *policy; /* the same, loaded */
+    struct strv notices;   /* for the person, a line each */
+    struct strv env;       /* NAME=VALUE that a granted toolchain needs, such as RUSTUP_HOME */
+    char *gitconfig;       /* the user's Git identity, as a ~/.gitconfig; NULL if there is none */
+};
+
+/* `request` is a launch request (docs/api.md), not yet checked. */
+must_check bool compile_request(const json_t *request, const struct baseline *baseline,
+                                const struct dirs *dirs, struct compiled *ret, struct error *err);
+void compiled_free(struct compiled *compiled);

@@ -1,0 +1,52 @@
+/* An effective policy, loaded: the bytes that were hashed, and what they say. docs/policy.md
+ * describes the document. Nothing in policy/ does I/O. */
+#pragma once
+
+#include "base/json.h"
+
+#define DIGEST_SIZE                                                                                \
+    sizeof("sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef")
+
+/* Clean absolute paths, each list sorted. Apart from a driver's baseline they hold no symbolic
+ * link. They need not exist. */
+struct file_policy {
+    char *workdir, *home;
+    struct strv read_only, read_write; /* the longest that holds a path decides */
+    struct strv deny;                  /* hidden, whatever else holds it */
+    struct strv protect;               /* readable, never changed, though its grant is writable */
+    struct strv link_names, link_targets; /* pairs: symbolic links by which grants were named */
+};
+
+struct published_port {
+    uint16_t host_port, port;
+};
+
+struct policy {
+    char digest[DIGEST_SIZE];
+    struct file_policy files;
+    bool hard_requirement; /* landlock.compatibility */
+    uint32_t user, group;  /* process.run_as_*; 0 for `sandbox`, the driver's choice */
+    uint64_t wall_time_ms; /* 0 for none */
+    struct published_port *published;
+    size_t published_count;
+    struct network_policy *network; /* see policy/network.h */
+};
+
+/* Hashes and reads the canonical JSON that the compiler made. */
+must_check struct policy *policy_load(struct cursor bytes, struct error *err);
+
+/* The same for the compiler itself, which still holds the document that it wrote out. */
+must_check struct policy *policy_from_document(const json_t *document, struct cursor bytes,
+                                               struct error *err);
+void policy_free(struct policy *policy);
+
+/* What a driver's workloads need of the file system, in the workload's terms. */
+struct baseline {
+    const char *const *read_only, *const *read_write; /* each ends with NULL */
+};
+
+extern const struct baseline linux_baseline;
+
+/* Whether the sandbox has a `path` of its own in place of the host's: home, /tmp and /var/tmp
+ * themselves, and /proc and /dev with all that is beneath them. */
+bool file_policy_is_private(const struct file_policy *files, const char *path);

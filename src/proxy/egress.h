@@ -1,0 +1,53 @@
+/* A sandbox's way out: its DNS, and the judging, dialling and relaying of its TCP connections.
+ *
+ * A connection takes three steps. Init holds the workload's connect() and tells us of it
+ * (egress_connect). We answer with a verdict. If that is 0, init joins the workload's socket to
+ * one of its own and gives us the other end (egress_joined). */
+#pragma once
+
+#include <event2/event.h>
+#include <netinet/in.h>
+
+#include "policy/policy.h"
+#include "proxy/audit.h"
+
+/* Names resolve, inside, to 198.18.0.0/15. The sandbox itself is 198.18.0.1, and init keeps
+ * connections to that and to loopback inside. */
+enum {
+    EGRESS_MAX_CONNECTIONS = 16384,
+};
+
+struct egress;
+
+struct egress_config {
+    struct event_base *loop;
+    const struct policy *policy; /* borrowed, like the next two */
+    const json_t *settings;      /* see node/settings.h */
+    struct audit *audit;
+    unsigned revision;
+    int dns_udp, dns_tcp; /* bound inside the sandbox, not blocking; taken over */
+    void (*verdict)(void *owner, uint32_t id, int error); /* 0, or what connect() fails with */
+    void *owner;
+};
+
+struct dial {
+    uint32_t id;
+    struct in6_addr address; /* IPv4 as ::ffff:a.b.c.d */
+    uint16_t port;
+    bool blocking; /* whether the caller would wait in connect() anyway */
+    struct actor actor;
+};
+
+/* On the start path: it does nothing that can wait for the first connection. */
+must_check struct egress *egress_new(const struct egress_config *config);
+void egress_free(struct egress *egress);
+
+/* Leads to exactly one verdict, perhaps before it returns. Copies what it keeps. */
+void egress_connect(struct egress *egress, const struct dial *dial);
+
+/* Follows each verdict of 0. Takes over `fd`, which is -1 if the caller has gone. */
+void egress_joined(struct egress *egress, uint32_t id, int fd);
+
+/* Whether bytes that the workload wrote are still on their way out. A supervisor whose workload
+ * has ended lingers, briefly, until they are not. */
+bool egress_busy(const struct egress *egress);

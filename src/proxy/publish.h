@@ -1,0 +1,25 @@
+/* Ports of the sandbox's loopback, offered on the host's. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "policy/policy.h"
+#include "proxy/audit.h"
+
+struct publish;
+
+struct publish_config {
+    struct event_base *loop;
+    const struct published_port *ports;
+    size_t count;
+    struct audit *audit;
+    void (*dial)(void *owner, uint32_t id, uint16_t port); /* answered by publish_dialled */
+    void *owner;
+};
+
+/* Listens on 127.0.0.1 for each port. */
+must_check struct publish *publish_new(const struct publish_config *config, struct error *err);
+void publish_free(struct publish *publish);
+
+/* Takes over `fd`, a connection to the port inside, or -1 if nothing listens there. */
+void publish_dialled(struct publish *publish, uint32_t id, int fd);
