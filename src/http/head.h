@@ -32,6 +32,8 @@ enum http_parse {
     HTTP_INVALID, /* and *err says why */
 };
 
+/* Both start afresh on every call, and allocate nothing. The error codes are http_malformed and
+ * http_too_large. A repeated Host is refused; whether one is needed is left to the caller. */
 must_check enum http_parse http_parse_request(struct cursor in, struct http_head *ret,
                                               struct error *err);
 must_check enum http_parse http_parse_response(struct cursor in, struct http_head *ret,
@@ -39,5 +41,14 @@ must_check enum http_parse http_parse_response(struct cursor in, struct http_hea
 
 /* The first field of that name, in any case, or NULL. */
 const struct cursor *http_find_field(const struct http_head *head, const char *name);
+
+/* One `name: value` line without its CRLF, as in a trailer section. The value is trimmed. */
+must_check bool http_parse_field(struct cursor line, struct http_field *ret, struct error *err);
+
+/* How many bytes at the start of `in` can be part of a token (RFC 9110, 5.6.2). */
+size_t http_token_len(struct cursor in);
+
+/* Whether `text` is `word`, in any case. */
+bool http_text_is(struct cursor text, const char *word);
 
 const char *http_reason(unsigned status);

@@ -1,0 +1,3 @@
+http_lib = static_library('http',
+  'head.c',
+  include_directories: src)
