@@ -14,6 +14,7 @@ struct file_policy {
     struct strv read_only, read_write; /* the longest that holds a path decides */
     struct strv deny;                  /* hidden, whatever else holds it */
     struct strv protect;               /* readable, never changed, though its grant is writable */
+    struct strv git_dirs;              /* the project's Git directories, whatever their names */
     struct strv link_names, link_targets; /* pairs: symbolic links by which grants were named */
 };
 

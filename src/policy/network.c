@@ -1,0 +1,208 @@
+/* Endpoints are sorted by a key: an exact host's name, the labels after a pattern's last wildcard,
+ * or "" where there is no host. A query searches for each suffix of its name, so its cost follows
+ * the number of labels and not the size of the policy. */
+#include "policy/network.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "policy/glob.h"
+
+struct endpoint {
+    const char *key, *host; /* host is NULL if only allowed_ips says where */
+    bool wildcard;
+    const char *rule;
+    const json_t *ports, *binaries; /* binaries is NULL for any program */
+    struct cidr *ranges;
+    size_t range_count;
+};
+
+struct network_policy {
+    json_t *rules; /* owns what the endpoints point to */
+    struct endpoint *endpoints;
+    size_t count;
+};
+
+static const char *const reason_texts[] = {
+    [NETWORK_NO_HOST] = "no rule allows this host",
+    [NETWORK_NO_PORT] = "the host is allowed, but not this port",
+    [NETWORK_NO_PROGRAM] = "the host is allowed, but not for this program",
+    [NETWORK_ADDRESS_UNLISTED] = "the address is outside the rule's allowed_ips",
+    [NETWORK_ADDRESS_PRIVATE] = "a wildcard reaches a private address only with allowed_ips",
+    [NETWORK_ADDRESS_FORBIDDEN] = "loopback, link-local and metadata addresses are never allowed",
+    [NETWORK_ALLOWED] = "allowed",
+};
+
+const char *network_reason_text(enum network_reason reason)
+{
+    return reason_texts[reason];
+}
+
+static bool has_port(const struct endpoint *endpoint, uint16_t port)
+{
+    for (size_t i = 0; i < json_array_size(endpoint->ports); i++)
+        if (json_integer_value(json_array_get(endpoint->ports, i)) == port)
+            return true;
+    return false;
+}
+
+static bool has_program(const struct endpoint *endpoint, const struct strv *programs)
+{
+    for (size_t i = 0; i < json_array_size(endpoint->binaries); i++) {
+        const char *pattern = json_get_string(json_array_get(endpoint->binaries, i), "path");
+        strv_foreach (program, programs)
+            if (pattern && glob_matches(pattern, program, '/'))
+                return true;
+    }
+    return !endpoint->binaries;
+}
+
+static enum network_reason judge_address(const struct endpoint *endpoint,
+                                         const struct in6_addr *address)
+{
+    enum address_scope scope = address_classify(address).scope;
+    if (scope == ADDRESS_FORBIDDEN)
+        return NETWORK_ADDRESS_FORBIDDEN;
+    for (size_t i = 0; i < endpoint->range_count; i++)
+        if (cidr_contains(&endpoint->ranges[i], address))
+            return NETWORK_ALLOWED;
+    if (endpoint->range_count > 0)
+        return NETWORK_ADDRESS_UNLISTED;
+    return scope == ADDRESS_PRIVATE && endpoint->wildcard ? NETWORK_ADDRESS_PRIVATE
+                                                          : NETWORK_ALLOWED;
+}
+
+static bool has_host(const struct endpoint *endpoint, const struct host *host)
+{
+    if (!endpoint->host)
+        return host->kind == HOST_NAME || host->kind == HOST_ADDRESS;
+    if (endpoint->wildcard)
+        return host->kind == HOST_NAME && host_matches(endpoint->host, host->name);
+    return strcmp(endpoint->host, host->name) == 0;
+}
+
+static enum network_reason judge(const struct endpoint *endpoint, const struct network_query *query,
+                                 const struct in6_addr *address)
+{
+    if (!has_host(endpoint, query->host))
+        return NETWORK_NO_HOST;
+    if (!has_port(endpoint, query->port))
+        return endpoint->host ? NETWORK_NO_PORT : NETWORK_NO_HOST;
+    if (!has_program(endpoint, query->programs))
+        return NETWORK_NO_PROGRAM;
+    return address ? judge_address(endpoint, address) : NETWORK_ALLOWED;
+}
+
+static size_t first_with_key(const struct network_policy *policy, const char *key)
+{
+    size_t low = 0, high = policy->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(policy->endpoints[middle].key, key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void consult(const struct network_policy *policy, const char *key,
+                    const struct network_query *query, const struct in6_addr *address,
+                    struct network_verdict *best)
+{
+    for (size_t i = first_with_key(policy, key); i < policy->count && !best->allowed; i++) {
+        const struct endpoint *endpoint = &policy->endpoints[i];
+        if (strcmp(endpoint->key, key) != 0)
+            break;
+        enum network_reason reason = judge(endpoint, query, address);
+        if (reason > best->reason)
+            *best = (struct network_verdict){ reason == NETWORK_ALLOWED, reason, endpoint->rule };
+    }
+}
+
+struct network_verdict network_decide_address(const struct network_policy *policy,
+                                              const struct network_query *query,
+                                              const struct in6_addr *address)
+{
+    struct network_verdict best = { false, NETWORK_NO_HOST, NETWORK_DEFAULT_RULE };
+    const char *name = query->host->name;
+    consult(policy, name, query, address, &best);
+    for (const char *dot = name; (dot = strchr(dot, '.'));)
+        consult(policy, ++dot, query, address, &best);
+    consult(policy, "", query, address, &best);
+
+    /* Whatever else is wrong, say so: no change to the policy would help. */
+    if (!best.allowed && address && address_classify(address).scope == ADDRESS_FORBIDDEN)
+        best.reason = NETWORK_ADDRESS_FORBIDDEN;
+    return best;
+}
+
+struct network_verdict network_decide(const struct network_policy *policy,
+                                      const struct network_query *query)
+{
+    const struct host *host = query->host;
+    return network_decide_address(policy, query,
+                                  host->kind == HOST_ADDRESS ? &host->address : NULL);
+}
+
+static bool read_endpoint(const json_t *object, struct endpoint *endpoint)
+{
+    const json_t *ranges = json_object_get(object, "allowed_ips");
+    endpoint->host = json_get_string(object, "host");
+    endpoint->key = endpoint->host ? host_pattern_suffix(endpoint->host) : "";
+    endpoint->wildcard = endpoint->key != endpoint->host;
+    endpoint->ports = json_object_get(object, "ports");
+    endpoint->range_count = json_array_size(ranges);
+    if (endpoint->range_count > 0)
+        endpoint->ranges = xcalloc(endpoint->range_count, sizeof *endpoint->ranges);
+    for (size_t i = 0; i < endpoint->range_count; i++)
+        if (!cidr_parse(json_string_value(json_array_get(ranges, i)) ?: "", &endpoint->ranges[i]))
+            return false;
+    return json_is_array(endpoint->ports) &&
+           (ranges ? endpoint->range_count > 0 : !!endpoint->host);
+}
+
+static int compare_endpoints(const void *left, const void *right)
+{
+    const struct endpoint *a = left, *b = right;
+    return strcmp(a->key, b->key) ?: strcmp(a->rule, b->rule);
+}
+
+struct network_policy *network_policy_new(const json_t *rules, struct error *err)
+{
+    struct network_policy *policy = xnew(struct network_policy);
+    policy->rules = json_incref((json_t *)rules);
+
+    const char *id;
+    json_t *rule, *object;
+    size_t total = 0, i;
+    json_object_foreach (policy->rules, id, rule)
+        total += json_array_size(json_object_get(rule, "endpoints"));
+    policy->endpoints = xcalloc(total + 1, sizeof *policy->endpoints);
+
+    json_object_foreach (policy->rules, id, rule) {
+        json_array_foreach (json_object_get(rule, "endpoints"), i, object) {
+            struct endpoint *endpoint = &policy->endpoints[policy->count++];
+            endpoint->rule = id;
+            endpoint->binaries = json_object_get(rule, "binaries");
+            if (!read_endpoint(object, endpoint)) {
+                error_set(err, "policy_invalid", "the effective rule %s has a bad endpoint", id);
+                network_policy_free(policy);
+                return NULL;
+            }
+        }
+    }
+    qsort(policy->endpoints, policy->count, sizeof *policy->endpoints, compare_endpoints);
+    return policy;
+}
+
+void network_policy_free(struct network_policy *policy)
+{
+    if (!policy)
+        return;
+    for (size_t i = 0; i < policy->count; i++)
+        free(policy->endpoints[i].ranges);
+    free(policy->endpoints);
+    json_decref(policy->rules);
+    free(policy);
+}

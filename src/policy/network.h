@@ -1,0 +1,50 @@
+/* The decision on a connection: a pure function of the effective policy and the query.
+ *
+ * network_decide comes before any look-up. If it allows a HOST_NAME, each address that the name
+ * resolves to must pass network_decide_address before it is dialled. HOST_ADDRESS needs no second
+ * step, and neither do HOST_MACHINE and the operator's pins, which lead where the operator chose.
+ */
+#pragma once
+
+#include "base/json.h"
+#include "policy/host.h"
+
+#define NETWORK_DEFAULT_RULE "default-deny"
+
+struct network_policy;
+
+struct network_query {
+    const struct host *host;
+    uint16_t port;
+    const struct strv *programs; /* the executable that connects, then each ancestor's */
+};
+
+/* The refusals are in order of how near the query came to being allowed. */
+enum network_reason {
+    NETWORK_NO_HOST,           /* no endpoint names the host */
+    NETWORK_NO_PORT,           /* one does, with other ports */
+    NETWORK_NO_PROGRAM,        /* one has host and port, for other binaries */
+    NETWORK_ADDRESS_UNLISTED,  /* the address is outside the endpoint's allowed_ips */
+    NETWORK_ADDRESS_PRIVATE,   /* a wildcard led to a private address */
+    NETWORK_ADDRESS_FORBIDDEN, /* loopback, link-local, metadata...: no policy allows it */
+    NETWORK_ALLOWED,
+};
+
+struct network_verdict {
+    bool allowed;
+    enum network_reason reason;
+    const char *rule; /* the id that allowed or came nearest, or NETWORK_DEFAULT_RULE; borrowed */
+};
+
+struct network_verdict network_decide(const struct network_policy *policy,
+                                      const struct network_query *query);
+struct network_verdict network_decide_address(const struct network_policy *policy,
+                                              const struct network_query *query,
+                                              const struct in6_addr *address);
+
+/* A phrase for people, such as "no rule allows this host". */
+const char *network_reason_text(enum network_reason reason);
+
+/* Indexes the `network_policies` of an effective policy, which may be NULL. Keeps a reference. */
+must_check struct network_policy *network_policy_new(const json_t *rules, struct error *err);
+void network_policy_free(struct network_policy *policy);

@@ -1,0 +1,129 @@
+/* OpenSSL 3 deprecates SHA256_Init, but the EVP route loads a provider first. In a process that
+ * has just been forked, that costs more than the rest of a launch. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
+#include "policy/policy.h"
+
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/network.h"
+
+const struct baseline linux_baseline = {
+    .read_only = (const char *const[]){ "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
+                                        "/libx32", "/etc", "/proc", "/dev", NULL },
+    .read_write = (const char *const[]){ "/tmp", "/var/tmp", NULL },
+};
+
+bool file_policy_is_private(const struct file_policy *files, const char *path)
+{
+    return strcmp(path, files->home) == 0 || strcmp(path, "/tmp") == 0 ||
+           strcmp(path, "/var/tmp") == 0 || path_within(path, "/proc") || path_within(path, "/dev");
+}
+
+static void hash(struct cursor bytes, char digest[static DIGEST_SIZE])
+{
+    SHA256_CTX state;
+    uint8_t sum[SHA256_DIGEST_LENGTH];
+    SHA256_Init(&state);
+    SHA256_Update(&state, bytes.data, bytes.len);
+    SHA256_Final(sum, &state);
+    text_hex(stpcpy(digest, "sha256:"), sum, sizeof sum);
+}
+
+static bool read_links(const json_t *links, struct file_policy *files)
+{
+    for (size_t i = 0; i < json_array_size(links); i++) {
+        const json_t *link = json_array_get(links, i);
+        char *name = json_to_bytes(json_object_get(link, "path"));
+        if (!name)
+            return false;
+        strv_add_owned(&files->link_names, name);
+        char *target = json_to_bytes(json_object_get(link, "target"));
+        if (!target)
+            return false;
+        strv_add_owned(&files->link_targets, target);
+    }
+    return true;
+}
+
+static bool read_files(const json_t *section, struct file_policy *files)
+{
+    files->workdir = json_to_bytes(json_object_get(section, "workdir"));
+    files->home = json_to_bytes(json_object_get(section, "home"));
+    return files->workdir && files->home &&
+           json_to_strv(json_object_get(section, "read_only"), &files->read_only) &&
+           json_to_strv(json_object_get(section, "read_write"), &files->read_write) &&
+           json_to_strv(json_object_get(section, "deny"), &files->deny) &&
+           json_to_strv(json_object_get(section, "protect"), &files->protect) &&
+           json_to_strv(json_object_get(section, "git_dirs"), &files->git_dirs) &&
+           read_links(json_object_get(section, "links"), files);
+}
+
+static void read_published(const json_t *list, struct policy *policy)
+{
+    policy->published_count = json_array_size(list);
+    policy->published = xcalloc(policy->published_count + 1, sizeof *policy->published);
+    for (size_t i = 0; i < policy->published_count; i++) {
+        const json_t *item = json_array_get(list, i);
+        policy->published[i].host_port = (uint16_t)json_get_integer(item, "host_port");
+        policy->published[i].port = (uint16_t)json_get_integer(item, "port");
+    }
+}
+
+static bool read_document(const json_t *document, struct policy *policy, struct error *err)
+{
+    if (json_get_integer(document, "version") != 1 ||
+        !read_files(json_object_get(document, "filesystem_policy"), &policy->files))
+        return fail(err, "policy_invalid", "this is not an effective policy of version 1");
+
+    const char *landlock = json_get_string(json_object_get(document, "landlock"), "compatibility");
+    policy->hard_requirement = landlock && strcmp(landlock, "hard_requirement") == 0;
+    const json_t *process = json_object_get(document, "process");
+    policy->user = (uint32_t)json_get_integer(process, "run_as_user");
+    policy->group = (uint32_t)json_get_integer(process, "run_as_group");
+    policy->wall_time_ms =
+        (uint64_t)json_get_integer(json_object_get(document, "limits"), "wall_time_ms");
+    read_published(json_object_get(document, "publish"), policy);
+    policy->network = network_policy_new(json_object_get(document, "network_policies"), err);
+    return policy->network != NULL;
+}
+
+struct policy *policy_from_document(const json_t *document, struct cursor bytes, struct error *err)
+{
+    struct policy *policy = xnew(struct policy);
+    if (!read_document(document, policy, err)) {
+        policy_free(policy);
+        return NULL;
+    }
+    hash(bytes, policy->digest);
+    return policy;
+}
+
+struct policy *policy_load(struct cursor bytes, struct error *err)
+{
+    scoped_json json_t *document = json_parse(bytes, err);
+    return document ? policy_from_document(document, bytes, err) : NULL;
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    struct file_policy *files = &policy->files;
+    free(files->workdir);
+    free(files->home);
+    strv_free(&files->read_only);
+    strv_free(&files->read_write);
+    strv_free(&files->deny);
+    strv_free(&files->protect);
+    strv_free(&files->git_dirs);
+    strv_free(&files->link_names);
+    strv_free(&files->link_targets);
+    free(policy->published);
+    network_policy_free(policy->network);
+    free(policy);
+}
