@@ -1,0 +1,61 @@
+"""Fixtures for every suite that drives the built programs, which CORDON_BUILD locates."""
+
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+
+from harness import accounts
+from harness.cordon import Cordon
+from harness.servers import Certificate, Server, Site
+from harness.stage import staged_build
+
+
+def pytest_configure(config):
+    accounts.ordinary()  # before parallel workers could race to create it
+
+
+@pytest.fixture(scope="session")
+def stage():
+    os.umask(0o022)
+    with staged_build() as directory:
+        yield directory
+
+
+@pytest.fixture(params=["root", "user"])
+def account(request):
+    if request.param == "user":
+        return accounts.ordinary()
+    if os.getuid() != 0:
+        pytest.skip("the tests are not running as root")
+    return accounts.current()
+
+
+@pytest.fixture
+def cordon(stage, account):
+    with closing(Cordon(stage, account)) as instance:
+        yield instance
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    return Certificate.create(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture
+def serve(cleanup):
+    """serve(handle) starts a TCP server."""
+    return lambda handle, **options: cleanup.enter_context(closing(Server(handle, **options)))
+
+
+@pytest.fixture
+def website(cleanup, tmp_path):
+    """website() starts an HTTP server whose /hello says so."""
+    (tmp_path / "hello").write_text("hello\n")
+    return lambda **options: cleanup.enter_context(closing(Site(tmp_path, **options)))

@@ -1,0 +1,35 @@
+"""End-to-end tests. One that takes `cordon` runs twice: as root and as an ordinary user.
+
+    def test_example(cordon):
+        cordon.write("note", "text")                   # in a fresh Git project, the cwd
+        assert cordon.sh("cat note").out == "text"     # cordon run -- sh -ec ...; must exit 0
+        cordon.sh("echo > note", "--profile", "read-only", code=2)
+        assert cordon("ps", "--json").json() == []     # any subcommand
+        cordon.host("git add note")                    # outside, as the same account
+
+harness/cordon.py has the rest, and tests/conftest.py the fixtures shared with other suites.
+"""
+
+import pytest
+
+from harness.terminal import PROMPT, Terminal
+
+
+@pytest.fixture
+def terminal(cordon, cleanup):
+    """terminal(*argv) starts a program on a terminal of its own."""
+
+    def start(*argv, **options):
+        started = Terminal(cordon, argv, **options)
+        cleanup.callback(started.hang_up)
+        return started
+
+    return start
+
+
+@pytest.fixture
+def shell(terminal):
+    """An interactive bash with job control, outside any sandbox, waiting at its prompt."""
+    bash = terminal("bash", "--norc", "--noprofile", "--noediting", "-i")
+    bash.expect(PROMPT)
+    return bash
