@@ -1,6 +1,8 @@
 # Headers only: a program links the libraries of the parts that it calls, and init calls none.
 policy_lib = static_library('policy',
   'address.c',
+  'gitconfig.c',
+  'gitconfig_inert.c',
   'glob.c',
   'host.c',
   'network.c',
