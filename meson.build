@@ -53,4 +53,8 @@ subdir('src/cli')
 subdir('src/init')
 subdir('src/probe')
 
+executable('cordon', cli_sources,
+  include_directories: src, link_with: [http_lib, base_lib], dependencies: static_jansson,
+  link_args: static_link, install: true)
+
 subdir('tests')

@@ -1,5 +1,6 @@
 base_lib = static_library('base',
   'alloc.c',
+  'archive.c',
   'buf.c',
   'cursor.c',
   'dirs.c',

@@ -1,0 +1,220 @@
+#include "cli/args.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+
+enum option_kind {
+    SWITCH,
+    ONCE,
+    REPEATED,
+    UNSUPPORTED, /* refused by name: taking it for a typo would mislead */
+};
+
+struct option {
+    const char *name;
+    char letter;
+    unsigned set; /* 0 for every command */
+    enum option_kind kind;
+    size_t offset;
+    const char *value, *help;
+};
+
+#define AT(member) offsetof(struct args, member)
+
+static const struct option options[] = {
+    { "name", 0, TAKES_LAUNCH, ONCE, AT(name), "NAME", "name the sandbox" },
+    { "detach", 'd', TAKES_LAUNCH, SWITCH, AT(detach), NULL,
+      "print the name and return once it has started" },
+    { "attach", 'a', TAKES_ATTACH, SWITCH, AT(attach), NULL, "stay connected, as `run` does" },
+    { "tty", 0, TAKES_TTY, SWITCH, AT(tty), NULL, "give a detached sandbox a terminal" },
+    { "policy", 0, TAKES_POLICY, REPEATED, AT(policies), "FILE", "use this policy file" },
+    { "profile", 0, TAKES_POLICY, ONCE, AT(profile), "PROFILE", "workspace-write or read-only" },
+    { "allow", 0, TAKES_POLICY, REPEATED, AT(allow), "HOST[:PORT]",
+      "allow a host; ports 80 and 443 by default" },
+    { "env", 0, TAKES_ENV, REPEATED, AT(env), "NAME[=VALUE]", "set a variable, or pass yours in" },
+    { "publish", 0, TAKES_POLICY, REPEATED, AT(publish), "[HOSTPORT:]PORT",
+      "offer a port on the host's loopback" },
+    { "timeout", 0, TAKES_POLICY, ONCE, AT(timeout), "TIME", "end it after 90s, 15m, 2h, ..." },
+    { "all", 'a', TAKES_ALL, SWITCH, AT(all), NULL, "include stopped sandboxes" },
+    { "follow", 'f', TAKES_FOLLOW, SWITCH, AT(follow), NULL, "go on until the sandbox ends" },
+    { "force", 'f', TAKES_FORCE, SWITCH, AT(force), NULL, "kill a running sandbox first" },
+    { "grace", 0, TAKES_GRACE, ONCE, AT(grace), "TIME", "time from SIGTERM to SIGKILL (10s)" },
+    { "json", 0, 0, SWITCH, AT(json), NULL, "print reports and errors as JSON" },
+    { "help", 'h', 0, SWITCH, AT(help), NULL, "print this help" },
+    { "agent", 0, TAKES_POLICY, UNSUPPORTED },
+    { "provider", 0, TAKES_POLICY, UNSUPPORTED },
+    { "expose", 0, TAKES_POLICY, UNSUPPORTED },
+    { "cpu", 0, TAKES_POLICY, UNSUPPORTED },
+    { "memory", 0, TAKES_POLICY, UNSUPPORTED },
+    { "pids", 0, TAKES_POLICY, UNSUPPORTED },
+    { "image", 0, TAKES_POLICY, UNSUPPORTED },
+    { "on", 0, TAKES_POLICY, UNSUPPORTED },
+};
+
+#define options_foreach(option, syntax)                                                            \
+    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++)   \
+        if (option->set == 0 || (option->set & (syntax)->options))
+
+enum {
+    LONGEST_GUESS = 24,
+};
+
+/* Edits from one word to the other, where swapping two neighbours is one edit and case is free. */
+static size_t edit_distance(const char *a, size_t a_len, const char *b, size_t b_len)
+{
+    size_t cost[LONGEST_GUESS + 1][LONGEST_GUESS + 1];
+    for (size_t i = 0; i <= a_len; i++) {
+        for (size_t j = 0; j <= b_len; j++) {
+            if (i == 0 || j == 0) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            size_t best = cost[i - 1][j - 1] + (tolower((uint8_t)a[i - 1]) != b[j - 1]);
+            best = MIN(best, MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = MIN(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    }
+    return cost[a_len][b_len];
+}
+
+void guess_consider(struct guess *guess, const char *candidate)
+{
+    size_t typed_len = strlen(guess->typed), len = strlen(candidate);
+    if (typed_len > LONGEST_GUESS || len > LONGEST_GUESS)
+        return;
+    size_t distance = edit_distance(guess->typed, typed_len, candidate, len);
+    bool close = distance <= (typed_len > 4 ? 2 : 1) ||
+                 (typed_len >= 3 && strncmp(guess->typed, candidate, typed_len) == 0);
+    if (close && (!guess->best || distance < guess->distance))
+        *guess = (struct guess){ guess->typed, candidate, distance };
+}
+
+struct parser {
+    const struct syntax *syntax;
+    char **words; /* those not yet read */
+    struct args *args;
+};
+
+static bool take_option(struct parser *parser, const struct option *option, const char *value,
+                        struct error *err)
+{
+    void *member = (char *)parser->args + option->offset;
+    if (option->kind == UNSUPPORTED) {
+        if (!value && *parser->words && **parser->words != '-')
+            parser->words++;
+        error_set(err, "unsupported", "--%s is not supported by this version", option->name);
+        return fail_hint(err, "leave it out; `cordon run --help` lists what is supported");
+    }
+    if (option->kind == SWITCH) {
+        *(bool *)member = true;
+        return !value || fail(err, "usage", "--%s takes no value", option->name);
+    }
+    if (!value && *parser->words && strncmp(*parser->words, "--", 2) != 0)
+        value = *parser->words++;
+    if (!value || !value[0])
+        return fail(err, "usage", "--%s needs a value: %s", option->name, option->value);
+    if (option->kind == REPEATED) {
+        strv_add(member, value);
+        return true;
+    }
+    if (*(const char **)member)
+        return fail(err, "usage", "--%s is given twice", option->name);
+    *(const char **)member = value;
+    return true;
+}
+
+static bool unknown_option(const struct parser *parser, const char *word, struct error *err)
+{
+    scoped_free char *typed = xstrndup(word, strcspn(word, "="));
+    struct guess guess = { typed + strspn(typed, "-") };
+    options_foreach(option, parser->syntax) guess_consider(&guess, option->name);
+    error_set(err, "usage", "unknown option %s", typed);
+    if (guess.best)
+        error_set_hint(err, "did you mean --%s?", guess.best);
+    return false;
+}
+
+static bool take_long(struct parser *parser, const char *word, struct error *err)
+{
+    const char *name = word + 2, *end = strchrnul(name, '=');
+    size_t len = (size_t)(end - name);
+    options_foreach(option, parser->syntax) if (strncmp(option->name, name, len) == 0 &&
+                                                option->name[len] ==
+                                                    '\0') return take_option(parser, option,
+                                                                             *end ? end + 1 : NULL,
+                                                                             err);
+    return unknown_option(parser, word, err);
+}
+
+/* No command has two letters that go together, so there are no clusters. */
+static bool take_letter(struct parser *parser, const char *word, struct error *err)
+{
+    options_foreach(option, parser->syntax) if (option->letter == word[1] &&
+                                                word[2] == '\0') return take_option(parser, option,
+                                                                                    NULL, err);
+    return unknown_option(parser, word, err);
+}
+
+static bool take_operand(struct parser *parser, const char *word, struct error *err)
+{
+    struct args *args = parser->args;
+    if (args->operands.len < parser->syntax->max_operands) {
+        strv_add(&args->operands, word);
+        return true;
+    }
+    if (parser->syntax->command == NO_COMMAND)
+        return fail(err, "usage", "unexpected argument '%s'", word);
+    for (strv_add(&args->command, word); *parser->words; parser->words++)
+        strv_add(&args->command, *parser->words);
+    return true;
+}
+
+bool args_parse(const struct syntax *syntax, char **words, struct args *ret, struct error *err)
+{
+    struct parser parser = { syntax, words, ret };
+    struct error later; /* we read on after a fault, since --json may follow it */
+    bool sound = true, only_operands = false;
+    while (*parser.words) {
+        const char *word = *parser.words++;
+        struct error *fault = sound ? err : &later;
+        if (only_operands || word[0] != '-' || word[1] == '\0')
+            sound &= take_operand(&parser, word, fault);
+        else if (word[1] != '-')
+            sound &= take_letter(&parser, word, fault);
+        else if (word[2] != '\0')
+            sound &= take_long(&parser, word, fault);
+        else
+            only_operands = true;
+    }
+    if (sound && ret->operands.len < syntax->min_operands)
+        return fail(err, "usage", "too few arguments: expected %s", syntax->operands);
+    if (sound && syntax->command == NEEDS_COMMAND && ret->command.len == 0)
+        return fail(err, "usage", "no command to run: expected %s", syntax->operands);
+    return sound;
+}
+
+void args_free(struct args *args)
+{
+    struct strv *lists[] = { &args->policies, &args->allow,    &args->env,
+                             &args->publish,  &args->operands, &args->command };
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        strv_free(lists[i]);
+}
+
+void args_describe_options(struct buf *out, const struct syntax *syntax)
+{
+    options_foreach(option, syntax)
+    {
+        if (option->kind == UNSUPPORTED)
+            continue;
+        const char letter[] = { '-', option->letter, ',', '\0' };
+        scoped_free char *form = xasprintf("--%s %s", option->name, option->value ?: "");
+        buf_printf(out, "  %3s %-26s %s%s\n", option->letter ? letter : "", form, option->help,
+                   option->kind == REPEATED ? " (repeatable)" : "");
+    }
+}

@@ -1,0 +1,52 @@
+/* The command line: one table of options, of which each command takes a set. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strv.h"
+
+enum option_set {
+    TAKES_POLICY = 1 << 0, /* what shapes a policy, for `run` and `policy compile` */
+    TAKES_LAUNCH = 1 << 1,
+    TAKES_ENV = 1 << 2,
+    TAKES_TTY = 1 << 3,
+    TAKES_ATTACH = 1 << 4,
+    TAKES_ALL = 1 << 5,
+    TAKES_FOLLOW = 1 << 6,
+    TAKES_FORCE = 1 << 7,
+    TAKES_GRACE = 1 << 8,
+};
+
+struct args {
+    bool help, json, detach, tty, attach, all, follow, force;
+    const char *name, *profile, *timeout, *grace;
+    struct strv policies, allow, env, publish;
+    struct strv operands;
+    struct strv command; /* the workload's words, which are never read as options */
+};
+
+struct syntax {
+    const char *operands; /* as the usage line shows them */
+    unsigned options;     /* enum option_set */
+    size_t min_operands, max_operands;
+    enum {
+        NO_COMMAND,
+        OPTIONAL_COMMAND,
+        NEEDS_COMMAND,
+    } command; /* follows the last operand */
+};
+
+/* `words` ends with NULL. `help` and `json` are set even on failure. The error has a hint only if
+ * there is a better one than reading the help. */
+must_check bool args_parse(const struct syntax *syntax, char **words, struct args *ret,
+                           struct error *err);
+void args_free(struct args *args);
+void args_describe_options(struct buf *out, const struct syntax *syntax);
+
+/* Finds what was meant by a mistyped word. Start it as { typed }. */
+struct guess {
+    const char *typed;
+    const char *best; /* NULL while nothing has come close */
+    size_t distance;
+};
+
+void guess_consider(struct guess *guess, const char *candidate);

@@ -1,0 +1,37 @@
+/* The commands. Each reports its own errors and gives the exit status. */
+#pragma once
+
+#include "cli/args.h"
+
+/* run.c */
+int command_run(const struct args *args);
+int command_exec(const struct args *args);
+int command_attach(const struct args *args);
+int command_start(const struct args *args);
+
+/* control.c */
+int command_wait(const struct args *args);
+int command_stop(const struct args *args);
+int command_rm(const struct args *args);
+
+/* inspect.c */
+int command_ps(const struct args *args);
+int command_inspect(const struct args *args);
+int command_receipts(const struct args *args);
+
+/* logs.c */
+int command_logs(const struct args *args);
+int command_audit(const struct args *args);
+
+/* copy.c */
+int command_cp(const struct args *args);
+
+/* policy.c */
+int command_policy_check(const struct args *args);
+int command_policy_compile(const struct args *args);
+int command_policy_show(const struct args *args);
+
+/* node.c */
+int command_node_start(const struct args *args);
+int command_node_stop(const struct args *args);
+int command_node_status(const struct args *args);

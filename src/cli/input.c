@@ -1,0 +1,147 @@
+#include "cli/input.h"
+
+#include <poll.h>
+#include <sys/param.h>
+
+#include "base/stream.h"
+#include "cli/brief.h"
+#include "cli/terminal.h"
+
+enum {
+    CHUNK = 64 << 10,
+    TERMINAL_BUFFER = 4096, /* what the kernel's line discipline holds */
+    LOOK_AGAIN_MS = 100,
+    DETACH_FIRST = ']' & 0x1f,
+    DETACH_SECOND = 'd',
+};
+
+static void send_bytes(struct input *input, const char *data, size_t len)
+{
+    if (len > 0)
+        wire_queue(input->wire, STREAM_INPUT, (struct cursor){ data, len }, NULL, 0);
+    input->unacknowledged += len;
+}
+
+static void send_end(struct input *input)
+{
+    wire_queue(input->wire, STREAM_INPUT_END, NO_BODY, NULL, 0);
+    input->ended = true;
+}
+
+static void send_keys(struct input *input, const char *keys, size_t len)
+{
+    scoped_buf struct buf passed = { 0 };
+    for (size_t i = 0; i < len && !input->detached; i++) {
+        if (input->escaped && keys[i] == DETACH_SECOND) {
+            input->detached = true;
+            continue;
+        }
+        if (input->escaped)
+            buf_add(&passed, &(char){ DETACH_FIRST }, 1);
+        input->escaped = input->can_detach && keys[i] == DETACH_FIRST;
+        if (!input->escaped)
+            buf_add(&passed, &keys[i], 1);
+    }
+    send_bytes(input, passed.data, passed.len);
+}
+
+/* Less what a held-back key and an end-of-file character may add. */
+static size_t window_left(const struct input *input)
+{
+    return STREAM_INPUT_WINDOW - MIN(input->unacknowledged + 2, STREAM_INPUT_WINDOW);
+}
+
+/* `modes` are the terminal's present ones. */
+static void relay_keys(struct input *input, const struct termios *modes)
+{
+    char keys[TERMINAL_BUFFER];
+    ssize_t got = brief_read(input->fd, keys, sizeof keys);
+    if (got < 0) {
+        input->yielding = errno != EAGAIN;
+        return;
+    }
+    send_keys(input, keys, (size_t)got);
+    if (!(modes->c_lflag & ICANON) || (got > 0 && keys[got - 1] == '\n'))
+        return;
+    /* A line without its newline was ended by Ctrl-D, which our terminal has swallowed. */
+    if (input->to_terminal)
+        send_bytes(input, (const char *)&modes->c_cc[VEOF], 1);
+    else if (got == 0)
+        send_end(input);
+}
+
+static bool has_line_waiting(const struct input *input, struct termios *modes)
+{
+    struct pollfd ready = { .fd = input->fd, .events = POLLIN };
+    return poll(&ready, 1, 0) == 1 && ready.revents == POLLIN && tcgetattr(input->fd, modes) == 0 &&
+           (modes->c_lflag & ICANON);
+}
+
+/* Lines that were typed ahead are read first: leaving canonical mode turns a Ctrl-D into a NUL. */
+static void take_terminal(struct input *input)
+{
+    struct termios modes;
+    while (!input->yielding && window_left(input) >= TERMINAL_BUFFER &&
+           has_line_waiting(input, &modes))
+        relay_keys(input, &modes);
+    terminal_make_raw();
+}
+
+int input_prepare(struct input *input, int *timeout_ms)
+{
+    if (input->ended || input->kind == INPUT_PASSED)
+        return -1;
+    if (input->kind == INPUT_TERMINAL && !terminal_is_raw()) {
+        /* No signal tells a running job that `fg` has given it the terminal. */
+        if (input->yielding || !terminal_in_foreground(input->fd)) {
+            input->yielding = false;
+            *timeout_ms = LOOK_AGAIN_MS;
+            return -1;
+        }
+        if (input->interactive)
+            take_terminal(input);
+    }
+    return window_left(input) >= TERMINAL_BUFFER ? input->fd : -1;
+}
+
+static void relay_terminal(struct input *input, bool hung_up)
+{
+    struct termios modes;
+    if (hung_up || tcgetattr(input->fd, &modes) < 0) {
+        /* Losing the window that one attached from is no reason to end the process's input. */
+        if (input->can_detach)
+            input->detached = true;
+        else
+            send_end(input);
+    } else if (terminal_is_raw() ||
+               ((modes.c_lflag & ICANON) && terminal_in_foreground(input->fd))) {
+        relay_keys(input, &modes);
+    } else {
+        input->yielding = true; /* to a pager further down the pipeline, say */
+    }
+}
+
+void input_relay(struct input *input, bool hung_up)
+{
+    static char chunk[CHUNK]; /* off the stack, whose probes would touch every page */
+    if (input->kind == INPUT_TERMINAL) {
+        relay_terminal(input, hung_up);
+        return;
+    }
+    ssize_t got = brief_read(input->fd, chunk, MIN(sizeof chunk, window_left(input)));
+    if (got > 0) {
+        send_bytes(input, chunk, (size_t)got);
+    } else if (got == 0 || errno != EAGAIN) {
+        /* nohup leaves an input that cannot be read, and most commands never notice. */
+        if (got < 0 && input->kind == INPUT_FILE && errno != EBADF)
+            input->failure = errno;
+        send_end(input);
+    }
+}
+
+void input_put_back(const struct input *input, size_t unread)
+{
+    size_t unused = input->unacknowledged + unread;
+    if (input->kind == INPUT_FILE && unused > 0)
+        lseek(input->fd, -(off_t)unused, SEEK_CUR);
+}

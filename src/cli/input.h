@@ -1,0 +1,30 @@
+/* The caller's standard input, relayed as frames. */
+#pragma once
+
+#include "base/wire.h"
+#include "cli/plan.h"
+
+struct input {
+    struct wire *wire;
+    int fd; /* borrowed */
+    enum input_kind kind;
+    bool interactive; /* raw whenever we are in the foreground */
+    bool to_terminal; /* the process reads a terminal, which outlives an end of file */
+    bool can_detach;
+
+    bool ended, detached;
+    bool escaped;  /* the last key was Ctrl-], and is held back */
+    bool yielding; /* the terminal has input, but it is someone else's to read */
+    size_t unacknowledged;
+    int failure; /* the errno with which a file was cut short */
+};
+
+/* Call before each wait. Gives the descriptor to wait for, or -1, and sets *timeout_ms if there
+ * is something to look at again that no event announces. */
+int input_prepare(struct input *input, int *timeout_ms);
+
+/* Reads once and queues the frames. */
+void input_relay(struct input *input, bool hung_up);
+
+/* Moves a file's offset back to the first byte that the process did not read. */
+void input_put_back(const struct input *input, size_t unread);

@@ -1,0 +1,254 @@
+/* The reports about sandboxes, laid out for people. With --json they are the node's own answers. */
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/call.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+
+enum {
+    LISTED_COMMAND = 60, /* characters */
+};
+
+static void add_time(struct buf *out, const json_t *value)
+{
+    struct tm local;
+    time_t seconds = (time_t)(json_integer_value(value) / 1000);
+    char text[64] = "-";
+    if (seconds > 0 && localtime_r(&seconds, &local))
+        strftime(text, sizeof text, "%F %T %z", &local);
+    buf_add_text(out, text);
+}
+
+/* Quoted where the eye could not otherwise tell the words apart. */
+static void add_words(struct buf *out, const json_t *words)
+{
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        scoped_free char *word = json_to_bytes(json_array_get(words, i));
+        const char *text = word ?: "";
+        const char *quote = !text[0] || strpbrk(text, " \"'") ? "'" : "";
+        buf_printf(out, "%s%s", i > 0 ? " " : "", quote);
+        for (const char *at = text; *at;) {
+            size_t len = strcspn(at, "'");
+            text_escape(out, at, len);
+            at += len;
+            for (; *at == '\''; at++)
+                buf_add_text(out, "'\\''");
+        }
+        buf_add_text(out, quote);
+    }
+}
+
+static void add_end(struct buf *out, const json_t *end)
+{
+    report_add_value(out, json_object_get(end, "reason"));
+    buf_add_text(out, ", status ");
+    report_add_value(out, json_object_get(end, "code"));
+}
+
+static void add_listening(struct buf *out, const json_t *ports)
+{
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        buf_printf(out, "%s%lld", i > 0 ? ", " : "", json_integer_value(json_array_get(ports, i)));
+}
+
+static void add_published(struct buf *out, const json_t *ports)
+{
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        buf_printf(out, "%s127.0.0.1:%lld -> %lld", i > 0 ? ", " : "",
+                   json_get_integer(json_array_get(ports, i), "host_port"),
+                   json_get_integer(json_array_get(ports, i), "port"));
+}
+
+static void add_protections(struct buf *out, const json_t *protections)
+{
+    if (!json_is_object(protections)) {
+        report_add_value(out, protections);
+        return;
+    }
+    const char *key, *separator = "";
+    json_t *value;
+    json_object_foreach ((json_t *)protections, key, value) {
+        buf_add_text(out, separator);
+        text_escape(out, key, strlen(key));
+        buf_add_text(out, ": ");
+        report_add_value(out, value);
+        separator = "\n             ";
+    }
+}
+
+struct field {
+    const char *label;
+    const char *key, *inner_key;
+    void (*add)(struct buf *out, const json_t *value);
+};
+
+static const struct field sandbox_fields[] = {
+    { "name", "name", NULL, report_add_value },
+    { "state", "state", NULL, report_add_value },
+    { "end", "end", NULL, add_end },
+    { "command", "command", NULL, add_words },
+    { "workdir", "workdir", NULL, report_add_value },
+    { "passed env", "passed_env", NULL, add_words },
+    { "identity", "identity", NULL, report_add_value },
+    { "driver", "driver", NULL, report_add_value },
+    { "supervisor", "supervisor_pid", NULL, report_add_value },
+    { "started", "started", NULL, add_time },
+    { "ended", "end", "time", add_time },
+    { "policy", "policy", "digest", report_add_value },
+    { "revision", "policy", "revision", report_add_value },
+    { "policy file", "policy", "file", report_add_value },
+    { "enforced", "enforced", "digest", report_add_value },
+    { "status", "enforced", "status", report_add_value },
+    { "listening", "ports", "listening", add_listening },
+    { "published", "ports", "published", add_published },
+};
+
+static const struct field receipt_fields[] = {
+    { "kind", "kind", NULL, report_add_value },
+    { "time", "time", NULL, add_time },
+    { "policy", "policy_digest", NULL, report_add_value },
+    { "revision", "revision", NULL, report_add_value },
+    { "command", "command", NULL, add_words },
+    { "protections", "protections", NULL, add_protections },
+    { "reason", "reason", NULL, report_add_value },
+    { "status", "code", NULL, report_add_value },
+};
+
+/* Leaves out what is absent or empty. */
+static void add_fields(struct buf *out, const json_t *object, const struct field *fields,
+                       size_t count)
+{
+    for (const struct field *field = fields; field < fields + count; field++) {
+        const json_t *value = json_object_get(object, field->key);
+        if (field->inner_key)
+            value = json_object_get(value, field->inner_key);
+        if (!value || json_is_null(value) || (json_is_array(value) && !json_array_size(value)))
+            continue;
+        buf_printf(out, "%-13s", field->label);
+        field->add(out, value);
+        buf_add_text(out, "\n");
+    }
+}
+
+static void add_sandbox(struct buf *out, const json_t *sandbox)
+{
+    add_fields(out, sandbox, sandbox_fields, ARRAY_LEN(sandbox_fields));
+}
+
+static void add_receipts(struct buf *out, const json_t *receipts)
+{
+    for (size_t i = 0; i < json_array_size(receipts); i++) {
+        buf_add_text(out, i > 0 ? "\n" : "");
+        add_fields(out, json_array_get(receipts, i), receipt_fields, ARRAY_LEN(receipt_fields));
+    }
+}
+
+static void add_name_cell(struct buf *out, const json_t *sandbox)
+{
+    report_add_value(out, json_object_get(sandbox, "name"));
+}
+
+static void add_state_cell(struct buf *out, const json_t *sandbox)
+{
+    const json_t *end = json_object_get(sandbox, "end");
+    report_add_value(out, json_object_get(sandbox, "state"));
+    if (json_is_object(end)) {
+        buf_add_text(out, " (");
+        add_end(out, end);
+        buf_add_text(out, ")");
+    }
+}
+
+static void add_started_cell(struct buf *out, const json_t *sandbox)
+{
+    static const struct {
+        char suffix;
+        int64_t seconds;
+    } units[] = { { 'd', 86400 }, { 'h', 3600 }, { 'm', 60 }, { 's', 1 } };
+    int64_t age = (clock_ms(CLOCK_REALTIME) - json_get_integer(sandbox, "started")) / 1000;
+    size_t unit = 0;
+    while (unit + 1 < ARRAY_LEN(units) && age < 2 * units[unit].seconds)
+        unit++;
+    buf_printf(out, "%lld%c ago", (long long)(MAX(age, 0) / units[unit].seconds),
+               units[unit].suffix);
+}
+
+static void add_command_cell(struct buf *out, const json_t *sandbox)
+{
+    scoped_buf struct buf whole = { 0 };
+    add_words(&whole, json_object_get(sandbox, "command"));
+    size_t len = 0;
+    uint32_t point;
+    for (size_t shown = 0; shown < LISTED_COMMAND && len < whole.len; shown++)
+        len += text_utf8_char(whole.data + len, whole.len - len, &point);
+    buf_add(out, whole.data, len);
+    buf_add_text(out, len < whole.len ? "..." : "");
+}
+
+static const struct column {
+    const char *title;
+    void (*add)(struct buf *out, const json_t *sandbox);
+} columns[] = {
+    { "NAME", add_name_cell },
+    { "STATE", add_state_cell },
+    { "STARTED", add_started_cell },
+    { "COMMAND", add_command_cell },
+};
+
+static void add_table(struct buf *out, const json_t *sandboxes)
+{
+    const size_t across = ARRAY_LEN(columns);
+    size_t widths[ARRAY_LEN(columns)] = { 0 };
+    scoped_strv struct strv cells = { 0 };
+    for (size_t i = 0; i < (json_array_size(sandboxes) + 1) * across; i++) {
+        struct buf cell = { 0 };
+        if (i < across)
+            buf_add_text(&cell, columns[i].title);
+        else
+            columns[i % across].add(&cell, json_array_get(sandboxes, i / across - 1));
+        widths[i % across] = MAX(widths[i % across], cell.len);
+        strv_add_owned(&cells, buf_take(&cell));
+    }
+    for (size_t i = 0; i < cells.len; i++) {
+        if (i % across == across - 1)
+            buf_printf(out, "%s\n", cells.items[i]);
+        else
+            buf_printf(out, "%-*s  ", (int)widths[i % across], cells.items[i]);
+    }
+}
+
+static int show(const char *sandbox, const char *path, const struct args *args,
+                void (*lay_out)(struct buf *out, const json_t *answer))
+{
+    struct error err;
+    scoped_json json_t *answer = call_json(&(struct call){ "GET", sandbox, path }, &err);
+    if (!answer)
+        return report_error(&err, args->json);
+    if (args->json) {
+        report_json(answer);
+        return 0;
+    }
+    scoped_buf struct buf text = { 0 };
+    lay_out(&text, answer);
+    report_text(buf_view(&text));
+    return 0;
+}
+
+int command_ps(const struct args *args)
+{
+    return show(NULL, args->all ? "/v1/sandboxes?all" : "/v1/sandboxes", args, add_table);
+}
+
+int command_inspect(const struct args *args)
+{
+    return show(args->operands.items[0], "", args, add_sandbox);
+}
+
+int command_receipts(const struct args *args)
+{
+    return show(args->operands.items[0], "/receipts", args, add_receipts);
+}

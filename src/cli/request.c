@@ -1,0 +1,178 @@
+#include "cli/request.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+enum {
+    MAX_POLICY_FILE = 1 << 20,
+};
+
+/* These enter the sandbox, and so does every LC_*. */
+static const char *const inherited[] = {
+    "PATH", "TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "LANG", "LANGUAGE", "TZ",
+};
+
+/* These only tell the compiler where to look. */
+static const char *const host_variables[] = {
+    "PATH",      "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "PYENV_ROOT",       "PYENV_VERSION",
+    "NVM_DIR",   "CARGO_HOME",      "RUSTUP_HOME",       "RUSTUP_TOOLCHAIN", "GOROOT",
+    "JAVA_HOME", "VIRTUAL_ENV",     "CONDA_PREFIX",
+};
+
+static bool is_inherited(const char *entry)
+{
+    size_t len = strcspn(entry, "=");
+    if (entry[len] != '=')
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(inherited); i++)
+        if (strncmp(entry, inherited[i], len) == 0 && inherited[i][len] == '\0')
+            return true;
+    return text_after(entry, "LC_") != NULL;
+}
+
+static bool add_variable(const char *variable, json_t *set, json_t *passed, struct error *err)
+{
+    size_t len = strcspn(variable, "=");
+    if (len == 0 || strcspn(variable, " \t\r\n") < len) {
+        error_set(err, "usage", "--env: '%.*s' is not a variable's name", (int)len, variable);
+        return fail_hint(err, "write --env NAME or --env NAME=VALUE, with no space in the name");
+    }
+    if (variable[len] == '=') {
+        json_array_append_new(set, json_from_bytes(variable));
+        return true;
+    }
+    const char *value = getenv(variable);
+    if (value) { /* one that is unset here is unset there */
+        scoped_free char *entry = xasprintf("%s=%s", variable, value);
+        json_array_append_new(passed, json_from_bytes(entry));
+    }
+    return true;
+}
+
+static json_t *json_from_limit(rlim_t limit)
+{
+    return json_integer(limit > INT64_MAX ? -1 : (json_int_t)limit);
+}
+
+static json_t *resource_limits(void)
+{
+    json_t *limits = json_array();
+    struct rlimit limit;
+    for (int resource = 0; resource < RLIM_NLIMITS && getrlimit(resource, &limit) == 0; resource++)
+        json_array_append_new(limits, json_pack("[o, o]", json_from_limit(limit.rlim_cur),
+                                                json_from_limit(limit.rlim_max)));
+    return limits;
+}
+
+bool request_add_process(json_t *request, const struct strv *variables, bool keep_values,
+                         struct error *err)
+{
+    scoped_json json_t *set = json_array();
+    scoped_json json_t *passed = json_array();
+    for (char **entry = environ; *entry; entry++)
+        if (is_inherited(*entry))
+            json_array_append_new(set, json_from_bytes(*entry));
+    strv_foreach (variable, variables)
+        if (!add_variable(variable, set, keep_values ? set : passed, err))
+            return false;
+    json_object_set(request, "env", set);
+    if (json_array_size(passed) > 0)
+        json_object_set(request, "passed_env", passed);
+
+    mode_t mask = umask(0);
+    umask(mask);
+    json_object_set_new(request, "umask", json_integer(mask));
+    json_object_set_new(request, "rlimits", resource_limits());
+    return true;
+}
+
+/* The text travels as a JSON string, so this much of the checking cannot be left to the node. */
+static bool check_encoding(const struct buf *text, const char *file, struct error *err)
+{
+    unsigned line = 1, column = 1;
+    uint32_t point;
+    for (size_t at = 0, size; at < text->len; at += size) {
+        size = text_utf8_char(text->data + at, text->len - at, &point);
+        if (size == 0 || point == 0) {
+            error_set(err, "policy_syntax", "this is not UTF-8 text");
+            error_set_position(err, file, line, column);
+            return fail_hint(err, "save the file as UTF-8, not as UTF-16 or Latin-1");
+        }
+        line += point == '\n';
+        column = point == '\n' ? 1 : column + 1;
+    }
+    return true;
+}
+
+static bool add_policy(json_t *policies, const char *workdir, const char *file, struct error *err)
+{
+    scoped_buf struct buf text = { 0 };
+    scoped_fd int fd = open(file, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0 || !file_read_fd(fd, MAX_POLICY_FILE, &text)) {
+        error_set_errno(err, "file_unreadable", "cannot read the policy %s", file);
+        return fail_hint(err, "name a YAML file of at most %d KiB", MAX_POLICY_FILE >> 10);
+    }
+    scoped_free char *absolute = path_clean(workdir, file);
+    if (!check_encoding(&text, absolute, err))
+        return false;
+    json_array_append_new(
+        policies, json_pack("{s:o, s:s}", "file", json_from_bytes(absolute), "text", text.data));
+    return true;
+}
+
+static void set_text(json_t *object, const char *key, const char *text)
+{
+    if (text)
+        json_object_set_new(object, key, json_from_bytes(text));
+}
+
+static void set_list(json_t *object, const char *key, const struct strv *list)
+{
+    if (list->len > 0)
+        json_object_set_new(object, key, json_from_strv(list));
+}
+
+static json_t *host_environment(void)
+{
+    json_t *found = json_object();
+    for (size_t i = 0; i < ARRAY_LEN(host_variables); i++)
+        set_text(found, host_variables[i], getenv(host_variables[i]));
+    return found;
+}
+
+json_t *request_launch(const struct args *args, struct error *err)
+{
+    struct stat here;
+    scoped_free char *workdir = getcwd(NULL, 0);
+    if (!workdir || stat(".", &here) < 0) {
+        error_set_errno(err, "workdir_unusable", "cannot find the current directory");
+        error_set_hint(err, "change to a directory that exists");
+        return NULL;
+    }
+    scoped_json json_t *policies = json_array();
+    strv_foreach (file, &args->policies)
+        if (!add_policy(policies, workdir, file, err))
+            return NULL;
+
+    json_t *request = json_object();
+    json_object_set_new(request, "command", json_from_strv(&args->command));
+    set_text(request, "workdir", workdir);
+    json_object_set_new(request, "workdir_inode", json_integer((json_int_t)here.st_ino));
+    set_text(request, "home", getenv("HOME"));
+    set_text(request, "name", args->name);
+    set_text(request, "profile", args->profile);
+    set_text(request, "timeout", args->timeout);
+    set_list(request, "allow", &args->allow);
+    set_list(request, "publish", &args->publish);
+    if (args->policies.len > 0)
+        json_object_set(request, "policies", policies);
+    json_object_set_new(request, "host_env", host_environment());
+    return request;
+}

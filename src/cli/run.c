@@ -1,0 +1,113 @@
+/* The commands that connect the caller to a process. */
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/request.h"
+#include "cli/session.h"
+
+static int conclude(const struct session_end *end, const struct error *err, const struct args *args)
+{
+    if (end->failed)
+        report_error(err, args->json);
+    report_refusals(json_object_get(end->exit, "refusals"), json_get_string(end->started, "name"));
+    return end->status;
+}
+
+static void report_name(const json_t *started, bool json)
+{
+    const json_t *name = json_object_get(started, "name");
+    if (json) {
+        scoped_json json_t *report = json_pack("{s:O?}", "name", name);
+        report_json(report);
+        return;
+    }
+    scoped_buf struct buf line = { 0 };
+    report_add_value(&line, name);
+    buf_add_text(&line, "\n");
+    report_text(buf_view(&line));
+}
+
+static int launch_detached(struct call call, json_t *request, const struct args *args)
+{
+    struct error err;
+    scoped(session_end_free) struct session_end end;
+    json_object_set_new(request, "detach", json_true());
+    json_object_set_new(request, "stdio", plan_describe_detached(args->tty));
+    session_start_detached(call, &end, &err);
+    if (end.detached)
+        report_name(end.started, args->json);
+    return conclude(&end, &err, args);
+}
+
+/* The caller is waiting, so nothing is tidied up that the kernel will sweep away. */
+static _Noreturn void launch_attached(struct call call, json_t *request, const struct args *args)
+{
+    struct error err;
+    struct session_end end;
+    struct plan plan = plan_standard_streams();
+    json_object_set_new(request, "stdio", plan_describe(&plan));
+    session_run(call, &plan, SESSION_OWN, &end, &err);
+    _exit(conclude(&end, &err, args));
+}
+
+static int launch(const char *sandbox, const char *path, json_t *request, bool detach,
+                  const struct args *args)
+{
+    struct call call = { "POST", sandbox, path, request };
+    if (detach)
+        return launch_detached(call, request, args);
+    if (!args->tty)
+        launch_attached(call, request, args);
+    struct error err;
+    error_set(&err, "usage", "--tty is for a detached sandbox");
+    error_set_hint(&err, "leave it out: an attached command has a terminal wherever you have one");
+    return report_error(&err, args->json);
+}
+
+int command_run(const struct args *args)
+{
+    struct error err;
+    scoped_json json_t *request = request_launch(args, &err);
+    if (!request || !request_add_process(request, &args->env, false, &err))
+        return report_error(&err, args->json);
+    return launch(NULL, "/v1/sandboxes", request, args->detach, args);
+}
+
+int command_exec(const struct args *args)
+{
+    struct error err;
+    scoped_json json_t *request = json_pack("{s:o}", "command", json_from_strv(&args->command));
+    if (!request_add_process(request, &args->env, true, &err))
+        return report_error(&err, args->json);
+    return launch(args->operands.items[0], "/exec", request, false, args);
+}
+
+int command_start(const struct args *args)
+{
+    struct error err;
+    const char *name = args->operands.items[0];
+    scoped_json json_t *sandbox = call_json(&(struct call){ "GET", name, "" }, &err);
+    if (!sandbox)
+        return report_error(&err, args->json);
+    scoped_strv struct strv passed = { 0 };
+    scoped_json json_t *request = json_object();
+    if (!json_to_strv(json_object_get(sandbox, "passed_env"), &passed))
+        strv_free(&passed);
+    if (!request_add_process(request, &passed, false, &err))
+        return report_error(&err, args->json);
+    return launch(name, "/start", request, !args->attach, args);
+}
+
+int command_attach(const struct args *args)
+{
+    struct error err;
+    scoped(session_end_free) struct session_end end;
+    scoped_json json_t *request = json_object();
+    struct plan plan = plan_standard_streams();
+    if (plan.input == INPUT_PASSED)
+        plan.input = INPUT_STREAM; /* the process has its input already */
+    session_run((struct call){ "POST", args->operands.items[0], "/attach", request }, &plan,
+                SESSION_ATTACH, &end, &err);
+    if (end.detached)
+        report_notice("detached; the sandbox goes on");
+    return conclude(&end, &err, args);
+}

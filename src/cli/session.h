@@ -1,0 +1,27 @@
+/* The client's end of a stream. It stands in for one process in a sandbox, so that to the caller's
+ * shell, pipes and terminal it is that process. */
+#pragma once
+
+#include "cli/call.h"
+#include "cli/plan.h"
+
+struct session_end {
+    int status;  /* to exit with */
+    bool failed; /* Cordon has something to say: see the error */
+    bool detached;
+    json_t *started, *exit; /* those frames, or NULL */
+};
+
+enum session_kind {
+    SESSION_OWN,    /* the request's `stdio` describes our plan */
+    SESSION_ATTACH, /* the process has its streams already, and we may leave it */
+};
+
+/* Makes the call, prints the notices and relays until the process ends. Signals stay blocked. */
+void session_run(struct call call, const struct plan *plan, enum session_kind kind,
+                 struct session_end *ret, struct error *err);
+
+/* Makes a call that has `detach`, prints the notices and waits only for the start. */
+void session_start_detached(struct call call, struct session_end *ret, struct error *err);
+
+void session_end_free(struct session_end *end);

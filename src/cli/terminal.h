@@ -1,0 +1,28 @@
+/* The caller's terminal. Raw mode is only ever set on standard input. */
+#pragma once
+
+#include <termios.h>
+
+#include "base/json.h"
+
+/* Also true of a terminal that is not our controlling one, where there is no job control. */
+bool terminal_in_foreground(int fd);
+
+struct terminal_size {
+    uint32_t rows, columns;
+};
+
+/* 24 by 80 if `fd` is no terminal. */
+struct terminal_size terminal_size(int fd);
+
+/* `stdio.terminal` of a request. Unless `interactive`, our own terminal goes on echoing and
+ * processing output, so the sandbox's is told not to do that a second time. */
+must_check json_t *terminal_describe(int fd, bool interactive);
+
+/* Keeps what was typed ahead. The modes come back even if a signal kills us. */
+void terminal_make_raw(void);
+void terminal_restore(void);
+bool terminal_is_raw(void);
+
+/* After a stop that we did not see coming, when the shell may have changed modes and owner. */
+void terminal_reassert(void);
