@@ -7,12 +7,25 @@ import pytest
 
 from harness import accounts
 from harness.cordon import Cordon
-from harness.servers import Certificate, Server, Site
+from harness.servers import Certificate, Server, Site, enter_private_network
 from harness.stage import staged_build
 
 
 def pytest_configure(config):
     accounts.ordinary()  # before parallel workers could race to create it
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_network():
+    """Root gives each worker a network of its own, with nothing in it but the test's servers."""
+    if os.getuid() == 0:
+        enter_private_network()
+
+
+@pytest.fixture
+def low_ports():
+    if os.getuid() != 0:
+        pytest.skip("only root can give the test ports 53, 80 and 443 of its own")
 
 
 @pytest.fixture(scope="session")

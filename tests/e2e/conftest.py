@@ -33,3 +33,11 @@ def shell(terminal):
     bash = terminal("bash", "--norc", "--noprofile", "--noediting", "-i")
     bash.expect(PROMPT)
     return bash
+
+
+@pytest.fixture(params=["newest", "abi2"])
+def landlock_abi(request, cordon):
+    """Runs a test again with the node held to what an older kernel offers."""
+    if request.param == "abi2":
+        cordon.env["CORDON_LANDLOCK_ABI"] = "2"
+    return request.param

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import signal
 import subprocess
 import tempfile
@@ -41,6 +42,13 @@ def is_alive(pid: int) -> bool:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def read_line(child: subprocess.Popen[bytes]) -> str:
+    """The next line of a running process's output."""
+    assert child.stdout
+    assert select.select([child.stdout], [], [], PATIENCE)[0], f"no output from {child.args!r}"
+    return child.stdout.readline().decode()
 
 
 @dataclass(repr=False)
@@ -218,6 +226,12 @@ class Cordon:
 
     def exec(self, name: str, script: str, **options: Any) -> Result:
         return self("exec", name, "--", "sh", "-ec", textwrap.dedent(script), **options)
+
+    def succeeds(self, name: str, script: str) -> bool:
+        """Whether a script succeeds in a running sandbox. That it could not be run is a failure."""
+        result = self.exec(name, script, code=None)
+        assert result.code in (0, 1, 2, 128), result
+        return result.code == 0
 
     def inspect(self, name: str) -> Any:
         return self("inspect", name, "--json").json()

@@ -1,8 +1,11 @@
 """Small servers on the host's loopback, which record what reached them."""
 
+import ctypes
+import fcntl
 import socket
 import socketserver
 import ssl
+import struct
 import subprocess
 import threading
 from collections.abc import Callable
@@ -11,6 +14,18 @@ from dataclasses import dataclass
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from typing import Any
+
+CLONE_NEWNET = 0x40000000
+SIOCSIFFLAGS = 0x8914
+IFF_UP = 1
+
+
+def enter_private_network() -> None:
+    """Moves this thread, and all that it starts later, to a namespace that has only loopback."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) != 0:
+        raise OSError(ctypes.get_errno(), "cannot make a network namespace")
+    with socket.socket() as control:
+        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
 def free_port() -> int:
@@ -43,6 +58,7 @@ class Certificate:
 class Server(socketserver.ThreadingTCPServer):
     """Calls `handle` with each connection, in a thread of its own."""
 
+    allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 512
 
@@ -50,10 +66,11 @@ class Server(socketserver.ThreadingTCPServer):
         self,
         handle: Callable[[socket.socket], object],
         address: str = "127.0.0.1",
+        port: int = 0,
         certificate: Certificate | None = None,
     ):
         self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        super().__init__((address, 0), socketserver.BaseRequestHandler)
+        super().__init__((address, port), socketserver.BaseRequestHandler)
         self.port = int(self.server_address[1])
         self.connections = 0
         self._handle = handle
