@@ -390,13 +390,14 @@ static bool unpack_as(struct stream *in, const struct head *top, const char *pat
 
 static bool unpack_top(struct stream *in, const char *path, const char *name)
 {
-    struct cursor start;
+    struct cursor field;
+    char start[sizeof magic - 1];
     struct head top;
     if (!name[0] || strcmp(name, "..") == 0 || strchr(name, '/'))
         return fail(in->err, "copy_failed", "'%s' cannot be the name of a copy", name);
-    if (!take(in, strlen(magic), &start))
+    if (!take(in, sizeof start, &field) || !cursor_copy(&field, start, sizeof start))
         return false;
-    if (memcmp(start.data, magic, start.len) != 0)
+    if (memcmp(start, magic, sizeof start) != 0)
         return malformed(in, "something that is not an archive");
     if (!take_head(in, &top))
         return false;

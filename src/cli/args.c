@@ -54,9 +54,10 @@ static const struct option options[] = {
     { "on", 0, TAKES_POLICY, UNSUPPORTED },
 };
 
-#define options_foreach(option, syntax)                                                            \
-    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++)   \
-        if (option->set == 0 || (option->set & (syntax)->options))
+static bool applies(const struct option *option, const struct syntax *syntax)
+{
+    return option->set == 0 || (option->set & syntax->options);
+}
 
 enum {
     LONGEST_GUESS = 24,
@@ -132,7 +133,9 @@ static bool unknown_option(const struct parser *parser, const char *word, struct
 {
     scoped_free char *typed = xstrndup(word, strcspn(word, "="));
     struct guess guess = { typed + strspn(typed, "-") };
-    options_foreach(option, parser->syntax) guess_consider(&guess, option->name);
+    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++)
+        if (applies(option, parser->syntax))
+            guess_consider(&guess, option->name);
     error_set(err, "usage", "unknown option %s", typed);
     if (guess.best)
         error_set_hint(err, "did you mean --%s?", guess.best);
@@ -143,20 +146,19 @@ static bool take_long(struct parser *parser, const char *word, struct error *err
 {
     const char *name = word + 2, *end = strchrnul(name, '=');
     size_t len = (size_t)(end - name);
-    options_foreach(option, parser->syntax) if (strncmp(option->name, name, len) == 0 &&
-                                                option->name[len] ==
-                                                    '\0') return take_option(parser, option,
-                                                                             *end ? end + 1 : NULL,
-                                                                             err);
+    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++)
+        if (applies(option, parser->syntax) && strncmp(option->name, name, len) == 0 &&
+            option->name[len] == '\0')
+            return take_option(parser, option, *end ? end + 1 : NULL, err);
     return unknown_option(parser, word, err);
 }
 
 /* No command has two letters that go together, so there are no clusters. */
 static bool take_letter(struct parser *parser, const char *word, struct error *err)
 {
-    options_foreach(option, parser->syntax) if (option->letter == word[1] &&
-                                                word[2] == '\0') return take_option(parser, option,
-                                                                                    NULL, err);
+    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++)
+        if (applies(option, parser->syntax) && option->letter == word[1] && word[2] == '\0')
+            return take_option(parser, option, NULL, err);
     return unknown_option(parser, word, err);
 }
 
@@ -208,9 +210,8 @@ void args_free(struct args *args)
 
 void args_describe_options(struct buf *out, const struct syntax *syntax)
 {
-    options_foreach(option, syntax)
-    {
-        if (option->kind == UNSUPPORTED)
+    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++) {
+        if (!applies(option, syntax) || option->kind == UNSUPPORTED)
             continue;
         const char letter[] = { '-', option->letter, ',', '\0' };
         scoped_free char *form = xasprintf("--%s %s", option->name, option->value ?: "");

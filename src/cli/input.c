@@ -128,7 +128,9 @@ void input_relay(struct input *input, bool hung_up)
         relay_terminal(input, hung_up);
         return;
     }
-    ssize_t got = brief_read(input->fd, chunk, MIN(sizeof chunk, window_left(input)));
+    size_t room = MIN(sizeof chunk, window_left(input));
+    ssize_t got = input->kind == INPUT_FILE ? read(input->fd, chunk, room)
+                                            : brief_read(input->fd, chunk, room);
     if (got > 0) {
         send_bytes(input, chunk, (size_t)got);
     } else if (got == 0 || errno != EAGAIN) {

@@ -64,9 +64,7 @@ static const struct command commands[] = {
 };
 /* clang-format on */
 
-#define commands_foreach(command)                                                                  \
-    for (const struct command *command = commands; command < commands + ARRAY_LEN(commands);       \
-         command++)
+static const struct command *const commands_end = commands + ARRAY_LEN(commands);
 
 /* Else the next descriptor that we open would be taken for a standard stream. */
 static bool fill_standard_descriptors(void)
@@ -96,7 +94,9 @@ static const char *name_within(const struct command *command, const char *group)
 
 static bool is_group(const char *word)
 {
-    commands_foreach(command) if (name_within(command, word)) return true;
+    for (const struct command *command = commands; command < commands_end; command++)
+        if (name_within(command, word))
+            return true;
     return false;
 }
 
@@ -104,8 +104,7 @@ static bool is_group(const char *word)
 static const struct command *find_command(char ***words)
 {
     const char *first = (*words)[0], *second = (*words)[1];
-    commands_foreach(command)
-    {
+    for (const struct command *command = commands; command < commands_end; command++) {
         const char *own = name_within(command, first);
         if (own ? second && strcmp(own, second) == 0 : strcmp(command->name, first) == 0) {
             *words += own ? 2 : 1;
@@ -121,8 +120,9 @@ static int list_commands(const char *group)
     scoped_buf struct buf text = { 0 };
     buf_add_text(&text, "Cordon runs a command in a sandbox that one policy describes.\n\n"
                         "Usage: cordon COMMAND [OPTION]...\n\n");
-    commands_foreach(command) if (!group || name_within(command, group))
-        buf_printf(&text, "  %-16s%s\n", command->name, command->summary);
+    for (const struct command *command = commands; command < commands_end; command++)
+        if (!group || name_within(command, group))
+            buf_printf(&text, "  %-16s%s\n", command->name, command->summary);
     buf_add_text(&text, "\n`cordon COMMAND --help` lists its options. "
                         "`cordon --version` prints the version.\n");
     report_text(buf_view(&text));
@@ -157,8 +157,7 @@ static void suggest_command(const char *group, const char *typed, struct error *
 {
     struct guess guess = { typed };
     scoped_strv struct strv candidates = { 0 };
-    commands_foreach(command)
-    {
+    for (const struct command *command = commands; command < commands_end; command++) {
         if (!group)
             strv_add_owned(&candidates, xstrndup(command->name, strcspn(command->name, " ")));
         else if (name_within(command, group))

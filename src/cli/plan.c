@@ -6,9 +6,14 @@
 
 #include "cli/terminal.h"
 
+static bool is_null_device(const struct stat *st)
+{
+    return S_ISCHR(st->st_mode) && st->st_rdev == makedev(1, 3);
+}
+
 static bool is_terminal(int fd, const struct stat *st)
 {
-    return S_ISCHR(st->st_mode) && isatty(fd);
+    return S_ISCHR(st->st_mode) && !is_null_device(st) && isatty(fd);
 }
 
 static bool same_terminal(const struct stat *a, const struct stat *b)
@@ -22,7 +27,7 @@ static enum input_kind classify_input(const struct stat *st)
     /* An end that can be written too would be a way out of the sandbox. */
     if (S_ISFIFO(st->st_mode) && (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY)
         return INPUT_PASSED;
-    if (S_ISREG(st->st_mode) || S_ISBLK(st->st_mode))
+    if (S_ISREG(st->st_mode) || S_ISBLK(st->st_mode) || is_null_device(st))
         return INPUT_FILE;
     return is_terminal(STDIN_FILENO, st) ? INPUT_TERMINAL : INPUT_STREAM;
 }

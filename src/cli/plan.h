@@ -5,7 +5,7 @@
 
 enum input_kind {
     INPUT_PASSED,   /* a pipe, which the process reads itself */
-    INPUT_FILE,     /* relayed, and what the process did not read is put back */
+    INPUT_FILE,     /* never blocks; relayed, and what the process did not read is put back */
     INPUT_STREAM,   /* relayed */
     INPUT_TERMINAL, /* relayed while it is our turn to read */
 };

@@ -101,7 +101,7 @@ static bool check_encoding(const struct buf *text, const char *file, struct erro
     for (size_t at = 0, size; at < text->len; at += size) {
         size = text_utf8_char(text->data + at, text->len - at, &point);
         if (size == 0 || point == 0) {
-            error_set(err, "policy_syntax", "this is not UTF-8 text");
+            error_set(err, "policy_invalid", "this is not UTF-8 text");
             error_set_position(err, file, line, column);
             return fail_hint(err, "save the file as UTF-8, not as UTF-16 or Latin-1");
         }

@@ -94,6 +94,10 @@ static void forward_signal(struct session *session)
         return; /* the sandbox's terminal sends its own */
     if (caller_shut_out(session, signo))
         return;
+    if (signo == SIGHUP && session->kind == SESSION_ATTACH) {
+        session->input.detached = true; /* the sandbox did not belong to the window that closed */
+        return;
+    }
     send_signal(session, signo, from_terminal);
     if (signo != SIGWINCH && signo != SIGCONT)
         session->last_signal = signo;
@@ -253,8 +257,10 @@ static void wait_and_relay(struct session *session)
          i++) /* with no events, poll still tells of a reader's leaving */
         waits[i] = (struct pollfd){ session->outputs[i].fd,
                                     session->outputs[i].backlog.len > 0 ? POLLOUT : 0 };
-    if (poll(waits, WAITS, timeout_ms) <= 0)
+    if (poll(waits, WAITS, timeout_ms) < 0) {
+        session->wire.broken = errno != EINTR;
         return;
+    }
 
     for (size_t i = 0; i < OUTPUTS; i++) {
         if (waits[i].revents & ~POLLOUT)
