@@ -61,6 +61,7 @@ static void relay_keys(struct input *input, const struct termios *modes)
         return;
     }
     send_keys(input, keys, (size_t)got);
+    input->interrupted = got > 0 && terminal_is_raw() && (cc_t)keys[got - 1] == modes->c_cc[VINTR];
     if (!(modes->c_lflag & ICANON) || (got > 0 && keys[got - 1] == '\n'))
         return;
     /* A line without its newline was ended by Ctrl-D, which our terminal has swallowed. */
@@ -104,6 +105,14 @@ int input_prepare(struct input *input, int *timeout_ms)
     return window_left(input) >= TERMINAL_BUFFER ? input->fd : -1;
 }
 
+/* Further down the pipeline, a pager leaves canonical mode and a password prompt turns echo off.
+ * What is typed for them must not reach the sandbox. */
+static bool is_our_turn(const struct input *input, const struct termios *modes)
+{
+    tcflag_t ordinary = input->in_pipeline ? ICANON | ECHO : ICANON;
+    return (modes->c_lflag & ordinary) == ordinary && terminal_in_foreground(input->fd);
+}
+
 static void relay_terminal(struct input *input, bool hung_up)
 {
     struct termios modes;
@@ -113,11 +122,10 @@ static void relay_terminal(struct input *input, bool hung_up)
             input->detached = true;
         else
             send_end(input);
-    } else if (terminal_is_raw() ||
-               ((modes.c_lflag & ICANON) && terminal_in_foreground(input->fd))) {
+    } else if (terminal_is_raw() || is_our_turn(input, &modes)) {
         relay_keys(input, &modes);
     } else {
-        input->yielding = true; /* to a pager further down the pipeline, say */
+        input->yielding = true;
     }
 }
 

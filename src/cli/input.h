@@ -10,11 +10,13 @@ struct input {
     enum input_kind kind;
     bool interactive; /* raw whenever we are in the foreground */
     bool to_terminal; /* the process reads a terminal, which outlives an end of file */
+    bool in_pipeline; /* other commands of our job may want the terminal */
     bool can_detach;
 
     bool ended, detached;
-    bool escaped;  /* the last key was Ctrl-], and is held back */
-    bool yielding; /* the terminal has input, but it is someone else's to read */
+    bool escaped;     /* the last key was Ctrl-], and is held back */
+    bool yielding;    /* the terminal has input, but it is someone else's to read */
+    bool interrupted; /* the last key was Ctrl-C, and a raw terminal passed it on */
     size_t unacknowledged;
     int failure; /* the errno with which a file was cut short */
 };

@@ -9,6 +9,7 @@ static int conclude(const struct session_end *end, const struct error *err, cons
     if (end->failed)
         report_error(err, args->json);
     report_refusals(json_object_get(end->exit, "refusals"), json_get_string(end->started, "name"));
+    session_pass_on_interrupt(end);
     return end->status;
 }
 

@@ -46,6 +46,7 @@ struct session {
     sigset_t unheld;
     int last_signal; /* that we forwarded */
     bool has_terminal, stop_asked;
+    bool interrupted; /* that signal was the terminal's Ctrl-C */
     struct session_end *end;
 };
 
@@ -99,8 +100,10 @@ static void forward_signal(struct session *session)
         return;
     }
     send_signal(session, signo, from_terminal);
-    if (signo != SIGWINCH && signo != SIGCONT)
+    if (signo != SIGWINCH && signo != SIGCONT) {
         session->last_signal = signo;
+        session->interrupted = signo == SIGINT && from_terminal;
+    }
     if (signo == SIGTSTP || signo == SIGCONT)
         session->stop_asked = signo == SIGTSTP;
 }
@@ -167,6 +170,7 @@ static void begin_relay(struct session *session)
     session->has_terminal = json_get_bool(session->end->started, "terminal");
     session->input.to_terminal = session->has_terminal;
     session->input.interactive = plan->interactive && session->has_terminal;
+    session->input.in_pipeline = !plan->out_is_terminal;
     if (session->kind == SESSION_ATTACH)
         send_size(session);
 }
@@ -329,6 +333,10 @@ static void finish(struct session *session, struct error *err)
 {
     struct session_end *end = session->end;
     input_put_back(&session->input, (size_t)json_get_integer(end->exit, "unread"));
+    if (end->status == 128 + SIGINT && !caller_shut_out(session, SIGINT)) {
+        end->interrupted = session->interrupted || session->input.interrupted;
+        end->job_unaware = session->input.interrupted;
+    }
     drain_outputs(session);
     if (!end->failed && !check_streams(session, err)) {
         end->failed = true;
@@ -399,6 +407,15 @@ void session_start_detached(struct call call, struct session_end *ret, struct er
         take_exit(ret, frame.body, err);
     else if (take_started(ret, frame.body, err))
         *ret = (struct session_end){ .detached = true, ret->started };
+}
+
+void session_pass_on_interrupt(const struct session_end *end)
+{
+    if (!end->interrupted)
+        return;
+    sigset_t interrupt = only(SIGINT);
+    kill(end->job_unaware ? 0 : getpid(), SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
 }
 
 void session_end_free(struct session_end *end)

@@ -9,6 +9,8 @@ struct session_end {
     int status;  /* to exit with */
     bool failed; /* Cordon has something to say: see the error */
     bool detached;
+    bool interrupted;       /* Ctrl-C ended the process */
+    bool job_unaware;       /* and a raw terminal kept that from the rest of our job */
     json_t *started, *exit; /* those frames, or NULL */
 };
 
@@ -23,5 +25,9 @@ void session_run(struct call call, const struct plan *plan, enum session_kind ki
 
 /* Makes a call that has `detach`, prints the notices and waits only for the start. */
 void session_start_detached(struct call call, struct session_end *ret, struct error *err);
+
+/* If Ctrl-C ended the process, dies of it too. A shell reports 130 either way, but abandons a loop
+ * or a script only for a command that was killed. */
+void session_pass_on_interrupt(const struct session_end *end);
 
 void session_end_free(struct session_end *end);
