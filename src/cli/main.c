@@ -118,8 +118,10 @@ static const struct command *find_command(char ***words)
 static int list_commands(const char *group)
 {
     scoped_buf struct buf text = { 0 };
-    buf_add_text(&text, "Cordon runs a command in a sandbox that one policy describes.\n\n"
-                        "Usage: cordon COMMAND [OPTION]...\n\n");
+    buf_printf(&text,
+               "Cordon runs a command in a sandbox that one policy describes.\n\n"
+               "Usage: cordon %s%sCOMMAND [OPTION]...\n\n",
+               group ?: "", group ? " " : "");
     for (const struct command *command = commands; command < commands_end; command++)
         if (!group || name_within(command, group))
             buf_printf(&text, "  %-16s%s\n", command->name, command->summary);
