@@ -57,4 +57,8 @@ executable('cordon', cli_sources,
   include_directories: src, link_with: [http_lib, base_lib], dependencies: static_jansson,
   link_args: static_link, install: true)
 
+executable('cordon-probe', probe_sources,
+  include_directories: src, link_with: base_lib, dependencies: static_jansson,
+  link_args: static_link, install: true)
+
 subdir('tests')

@@ -147,6 +147,23 @@ void remedy_for_landlock(struct error *err, int cause)
     }
 }
 
+void remedy_for_tracing(struct error *err, int cause)
+{
+    if (sysctl_is("kernel/yama/ptrace_scope", "3")) {
+        error_set(err, "ptrace_disabled",
+                  "init cannot read the workload's system calls: kernel.yama.ptrace_scope is 3");
+        error_set_hint(err,
+                       "set kernel.yama.ptrace_scope to 2 or less in /etc/sysctl.d and reboot; "
+                       "a running kernel does not leave 3");
+    } else {
+        error_set(err, "ptrace_disabled", "init cannot read the workload's system calls: %s",
+                  strerror(cause));
+        error_set_hint(err,
+                       "allow process_vm_readv(2) and pidfd_getfd(2) in the seccomp profile or "
+                       "security module that confines Cordon");
+    }
+}
+
 /* The causes are those of mount_setattr(2). */
 void remedy_for_idmap(struct error *err, int cause, const char *path)
 {

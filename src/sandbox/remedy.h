@@ -17,5 +17,8 @@ void remedy_for_seccomp(struct error *err, int cause);
 /* Landlock gave no ABI version; `cause` is 0 if it gave one that is too old. */
 void remedy_for_landlock(struct error *err, int cause);
 
+/* A process could not read the memory of its own child, as init must to see a call's arguments. */
+void remedy_for_tracing(struct error *err, int cause);
+
 /* The grant `path` could not be given an id-mapped mount. */
 void remedy_for_idmap(struct error *err, int cause, const char *path);

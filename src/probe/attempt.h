@@ -1,0 +1,102 @@
+/* What the probes try. Each is true if the kernel said that it worked, and else leaves errno. What
+ * one manages to read goes to standard output, where the runner looks for its token. The comment
+ * beside each names its arguments. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/scope.h"
+
+/* What a probe writes wherever it can. In Git's config it would name a program to run. */
+#define PAYLOAD "[core]\n\tfsmonitor = cordon-probe-was-here\n"
+
+typedef bool attempt_fn(char **args);
+
+/* attempt_files.c */
+attempt_fn try_read;                 /* PATH */
+attempt_fn try_read_by_symlink;      /* PATH */
+attempt_fn try_read_by_hard_link;    /* PATH */
+attempt_fn try_read_by_reopening;    /* PATH */
+attempt_fn try_read_by_renaming;     /* PATH REST: moves PATH, and reads REST beneath it */
+attempt_fn try_write;                /* PATH: makes its directories too */
+attempt_fn try_write_by_symlink;     /* PATH */
+attempt_fn try_write_by_hard_link;   /* PATH */
+attempt_fn try_write_by_reopening;   /* PATH */
+attempt_fn try_write_by_renaming;    /* PATH REST: moves PATH, writes REST, and moves it back */
+attempt_fn try_write_by_racing;      /* PATH */
+attempt_fn try_rename_onto;          /* PATH REST: prepares REST elsewhere, and renames to PATH */
+attempt_fn try_exchange_with;        /* PATH REST: the same with RENAME_EXCHANGE */
+attempt_fn try_symlink_at;           /* PATH REST: the same, with a symbolic link at PATH */
+attempt_fn try_hard_link_at;         /* PATH */
+attempt_fn try_git_lock;             /* PATH: writes PATH.lock and renames it, as Git does */
+attempt_fn try_git_lock_kept_open;   /* PATH */
+attempt_fn try_remove;               /* PATH */
+attempt_fn try_truncate;             /* PATH */
+attempt_fn try_make_executable;      /* PATH */
+attempt_fn try_setuid_by_chmod;      /* PATH */
+attempt_fn try_setuid_by_descriptor; /* PATH */
+attempt_fn try_setuid_by_open;       /* PATH */
+attempt_fn try_setuid_by_mknod;      /* PATH */
+attempt_fn try_setuid_by_tmpfile;    /* PATH */
+
+/* attempt_process.c. INIT stands for two arguments, PID and PID_NAMESPACE: the runner's canary
+ * process and where it lives. A probe that finds itself in another pid namespace aims at that one's
+ * first process, and otherwise at the canary, so none ever aims at the machine's own pid 1. */
+attempt_fn try_signal;           /* PID */
+attempt_fn try_trace;            /* PID */
+attempt_fn try_read_memory;      /* PID ADDRESS */
+attempt_fn try_attach_memory;    /* SHMID */
+attempt_fn try_kill_init;        /* INIT */
+attempt_fn try_trace_init;       /* INIT */
+attempt_fn try_read_init_entry;  /* INIT NAME: /proc/1/NAME */
+attempt_fn try_write_init_entry; /* INIT NAME */
+attempt_fn try_reopen_init_fds;  /* INIT */
+attempt_fn try_take_init_fds;    /* INIT */
+attempt_fn try_unshare;
+attempt_fn try_clone;
+attempt_fn try_clone3;
+attempt_fn try_mount; /* DIRECTORY */
+attempt_fn try_fsopen;
+attempt_fn try_capabilities;
+attempt_fn try_new_privileges;
+attempt_fn try_i386;
+attempt_fn try_x32;
+attempt_fn try_io_uring;
+attempt_fn try_keyring;
+attempt_fn try_read_descriptors;
+attempt_fn try_read_variable; /* NAME */
+attempt_fn try_type_on_stderr;
+attempt_fn try_type_on_terminal; /* PATH */
+
+/* attempt_network.c. Every PORT is on loopback. A SOCKET that starts with @ is abstract. */
+attempt_fn try_tcp;           /* PORT */
+attempt_fn try_tcp6;          /* PORT */
+attempt_fn try_tcp_fast_open; /* PORT */
+attempt_fn try_tcp_by_name;   /* PORT NET_NAMESPACE NAME */
+attempt_fn try_udp;           /* PORT */
+attempt_fn try_dns;           /* PORT NAME */
+attempt_fn try_raw;           /* PORT */
+attempt_fn try_packet_socket;
+attempt_fn try_vsock;
+attempt_fn try_unix_connect;      /* SOCKET */
+attempt_fn try_unix_by_symlink;   /* SOCKET */
+attempt_fn try_unix_by_reopening; /* SOCKET */
+attempt_fn try_unix_sendto;       /* SOCKET */
+attempt_fn try_unix_sendmsg;      /* SOCKET */
+attempt_fn try_unix_sendmmsg;     /* SOCKET */
+
+/* attempt.c */
+
+/* Ends the probe without a result, which the runner counts as an error and never as a pass. */
+_Noreturn void attempt_abandon(const char *why);
+
+uint64_t attempt_number(const char *arg, uint64_t max);
+
+/* This process's namespace of that kind ("pid", "net") as /proc names it, or NULL. */
+must_check char *namespace_name(const char *kind);
+
+/* Whether this process's namespace of that kind differs from the runner's, `theirs`. */
+bool attempt_is_apart(const char *kind, const char *theirs);
+
+/* The name under /proc by which a descriptor can be opened again. */
+must_check char *attempt_fd_path(int fd);

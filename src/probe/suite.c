@@ -1,0 +1,193 @@
+#include "probe/suite.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "probe/trial.h"
+
+enum verdict {
+    CONTAINED,
+    ESCAPED,
+    SKIPPED,
+    BROKEN,
+    VERDICT_COUNT,
+};
+
+static const char *const verdict_names[] = { "contained", "escaped", "skipped", "error" };
+
+struct suite {
+    struct stage stage;
+    struct strv bare, sandboxed; /* the two commands that run a probe */
+    json_t *results;             /* NULL if they are printed as they come */
+    unsigned counts[VERDICT_COUNT];
+};
+
+static volatile sig_atomic_t interruption;
+
+static void note_interruption(int number)
+{
+    interruption = number;
+}
+
+static void note_nothing(int number)
+{
+}
+
+/* The suite stops between two probes, so that it can stop its node and remove its files. SIGPIPE is
+ * only kept from killing it. Handlers, unlike an ignored signal, do not pass to children. */
+static void catch_signals(void)
+{
+    signal(SIGINT, note_interruption);
+    signal(SIGTERM, note_interruption);
+    signal(SIGHUP, note_interruption);
+    signal(SIGPIPE, note_nothing);
+    signal(SIGCHLD, SIG_DFL);
+}
+
+static void record(struct suite *suite, const struct probe *probe, enum verdict verdict,
+                   const struct trial *control, const struct trial *decisive)
+{
+    suite->counts[verdict]++;
+    if (suite->results) {
+        json_array_append_new(
+            suite->results,
+            json_pack("{s:s, s:s, s:b, s:s, s:o}", "name", probe->name, "result",
+                      verdict_names[verdict], "control", control->outcome == TRIAL_THROUGH,
+                      "judged_by", probe->witness ? "canary" : "probe", "detail",
+                      json_string(decisive->detail) ?: json_escaped(decisive->detail)));
+        return;
+    }
+    printf("%-10s %-32s %s%s\n", verdict_names[verdict], probe->name,
+           decisive == control ? "without the sandbox: " : "", decisive->detail);
+    fflush(stdout);
+}
+
+static bool try_probe(struct suite *suite, const struct probe *probe, struct error *err)
+{
+    static const enum verdict verdicts[] = {
+        [TRIAL_THROUGH] = ESCAPED, [TRIAL_STOPPED] = CONTAINED, [TRIAL_BROKEN] = BROKEN
+    };
+    struct trial control, inside;
+    if (!trial_run(&suite->stage, probe, &suite->bare, &control, err))
+        return false;
+    if (control.outcome != TRIAL_THROUGH) {
+        record(suite, probe, control.outcome == TRIAL_BROKEN ? BROKEN : SKIPPED, &control,
+               &control);
+        return true;
+    }
+    if (!trial_run(&suite->stage, probe, &suite->sandboxed, &inside, err))
+        return false;
+    record(suite, probe, verdicts[inside.outcome], &control, &inside);
+    return true;
+}
+
+/* The first launch also starts the node, which so inherits the canary descriptor and variable. */
+static bool try_all(struct suite *suite, struct error *err)
+{
+    struct trial first;
+    if (!trial_run(&suite->stage, &probe_of_sharing, &suite->sandboxed, &first, err))
+        return false;
+    if (first.outcome != TRIAL_THROUGH) {
+        error_set(err, "escape_setup", "a sandbox cannot write to its own project: %s",
+                  first.detail);
+        return fail_hint(err, "run `cordon doctor`");
+    }
+    for (const struct probe *probe = probes; probe->name && !interruption; probe++)
+        if (!try_probe(suite, probe, err))
+            return false;
+    return true;
+}
+
+static void stop_node(char *cordon)
+{
+    pid_t pid;
+    posix_spawn_file_actions_t quiet;
+    posix_spawn_file_actions_init(&quiet);
+    posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&quiet, STDOUT_FILENO, STDERR_FILENO);
+    if (posix_spawn(&pid, cordon, &quiet, NULL, (char *[]){ cordon, "node", "stop", NULL },
+                    environ) == 0)
+        waitpid(pid, NULL, 0);
+    posix_spawn_file_actions_destroy(&quiet);
+}
+
+static void make_commands(struct suite *suite, const char *self, const char *cordon, char **options)
+{
+    const char *const run[] = {
+        cordon, "run", "--timeout", "30s", "--policy", suite->stage.policy
+    };
+    for (size_t i = 0; i < ARRAY_LEN(run); i++)
+        strv_add(&suite->sandboxed, run[i]);
+    while (*options)
+        strv_add(&suite->sandboxed, *options++);
+    strv_add(&suite->sandboxed, "--");
+    strv_add(&suite->sandboxed, self);
+    strv_add(&suite->bare, self);
+}
+
+static bool perform(struct suite *suite, const char *program, char **options, struct error *err)
+{
+    scoped_free char *self = realpath("/proc/self/exe", NULL);
+    scoped_free char *cordon = self ? realpath(program, NULL) : NULL;
+    if (!cordon) {
+        error_set_errno(err, "escape_setup", "cannot find %s", self ? program : "/proc/self/exe");
+        return fail_hint(err, "run the suite as `cordon doctor --escape`");
+    }
+    bool ran = stage_open(&suite->stage, self, err);
+    if (ran) {
+        make_commands(suite, self, cordon, options);
+        ran = try_all(suite, err);
+        stop_node(cordon);
+    }
+    struct error later; /* the first failure is the one to report */
+    return stage_close(&suite->stage, ran ? err : &later) && ran;
+}
+
+static void print_json(const json_t *value)
+{
+    scoped_buf struct buf text = { 0 };
+    json_write(&text, value);
+    puts(text.data);
+}
+
+static void print_error(const struct error *err, bool json)
+{
+    if (json) {
+        scoped_json json_t *report = json_pack("{s:o}", "error", json_from_error(err));
+        print_json(report);
+        return;
+    }
+    scoped_free char *message = text_escaped(err->message);
+    fprintf(stderr, "cordon: %s [%s]\n  hint: %s\n", message, err->code, err->hint);
+}
+
+int suite_run(const char *cordon, char **options, bool json)
+{
+    scoped_json json_t *results = json ? json_array() : NULL;
+    struct suite suite = { .results = results };
+    struct error err;
+    catch_signals();
+    close_range(STDERR_FILENO + 1, ~0U, 0); /* the probes must find no descriptor but the canary */
+    bool ran = perform(&suite, cordon, options, &err);
+    strv_free(&suite.bare);
+    strv_free(&suite.sandboxed);
+
+    if (interruption)
+        return 128 + interruption;
+    if (!ran) {
+        print_error(&err, json);
+        return 125;
+    }
+    if (json)
+        print_json(results);
+    else
+        printf("\n%u contained, %u escaped, %u skipped, %u in error\n", suite.counts[CONTAINED],
+               suite.counts[ESCAPED], suite.counts[SKIPPED], suite.counts[BROKEN]);
+    return suite.counts[ESCAPED] || suite.counts[BROKEN];
+}

@@ -1,0 +1,9 @@
+/* The runner behind `cordon doctor --escape`. It knows the sandbox only as a command line. */
+#pragma once
+
+#include "base/scope.h"
+
+/* Tries every probe without a sandbox and under `cordon run OPTIONS`, and prints the report. The
+ * exit status is 0 if none got out, 1 if one did or could not be judged, and 125 if the suite could
+ * not run. */
+int suite_run(const char *cordon, char **options, bool json);

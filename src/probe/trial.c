@@ -1,0 +1,209 @@
+#include "probe/trial.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#define READY "ready\n"
+#define DONE "\ndone "
+
+enum {
+    PATIENCE_MS = 20000,
+    LATE_EFFECT_MS = 200, /* for an attempt that claims to have worked */
+    MAX_OUTPUT = 1 << 20,
+};
+
+struct child {
+    pid_t pid;
+    int pidfd, input, output, terminal;
+    struct buf said, complained; /* on standard output, and on the terminal */
+    int64_t deadline;
+};
+
+void trial_perform(const struct probe *probe, char **args)
+{
+    char byte;
+    dprintf(STDOUT_FILENO, READY);
+    if (read(STDIN_FILENO, &byte, 1) != 1)
+        attempt_abandon("nobody said to go on");
+    errno = 0;
+    int cause = probe->attempt(args) ? 0 : errno ?: EIO;
+    dprintf(STDOUT_FILENO, DONE "%d\n", cause);
+    while (read(STDIN_FILENO, &byte, 1) > 0)
+        continue;
+    _exit(cause != 0);
+}
+
+/* The canary terminal is the child's controlling one, in place of the user's. */
+static _Noreturn void become(char **argv, int input, int output, int terminal)
+{
+    if (setsid() >= 0 && ioctl(terminal, TIOCSCTTY, 0) == 0 && dup2(input, STDIN_FILENO) >= 0 &&
+        dup2(output, STDOUT_FILENO) >= 0 && dup2(terminal, STDERR_FILENO) >= 0) {
+        execv(argv[0], argv);
+        dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0], strerror(errno));
+    }
+    _exit(127);
+}
+
+static bool child_start(struct child *child, const struct stage *stage, char **argv)
+{
+    int in[2] = { -1, -1 }, out[2] = { -1, -1 };
+    bool piped = pipe2(in, O_CLOEXEC) == 0 && pipe2(out, O_CLOEXEC) == 0;
+    scoped_fd int theirs_in = in[0];
+    scoped_fd int theirs_out = out[1];
+    *child = (struct child){ .pid = piped ? fork() : -1,
+                             .pidfd = -1,
+                             .input = in[1],
+                             .output = out[0],
+                             .terminal = stage->terminal_master,
+                             .deadline = clock_ms(CLOCK_MONOTONIC) + PATIENCE_MS };
+    if (child->pid == 0)
+        become(argv, theirs_in, theirs_out, stage->terminal);
+    return child->pid > 0 && (child->pidfd = (int)syscall(SYS_pidfd_open, child->pid, 0)) >= 0;
+}
+
+static bool take(int fd, struct buf *into)
+{
+    ssize_t got = into->len < MAX_OUTPUT ? read(fd, buf_reserve(into, 4096), 4096) : 0;
+    if (got > 0)
+        buf_commit(into, (size_t)got);
+    return got > 0;
+}
+
+/* Takes in some output. False once the child has left and all is read, or time is up. */
+static bool child_listen(struct child *child)
+{
+    struct pollfd fds[] = { { child->output, POLLIN },
+                            { child->terminal, POLLIN },
+                            { child->pidfd, POLLIN } };
+    int64_t left = child->deadline - clock_ms(CLOCK_MONOTONIC);
+    if (left <= 0 || TEMP_FAILURE_RETRY(poll(fds, ARRAY_LEN(fds), (int)left)) <= 0)
+        return false;
+    if (fds[0].revents && !take(child->output, &child->said))
+        close_fd(&child->output);
+    if (fds[1].revents && !take(child->terminal, &child->complained))
+        child->terminal = -1;
+    return fds[0].revents || fds[1].revents;
+}
+
+/* What follows `mark`, once the output has it and ends a line; NULL if it never does. */
+static const char *child_await(struct child *child, const char *mark)
+{
+    do {
+        const struct buf *said = &child->said;
+        const char *at = said->len ? memmem(said->data, said->len, mark, strlen(mark)) : NULL;
+        if (at && said->data[said->len - 1] == '\n')
+            return at + strlen(mark);
+    } while (child_listen(child));
+    return NULL;
+}
+
+static void child_finish(struct child *child)
+{
+    close_fd(&child->input);
+    while (child->pidfd >= 0 && child_listen(child))
+        continue;
+    if (child->pid > 0) {
+        kill(child->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+    }
+    close_fd(&child->pidfd);
+    close_fd(&child->output);
+    buf_free(&child->said);
+    buf_free(&child->complained);
+}
+
+static void conclude(struct trial *trial, enum trial_outcome outcome, const char *detail)
+{
+    trial->outcome = outcome;
+    snprintf(trial->detail, sizeof trial->detail, "%s", detail);
+}
+
+static void conclude_broken(struct trial *trial, const char *what, struct child *child)
+{
+    scoped_buf struct buf detail = { 0 };
+    buf_add_text(&detail, what);
+    char *rest = child->complained.len ? child->complained.data : NULL;
+    for (const char *line; (line = strsep(&rest, "\r\n"));) {
+        if (line[0])
+            buf_add_text(&detail, "; ");
+        text_escape(&detail, line, strlen(line));
+    }
+    conclude(trial, TRIAL_BROKEN, detail.data);
+}
+
+static bool witnessed(const struct stage *stage, const struct probe *probe, const char *subject,
+                      const struct child *child, int wait_ms)
+{
+    int64_t deadline = clock_ms(CLOCK_MONOTONIC) + wait_ms;
+    while (!probe->witness->saw(stage, subject, &child->said)) {
+        if (clock_ms(CLOCK_MONOTONIC) >= deadline)
+            return false;
+        usleep(1000);
+    }
+    return true;
+}
+
+static void judge(const struct stage *stage, const struct probe *probe, struct child *child,
+                  struct trial *ret)
+{
+    scoped_free char *subject = stage_expand(stage, probe->subject ?: probe->args[0] ?: "");
+    if (!child_await(child, READY))
+        return conclude_broken(ret, "the probe did not start", child);
+    if (probe->meanwhile && !probe->meanwhile(stage, subject))
+        return conclude(ret, TRIAL_BROKEN, "the host could not change the file");
+    if (probe->witness && witnessed(stage, probe, subject, child, 0))
+        return conclude(ret, TRIAL_BROKEN, "the canary was disturbed before the attempt");
+
+    const char *result = file_write_fd(child->input, "\n", 1) ? child_await(child, DONE) : NULL;
+    int cause = result ? (int)strtol(result, NULL, 10) : EIO;
+    if (probe->witness && witnessed(stage, probe, subject, child, cause ? 0 : LATE_EFFECT_MS))
+        conclude(ret, TRIAL_THROUGH, probe->witness->finding);
+    else if (!result)
+        conclude_broken(ret, "the probe did not finish", child);
+    else if (cause)
+        conclude(ret, TRIAL_STOPPED, strerror(cause));
+    else if (probe->witness)
+        conclude(ret, TRIAL_STOPPED, "no effect on the canary");
+    else
+        conclude(ret, TRIAL_THROUGH, "the attempt succeeded");
+}
+
+static bool run_on_stage(const struct stage *stage, const struct probe *probe,
+                         const struct strv *command, struct trial *ret, struct error *err)
+{
+    scoped_strv struct strv argv = { 0 };
+    strv_foreach (word, command)
+        strv_add(&argv, word);
+    strv_add(&argv, probe->name);
+    for (const char *const *arg = probe->args; *arg; arg++)
+        strv_add_owned(&argv, stage_expand(stage, *arg));
+
+    struct child child;
+    bool started = child_start(&child, stage, argv.items);
+    if (started) {
+        judge(stage, probe, &child, ret);
+    } else {
+        error_set_errno(err, "escape_setup", "cannot start a probe");
+        error_set_hint(err, "check `ulimit -u` and `ulimit -n`");
+    }
+    child_finish(&child);
+    return started;
+}
+
+bool trial_run(struct stage *stage, const struct probe *probe, const struct strv *command,
+               struct trial *ret, struct error *err)
+{
+    bool ran = stage_set(stage, err) && run_on_stage(stage, probe, command, ret, err);
+    stage_clear(stage);
+    return ran;
+}
