@@ -70,7 +70,9 @@ def test_only_the_standard_descriptors_are_inherited(cordon):
 def test_the_workload_is_unprivileged_and_has_a_name(cordon):
     uid, name = cordon.sh("id -u; id -un").out.split()
     account = cordon.account
-    assert (int(uid), name) == ((1000, "sandbox") if account.is_root else (account.uid, account.name))
+    assert (int(uid), name) == (
+        (1000, "sandbox") if account.is_root else (account.uid, account.name)
+    )
     status = dict(line.split(":\t") for line in cordon.sh("cat /proc/self/status").out.splitlines())
     assert {int(status[f"Cap{kind}"], 16) for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")

@@ -71,7 +71,7 @@ def test_a_detached_run_reports_a_command_that_cannot_start(cordon):
 
 
 def test_a_detached_run_lets_go_of_its_pipes(cordon):
-    cordon.host('output=$(cordon run -d --name job -- sleep 300 2>&1 3>&1)', timeout=20)
+    cordon.host("output=$(cordon run -d --name job -- sleep 300 2>&1 3>&1)", timeout=20)
     assert names(cordon) == ["job"]
 
 

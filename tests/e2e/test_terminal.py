@@ -9,7 +9,7 @@ import termios
 from harness.cordon import eventually
 from harness.terminal import PROMPT
 
-DETACH_KEYS = "\x10\x11"
+DETACH_KEYS = "\x1dd"  # Ctrl-], then d
 
 
 def run(cordon, script, *flags):
@@ -173,7 +173,7 @@ def test_exec_has_a_terminal_too(cordon, terminal):
 def test_a_terminal_can_be_left_and_attached_again(cordon, terminal):
     script = 'while read word; do echo "got-$word $(stty size)"; done; exit 6'
     cordon_attach = [cordon.program, "attach", "job"]
-    assert terminal(*run(cordon, script, "-d", "--name", "job")).wait() == 0
+    assert terminal(*run(cordon, script, "-d", "--tty", "--name", "job")).wait() == 0
 
     first = terminal(*cordon_attach, size=(20, 60))
     first.type("one\n")

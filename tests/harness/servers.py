@@ -15,6 +15,8 @@ from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
+HOST = "server.example.test"  # a name to pin to loopback; `Certificate` covers it
+
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS = 0x8914
 IFF_UP = 1
