@@ -184,7 +184,7 @@ TRAPS = {
         f"git config extensions.worktreeConfig true; {MONITOR} > .git/config.worktree"
     ),
     "commondir": f"cp -r .git other; {MONITOR} >> other/config; echo ../other > .git/commondir",
-    "directory swapped": f"cp -r .git other; {MONITOR} >> other/config; mv .git x; mv -T other .git",
+    "directory swapped": f"cp -r .git o; {MONITOR} >> o/config; mv .git x; mv -T o .git",
     "gitfile": f"cp -r .git o; {MONITOR} >> o/config; rm -rf .git; echo 'gitdir: o' > .git",
 }
 NESTED_TRAPS = {

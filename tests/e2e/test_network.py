@@ -255,7 +255,8 @@ def test_the_host_header_must_be_the_destination(cordon, website):
         [f"GET /bad HTTP/1.1\r\nHost: {ALLOWED}\r\nHost: {OTHER}\r\n\r\n"],
         [f"GET http://{OTHER}/bad HTTP/1.1\r\nHost: {ALLOWED}\r\n\r\n"],
         [
-            f"GET /hello HTTP/1.1\r\nHost: {ALLOWED}\r\n\r\nGET /bad HTTP/1.1\r\nHost: {OTHER}\r\n\r\n"
+            f"GET /hello HTTP/1.1\r\nHost: {ALLOWED}\r\n\r\n"
+            f"GET /bad HTTP/1.1\r\nHost: {OTHER}\r\n\r\n"
         ],
         [
             f"POST /bad HTTP/1.1\r\nHost: {ALLOWED}\r\nContent-Length: 5\r\n"

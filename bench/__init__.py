@@ -1,0 +1,1 @@
+"""Cordon's figures, each beside its peer in the same run. `./dev bench` runs them."""
