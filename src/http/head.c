@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* What a line's reader has learnt beyond the head itself. */
+/* A head in the making, and what has no place in the result. */
 struct reading {
     struct http_head *head;
     bool has_host;
@@ -29,7 +29,7 @@ bool http_text_is(struct cursor text, const char *word)
     return text.len == strlen(word) && strncasecmp(text.data, word, text.len) == 0;
 }
 
-static bool malformed(struct error *err, const char *why)
+bool http_malformed(struct error *err, const char *why)
 {
     error_set(err, "http_malformed", "malformed HTTP: %s", why);
     return fail_hint(err, "Send HTTP/1.1 as RFC 9112 defines it.");
@@ -49,8 +49,7 @@ static bool word_has_control(uint64_t word)
     return (((word - ' ' * ones) & ~word) | ((del - ones) & ~del)) & highs;
 }
 
-/* RFC 9110, 5.5: no control but a tab. That leaves out a bare CR and NUL. */
-static bool is_field_text(struct cursor text)
+bool http_is_field_text(struct cursor text)
 {
     size_t at = 0;
     for (uint64_t word; at + sizeof word <= text.len; at += sizeof word) {
@@ -115,12 +114,12 @@ static bool to_decimal(struct cursor text, uint64_t *ret)
 static bool read_request_line(struct cursor line, struct http_head *head, struct error *err)
 {
     if (!take_token(&line, &head->method) || !take(&line, " "))
-        return malformed(err, "the request does not start with a method and one space");
+        return http_malformed(err, "the request does not start with a method and one space");
     if (!cursor_until(&line, ' ', &head->target) || cursor_empty(&head->target) ||
-        !is_field_text(head->target) || memchr(head->target.data, '\t', head->target.len))
-        return malformed(err, "the request target is missing or holds a control character");
+        !http_is_field_text(head->target) || memchr(head->target.data, '\t', head->target.len))
+        return http_malformed(err, "the request target is missing or holds a control character");
     if (!take_version(&line, &head->minor_version) || !cursor_empty(&line))
-        return malformed(err, "the request line does not end in HTTP/1.1 or HTTP/1.0");
+        return http_malformed(err, "the request line does not end in HTTP/1.1 or HTTP/1.0");
     return true;
 }
 
@@ -130,10 +129,10 @@ static bool read_status_line(struct cursor line, struct http_head *head, struct 
     struct cursor digits;
     uint64_t status;
     if (!take_version(&line, &head->minor_version) || !take(&line, " "))
-        return malformed(err, "the response does not start with HTTP/1.1 or HTTP/1.0");
+        return http_malformed(err, "the response does not start with HTTP/1.1 or HTTP/1.0");
     if (!cursor_slice(&line, 3, &digits) || !to_decimal(digits, &status) || status < 100 ||
-        !(cursor_empty(&line) || take(&line, " ")) || !is_field_text(line))
-        return malformed(err, "the status is not three digits and a reason");
+        !(cursor_empty(&line) || take(&line, " ")) || !http_is_field_text(line))
+        return http_malformed(err, "the status is not three digits and a reason");
     head->status = (unsigned)status;
     return true;
 }
@@ -142,9 +141,9 @@ static bool read_status_line(struct cursor line, struct http_head *head, struct 
 bool http_parse_field(struct cursor line, struct http_field *ret, struct error *err)
 {
     if (!take_token(&line, &ret->name) || !take(&line, ":"))
-        return malformed(err, "a header line is not a name followed at once by a colon");
-    if (!is_field_text(line))
-        return malformed(err, "a header value holds a control character");
+        return http_malformed(err, "a header line is not a name followed at once by a colon");
+    if (!http_is_field_text(line))
+        return http_malformed(err, "a header value holds a control character");
     ret->value = trimmed(line);
     return true;
 }
@@ -155,19 +154,19 @@ static bool note_field(struct reading *reading, const struct http_field *field, 
     struct http_head *head = reading->head;
     if (http_text_is(field->name, "content-length")) {
         if (head->has_length || !to_decimal(field->value, &head->content_length))
-            return malformed(err, "Content-Length is repeated or is not a number");
+            return http_malformed(err, "Content-Length is repeated or is not a number");
         head->has_length = true;
     } else if (http_text_is(field->name, "transfer-encoding")) {
         if (head->chunked || head->minor_version == 0 || !http_text_is(field->value, "chunked"))
-            return malformed(err, "Transfer-Encoding is not a single `chunked` in HTTP/1.1");
+            return http_malformed(err, "Transfer-Encoding is not a single `chunked` in HTTP/1.1");
         head->chunked = true;
     } else if (http_text_is(field->name, "host")) {
         if (reading->has_host)
-            return malformed(err, "Host is repeated");
+            return http_malformed(err, "Host is repeated");
         reading->has_host = true;
     }
     if (head->chunked && head->has_length)
-        return malformed(err, "both Content-Length and Transfer-Encoding are present");
+        return http_malformed(err, "both Content-Length and Transfer-Encoding are present");
     return true;
 }
 
@@ -183,7 +182,7 @@ static bool add_field(struct reading *reading, struct cursor line, struct error 
 static bool drop_cr(struct cursor *line, struct error *err)
 {
     if (line->len == 0 || line->data[line->len - 1] != '\r')
-        return malformed(err, "a line ends in LF without CR");
+        return http_malformed(err, "a line ends in LF without CR");
     line->len--;
     return true;
 }

@@ -48,6 +48,12 @@ must_check bool http_parse_field(struct cursor line, struct http_field *ret, str
 /* How many bytes at the start of `in` can be part of a token (RFC 9110, 5.6.2). */
 size_t http_token_len(struct cursor in);
 
+/* Whether `text` holds no control character but tabs (RFC 9110, 5.5). */
+bool http_is_field_text(struct cursor text);
+
+/* Sets http_malformed, and is false. */
+bool http_malformed(struct error *err, const char *why);
+
 /* Whether `text` is `word`, in any case. */
 bool http_text_is(struct cursor text, const char *word);
 

@@ -5,6 +5,12 @@
 
 #include "base/json.h"
 
+enum {
+    AUDIT_MAX_SIZE = 1 << 30, /* past it, nothing more can be allowed */
+    AUDIT_RESERVE = 1 << 20,  /* beyond that, for refusals, so that the log says why */
+    AUDIT_BURST = 100,        /* identical refusals before they are coalesced */
+};
+
 struct audit;
 
 struct audit_source {
@@ -14,6 +20,8 @@ struct audit_source {
 
 /* Takes over `fd`, which is open for appending. Copies `source`. Writes nothing yet. */
 must_check struct audit *audit_new(int fd, const struct audit_source *source);
+
+/* Writes the counts of coalesced refusals that are still owed. */
 void audit_free(struct audit *audit);
 
 /* The process behind a decision. Its text comes from the workload. */
@@ -30,6 +38,22 @@ must_check bool audit_launch(struct audit *audit, const struct strv *argv);
  * "host_socket". `detail` may be empty; for "git" it can name a configuration key. */
 void audit_file_refusal(struct audit *audit, const struct actor *actor, const char *operation,
                         const char *path, const char *rule, const char *detail);
+
+struct audit_connection {
+    const struct actor *actor; /* NULL for a connection to a published port */
+    const char *name;          /* of the destination; it or `address` may be NULL */
+    const char *address;
+    uint16_t port;
+    const char *rule, *reason;
+    const char *remedy; /* may be NULL */
+};
+
+must_check bool audit_connection_allowed(struct audit *audit, const struct audit_connection *event);
+void audit_connection_refused(struct audit *audit, const struct audit_connection *event);
+
+/* The rule and reason of a refusal because recording was false. */
+#define AUDIT_FAILURE_RULE "audit"
+#define AUDIT_FAILURE_REASON "the audit log is full or cannot be written"
 
 /* [{subject, reason, rule, revision, count, remedy}], bounded, in order of first appearance.
  * `remedy` is a flag or a policy line that would allow it, and absent if nothing would. */

@@ -6,6 +6,10 @@
 #include "policy/policy.h"
 #include "proxy/audit.h"
 
+enum {
+    PUBLISH_MAX_CONNECTIONS = 4096,
+};
+
 struct publish;
 
 struct publish_config {
@@ -17,9 +21,12 @@ struct publish_config {
     void *owner;
 };
 
-/* Listens on 127.0.0.1 for each port. */
+/* Listens on 127.0.0.1 for each port. Fails with port_in_use or publish_failed. */
 must_check struct publish *publish_new(const struct publish_config *config, struct error *err);
 void publish_free(struct publish *publish);
 
 /* Takes over `fd`, a connection to the port inside, or -1 if nothing listens there. */
 void publish_dialled(struct publish *publish, uint32_t id, int fd);
+
+/* Like egress_busy: whether a server inside wrote bytes that its client has yet to be sent. */
+bool publish_busy(const struct publish *publish);

@@ -1,0 +1,124 @@
+#include "proxy/audit_log.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "proxy/audit.h"
+
+enum {
+    MAX_REPEATS = 32,
+    REFILL_MS = 1000,
+};
+
+/* A recent refusal, with a bucket that holds AUDIT_BURST events and gains one each REFILL_MS. */
+struct repeat {
+    struct buf event;
+    size_t key_len;
+    int64_t seen_ms;
+    int64_t full_ms; /* when the bucket will be full again */
+    uint64_t owed;   /* refusals that no line counts yet */
+};
+
+void audit_put_number(struct buf *out, uint64_t value)
+{
+    char digits[20];
+    size_t at = sizeof digits;
+    do
+        digits[--at] = (char)('0' + value % 10);
+    while (value /= 10);
+    buf_add(out, digits + at, sizeof digits - at);
+}
+
+off_t audit_log_size(struct audit_log *log)
+{
+    if (!log->measured)
+        log->size = lseek(log->fd, 0, SEEK_END);
+    log->measured = log->size >= 0;
+    return log->size;
+}
+
+static bool append(struct audit_log *log, const struct buf *line, off_t limit)
+{
+    if (audit_log_size(log) < 0 || log->torn || log->size + (off_t)line->len > limit)
+        return false;
+    ssize_t written = write(log->fd, line->data, line->len);
+    if (written == (ssize_t)line->len) {
+        log->size += written;
+        return true;
+    }
+    log->torn = written > 0 && ftruncate(log->fd, lseek(log->fd, 0, SEEK_END) - written) < 0;
+    return false;
+}
+
+/* Leaves `event` as it was. */
+static bool store(struct audit_log *log, struct buf *event, uint64_t count, off_t limit)
+{
+    size_t open_len = event->len;
+    if (count > 1) {
+        buf_add_text(event, ",\"count\":");
+        audit_put_number(event, count);
+    }
+    buf_add_text(event, ",\"time\":");
+    audit_put_number(event, (uint64_t)clock_ms(CLOCK_REALTIME));
+    buf_add_text(event, "}\n");
+    bool stored = append(log, event, limit);
+    event->len = open_len;
+    return stored;
+}
+
+bool audit_log_allowed(struct audit_log *log, struct buf *event)
+{
+    return store(log, event, 1, AUDIT_MAX_SIZE);
+}
+
+static void pay(struct audit_log *log, struct repeat *repeat, struct buf *event)
+{
+    if (repeat->owed > 0 && store(log, event, repeat->owed, AUDIT_MAX_SIZE + AUDIT_RESERVE))
+        repeat->owed = 0;
+}
+
+static void retire(struct audit_log *log, struct repeat *repeat)
+{
+    pay(log, repeat, &repeat->event);
+    buf_free(&repeat->event);
+    *repeat = (struct repeat){ 0 };
+}
+
+static struct repeat *find_repeat(struct audit_log *log, const struct buf *event, size_t key_len)
+{
+    if (!log->repeats)
+        log->repeats = xcalloc(MAX_REPEATS, sizeof *log->repeats);
+    struct repeat *oldest = log->repeats;
+    for (struct repeat *repeat = log->repeats; repeat < log->repeats + MAX_REPEATS; repeat++) {
+        if (repeat->key_len == key_len && memcmp(repeat->event.data, event->data, key_len) == 0)
+            return repeat;
+        if (repeat->seen_ms < oldest->seen_ms)
+            oldest = repeat;
+    }
+    retire(log, oldest);
+    buf_add(&oldest->event, event->data, event->len);
+    oldest->key_len = key_len;
+    return oldest;
+}
+
+void audit_log_refused(struct audit_log *log, struct buf *event, size_t key_len)
+{
+    struct repeat *repeat = find_repeat(log, event, key_len);
+    int64_t now = clock_ms(CLOCK_MONOTONIC);
+    int64_t full = (repeat->full_ms > now ? repeat->full_ms : now) + REFILL_MS;
+    repeat->seen_ms = now;
+    repeat->owed++;
+    if (full - now > (int64_t)AUDIT_BURST * REFILL_MS)
+        return;
+    repeat->full_ms = full;
+    pay(log, repeat, event);
+}
+
+void audit_log_close(struct audit_log *log)
+{
+    for (size_t i = 0; log->repeats && i < MAX_REPEATS; i++)
+        retire(log, &log->repeats[i]);
+    free(move_ptr(&log->repeats));
+    close_fd(&log->fd);
+}

@@ -1,0 +1,371 @@
+/* For each connection, two things proceed side by side. Outward: decide, record, look up, check,
+ * dial. Inward: give the verdict, and wait to be joined. The verdict waits for the outward outcome,
+ * but not for long. When both sides are ready, hand_over gives the sockets to whatever will carry
+ * the connection. */
+#include "proxy/egress.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "proxy/dns.h"
+#include "proxy/resolver.h"
+#include "proxy/socket.h"
+#include "proxy/tunnel.h"
+
+enum {
+    HOLD_BLOCKING_MS = 2000,
+    HOLD_NONBLOCKING_MS = 5,
+};
+
+struct egress {
+    struct egress_config config;
+    struct names names;
+    struct dns *dns;
+    struct resolver resolver;
+    struct pipes pipes;
+    TAILQ_HEAD(, connection) all;
+    TAILQ_HEAD(, connection) expected; /* given a verdict of 0 and not yet joined, oldest first */
+    size_t count;
+};
+
+struct connection {
+    struct egress *egress;
+    uint32_t id;
+    struct actor actor;
+    struct destination to;
+    const char *rule; /* that allowed it */
+
+    struct event *hold;
+    bool answered, expected;
+    int client;
+
+    struct lookup *lookup;
+    struct dialer *dialer;
+
+    /* The outward outcome: one of these. */
+    int server;
+    int error;
+    struct notice notice;
+
+    struct tunnel *tunnel;
+    struct rebuff *rebuff;
+    TAILQ_ENTRY(connection) link, expected_link;
+};
+
+struct refusal {
+    const char *code, *rule, *reason;
+    const char *address; /* if that, and not the name, is at fault */
+    const char *remedy;  /* what would allow it */
+    const char *hint;    /* or else, what the client could do */
+};
+
+static void connection_free(struct connection *conn)
+{
+    TAILQ_REMOVE(&conn->egress->all, conn, link);
+    if (conn->expected)
+        TAILQ_REMOVE(&conn->egress->expected, conn, expected_link);
+    conn->egress->count--;
+    loop_drop(&conn->hold);
+    lookup_free(conn->lookup);
+    dialer_free(conn->dialer);
+    tunnel_free(conn->tunnel);
+    rebuff_free(conn->rebuff);
+    socket_reset(&conn->client);
+    socket_reset(&conn->server);
+    strv_free(&conn->actor.programs);
+    free(conn->notice.text);
+    free(conn);
+}
+
+static struct audit_connection describe(const struct connection *conn, const char *rule,
+                                        const char *reason, const char *address)
+{
+    bool named = conn->to.host.kind != HOST_ADDRESS;
+    return (struct audit_connection){
+        .actor = &conn->actor,
+        .name = named ? conn->to.host.name : NULL,
+        .address = named ? address : conn->to.host.name,
+        .port = conn->to.port,
+        .rule = rule,
+        .reason = reason,
+    };
+}
+
+static void record_refusal(const struct connection *conn, const struct refusal *refusal)
+{
+    struct audit_connection event =
+        describe(conn, refusal->rule, refusal->reason, refusal->address);
+    event.remedy = refusal->remedy;
+    audit_connection_refused(conn->egress->config.audit, &event);
+}
+
+static char *explain(const struct connection *conn, const struct refusal *refusal)
+{
+    scoped_free char *rule = text_escaped(refusal->rule);
+    struct buf text = { 0 };
+    buf_printf(&text, "cordon: %s: refused %s port %u: %s (rule %s, revision %u)\n", refusal->code,
+               conn->to.host.name, conn->to.port, refusal->reason, rule,
+               conn->egress->config.revision);
+    if (refusal->remedy)
+        buf_printf(&text, "To allow it, start the sandbox with: %s\n", refusal->remedy);
+    else if (refusal->hint && refusal->hint[0])
+        buf_printf(&text, "%s\n", refusal->hint);
+    return buf_take(&text);
+}
+
+static void on_rebuffed(void *conn)
+{
+    connection_free(conn);
+}
+
+static void start_rebuff(struct connection *conn, int client)
+{
+    conn->rebuff = rebuff_new(conn->egress->config.loop, client, &conn->notice, on_rebuffed, conn);
+}
+
+static unsigned status_for(const char *code)
+{
+    if (strcmp(code, "http_too_large") == 0)
+        return 431;
+    return strcmp(code, "http_malformed") == 0 ? 400 : 403;
+}
+
+static void on_tunnel_refused(void *owner, const struct error *why, enum rebuff_protocol protocol)
+{
+    struct connection *conn = owner;
+    struct refusal refusal = { why->code, conn->rule, why->message, .hint = why->hint };
+    record_refusal(conn, &refusal);
+    conn->notice = (struct notice){ protocol, status_for(why->code), explain(conn, &refusal) };
+}
+
+static void on_tunnel_done(void *owner, int client)
+{
+    struct connection *conn = owner;
+    tunnel_free(move_ptr(&conn->tunnel));
+    if (client >= 0)
+        start_rebuff(conn, client);
+    else
+        connection_free(conn);
+}
+
+/* The one place that chooses how a connection is carried. */
+static void hand_over(struct connection *conn)
+{
+    if (conn->error != 0)
+        connection_free(conn);
+    else if (conn->notice.text)
+        start_rebuff(conn, move_fd(&conn->client));
+    else if (conn->server >= 0)
+        conn->tunnel = tunnel_new(&(struct tunnel_config){
+            .pipes = &conn->egress->pipes,
+            .to = &conn->to,
+            .client = move_fd(&conn->client),
+            .server = move_fd(&conn->server),
+            .refused = on_tunnel_refused,
+            .done = on_tunnel_done,
+            .owner = conn,
+        });
+}
+
+/* The owner may join the connection from its callback, so nothing may follow that. */
+static void give_verdict(struct connection *conn)
+{
+    struct egress *egress = conn->egress;
+    uint32_t id = conn->id;
+    int error = conn->error;
+    if (error != 0) {
+        connection_free(conn);
+    } else {
+        loop_drop(&conn->hold);
+        conn->answered = conn->expected = true;
+        TAILQ_INSERT_TAIL(&egress->expected, conn, expected_link);
+    }
+    egress->config.verdict(egress->config.owner, id, error);
+}
+
+static void on_hold_over(int fd, short what, void *conn)
+{
+    give_verdict(conn);
+}
+
+/* The outward outcome is known. This may free the connection. */
+static void settle(struct connection *conn, int error)
+{
+    conn->error = error;
+    if (!conn->answered)
+        give_verdict(conn);
+    else if (conn->client >= 0)
+        hand_over(conn);
+}
+
+static void refuse(struct connection *conn, const struct refusal *refusal)
+{
+    record_refusal(conn, refusal);
+    if (destination_is_web(&conn->to))
+        conn->notice = (struct notice){ REBUFF_UNKNOWN, 403, explain(conn, refusal) };
+    settle(conn, conn->notice.text ? 0 : EACCES);
+}
+
+static void refuse_by_policy(struct connection *conn, struct network_verdict verdict,
+                             const char *address)
+{
+    scoped_free char *remedy = destination_remedy(&conn->to, verdict.reason, address);
+    refuse(conn, &(struct refusal){ "network_denied", verdict.rule,
+                                    network_reason_text(verdict.reason), address, remedy });
+}
+
+static void on_dialled(void *owner, int fd, int error)
+{
+    struct connection *conn = owner;
+    dialer_free(move_ptr(&conn->dialer));
+    conn->server = fd;
+    settle(conn, error);
+}
+
+static void start_dialer(struct connection *conn, const struct addresses *addresses)
+{
+    conn->dialer =
+        dialer_new(conn->egress->config.loop, addresses, conn->to.port, on_dialled, conn);
+}
+
+static struct network_query query_for(const struct connection *conn)
+{
+    return (struct network_query){ &conn->to.host, conn->to.port, &conn->actor.programs };
+}
+
+static void on_resolved(void *owner, const struct addresses *found)
+{
+    struct connection *conn = owner;
+    lookup_free(move_ptr(&conn->lookup));
+
+    struct network_query query = query_for(conn);
+    struct network_verdict verdict = { 0 };
+    struct addresses checked = { 0 };
+    for (size_t i = 0; i < found->count; i++) {
+        verdict =
+            network_decide_address(conn->egress->config.policy->network, &query, &found->items[i]);
+        if (verdict.allowed)
+            addresses_add(&checked, &found->items[i]);
+    }
+    if (checked.count > 0) {
+        start_dialer(conn, &checked);
+    } else if (found->count == 0) {
+        settle(conn, EHOSTUNREACH);
+    } else {
+        char address[ADDRESS_TEXT_SIZE];
+        address_format(&found->items[found->count - 1], address);
+        refuse_by_policy(conn, verdict, address);
+    }
+}
+
+static void reach_out(struct connection *conn, bool blocking)
+{
+    struct egress *egress = conn->egress;
+    conn->hold = loop_timer(egress->config.loop, on_hold_over, conn);
+    loop_after(conn->hold, blocking ? HOLD_BLOCKING_MS : HOLD_NONBLOCKING_MS);
+
+    struct addresses fixed;
+    if (destination_fixed(&conn->to, egress->config.settings, &fixed))
+        start_dialer(conn, &fixed);
+    else
+        conn->lookup = resolver_lookup(&egress->resolver, conn->to.host.name, on_resolved, conn);
+}
+
+static void judge(struct connection *conn, bool blocking)
+{
+    const struct egress_config *config = &conn->egress->config;
+    struct network_query query = query_for(conn);
+    struct network_verdict verdict = network_decide(config->policy->network, &query);
+    if (!verdict.allowed) {
+        refuse_by_policy(conn, verdict,
+                         conn->to.host.kind == HOST_ADDRESS ? conn->to.host.name : NULL);
+        return;
+    }
+    conn->rule = verdict.rule;
+    struct audit_connection event =
+        describe(conn, verdict.rule, network_reason_text(verdict.reason), NULL);
+    if (audit_connection_allowed(config->audit, &event))
+        reach_out(conn, blocking);
+    else
+        refuse(conn, &(struct refusal){ "audit_failed", AUDIT_FAILURE_RULE, AUDIT_FAILURE_REASON });
+}
+
+void egress_connect(struct egress *egress, const struct dial *dial)
+{
+    struct connection *conn = xnew(struct connection);
+    conn->egress = egress;
+    conn->id = dial->id;
+    conn->client = conn->server = -1;
+    conn->actor.pid = dial->actor.pid;
+    strv_foreach (program, &dial->actor.programs)
+        strv_add(&conn->actor.programs, program);
+    TAILQ_INSERT_TAIL(&egress->all, conn, link);
+    egress->count++;
+
+    bool known = destination_init(&conn->to, &egress->names, &dial->address, dial->port);
+    if (egress->count > EGRESS_MAX_CONNECTIONS) {
+        record_refusal(conn,
+                       &(struct refusal){ .rule = "limit", .reason = "too many connections" });
+        settle(conn, ENOBUFS);
+    } else if (!known) {
+        refuse(conn, &(struct refusal){ "network_denied", NETWORK_DEFAULT_RULE,
+                                        "no name in this sandbox has this address",
+                                        .hint = "Look the name up again." });
+    } else {
+        judge(conn, dial->blocking);
+    }
+}
+
+void egress_joined(struct egress *egress, uint32_t id, int fd)
+{
+    struct connection *conn = TAILQ_FIRST(&egress->expected);
+    while (conn && conn->id != id)
+        conn = TAILQ_NEXT(conn, expected_link);
+    if (!conn) {
+        socket_reset(&fd);
+    } else if (fd < 0) {
+        connection_free(conn);
+    } else {
+        TAILQ_REMOVE(&egress->expected, conn, expected_link);
+        conn->expected = false;
+        conn->client = fd;
+        hand_over(conn);
+    }
+}
+
+bool egress_busy(const struct egress *egress)
+{
+    const struct connection *conn;
+    TAILQ_FOREACH (conn, &egress->all, link) {
+        if (conn->tunnel ? tunnel_busy(conn->tunnel)
+                         : conn->client >= 0 && socket_has_unread(conn->client))
+            return true;
+    }
+    return false;
+}
+
+struct egress *egress_new(const struct egress_config *config)
+{
+    struct egress *egress = xnew(struct egress);
+    egress->config = *config;
+    egress->resolver.loop = egress->pipes.loop = config->loop;
+    egress->dns = dns_new(config->loop, &egress->names, config->dns_udp, config->dns_tcp);
+    TAILQ_INIT(&egress->all);
+    TAILQ_INIT(&egress->expected);
+    return egress;
+}
+
+void egress_free(struct egress *egress)
+{
+    if (!egress)
+        return;
+    for (struct connection *conn = TAILQ_FIRST(&egress->all), *next; conn; conn = next) {
+        next = TAILQ_NEXT(conn, link);
+        connection_free(conn);
+    }
+    resolver_close(&egress->resolver);
+    pipes_close(&egress->pipes);
+    dns_free(egress->dns);
+    names_free(&egress->names);
+    free(egress);
+}

@@ -1,0 +1,11 @@
+/* Accepts connections, and pauses rather than spins when descriptors run out. */
+#pragma once
+
+#include "proxy/loop.h"
+
+struct listener;
+
+/* Takes over `fd`, which listens and does not block. `accepted` takes over each connection. */
+must_check struct listener *listener_new(struct event_base *loop, int fd,
+                                         void (*accepted)(void *owner, int fd), void *owner);
+void listener_free(struct listener *listener);

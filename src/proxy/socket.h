@@ -1,0 +1,18 @@
+/* TCP sockets as the proxy uses them: not blocking, and close-on-exec. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/scope.h"
+
+/* Starts to connect. IPv4 is ::ffff:a.b.c.d. Fails with errno. */
+must_check int socket_dial(const struct in6_addr *address, uint16_t port);
+
+/* Readies a connected socket from anywhere for relaying. */
+void socket_adopt(int fd);
+
+/* Closes with RST, so that the peer cannot take the end for a complete one. Ignores -1. */
+void socket_reset(int *fd);
+
+bool socket_has_unread(int fd);
+bool socket_has_unsent(int fd);
