@@ -2,12 +2,34 @@
 
 enum {
     CLIENT_HELLO = 1,
+    ALERT_WARNING = 1,
+    ALERT_SIZE = 2,
     EXTENSION_SERVER_NAME = 0,
     NAME_TYPE_HOST = 0,
     VERSION_SIZE = 2,
     RANDOM_SIZE = 32,
     MAX_RECORD = 1 << 14,
 };
+
+/* Servers are lax about the first record: Go's takes any version below 16.0, and some skip warnings
+ * or empty records. But MySQL and MongoDB open with a little-endian length, and 278 looks like
+ * version 1.0. So an odd version counts only if what follows it fits. */
+bool hello_plausible(struct cursor stream)
+{
+    uint8_t type, major, minor, first;
+    uint16_t len;
+    if (!cursor_u8(&stream, &type) || (type != TLS_HANDSHAKE && type != TLS_ALERT))
+        return false;
+    if (!cursor_u8(&stream, &major))
+        return true;
+    if (major >= 16)
+        return false;
+    if (!cursor_u8(&stream, &minor) || !cursor_u16(&stream, &len) || !cursor_u8(&stream, &first))
+        return true;
+    if (major == 3 && (minor > 0 || len == 0))
+        return true;
+    return type == TLS_ALERT ? len == ALERT_SIZE && first == ALERT_WARNING : first == CLIENT_HELLO;
+}
 
 static bool vector8(struct cursor *in, struct cursor *ret)
 {
@@ -71,7 +93,8 @@ enum hello_parse hello_parse(struct hello *hello, struct cursor stream, struct c
     struct cursor in = { stream.data + hello->scanned, stream.len - hello->scanned }, fragment;
     uint8_t type;
     uint16_t len;
-    while (cursor_u8(&in, &type) && cursor_skip(&in, VERSION_SIZE) && cursor_u16(&in, &len)) {
+    while (cursor_u8(&in, &type) && cursor_skip(&in, VERSION_SIZE) && cursor_u16(&in, &len) &&
+           !cursor_empty(&in)) {
         size_t end = stream.len - in.len + len;
         if (type != TLS_HANDSHAKE || len == 0 || len > MAX_RECORD || end > HELLO_MAX_SIZE)
             return HELLO_INVALID;

@@ -23,6 +23,9 @@ enum hello_parse {
     HELLO_INVALID,
 };
 
+/* Whether any TLS server might read on, given a stream's first bytes. True until they can tell. */
+bool hello_plausible(struct cursor stream);
+
 /* `stream` is all that the client has sent, and grows from call to call. *ret_name is a view into
  * `hello`, and is empty if the client names no server. */
 must_check enum hello_parse hello_parse(struct hello *hello, struct cursor stream,

@@ -14,7 +14,6 @@
 
 enum {
     MAX_SHOWN_NAME = 100,
-    TLS_MAJOR_LIMIT = 16, /* Go's server takes any record version below 16.0 */
 };
 
 void screen_free(struct screen *screen)
@@ -81,7 +80,7 @@ static void read_start(struct screen *screen, struct cursor *in, struct buf *out
 {
     if (is_blank(in->data[0]))
         move_bytes(in, 1, out);
-    else if (in->data[0] == TLS_HANDSHAKE || in->data[0] == TLS_ALERT)
+    else if (hello_plausible((struct cursor){ in->data, 1 }))
         screen->state = SCREEN_HELLO;
     else
         screen->state = SCREEN_FIRST_LINE;
@@ -133,7 +132,7 @@ static void read_first_line(struct screen *screen, struct cursor *in, struct buf
 static bool read_hello(struct screen *screen, struct cursor *in, struct buf *out, struct error *err)
 {
     move_bytes(in, in->len, &screen->held);
-    if (screen->held.len < 2 || (uint8_t)screen->held.data[1] < TLS_MAJOR_LIMIT) {
+    if (hello_plausible(held_bytes(screen))) {
         struct cursor name;
         enum hello_parse result = hello_parse(&screen->hello, held_bytes(screen), &name);
         if (result == HELLO_PARTIAL)
