@@ -1,0 +1,11 @@
+sandbox_lib = static_library('sandbox',
+  'filter.c',
+  'guard.c',
+  'guard_git.c',
+  'landlock.c',
+  'messages.c',
+  'privilege.c',
+  'remedy.c',
+  'spawn.c',
+  'view.c',
+  include_directories: src, dependencies: headers_only)

@@ -1,0 +1,116 @@
+#include "sandbox/guard.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "sandbox/guard_git.h"
+
+static bool holds(const char *dir, const char *path, bool fold_case)
+{
+    if (!fold_case)
+        return path_within(path, dir);
+    size_t len = strlen(dir);
+    return strncasecmp(path, dir, len) == 0 && (path[len] == '/' || path[len] == '\0');
+}
+
+static enum zone_kind zone_of(const struct guard *guard, const char *path)
+{
+    enum zone_kind found = ZONE_PRIVATE;
+    size_t longest = 0;
+    for (enum zone_kind kind = 0; kind < ZONE_KINDS; kind++) {
+        strv_foreach (zone, &guard->zones[kind]) {
+            /* Folding errs on the side of refusal, so it is only for the zones that refuse. */
+            if (!holds(zone, path, guard->fold_case && kind >= ZONE_READ_ONLY))
+                continue;
+            if (kind == ZONE_DENY)
+                return kind;
+            if (strlen(zone) >= longest) {
+                found = kind;
+                longest = strlen(zone);
+            }
+        }
+    }
+    return found;
+}
+
+/* The strictest kind of zone that lies beneath `path`, or -1. */
+static int zone_beneath(const struct guard *guard, const char *path)
+{
+    for (int kind = ZONE_KINDS - 1; kind > ZONE_PRIVATE; kind--)
+        strv_foreach (zone, &guard->zones[kind])
+            if (holds(path, zone, guard->fold_case) && strlen(zone) > strlen(path))
+                return kind;
+    return -1;
+}
+
+/* Whether it would change what the paths beneath it mean. A new or empty directory does not. */
+static bool redirects(const struct guard_request *request)
+{
+    switch (request->action) {
+    case GUARD_READ:
+    case GUARD_WRITE:
+    case GUARD_LINK_FROM:
+        return false;
+    case GUARD_CREATE:
+    case GUARD_DELETE:
+        return request->type != S_IFDIR;
+    default:
+        return true;
+    }
+}
+
+enum guard_verdict guard_judge(const struct guard *guard, const struct guard_request *request,
+                               const char **ret_rule)
+{
+    static const char *const rules[ZONE_KINDS] = {
+        [ZONE_WRITABLE] = "protect",
+        [ZONE_READ_ONLY] = "read_only",
+        [ZONE_PROTECT] = "protect",
+        [ZONE_DENY] = "deny",
+    };
+    enum zone_kind zone = zone_of(guard, request->path);
+    if (request->action == GUARD_READ && zone != ZONE_DENY)
+        return GUARD_ALLOW;
+    if (zone >= ZONE_READ_ONLY) {
+        *ret_rule = rules[zone];
+        return GUARD_REFUSE;
+    }
+    int beneath = redirects(request) ? zone_beneath(guard, request->path) : -1;
+    if (beneath >= 0) {
+        *ret_rule = rules[beneath];
+        return GUARD_REFUSE;
+    }
+    *ret_rule = "git";
+    return zone == ZONE_WRITABLE ? guard_git_judge(guard, request) : GUARD_ALLOW;
+}
+
+void guard_free(struct guard *guard)
+{
+    for (size_t kind = 0; kind < ZONE_KINDS; kind++)
+        strv_free(&guard->zones[kind]);
+    strv_free(&guard->git_dirs);
+    strv_free(&guard->sockets);
+}
+
+void buf_put_guard(struct buf *out, const struct guard *guard)
+{
+    for (size_t kind = 0; kind < ZONE_KINDS; kind++)
+        buf_put_strv(out, &guard->zones[kind]);
+    buf_put_strv(out, &guard->git_dirs);
+    buf_put_strv(out, &guard->sockets);
+    buf_put_u32(out, guard->fold_case);
+}
+
+bool cursor_guard(struct cursor *in, struct guard *ret)
+{
+    for (size_t kind = 0; kind < ZONE_KINDS; kind++)
+        if (!cursor_strv(in, &ret->zones[kind]))
+            return false;
+    uint32_t fold_case;
+    if (!cursor_strv(in, &ret->git_dirs) || !cursor_strv(in, &ret->sockets) ||
+        !cursor_u32(in, &fold_case))
+        return false;
+    ret->fold_case = fold_case;
+    return true;
+}

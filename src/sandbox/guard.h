@@ -1,0 +1,71 @@
+/* Whether a workload may do something to a path: the pure half of init's file broker.
+ *
+ * A mount can only cover a file that exists, and the host undoes it by replacing that file. These
+ * rules go by name instead, so they hold whatever is or was there. Every path is the real one, with
+ * no link in it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/strv.h"
+
+enum zone_kind {
+    ZONE_PRIVATE,  /* the sandbox's own; the host never looks */
+    ZONE_WRITABLE, /* shared with the host */
+    ZONE_READ_ONLY,
+    ZONE_PROTECT,
+    ZONE_DENY,
+    ZONE_KINDS,
+};
+
+struct guard {
+    struct strv zones[ZONE_KINDS]; /* the longest that holds a path decides, and any deny */
+    struct strv git_dirs;          /* the project's own, whatever they are called */
+    struct strv sockets;           /* the host's Unix sockets that the policy names */
+    bool fold_case;                /* some shared file system may ignore case */
+};
+
+enum guard_action {
+    GUARD_READ,
+    GUARD_WRITE, /* to a file that exists */
+    GUARD_CREATE,
+    GUARD_DELETE,
+    GUARD_MOVE_FROM,
+    GUARD_MOVE_TO,
+    GUARD_LINK_FROM,
+    GUARD_LINK_TO,
+};
+
+struct guard_request {
+    enum guard_action action;
+    const char *path;
+    mode_t type;       /* S_IFREG and so on, of the file that is or would be there */
+    const char *other; /* a new symbolic link's target, or where GUARD_MOVE_TO comes from */
+};
+
+enum guard_verdict {
+    GUARD_ALLOW,
+    GUARD_REFUSE,
+    GUARD_INSPECT, /* allowed if guard_accepts_content says so of what the file will hold */
+};
+
+/* With GUARD_REFUSE, *ret_rule is "deny", "read_only", "protect" or "git". */
+must_check enum guard_verdict
+guard_judge(const struct guard *guard, const struct guard_request *request, const char **ret_rule);
+
+/* If not, *ret_detail says what is wrong, to free(). */
+must_check bool guard_accepts_content(const struct guard *guard, const char *path,
+                                      struct cursor before, struct cursor after, char **ret_detail);
+
+/* Inspected content is written under this name, which no workload may touch, and then renamed. */
+#define GUARD_TEMPORARY ".cordon-inspected"
+
+/* Whether reading needs judging too. */
+static inline bool guard_watches_reads(const struct guard *guard)
+{
+    return guard->zones[ZONE_DENY].len > 0;
+}
+
+void guard_free(struct guard *guard);
+void buf_put_guard(struct buf *out, const struct guard *guard);
+must_check bool cursor_guard(struct cursor *in, struct guard *ret);

@@ -1,0 +1,194 @@
+/* A workload may make and use repositories anywhere in what it shares with the host. But the host's
+ * Git obeys any repository that it comes upon, even on `git status` in a parent. So whatever
+ * gitrepository-layout(5) has Git run, or follow to something that it runs, must be harmless:
+ *
+ *   - hooks cannot be made, apart from the samples that Git ignores;
+ *   - config can gain only keys that run nothing;
+ *   - a gitfile or commondir can only point at a directory that these same rules hold for;
+ *   - no tree that was prepared elsewhere can be moved or linked into those places.
+ */
+#include "sandbox/guard_git.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/gitconfig.h"
+
+enum git_part {
+    GIT_ORDINARY,
+    GIT_TOP,       /* `.git` itself: a directory, or a gitfile that names one */
+    GIT_NESTING,   /* in modules/ or worktrees/, where a directory can be another Git directory */
+    GIT_HOOKS,     /* that directory */
+    GIT_HOOK,      /* what it holds */
+    GIT_CONFIG,    /* config or config.worktree */
+    GIT_COMMONDIR, /* a linked worktree's way to its repository */
+    GIT_FORBIDDEN,
+};
+
+/* If the first component of `path` is `name`, in any case: the rest. */
+static const char *after_component(const char *path, const char *name)
+{
+    size_t len = strlen(name);
+    if (strncasecmp(path, name, len) != 0 || (path[len] != '/' && path[len] != '\0'))
+        return NULL;
+    return path + len + (path[len] == '/');
+}
+
+static const char *next_component(const char *path)
+{
+    const char *end = strchrnul(path, '/');
+    return end + (*end == '/');
+}
+
+/* What follows the innermost Git directory in `path`, or NULL if there is none. */
+static const char *within_git_dir(const struct guard *guard, const char *path)
+{
+    const char *found = NULL;
+    for (const char *at = path; *at; at = next_component(at))
+        found = after_component(at, ".git") ?: found;
+    strv_foreach (dir, &guard->git_dirs)
+        found = found ?: path_below(path, dir);
+    return found;
+}
+
+/* Takes `path` as starting in a Git directory. */
+static enum git_part classify_entry(const char *path, bool nested)
+{
+    const char *hook = after_component(path, "hooks");
+    if (hook)
+        return hook[0] ? GIT_HOOK : GIT_HOOKS;
+    if (strcasecmp(path, "config") == 0 || strcasecmp(path, "config.worktree") == 0)
+        return GIT_CONFIG;
+    if (strcasecmp(path, "commondir") == 0)
+        return nested ? GIT_COMMONDIR : GIT_FORBIDDEN;
+    return GIT_ORDINARY;
+}
+
+static bool names_a_ref(const char *path)
+{
+    return after_component(path, "refs/heads") || after_component(path, "refs/tags") ||
+           after_component(path, "refs/remotes");
+}
+
+static enum git_part classify(const struct guard *guard, const char *path)
+{
+    if (strcasecmp(path_name(path), GUARD_TEMPORARY) == 0)
+        return GIT_FORBIDDEN;
+    const char *relative = within_git_dir(guard, path);
+    if (!relative)
+        return GIT_ORDINARY;
+    if (!relative[0])
+        return GIT_TOP;
+    const char *name =
+        after_component(relative, "modules") ?: after_component(relative, "worktrees");
+    if (!name)
+        return classify_entry(relative, false);
+
+    /* A submodule's name can have slashes, so any directory here can be a Git directory. Only
+     * refs are exempt: a branch may well be called `config`. */
+    for (const char *at = next_component(name); *at; at = next_component(at)) {
+        if (names_a_ref(at))
+            return GIT_ORDINARY;
+        enum git_part part = classify_entry(at, true);
+        if (part != GIT_ORDINARY)
+            return part;
+    }
+    return GIT_NESTING;
+}
+
+static bool belongs_to_project(const struct guard *guard, const char *path)
+{
+    scoped_free char *dir = path_parent(path);
+    return strv_contains(&guard->git_dirs, dir) || strv_contains(&guard->git_dirs, path);
+}
+
+static enum guard_verdict allow_if(bool condition)
+{
+    return condition ? GUARD_ALLOW : GUARD_REFUSE;
+}
+
+/* For a file that the host's Git obeys, or a directory of the same name, which it does not. */
+static enum guard_verdict judge_obeyed(const struct guard *guard, enum git_part part,
+                                       const struct guard_request *request)
+{
+    bool regular = request->type == S_IFREG;
+    switch (request->action) {
+    case GUARD_DELETE:
+    case GUARD_MOVE_FROM:
+        return allow_if(!belongs_to_project(guard, request->path));
+    case GUARD_CREATE:
+        return regular ? GUARD_INSPECT : allow_if(request->type == S_IFDIR);
+    case GUARD_WRITE: /* Git replaces its config, and rewrites the others in place. */
+        return regular && part != GIT_CONFIG ? GUARD_INSPECT : GUARD_REFUSE;
+    case GUARD_MOVE_TO:
+        return regular ? GUARD_INSPECT
+                       : allow_if(part == GIT_TOP && request->type == S_IFDIR &&
+                                  classify(guard, request->other) == GIT_TOP);
+    default:
+        return GUARD_REFUSE;
+    }
+}
+
+enum guard_verdict guard_git_judge(const struct guard *guard, const struct guard_request *request)
+{
+    enum guard_action action = request->action;
+    bool leaves = action == GUARD_DELETE || action == GUARD_MOVE_FROM;
+    bool makes_dir = action == GUARD_CREATE && request->type == S_IFDIR;
+    enum git_part part = classify(guard, request->path);
+    switch (part) {
+    case GIT_ORDINARY:
+        return GUARD_ALLOW;
+    case GIT_NESTING:
+        /* `git init` tries out a link to "testing" to learn whether links work (setup.c). */
+        if (action == GUARD_CREATE && request->type == S_IFLNK)
+            return allow_if(strcmp(request->other, "testing") == 0);
+        return allow_if(leaves || makes_dir || request->type == S_IFREG);
+    case GIT_HOOKS:
+        return allow_if(leaves || makes_dir);
+    case GIT_HOOK:
+        return allow_if(action == GUARD_DELETE ||
+                        (request->type == S_IFREG && text_ends_with(request->path, ".sample")));
+    case GIT_FORBIDDEN:
+        return allow_if(action == GUARD_DELETE);
+    default:
+        return judge_obeyed(guard, part, request);
+    }
+}
+
+/* The target is judged by its text alone, so that it stays true wherever the gitfile is moved. */
+static bool gitfile_is_inert(const struct guard *guard, const char *line)
+{
+    const char *target = text_after(line, "gitdir: ");
+    if (!target)
+        return false;
+    while (text_after(target, "../"))
+        target += strlen("../");
+    scoped_free char *clean = path_clean("/", target);
+    if (strcmp(clean + (target[0] != '/'), target) != 0)
+        return false;
+    enum git_part part = classify(target[0] == '/' ? guard : &(struct guard){ 0 }, clean);
+    return part == GIT_TOP || part == GIT_NESTING;
+}
+
+bool guard_accepts_content(const struct guard *guard, const char *path, struct cursor before,
+                           struct cursor after, char **ret_detail)
+{
+    enum git_part part = classify(guard, path);
+    if (part == GIT_CONFIG) {
+        scoped_free char *dir = path_parent(path);
+        return gitconfig_change_is_inert(before, after, within_git_dir(guard, dir), ret_detail);
+    }
+
+    struct cursor first;
+    if (cursor_until(&after, '\n', &first) && cursor_empty(&after) &&
+        !memchr(first.data, '\0', first.len) && !memchr(first.data, '\r', first.len)) {
+        scoped_free char *line = xstrndup(first.data, first.len);
+        if (part == GIT_COMMONDIR ? strcmp(line, "../..") == 0 : gitfile_is_inert(guard, line))
+            return true;
+    }
+    *ret_detail = xstrdup("it would point Git at an unguarded directory");
+    return false;
+}

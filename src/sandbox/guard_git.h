@@ -1,0 +1,7 @@
+/* The guard's rules for Git directories; guard.h is the way in. */
+#pragma once
+
+#include "sandbox/guard.h"
+
+must_check enum guard_verdict guard_git_judge(const struct guard *guard,
+                                              const struct guard_request *request);

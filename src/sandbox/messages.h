@@ -1,0 +1,66 @@
+/* What init says and hears. It has one wire to its driver, which ends once the file system is
+ * built, and one to its supervisor. Descriptors on them are the local shortcut: each stands for a
+ * byte stream that a remote driver would multiplex. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/error.h"
+#include "base/strv.h"
+
+/* Where init finds them when it starts. It dies when the lifeline's other end is closed. */
+enum {
+    INIT_DRIVER_FD = 3,
+    INIT_SUPERVISOR_FD,
+    INIT_LIFELINE_FD,
+};
+
+/* The process whose exit ends the sandbox. */
+enum {
+    MAIN_PROCESS = 1,
+};
+
+enum init_frame {
+    /* From the driver */
+    INIT_STEP = 1, /* struct step; its mount, if the driver made that itself */
+    INIT_PREPARE,  /* no more steps for now: get a process ready */
+    INIT_SEAL,     /* string digest, struct guard: no more steps ever */
+
+    /* From the supervisor */
+    INIT_SPAWN,      /* u32 id, string digest, struct spawn; standard input, if it is passed */
+    INIT_SIGNAL,     /* u32 id, u32 signal, u32 whether for the group */
+    INIT_KILL_ALL,   /* every process */
+    INIT_VERDICT,    /* u32 id, u32 errno */
+    INIT_DIAL,       /* u32 id, u32 port */
+    INIT_LIST_PORTS, /* answered by INIT_PORTS */
+
+    /* To the supervisor */
+    INIT_READY,       /* the resolver's UDP and TCP sockets */
+    INIT_FAILED,      /* error; init has gone */
+    INIT_STARTED,     /* u32 id, u32 set of enum spawn_end; those descriptors, in order */
+    INIT_NOT_STARTED, /* u32 id, u32 exit status, error */
+    INIT_STOPPED,     /* u32 id */
+    INIT_EXITED,      /* u32 id, u32 exit status; for MAIN_PROCESS, once no other is left */
+    INIT_CONNECT,     /* u32 id, 16 bytes address, u32 port, u32 blocking, actor */
+    INIT_JOINED,      /* u32 id; the connection, unless the caller has gone */
+    INIT_DIALLED,     /* u32 id; the connection, unless nothing listens */
+    INIT_PORTS,       /* u32 port, any number of times */
+    INIT_REFUSED,     /* actor, then strings: operation, path, rule, detail */
+};
+/* An actor is u32 pid and a list of programs. */
+
+enum exit_status {
+    EXIT_WALL_TIME = 124,
+    EXIT_CORDON = 125,
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL = 128,
+};
+
+void buf_put_error(struct buf *out, const struct error *err);
+must_check bool cursor_error(struct cursor *in, struct error *ret);
+
+/* A body that is only numbers: NUMBERS(id, status). */
+#define NUMBERS(...)                                                                               \
+    numbers_to_body((uint32_t[]){ __VA_ARGS__ }, ARRAY_LEN(((uint32_t[]){ __VA_ARGS__ })))
+struct cursor numbers_to_body(uint32_t *numbers, size_t count);

@@ -1,0 +1,43 @@
+/* The steps that build a sandbox's view of the file system, upon an empty root. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strv.h"
+
+enum step_kind {
+    /* These bring in the host's file that `text` names. */
+    STEP_READ_ONLY,
+    STEP_READ_WRITE,
+    STEP_DEVICE,
+
+    STEP_TMPFS, /* `text` is its mode */
+    STEP_PROC,
+    STEP_DEVPTS,
+    STEP_LINK, /* to `text` */
+    STEP_SEED, /* a file that holds `text`, unless there is one */
+
+    /* These cover what is there. */
+    STEP_FREEZE, /* with itself, read-only */
+    STEP_HIDE,   /* with something empty */
+    STEP_FILE,   /* with a read-only file that holds `text` */
+
+    STEP_KINDS,
+};
+
+struct step {
+    enum step_kind kind;
+    const char *path, *text;
+};
+
+static inline bool step_is_from_host(const struct step *step)
+{
+    return step->kind <= STEP_DEVICE;
+}
+
+void buf_put_step(struct buf *out, const struct step *step);
+must_check bool cursor_step(struct cursor *in, struct step *ret); /* borrows the strings */
+
+/* Copies the mounts at `path`, which has no link in it, into a tree that is attached nowhere and
+ * has the restrictions of `kind`. `id_map` is a user namespace to map owners through, or -1. Fails
+ * with errno. */
+must_check int view_clone_tree(const char *path, enum step_kind kind, int id_map);
