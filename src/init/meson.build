@@ -1,0 +1,18 @@
+init_sources = files(
+  'broker.c',
+  'call.c',
+  'confine.c',
+  'create.c',
+  'files.c',
+  'inspect.c',
+  'locate.c',
+  'loop.c',
+  'main.c',
+  'mounts.c',
+  'network.c',
+  'open.c',
+  'process.c',
+  'sockets.c',
+  'starter.c',
+  'streams.c',
+)

@@ -1,0 +1,182 @@
+/* Init's two phases: building for the driver, then serving the supervisor and the workload. */
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "init/broker.h"
+#include "init/mounts.h"
+#include "init/network.h"
+#include "init/process.h"
+
+enum {
+    /* Refusals are not dropped: past this backlog the workload waits for the supervisor. */
+    MAX_BACKLOG = 256 << 10,
+    /* Freeing the host's mounts takes a while, so it is kept out of the workload's first moments.
+     */
+    RELEASE_HOST_MS = 50,
+};
+
+static bool malformed(struct error *err, const char *sender)
+{
+    return fail(err, "internal", "init got a malformed message from its %s", sender);
+}
+
+static bool seal(struct init *init, struct cursor body, struct error *err)
+{
+    const char *digest;
+    if (!cursor_string(&body, &digest) || !cursor_guard(&body, &init->guard))
+        return malformed(err, "driver");
+    init->digest = xstrdup(digest);
+    /* The spare was confined for the usual policy, which has neither. */
+    if (guard_watches_reads(&init->guard) || init->guard.sockets.len > 0)
+        process_drop_spare(init);
+    return mounts_seal(init, err);
+}
+
+static bool build(struct init *init, struct error *err)
+{
+    while (!init->digest) {
+        struct frame frame;
+        struct step step;
+        wire_flush(&init->supervisor);
+        if (!wire_wait(&init->driver, &frame))
+            return fail(err, "sandbox_failed", "the node left before the sandbox was built");
+        bool done;
+        if (frame.type == INIT_STEP && cursor_step(&frame.body, &step))
+            done = mounts_apply(init, &step, frame.fds[0], err);
+        else if (frame.type == INIT_PREPARE)
+            done = process_prepare(init, err);
+        else if (frame.type == INIT_SEAL)
+            done = seal(init, frame.body, err);
+        else
+            done = malformed(err, "driver");
+        if (!done)
+            return false;
+    }
+    wire_close(&init->driver);
+    return true;
+}
+
+static void list_ports(struct init *init)
+{
+    scoped_buf struct buf ports = { 0 };
+    network_put_ports(init, &ports);
+    init_tell(init, INIT_PORTS, buf_view(&ports), -1);
+}
+
+static bool obey(struct init *init, struct frame *frame, struct error *err)
+{
+    struct cursor *in = &frame->body;
+    uint32_t id = 0, value, group;
+    const char *digest;
+    bool has_id = cursor_u32(in, &id);
+    if (frame->type == INIT_SPAWN && has_id && cursor_string(in, &digest)) {
+        if (strcmp(digest, init->digest) != 0)
+            return fail(err, "policy_mismatch", "the sandbox was built for %s, not for %s",
+                        init->digest, digest);
+        process_spawn(init, id, *in, frame->fds[0]);
+    } else if (frame->type == INIT_SIGNAL && cursor_u32(in, &value) && cursor_u32(in, &group)) {
+        process_signal(init, id, (int)value, group);
+    } else if (frame->type == INIT_VERDICT && cursor_u32(in, &value)) {
+        broker_verdict(init, id, (int)value);
+    } else if (frame->type == INIT_DIAL && cursor_u32(in, &value)) {
+        init_tell(init, INIT_DIALLED, NUMBERS(id), network_dial((uint16_t)value));
+    } else if (frame->type == INIT_LIST_PORTS) {
+        list_ports(init);
+    } else if (frame->type == INIT_KILL_ALL) {
+        kill(-1, SIGKILL);
+    } else {
+        return malformed(err, "supervisor");
+    }
+    return true;
+}
+
+static bool hear_supervisor(struct init *init, struct error *err)
+{
+    bool open = wire_fill(&init->supervisor);
+    for (struct frame frame; wire_next(&init->supervisor, &frame);) {
+        bool obeyed = obey(init, &frame, err);
+        frame_close(&frame);
+        if (!obeyed)
+            return false;
+    }
+    return open || fail(err, "sandbox_failed", "the supervisor has gone");
+}
+
+/* Plain poll(2), not epoll: there are few descriptors, and only this passes on the kernel's wish to
+ * wake us on the caller's CPU. The order is the supervisor, the children's signal, the listeners
+ * and the starters. */
+static void watch(struct buf *set, int fd, bool read, bool write)
+{
+    struct pollfd entry = { fd, (short)((read ? POLLIN : 0) | (write ? POLLOUT : 0)) };
+    buf_add(set, &entry, sizeof entry);
+}
+
+static void watch_all(const struct init *init, int children, struct buf *set)
+{
+    const struct listener *listener;
+    const struct process *process;
+    buf_consume(set, set->len);
+    watch(set, init->supervisor.fd, true, init->supervisor.out.len > 0);
+    watch(set, children, true, false);
+    LIST_FOREACH (listener, &init->listeners, entry)
+        watch(set, listener->fd, init->supervisor.out.len < MAX_BACKLOG, false);
+    LIST_FOREACH (process, &init->processes, entry)
+        watch(set, process->starter.fd, true, false);
+}
+
+static bool dispatch(struct init *init, const struct pollfd *set, struct error *err)
+{
+    const struct pollfd *ready = set + 2;
+    for (struct listener *at = LIST_FIRST(&init->listeners), *next; at; at = next, ready++) {
+        next = LIST_NEXT(at, entry);
+        if (ready->revents & POLLIN)
+            broker_serve(init, at);
+        else if (ready->revents & POLLHUP)
+            broker_forget(init, at);
+    }
+    struct process *process;
+    LIST_FOREACH (process, &init->processes, entry)
+        if ((ready++)->revents)
+            process_hear(init, process);
+
+    struct signalfd_siginfo unused;
+    if (set[1].revents && read(set[1].fd, &unused, sizeof unused) > 0)
+        process_reap(init);
+    return !(set[0].revents & ~POLLOUT) || hear_supervisor(init, err);
+}
+
+static int watch_children(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    return sigprocmask(SIG_BLOCK, &set, NULL) < 0 ? -1 : signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+void loop_run(struct init *init, struct error *err)
+{
+    scoped_fd int children = watch_children();
+    if (children < 0) {
+        error_set_errno(err, "sandbox_failed", "cannot watch for children");
+        return;
+    }
+    if (!build(init, err))
+        return;
+
+    int64_t release_at = clock_ms(CLOCK_MONOTONIC) + RELEASE_HOST_MS;
+    scoped_buf struct buf set = { 0 };
+    do {
+        int timeout = broker_retry(init);
+        if (init->host_mounts >= 0 && clock_ms(CLOCK_MONOTONIC) >= release_at)
+            close_fd(&init->host_mounts);
+        if (init->host_mounts >= 0 && timeout < 0)
+            timeout = RELEASE_HOST_MS;
+        wire_flush(&init->supervisor);
+        watch_all(init, children, &set);
+        poll((struct pollfd *)set.data, set.len / sizeof(struct pollfd), timeout);
+    } while (dispatch(init, (struct pollfd *)set.data, err));
+}

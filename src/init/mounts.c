@@ -1,0 +1,188 @@
+#include "init/mounts.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "sandbox/privilege.h"
+#include "sandbox/remedy.h"
+
+#define COVER "/.cover" /* exists only while a step is applied */
+
+static int new_file_system(const char *type, const char *option, const char *value, unsigned attr)
+{
+    scoped_fd int context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0 || (option && fsconfig(context, FSCONFIG_SET_STRING, option, value, 0) < 0) ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | attr);
+}
+
+static bool attach(int tree, int place)
+{
+    return tree >= 0 && place >= 0 &&
+           move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+}
+
+static bool enter_empty_root(void)
+{
+    scoped_fd int old_root = open("/", O_PATH | O_CLOEXEC);
+    scoped_fd int root = new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV);
+    return attach(root, old_root) && fchdir(root) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
+           umount2(".", MNT_DETACH) == 0;
+}
+
+bool mounts_begin(struct init *init, struct error *err)
+{
+    /* A namespace made with a new user namespace has only slaves of the host's mounts
+     * (mount_namespaces(7)), so nothing done here propagates out. */
+    init->host_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (init->host_mounts < 0 || unshare(CLONE_NEWNS) < 0)
+        return fail_errno(err, "sandbox_failed", "cannot make a mount namespace");
+    init->own_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (init->own_mounts < 0 || !enter_empty_root())
+        return fail_errno(err, "sandbox_failed", "cannot enter an empty root");
+    return true;
+}
+
+/* /proc too: the kernel mounts one only where another is in full view. */
+static int fetch_from_host(const struct init *init, const struct step *step)
+{
+    if (setns(init->host_mounts, CLONE_NEWNS) < 0)
+        return -1;
+    scoped_fd int tree =
+        step->kind == STEP_PROC
+            ? new_file_system("proc", NULL, NULL, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+            : view_clone_tree(step->text, step->kind, -1);
+    return setns(init->own_mounts, CLONE_NEWNS) == 0 ? move_fd(&tree) : -1;
+}
+
+static int open_place(const char *path)
+{
+    return file_open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+}
+
+/* Makes it, and its parents, if need be. That only happens in the sandbox's own file systems:
+ * beneath a host's directory, what is to be mounted exists. */
+static int make_place(const char *path, mode_t type)
+{
+    int place = open_place(path);
+    if (place >= 0 || errno != ENOENT)
+        return place;
+    scoped_free char *parent_path = path_parent(path);
+    scoped_fd int parent = make_place(parent_path, S_IFDIR);
+    if (parent < 0 || (type == S_IFDIR ? mkdirat(parent, path_name(path), 0755)
+                                       : mknodat(parent, path_name(path), S_IFREG, 0)) < 0)
+        return -1;
+    return open_place(path);
+}
+
+/* Takes over `tree`. */
+static bool mount_at(int tree, const char *path)
+{
+    scoped_fd int owned = tree;
+    struct stat st;
+    if (owned < 0 || fstat(owned, &st) < 0)
+        return false;
+    scoped_fd int place = make_place(path, st.st_mode & S_IFMT);
+    return attach(owned, place);
+}
+
+static bool make_entry(const struct step *step)
+{
+    scoped_free char *parent_path = path_parent(step->path);
+    scoped_fd int parent = make_place(parent_path, S_IFDIR);
+    if (parent < 0)
+        return false;
+    const char *name = path_name(step->path);
+    if (step->kind == STEP_LINK)
+        return symlinkat(step->text, parent, name) == 0 || errno == EEXIST;
+    scoped_fd int fd = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return fd < 0 ? errno == EEXIST : file_write_fd(fd, step->text, strlen(step->text));
+}
+
+/* A hidden file becomes a dead socket. Git, grep and their like pass over those, where an empty
+ * file might be committed in the real one's place and an unreadable one stops `git add`. */
+static int make_cover(const struct step *step, int place)
+{
+    struct stat st;
+    if (step->kind == STEP_FREEZE)
+        return view_clone_tree(step->path, STEP_READ_ONLY, -1);
+    if (fstat(place, &st) < 0)
+        return -1;
+    if (S_ISDIR(st.st_mode))
+        return new_file_system("tmpfs", "mode", "555", MOUNT_ATTR_RDONLY);
+    bool made = step->kind == STEP_HIDE
+                    ? mknod(COVER, S_IFSOCK, 0) == 0
+                    : file_write(AT_FDCWD, COVER, 0644, step->text, strlen(step->text));
+    return made ? view_clone_tree(COVER, STEP_READ_ONLY, -1) : -1;
+}
+
+/* What has just gone from the host needs no cover: the guard holds its name. */
+static bool cover(const struct step *step)
+{
+    scoped_fd int place = open_place(step->path);
+    if (place < 0)
+        return errno == ENOENT;
+    scoped_fd int tree = make_cover(step, place);
+    return attach(tree, place) && (unlink(COVER) == 0 || errno == ENOENT);
+}
+
+static bool apply(struct init *init, const struct step *step, int given)
+{
+    switch (step->kind) {
+    case STEP_TMPFS:
+        return mount_at(new_file_system("tmpfs", "mode", step->text, MOUNT_ATTR_NODEV), step->path);
+    case STEP_DEVPTS:
+        return mount_at(new_file_system("devpts", "ptmxmode", "666", MOUNT_ATTR_NOEXEC),
+                        step->path);
+    case STEP_LINK:
+    case STEP_SEED:
+        return make_entry(step);
+    case STEP_FREEZE:
+    case STEP_HIDE:
+    case STEP_FILE:
+        return cover(step);
+    default:
+        return mount_at(given >= 0 ? given : fetch_from_host(init, step), step->path);
+    }
+}
+
+static bool hold_proc(struct init *init, const char *path)
+{
+    struct stat st;
+    init->proc = open_place(path);
+    if (init->proc < 0 || fstat(init->proc, &st) < 0)
+        return false;
+    init->proc_device = st.st_dev;
+    return true;
+}
+
+bool mounts_apply(struct init *init, const struct step *step, int given, struct error *err)
+{
+    if (apply(init, step, given) && (step->kind != STEP_PROC || hold_proc(init, step->path)))
+        return true;
+    if (step->kind == STEP_PROC) {
+        remedy_for_proc(err, errno);
+        return false;
+    }
+    error_set_errno(err, "mount_failed", "cannot put %s into the sandbox", step->path);
+    return fail_hint(err, "check that you can reach that path, or take it out of the policy");
+}
+
+bool mounts_seal(struct init *init, struct error *err)
+{
+    /* Tracing rights are what let init read the calls of a process that is not dumpable. */
+    struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+    close_fd(&init->own_mounts);
+    if (mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof read_only) < 0 ||
+        !privilege_keep_only(1U << CAP_SYS_PTRACE))
+        return fail_errno(err, "sandbox_failed", "cannot seal the sandbox");
+    return true;
+}

@@ -1,0 +1,18 @@
+/* The sandbox's root: an empty tmpfs, and the driver's steps upon it.
+ *
+ * Leaving the host's mounts behind is slow, so init does that before there is a policy. An ordinary
+ * user can only copy mounts from a namespace that it is in and owns, so init keeps a second one
+ * with the host's view, and steps across to fetch each grant. The seal takes away the right to. */
+#pragma once
+
+#include "init/init.h"
+#include "sandbox/view.h"
+
+must_check bool mounts_begin(struct init *init, struct error *err);
+
+/* `given` is the step's mount if the driver made it, else -1. */
+must_check bool mounts_apply(struct init *init, const struct step *step, int given,
+                             struct error *err);
+
+/* Makes the root read-only and gives up the capabilities that built it. */
+must_check bool mounts_seal(struct init *init, struct error *err);
