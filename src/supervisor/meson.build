@@ -1,0 +1,9 @@
+supervisor_sources = files(
+  'confine.c',
+  'control.c',
+  'inside.c',
+  'main.c',
+  'output_log.c',
+  'session.c',
+  'supervisor.c',
+)

@@ -1,0 +1,88 @@
+/* A supervisor reads hostile bytes, so it gives up all but the network and what it was handed. */
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "sandbox/filter.h"
+#include "sandbox/landlock.h"
+#include "sandbox/privilege.h"
+#include "sandbox/remedy.h"
+#include "supervisor/supervisor.h"
+
+/* Where the resolver's settings are, or lead to on one distribution or another. */
+static const char *const readable[] = {
+    "/etc", "/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager", "/mnt/wsl",
+};
+
+#define ALLOW(name)                                                                                \
+    {                                                                                              \
+        SYS_##name, FILTER_ALLOW                                                                   \
+    }
+
+/* clang-format off */
+static const struct filter_rule allowed[] = {
+    ALLOW(read), ALLOW(readv), ALLOW(pread64), ALLOW(write), ALLOW(writev), ALLOW(pwrite64),
+    ALLOW(pwritev), ALLOW(splice), ALLOW(close), ALLOW(fcntl), ALLOW(pipe2), ALLOW(lseek),
+    ALLOW(ftruncate), ALLOW(fallocate), ALLOW(openat), ALLOW(fstat), ALLOW(newfstatat),
+    ALLOW(statx),
+
+    ALLOW(connect), ALLOW(bind), ALLOW(listen), ALLOW(accept4), ALLOW(shutdown), ALLOW(sendto),
+    ALLOW(sendmsg), ALLOW(recvfrom), ALLOW(recvmsg), ALLOW(getsockopt), ALLOW(setsockopt),
+    ALLOW(getsockname), ALLOW(getpeername),
+    { SYS_socket, FILTER_ALLOW, { ARG_IS(0, AF_INET) } },
+    { SYS_socket, FILTER_ALLOW, { ARG_IS(0, AF_INET6) } },
+
+    ALLOW(epoll_ctl), ALLOW(epoll_pwait), ALLOW(epoll_pwait2), ALLOW(ppoll), ALLOW(timerfd_settime),
+#ifdef SYS_poll
+    ALLOW(epoll_wait), ALLOW(poll),
+#endif
+
+    { SYS_ioctl, FILTER_ALLOW, { ARG_IS(1, FIONREAD) } },
+    { SYS_ioctl, FILTER_ALLOW, { ARG_IS(1, TIOCOUTQ) } },
+    { SYS_ioctl, FILTER_ALLOW, { ARG_IS(1, TCGETS) } },
+    { SYS_ioctl, FILTER_ALLOW, { ARG_IS(1, TIOCSWINSZ) } },
+
+    ALLOW(brk), ALLOW(munmap), ALLOW(mremap), ALLOW(madvise),
+    { SYS_mmap, FILTER_ALLOW, { ARG_MASKED(2, PROT_EXEC, 0) } },
+    { SYS_mprotect, FILTER_ALLOW, { ARG_MASKED(2, PROT_EXEC, 0) } },
+
+    ALLOW(clock_gettime), ALLOW(gettimeofday), ALLOW(getrandom), ALLOW(futex), ALLOW(getpid),
+    ALLOW(gettid), ALLOW(getuid), ALLOW(geteuid), ALLOW(getgid), ALLOW(getegid), ALLOW(uname),
+    ALLOW(rt_sigprocmask), ALLOW(rt_sigreturn), ALLOW(sigaltstack), ALLOW(restart_syscall),
+    ALLOW(exit_group),
+};
+/* clang-format on */
+
+static bool enter_landlock(void)
+{
+    struct landlock rules;
+    int abi = landlock_abi();
+    if (abi < 0 || !landlock_begin(&rules, abi, true))
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(readable); i++)
+        if (!landlock_allow(&rules, readable[i], LANDLOCK_READ) && errno != ENOENT &&
+            errno != EACCES)
+            return false;
+    return landlock_enforce(&rules);
+}
+
+bool confine_supervisor(struct error *err)
+{
+    if (geteuid() == 0 && !privilege_become(HOST_ID_SUPERVISOR, HOST_ID_SUPERVISOR, true)) {
+        error_set_errno(err, "sandbox_failed", "root cannot become user %d", HOST_ID_SUPERVISOR);
+        return fail_hint(err, "where root's user namespace lacks that id, run as an ordinary user");
+    }
+    if (!privilege_keep_only(0))
+        return fail_errno(err, "sandbox_failed", "the supervisor cannot drop its capabilities");
+    if (!enter_landlock()) {
+        remedy_for_landlock(err, errno);
+        return false;
+    }
+    scoped_buf struct buf program = { 0 };
+    filter_add(&program, allowed, ARRAY_LEN(allowed));
+    if (filter_install(&program, FILTER_FAIL(EPERM), SECCOMP_FILTER_FLAG_SPEC_ALLOW) < 0) {
+        remedy_for_seccomp(err, errno);
+        return false;
+    }
+    return true;
+}

@@ -1,0 +1,183 @@
+/* The supervisor's side of sandbox/messages.h. Init is inside the wall, and is believed only about
+ * its own sandbox. */
+#include "sandbox/messages.h"
+#include "supervisor/session.h"
+#include "supervisor/supervisor.h"
+
+void inside_tell(const struct supervisor *sup, uint16_t type, struct cursor body, int fd)
+{
+    if (sup->init)
+        link_send(sup->init, type, body, &fd, fd >= 0);
+    else
+        close_fd(&fd);
+}
+
+static void send_verdict(void *sup, uint32_t id, int error)
+{
+    inside_tell(sup, INIT_VERDICT, NUMBERS(id, (uint32_t)error), -1);
+}
+
+static void send_dial(void *sup, uint32_t id, uint16_t port)
+{
+    inside_tell(sup, INIT_DIAL, NUMBERS(id, port), -1);
+}
+
+/* It takes both the policy and init's sockets, which may come in either order. */
+void inside_serve_network(struct supervisor *sup)
+{
+    if (!sup->audit || sup->dns_udp < 0 || sup->egress)
+        return;
+    sup->egress = egress_new(&(struct egress_config){
+        .loop = sup->loop,
+        .policy = sup->policy,
+        .settings = sup->settings,
+        .audit = sup->audit,
+        .revision = sup->revision,
+        .dns_udp = move_fd(&sup->dns_udp),
+        .dns_tcp = move_fd(&sup->dns_tcp),
+        .verdict = send_verdict,
+        .owner = sup,
+    });
+}
+
+bool inside_publish(struct supervisor *sup, struct error *err)
+{
+    if (sup->policy->published_count == 0)
+        return true;
+    struct publish_config config = {
+        .loop = sup->loop,
+        .ports = sup->policy->published,
+        .count = sup->policy->published_count,
+        .audit = sup->audit,
+        .dial = send_dial,
+        .owner = sup,
+    };
+    sup->publish = publish_new(&config, err);
+    return sup->publish != NULL;
+}
+
+static bool on_ready(struct supervisor *sup, struct frame *frame)
+{
+    if (sup->egress || sup->dns_udp >= 0 || frame->fds[1] < 0)
+        return false;
+    sup->dns_udp = move_fd(&frame->fds[0]);
+    sup->dns_tcp = move_fd(&frame->fds[1]);
+    inside_serve_network(sup);
+    return true;
+}
+
+static bool on_failed(struct supervisor *sup, struct frame *frame)
+{
+    struct error err;
+    if (!cursor_error(&frame->body, &err))
+        return false;
+    supervisor_fail(sup, &err);
+    return true;
+}
+
+static bool on_process(struct supervisor *sup, struct frame *frame)
+{
+    uint32_t id, value = 0;
+    struct error err;
+    if (!cursor_u32(&frame->body, &id) ||
+        (frame->type != INIT_STOPPED && !cursor_u32(&frame->body, &value)) ||
+        (frame->type == INIT_NOT_STARTED && !cursor_error(&frame->body, &err)))
+        return false;
+    struct session *session = session_find(sup, id);
+    if (!session)
+        return false;
+    if (frame->type == INIT_STARTED)
+        return session_started(session, value, frame->fds);
+    if (frame->type == INIT_STOPPED)
+        session_stopped(session);
+    else
+        session_exited(session, value, frame->type == INIT_NOT_STARTED ? &err : NULL);
+    return true;
+}
+
+static void actor_free(struct actor *actor)
+{
+    strv_free(&actor->programs);
+}
+
+static bool cursor_actor(struct cursor *in, struct actor *ret)
+{
+    return cursor_u32(in, &ret->pid) && cursor_strv(in, &ret->programs);
+}
+
+static bool on_connect(struct supervisor *sup, struct frame *frame)
+{
+    struct cursor *in = &frame->body;
+    struct dial dial = { 0 };
+    uint32_t port, blocking;
+    bool sensible = sup->egress && cursor_u32(in, &dial.id) &&
+                    cursor_copy(in, &dial.address, sizeof dial.address) && cursor_u32(in, &port) &&
+                    cursor_u32(in, &blocking) && cursor_actor(in, &dial.actor);
+    if (sensible) {
+        dial.port = (uint16_t)port;
+        dial.blocking = blocking;
+        egress_connect(sup->egress, &dial);
+    }
+    actor_free(&dial.actor);
+    return sensible;
+}
+
+static bool on_connection(struct supervisor *sup, struct frame *frame)
+{
+    uint32_t id;
+    if (!cursor_u32(&frame->body, &id))
+        return false;
+    if (frame->type == INIT_JOINED && sup->egress)
+        egress_joined(sup->egress, id, move_fd(&frame->fds[0]));
+    else if (frame->type == INIT_DIALLED && sup->publish)
+        publish_dialled(sup->publish, id, move_fd(&frame->fds[0]));
+    return true;
+}
+
+static bool on_ports(struct supervisor *sup, struct frame *frame)
+{
+    if (sup->node)
+        link_send(sup->node, SUPERVISOR_PORTS, frame->body, NULL, 0);
+    return true;
+}
+
+static bool on_refused(struct supervisor *sup, struct frame *frame)
+{
+    struct cursor *in = &frame->body;
+    scoped(actor_free) struct actor actor = { 0 };
+    const char *operation, *path, *rule, *detail;
+    if (!sup->audit || !cursor_actor(in, &actor) || !cursor_string(in, &operation) ||
+        !cursor_string(in, &path) || !cursor_string(in, &rule) || !cursor_string(in, &detail))
+        return false;
+    audit_file_refusal(sup->audit, &actor, operation, path, rule, detail);
+    return true;
+}
+
+static bool on_frame(void *sup, struct frame *frame)
+{
+    static bool (*const handlers[])(struct supervisor *, struct frame *) = {
+        [INIT_READY] = on_ready,        [INIT_FAILED] = on_failed,
+        [INIT_STARTED] = on_process,    [INIT_NOT_STARTED] = on_process,
+        [INIT_STOPPED] = on_process,    [INIT_EXITED] = on_process,
+        [INIT_CONNECT] = on_connect,    [INIT_JOINED] = on_connection,
+        [INIT_DIALLED] = on_connection, [INIT_PORTS] = on_ports,
+        [INIT_REFUSED] = on_refused,
+    };
+    return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
+           handlers[frame->type](sup, frame);
+}
+
+static void on_closed(void *owner)
+{
+    struct supervisor *sup = owner;
+    struct error err;
+    link_free(move_ptr(&sup->init));
+    error_set(&err, "sandbox_failed", "the sandbox's init has gone");
+    supervisor_fail(sup, &err);
+}
+
+void inside_open(struct supervisor *sup, int fd)
+{
+    static const struct link_handlers handlers = { on_frame, on_closed };
+    sup->init = link_new(sup->loop, fd, &handlers, sup);
+}

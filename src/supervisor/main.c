@@ -1,0 +1,24 @@
+/* The template that every supervisor is forked from: see protocol.h. */
+#include <signal.h>
+#include <stdio.h>
+
+#include "supervisor/supervisor.h"
+
+int main(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_IGN);
+
+    struct wire node = { .fd = TEMPLATE_FD };
+    for (struct frame frame; wire_wait(&node, &frame); frame_close(&frame)) {
+        pid_t child = fork();
+        if (child < 0)
+            perror("cordon-supervisor: fork"); /* the node sees the wires close */
+        if (child == 0) {
+            wire_close(&node); /* with what it holds for the next supervisor */
+            supervisor_run(frame.fds);
+        }
+    }
+    wire_close(&node);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,46 @@
+/* What a supervisor and its node say to each other. */
+#pragma once
+
+#include "base/strv.h"
+
+/* The node runs cordon-supervisor once, as a template, with a wire at this descriptor. Each frame
+ * on it forks a supervisor. So all of them share their libraries' memory, and none is a copy of the
+ * node, which knows about every sandbox. */
+enum {
+    TEMPLATE_FD = 3,
+};
+
+enum template_fd {
+    FORK_NODE,     /* a wire to the node */
+    FORK_INIT,     /* a wire to init */
+    FORK_LIFELINE, /* to hold for as long as the sandbox may live */
+    FORK_FDS,
+};
+
+enum supervisor_frame {
+    /* From the node. A supervisor has no way to open a file, so it is given its own. */
+    SUPERVISOR_LOAD = 1, /* strings: name, identity, settings, policy; u32 revision; enum load_fd */
+    SUPERVISOR_RUN,      /* u32 enum run_flag, notices, struct spawn; a client, standard input */
+    SUPERVISOR_ATTACH,   /* a client */
+    SUPERVISOR_STOP,     /* u32 milliseconds of grace */
+    SUPERVISOR_LIST_PORTS,
+
+    /* To the node */
+    SUPERVISOR_LOADED, /* JSON {pid, digest, revision}; also the greeting to a later node */
+    SUPERVISOR_PORTS,  /* as INIT_PORTS */
+    SUPERVISOR_ENDED,  /* JSON {reason, code, time, digest, error}; `digest` if one was loaded */
+};
+
+enum load_fd {
+    LOAD_AUDIT,
+    LOAD_OUTPUT,
+    LOAD_END,     /* gets what SUPERVISOR_ENDED says, if no node is there to hear it */
+    LOAD_CONTROL, /* listens for the next node */
+    LOAD_FDS,
+};
+
+/* The first SUPERVISOR_RUN starts the workload; later ones are `exec` and `cp`. */
+enum run_flag {
+    RUN_DETACH = 1 << 0,
+    RUN_KEEP_OUTPUT = 1 << 1, /* even while a client is there to take it */
+};

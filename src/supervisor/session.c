@@ -1,0 +1,428 @@
+#include "supervisor/session.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include "base/alloc.h"
+#include "sandbox/messages.h"
+
+enum {
+    CHUNK = 64 << 10,
+    MAX_CLIENT_BACKLOG = 256 << 10, /* then the process waits, as it would for a slow reader */
+    MAX_LAST_CHUNKS = 64, /* more than a pipe holds: a process left behind may go on writing */
+    MAX_CLIENTS = 16,
+};
+
+struct client {
+    LIST_ENTRY(client) entry;
+    struct session *session;
+    struct link *link;
+    uint32_t unacknowledged; /* of the session's input */
+    bool owns_input;         /* it started the process, whose input ends if it vanishes */
+};
+
+struct output {
+    struct session *session;
+    enum spawn_end end;
+    enum stream_frame type;
+    struct event *readable;
+};
+
+struct session {
+    LIST_ENTRY(session) entry;
+    struct supervisor *sup;
+    uint32_t id, flags;
+    bool terminal, input_is_terminal;
+    bool started, finished, paused;
+    json_t *notices;
+    LIST_HEAD(, client) clients;
+    size_t client_count;
+
+    int fds[END_COUNT];
+    struct output outputs[3];
+    struct buf input; /* not yet written */
+    bool input_ended;
+    struct event *input_writable;
+};
+
+static void tell_clients(const struct session *session, enum stream_frame type, struct cursor body)
+{
+    struct client *client;
+    LIST_FOREACH (client, &session->clients, entry)
+        link_send(client->link, type, body, NULL, 0);
+}
+
+static void send_signal(const struct session *session, uint32_t signal, bool group)
+{
+    if (!session->finished)
+        inside_tell(session->sup, INIT_SIGNAL, NUMBERS(session->id, signal, group), -1);
+}
+
+/* Output */
+
+static void close_output(struct output *output)
+{
+    if (output->readable)
+        event_free(move_ptr(&output->readable));
+    /* Closing a terminal's master would hang it up, and it may yet be opened again. */
+    if (output->end != END_TERMINAL)
+        close_fd(&output->session->fds[output->end]);
+}
+
+static void apply_back_pressure(struct session *session)
+{
+    bool full = false;
+    struct client *client;
+    LIST_FOREACH (client, &session->clients, entry)
+        full |= link_backlog(client->link) > MAX_CLIENT_BACKLOG;
+    for (size_t i = 0; full != session->paused && i < ARRAY_LEN(session->outputs); i++) {
+        struct event *readable = session->outputs[i].readable;
+        if (readable && full)
+            event_del(readable);
+        else if (readable)
+            event_add(readable, NULL);
+    }
+    session->paused = full;
+}
+
+/* False when there is no more for now. */
+static bool pass_output(struct output *output)
+{
+    static char chunk[CHUNK];
+    struct session *session = output->session;
+    ssize_t got = output->readable ? read(session->fds[output->end], chunk, sizeof chunk) : 0;
+    if (got <= 0) {
+        if (got == 0 || errno != EAGAIN)
+            close_output(output);
+        return false;
+    }
+    struct cursor bytes = { chunk, (size_t)got };
+    if (session->id == MAIN_PROCESS &&
+        ((session->flags & RUN_KEEP_OUTPUT) || LIST_EMPTY(&session->clients)))
+        output_log_add(&session->sup->log, output->type, bytes);
+    tell_clients(session, output->type, bytes);
+    return true;
+}
+
+static void on_output(evutil_socket_t fd, short what, void *arg)
+{
+    struct output *output = arg;
+    pass_output(output);
+    apply_back_pressure(output->session);
+}
+
+static void drain(struct session *session)
+{
+    for (size_t i = 0; i < ARRAY_LEN(session->outputs); i++) {
+        for (int chunks = 0; chunks < MAX_LAST_CHUNKS && pass_output(&session->outputs[i]);)
+            chunks++;
+        close_output(&session->outputs[i]);
+    }
+}
+
+/* Input */
+
+static void acknowledge_input(struct session *session)
+{
+    struct client *client;
+    LIST_FOREACH (client, &session->clients, entry) {
+        if (client->unacknowledged > 0)
+            link_send(client->link, STREAM_INPUT_ACK, NUMBERS(client->unacknowledged), NULL, 0);
+        client->unacknowledged = 0;
+    }
+}
+
+static void close_input(struct session *session)
+{
+    if (session->input_writable)
+        event_free(move_ptr(&session->input_writable));
+    close_fd(&session->fds[END_INPUT]);
+}
+
+static void pass_input(evutil_socket_t unused, short what, void *arg)
+{
+    struct session *session = arg;
+    if (!session->input_writable)
+        return;
+    int fd = event_get_fd(session->input_writable);
+    ssize_t wrote = session->input.len > 0 ? write(fd, session->input.data, session->input.len) : 0;
+    if (wrote < 0 && errno != EAGAIN) {
+        close_input(session);
+        return;
+    }
+    buf_consume(&session->input, wrote < 0 ? 0 : (size_t)wrote);
+    if (session->input.len > 0) {
+        event_add(session->input_writable, NULL);
+        return;
+    }
+    acknowledge_input(session);
+    if (session->input_ended)
+        close_input(session);
+}
+
+static void end_input(struct session *session)
+{
+    struct termios modes;
+    if (!session->input_is_terminal)
+        session->input_ended = true;
+    else if (session->input.len < STREAM_INPUT_WINDOW &&
+             tcgetattr(session->fds[END_TERMINAL], &modes) == 0)
+        buf_add(&session->input, &modes.c_cc[VEOF], 1);
+    pass_input(-1, 0, session);
+}
+
+/* Clients */
+
+static void session_free(struct session *session)
+{
+    struct supervisor *sup = session->sup;
+    close_input(session);
+    for (size_t i = 0; i < END_COUNT; i++)
+        close_fd(&session->fds[i]);
+    buf_free(&session->input);
+    json_decref(session->notices);
+    LIST_REMOVE(session, entry);
+    free(session);
+    if (!sup->init)
+        supervisor_try_exit(sup);
+}
+
+static void client_free(struct client *client)
+{
+    client->session->client_count--;
+    LIST_REMOVE(client, entry);
+    link_free(client->link);
+    free(client);
+}
+
+/* Lets go of the clients that have everything, and of the session when all have. */
+static void release(struct session *session)
+{
+    for (struct client *client = LIST_FIRST(&session->clients), *next; client; client = next) {
+        next = LIST_NEXT(client, entry);
+        if (link_backlog(client->link) == 0)
+            client_free(client);
+    }
+    if (LIST_EMPTY(&session->clients))
+        session_free(session);
+}
+
+static void on_client_drained(void *owner)
+{
+    struct session *session = ((struct client *)owner)->session;
+    if (session->finished)
+        release(session);
+    else
+        apply_back_pressure(session);
+}
+
+/* The workload carries on without its client, and can be attached to again. An `exec` cannot be, so
+ * it is hung up on. */
+static void on_client_closed(void *owner)
+{
+    struct client *client = owner;
+    struct session *session = client->session;
+    bool owned_input = client->owns_input;
+    client_free(client);
+    if (session->finished) {
+        release(session);
+        return;
+    }
+    if (session->id != MAIN_PROCESS)
+        send_signal(session, SIGHUP, true);
+    if (owned_input && !session->input_is_terminal)
+        end_input(session);
+    send_signal(session, SIGCONT, true); /* nobody is left to say `fg` */
+    apply_back_pressure(session);
+}
+
+static bool take_input(struct client *client, struct cursor bytes)
+{
+    client->unacknowledged += (uint32_t)bytes.len;
+    if (client->unacknowledged > STREAM_INPUT_WINDOW)
+        return false;
+    buf_add(&client->session->input, bytes.data, bytes.len);
+    pass_input(-1, 0, client->session);
+    return true;
+}
+
+static bool on_client_frame(void *owner, struct frame *frame)
+{
+    struct client *client = owner;
+    struct session *session = client->session;
+    if (frame->type == STREAM_INPUT)
+        return take_input(client, frame->body);
+
+    uint32_t first = 0, second = 0;
+    bool has_first = cursor_u32(&frame->body, &first);
+    bool has_both = cursor_u32(&frame->body, &second);
+    if (frame->type == STREAM_INPUT_END)
+        end_input(session);
+    else if (frame->type == STREAM_DETACH)
+        client->owns_input = false;
+    else if (frame->type == STREAM_SIGNAL && has_both)
+        send_signal(session, first, second);
+    else if (frame->type == STREAM_RESIZE && has_both)
+        ioctl(session->fds[END_TERMINAL], TIOCSWINSZ,
+              &(struct winsize){ (unsigned short)first, (unsigned short)second });
+    else if (frame->type != STREAM_CLOSE_OUTPUT || !has_first)
+        return false;
+    else if (client->owns_input) /* a viewer's reader leaving is nothing to the process */
+        close_output(&session->outputs[first == STREAM_STDERR]);
+    return true;
+}
+
+static struct client *client_new(struct session *session, int fd)
+{
+    static const struct link_handlers handlers = { on_client_frame, on_client_closed,
+                                                   on_client_drained };
+    struct client *client = xnew(struct client);
+    client->session = session;
+    client->link = link_new(session->sup->loop, fd, &handlers, client);
+    LIST_INSERT_HEAD(&session->clients, client, entry);
+    session->client_count++;
+    return client;
+}
+
+static void greet(const struct client *client)
+{
+    const struct session *session = client->session;
+    scoped_json json_t *greeting =
+        json_pack("{s:s, s:b, s:O*}", "name", session->sup->name, "terminal", session->terminal,
+                  "notices", session->notices);
+    link_send_json(client->link, STREAM_STARTED, greeting, NULL, 0);
+}
+
+/* Sessions */
+
+struct session *session_new(struct supervisor *sup, uint32_t id, uint32_t flags,
+                            const struct spawn_settings *settings, const struct strv *notices,
+                            int client)
+{
+    struct session *session = xnew(struct session);
+    *session = (struct session){
+        .sup = sup,
+        .id = id,
+        .flags = flags,
+        .terminal = spawn_has_terminal(settings),
+        .input_is_terminal = settings->streams[STDIN_FILENO] == STDIO_TERMINAL,
+        .notices = json_from_strv(notices),
+        .outputs = { { session, END_STDOUT, STREAM_STDOUT },
+                     { session, END_STDERR, STREAM_STDERR },
+                     { session, END_TERMINAL, STREAM_TERMINAL } },
+    };
+    memset(session->fds, -1, sizeof session->fds);
+    LIST_INSERT_HEAD(&sup->sessions, session, entry);
+    client_new(session, client)->owns_input = !(flags & RUN_DETACH);
+    return session;
+}
+
+struct session *session_find(const struct supervisor *sup, uint32_t id)
+{
+    struct session *session;
+    LIST_FOREACH (session, &sup->sessions, entry)
+        if (session->id == id && !session->finished)
+            break;
+    return session;
+}
+
+void session_attach(struct session *session, int fd)
+{
+    if (session->client_count >= MAX_CLIENTS) {
+        close(fd);
+        return;
+    }
+    struct client *client = client_new(session, fd);
+    if (session->started)
+        greet(client);
+    if (session->terminal)
+        send_signal(session, SIGWINCH, true); /* so that a full-screen program draws itself anew */
+}
+
+bool session_started(struct session *session, uint32_t present, int *fds)
+{
+    if (session->started)
+        return false;
+    session->started = true;
+    struct event_base *loop = session->sup->loop;
+    for (size_t end = 0; end < END_COUNT; end++)
+        if (present & (1U << end))
+            session->fds[end] = move_fd(fds++);
+    for (struct output *out = session->outputs; out < session->outputs + 3; out++) {
+        if (session->fds[out->end] < 0)
+            continue;
+        out->readable =
+            event_new(loop, session->fds[out->end], EV_READ | EV_PERSIST, on_output, out);
+        event_add(out->readable, NULL);
+    }
+    int input = session->fds[session->input_is_terminal ? END_TERMINAL : END_INPUT];
+    if (input >= 0)
+        session->input_writable = event_new(loop, input, EV_WRITE, pass_input, session);
+
+    for (struct client *client = LIST_FIRST(&session->clients), *next; client; client = next) {
+        next = LIST_NEXT(client, entry);
+        greet(client);
+        if ((session->flags & RUN_DETACH) && !next)
+            client_free(client);
+    }
+    json_decref(move_ptr(&session->notices));
+    pass_input(-1, 0, session);
+    return true;
+}
+
+void session_stopped(struct session *session)
+{
+    tell_clients(session, STREAM_STOPPED, NO_BODY);
+}
+
+static void finish(struct session *session, const json_t *outcome)
+{
+    int in_pipe = 0;
+    if (session->fds[END_INPUT_PEEK] >= 0)
+        ioctl(session->fds[END_INPUT_PEEK], FIONREAD, &in_pipe);
+    acknowledge_input(session);
+
+    scoped_json json_t *last = json_copy((json_t *)outcome);
+    json_object_set_new(last, "unread", json_integer(in_pipe + (json_int_t)session->input.len));
+    if (session->id == MAIN_PROCESS && session->sup->audit)
+        json_object_set_new(last, "refusals", audit_refusals(session->sup->audit));
+    scoped_buf struct buf text = { 0 };
+    json_write(&text, last);
+    tell_clients(session, STREAM_EXIT, buf_view(&text));
+    close_input(session);
+    session->finished = true;
+    release(session);
+}
+
+void session_exited(struct session *session, uint32_t code, const struct error *err)
+{
+    if (session->id == MAIN_PROCESS) {
+        supervisor_end(session->sup, code, err);
+        return;
+    }
+    scoped_json json_t *outcome =
+        json_pack("{s:s, s:i, s:o*}", "reason", err ? "failed" : "exit", "code", (int)code, "error",
+                  err ? json_from_error(err) : NULL);
+    drain(session);
+    finish(session, outcome);
+}
+
+void sessions_drain(struct supervisor *sup)
+{
+    struct session *session;
+    LIST_FOREACH (session, &sup->sessions, entry)
+        drain(session);
+}
+
+void sessions_finish(struct supervisor *sup, const json_t *outcome)
+{
+    scoped_json json_t *killed =
+        json_pack("{s:s, s:i}", "reason", "stopped", "code", EXIT_SIGNAL + SIGKILL);
+    for (struct session *session = LIST_FIRST(&sup->sessions), *next; session; session = next) {
+        next = LIST_NEXT(session, entry);
+        if (!session->finished)
+            finish(session, session->id == MAIN_PROCESS ? outcome : killed);
+    }
+}

@@ -1,0 +1,25 @@
+/* One process's standard streams, and the clients that are attached to them (base/stream.h). */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+struct session;
+
+/* Takes over the client. `flags` are enum run_flag. */
+struct session *session_new(struct supervisor *sup, uint32_t id, uint32_t flags,
+                            const struct spawn_settings *settings, const struct strv *notices,
+                            int client);
+
+/* Only one whose process has not exited. */
+struct session *session_find(const struct supervisor *sup, uint32_t id);
+void session_attach(struct session *session, int client);
+
+/* What init reports. `present` and `fds` are as in INIT_STARTED. */
+must_check bool session_started(struct session *session, uint32_t present, int *fds);
+void session_stopped(struct session *session);
+void session_exited(struct session *session, uint32_t code, const struct error *err);
+
+/* For the end of the sandbox: takes in the last of every session's output, and later tells the
+ * clients. A session lasts until they have all of it. */
+void sessions_drain(struct supervisor *sup);
+void sessions_finish(struct supervisor *sup, const json_t *outcome);

@@ -1,0 +1,70 @@
+/* A supervisor enforces one sandbox's policy from outside the wall, and carries its streams. It
+ * needs no node once it has been told what to run. When it dies, its sandbox dies. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/link.h"
+#include "proxy/egress.h"
+#include "proxy/publish.h"
+#include "sandbox/spawn.h"
+#include "supervisor/output_log.h"
+#include "supervisor/protocol.h"
+
+struct supervisor {
+    struct event_base *loop;
+    struct link *node; /* NULL while no node is connected */
+    struct link *init; /* NULL once the sandbox is gone */
+    int lifeline;
+    int dns_udp, dns_tcp; /* from init, until there is a policy to answer by */
+
+    /* From SUPERVISOR_LOAD on */
+    char *name;
+    struct policy *policy; /* NULL if it could not be loaded */
+    unsigned revision;
+    json_t *settings;
+    struct audit *audit;
+    struct egress *egress;
+    struct publish *publish;
+    struct output_log log;
+    int end_file;
+
+    struct strv env; /* the workload's, which each `exec` starts from */
+    LIST_HEAD(, session) sessions;
+    uint32_t last_process;
+
+    struct error failure;   /* why the sandbox cannot run; empty code if it can */
+    const char *end_reason; /* decided when something sets out to end it */
+    struct event *deadline; /* the wall time, and then each stage of stopping */
+    bool killing, ended;
+    int64_t linger_until;
+};
+
+/* Does not return. */
+void supervisor_run(int fds[FORK_FDS]);
+
+/* Asks the workload to end, and makes it after the grace. */
+void supervisor_stop(struct supervisor *sup, const char *reason, uint32_t grace_ms);
+
+/* The sandbox cannot run, or can run no longer. */
+void supervisor_fail(struct supervisor *sup, const struct error *err);
+
+/* No process is left. `err` is NULL if the workload ran. */
+void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *err);
+
+/* Exits if the sandbox has ended and everything has been delivered. */
+void supervisor_try_exit(struct supervisor *sup);
+
+void supervisor_set_wall_time(struct supervisor *sup);
+
+/* control.c: the link to the node */
+void control_open(struct supervisor *sup, int fd);
+
+/* inside.c: the link to init, and the network behind it */
+void inside_open(struct supervisor *sup, int fd);
+must_check bool inside_publish(struct supervisor *sup, struct error *err);
+void inside_serve_network(struct supervisor *sup);
+void inside_tell(const struct supervisor *sup, uint16_t type, struct cursor body, int fd);
+
+/* confine.c */
+must_check bool confine_supervisor(struct error *err);
