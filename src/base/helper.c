@@ -1,0 +1,48 @@
+#include "base/helper.h"
+
+#include <signal.h>
+#include <spawn.h>
+
+#include "base/file.h"
+
+enum {
+    FIRST_FD = 3,
+};
+
+/* By way of numbers above them all, so that none is overwritten before it has been copied. */
+static void pass_fds(posix_spawn_file_actions_t *actions, const int *fds, int count)
+{
+    int clear = FIRST_FD + count;
+    for (int i = 0; i < count; i++)
+        clear = fds[i] >= clear ? fds[i] + 1 : clear;
+    for (int i = 0; i < count; i++)
+        posix_spawn_file_actions_adddup2(actions, fds[i], clear + i);
+    for (int i = 0; i < count; i++)
+        posix_spawn_file_actions_adddup2(actions, clear + i, FIRST_FD + i);
+    posix_spawn_file_actions_addclosefrom_np(actions, FIRST_FD + count);
+}
+
+bool helper_start(char *const *argv, const int *fds, size_t count, struct error *err)
+{
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    pass_fds(&actions, fds, (int)count);
+
+    scoped_free char *path = file_sibling_program(argv[0]);
+    int cause = path ? posix_spawn(NULL, path, &actions, &attributes, argv, environ) : errno;
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    if (cause == 0)
+        return true;
+    errno = cause;
+    error_set_errno(err, "helper_missing", "cannot run %s", path ?: argv[0]);
+    return fail_hint(err, "install Cordon's programs together, in one directory");
+}

@@ -1,0 +1,49 @@
+/* A driver provides a place to run. It says what its workloads need before the policy is compiled,
+ * and is then given that policy, to enforce as it is or to refuse. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* What a sandbox is made from. */
+struct site {
+    const struct policy *policy;
+    const char *home_store; /* a directory of the node's that holds HOME; NULL to keep nothing */
+    const char *gitconfig;  /* what ~/.gitconfig starts as, or NULL */
+};
+
+struct layout; /* a site, worked out against the machine as it is now */
+
+/* A sandbox that is under construction. The supervisor is to be given both descriptors. */
+struct place {
+    int link;     /* a wire to init: see sandbox/messages.h */
+    int lifeline; /* the sandbox dies when this is closed */
+};
+
+struct driver {
+    const char *name;
+    const struct baseline *baseline;
+
+    struct layout *(*lay_out)(const struct site *site, struct error *err);
+    void (*layout_free)(struct layout *layout);
+
+    /* For the receipt: what will stand between the workload and the host. */
+    json_t *(*protections)(const struct layout *layout);
+
+    /* The variables that describe the workload's account, such as HOME and USER. */
+    void (*account_env)(const struct layout *layout, struct strv *env);
+
+    /* Builds ahead what it can of `like`; with `common`, only what most layouts have. */
+    struct place *(*prepare)(const struct layout *like, bool common, struct error *err);
+
+    /* How much of `layout` the place has already, or -1 if it cannot become that. */
+    int (*fit)(struct place *place, const struct layout *layout);
+
+    /* Completes a place that fits. A failure from then on reaches the supervisor. */
+    bool (*attach)(struct place *place, const struct layout *layout, struct error *err);
+
+    /* Lets go of it, which ends it unless it was attached. */
+    void (*place_free)(struct place *place);
+};
+
+/* This host's kernel. */
+extern const struct driver native_driver;

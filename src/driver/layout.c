@@ -1,0 +1,433 @@
+#include "driver/layout.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "sandbox/landlock.h"
+#include "sandbox/remedy.h"
+
+enum {
+    DEFAULT_ID = 1000, /* inside, for root's workloads: many tools misbehave as user 0 */
+};
+
+/* What the policy says of a path. For one path, the last of these wins. */
+enum claim_kind {
+    CLAIM_WORKDIR,
+    CLAIM_LINK,
+    CLAIM_READ_WRITE,
+    CLAIM_READ_ONLY,
+    CLAIM_PROTECT,
+    CLAIM_OWN, /* a fixed step */
+    CLAIM_HOME,
+    CLAIM_DENY,
+};
+
+struct claim {
+    const char *path;
+    enum claim_kind kind;
+    struct step step; /* for CLAIM_OWN and CLAIM_LINK */
+};
+
+/* What lies around a path, while the claims are walked in order. */
+struct region {
+    const char *path;
+    enum zone_kind zone;
+    bool from_host, common;
+};
+
+struct builder {
+    const struct site *site;
+    struct layout *layout;
+    struct buf claims, regions; /* arrays */
+    struct strv texts;          /* that claims borrow */
+    struct error *err;
+};
+
+#define DEVICE(path)                                                                               \
+    {                                                                                              \
+        STEP_DEVICE, path, path                                                                    \
+    }
+
+static const struct step own_steps[] = {
+    { STEP_PROC, "/proc", "" },
+    { STEP_TMPFS, "/tmp", "1777" },
+    { STEP_TMPFS, "/var/tmp", "1777" },
+    { STEP_TMPFS, "/dev", "755" },
+    { STEP_TMPFS, "/dev/shm", "1777" },
+    { STEP_DEVPTS, "/dev/pts", "" },
+    DEVICE("/dev/null"),
+    DEVICE("/dev/zero"),
+    DEVICE("/dev/full"),
+    DEVICE("/dev/random"),
+    DEVICE("/dev/urandom"),
+    DEVICE("/dev/tty"),
+    { STEP_LINK, "/dev/ptmx", "pts/ptmx" },
+    { STEP_LINK, "/dev/fd", "/proc/self/fd" },
+    { STEP_LINK, "/dev/stdin", "/proc/self/fd/0" },
+    { STEP_LINK, "/dev/stdout", "/proc/self/fd/1" },
+    { STEP_LINK, "/dev/stderr", "/proc/self/fd/2" },
+    { STEP_FILE, "/etc/resolv.conf", "nameserver 127.0.0.53\n" },
+    { STEP_FILE, "/etc/hosts", "127.0.0.1 localhost cordon\n::1 localhost\n" },
+    { STEP_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
+    /* Root's files belong to nobody inside, and ssh refuses to start if it would include one. */
+    { STEP_HIDE, "/etc/ssh/ssh_config.d", "" },
+};
+
+int layout_compare_paths(const char *a, const char *b)
+{
+    for (; *a && *a == *b; a++)
+        b++;
+    return (*a == '/' ? 1 : 2 * (uint8_t)*a) - (*b == '/' ? 1 : 2 * (uint8_t)*b);
+}
+
+/* Collecting claims */
+
+static const char *keep(struct builder *b, char *text)
+{
+    strv_add_owned(&b->texts, text);
+    return text;
+}
+
+static void claim(struct builder *b, enum claim_kind kind, const char *path)
+{
+    buf_add(&b->claims, &(struct claim){ path, kind }, sizeof(struct claim));
+}
+
+static void claim_step(struct builder *b, enum claim_kind kind, struct step step)
+{
+    buf_add(&b->claims, &(struct claim){ step.path, kind, step }, sizeof(struct claim));
+}
+
+/* The root is the sandbox's own, so a grant of it is a grant of all that it holds. */
+static void claim_top_level(struct builder *b, enum claim_kind kind)
+{
+    DIR *root = opendir("/");
+    for (const struct dirent *entry; root && (entry = readdir(root));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            claim(b, kind, keep(b, path_join("/", entry->d_name)));
+    if (root)
+        closedir(root);
+}
+
+static void claim_all(struct builder *b, enum claim_kind kind, const struct strv *paths)
+{
+    strv_foreach (path, paths) {
+        if (strcmp(path, "/") == 0)
+            claim_top_level(b, kind);
+        else if (kind == CLAIM_DENY || !file_policy_is_private(&b->site->policy->files, path))
+            claim(b, kind, path);
+    }
+}
+
+static void claim_account(struct builder *b)
+{
+    const struct layout *layout = b->layout;
+    const char *name = layout->user_name;
+    char *users = xasprintf("root:x:0:0::/root:/bin/sh\n%s:x:%u:%u::%s:/bin/sh\n"
+                            "nobody:x:65534:65534::/:/bin/false\n",
+                            name, layout->user, layout->group, layout->home);
+    char *groups = xasprintf("root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name, layout->group);
+    claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/passwd", keep(b, users) });
+    claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/group", keep(b, groups) });
+    claim(b, CLAIM_HOME, layout->home);
+    if (b->site->gitconfig) {
+        const char *path = keep(b, path_join(layout->home, ".gitconfig"));
+        claim_step(b, CLAIM_LINK, (struct step){ STEP_SEED, path, b->site->gitconfig });
+    }
+}
+
+static int compare_claims(const void *a, const void *b)
+{
+    const struct claim *x = a, *y = b;
+    return layout_compare_paths(x->path, y->path) ?: (int)y->kind - (int)x->kind;
+}
+
+static void collect_claims(struct builder *b)
+{
+    const struct file_policy *files = &b->site->policy->files;
+    claim_all(b, CLAIM_READ_ONLY, &files->read_only);
+    claim_all(b, CLAIM_READ_WRITE, &files->read_write);
+    claim_all(b, CLAIM_PROTECT, &files->protect);
+    claim_all(b, CLAIM_DENY, &files->deny);
+    claim(b, CLAIM_WORKDIR, files->workdir);
+    for (size_t i = 0; i < files->link_names.len; i++)
+        claim_step(
+            b, CLAIM_LINK,
+            (struct step){ STEP_LINK, files->link_names.items[i], files->link_targets.items[i] });
+    for (size_t i = 0; i < ARRAY_LEN(own_steps); i++)
+        claim_step(b, CLAIM_OWN, own_steps[i]);
+    claim_account(b);
+    qsort(b->claims.data, b->claims.len / sizeof(struct claim), sizeof(struct claim),
+          compare_claims);
+}
+
+/* Turning them into steps and zones */
+
+static struct layout_step *add_step(struct builder *b, struct step step, const struct file_id *id,
+                                    bool common)
+{
+    struct layout *layout = b->layout;
+    layout->steps[layout->count] = (struct layout_step){
+        .step = { step.kind, xstrdup(step.path), xstrdup(step.text) },
+        .id = id ? *id : (struct file_id){ 0 },
+        .common = common,
+        .transient = b->site->home_store && path_within(step.path, layout->home),
+    };
+    return &layout->steps[layout->count++];
+}
+
+static void enter(struct builder *b, struct region region)
+{
+    strv_add(&b->layout->guard.zones[region.zone], region.path);
+    buf_add(&b->regions, &region, sizeof region);
+}
+
+static struct region region_around(struct builder *b, const char *path)
+{
+    const struct region *regions = (const void *)b->regions.data;
+    size_t depth = b->regions.len / sizeof *regions;
+    while (depth > 0 && !path_within(path, regions[depth - 1].path))
+        depth--;
+    b->regions.len = depth * sizeof *regions;
+    return depth > 0 ? regions[depth - 1] : (struct region){ "/", ZONE_PRIVATE, .common = true };
+}
+
+/* Gives the file's type, or 0 if it is absent or out of reach. */
+static mode_t identify(const char *path, struct file_id *ret)
+{
+    struct statx st;
+    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &st) < 0)
+        return 0;
+    *ret = (struct file_id){ (uint64_t)st.stx_dev_major << 32 | st.stx_dev_minor, st.stx_ino,
+                             (uint64_t)st.stx_btime.tv_sec << 30 | st.stx_btime.tv_nsec, st.stx_uid,
+                             st.stx_gid };
+    return st.stx_mode & S_IFMT;
+}
+
+static bool is_in_baseline(const char *path)
+{
+    for (const char *const *listed = linux_baseline.read_only; *listed; listed++)
+        if (strcmp(*listed, path) == 0)
+            return true;
+    return false;
+}
+
+static bool may_ignore_case(const char *path)
+{
+    static const unsigned long exact[] = { EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                           TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC };
+    struct statfs about;
+    for (size_t i = 0; i < ARRAY_LEN(exact) && (i > 0 || statfs(path, &about) == 0); i++)
+        if ((unsigned long)about.f_type == exact[i])
+            return false;
+    return true;
+}
+
+/* A link is made anew, to lead wherever it does inside. */
+static void copy_link(struct builder *b, const char *path, bool common)
+{
+    char target[PATH_MAX] = "";
+    if (readlink(path, target, sizeof target - 1) > 0)
+        add_step(b, (struct step){ STEP_LINK, path, target }, NULL, common);
+}
+
+static void restrict_inside(struct builder *b, const char *path, enum zone_kind zone)
+{
+    struct file_id id;
+    mode_t type = identify(path, &id);
+    if (type != 0 && type != S_IFLNK)
+        add_step(b, (struct step){ STEP_FREEZE, path, "" }, &id, false);
+    enter(b, (struct region){ path, zone, true });
+}
+
+/* Root's right to read stays outside, apart from its home and its project: OpenShell's policies all
+ * list /etc. */
+static bool is_callers(const struct builder *b, const char *path)
+{
+    const struct file_policy *files = &b->site->policy->files;
+    scoped_free char *git_dir = path_join(path, ".git");
+    return path_within(path, files->home) || path_within(path, files->workdir) ||
+           strv_contains(&files->git_dirs, path) || strv_contains(&files->git_dirs, git_dir);
+}
+
+static bool grant(struct builder *b, const char *path, bool writable, struct region around)
+{
+    struct file_id id;
+    mode_t type = identify(path, &id);
+    bool in_baseline = !writable && is_in_baseline(path);
+    if (type == 0 && !in_baseline && b->site->policy->hard_requirement) {
+        error_set_errno(b->err, "path_missing", "the policy grants %s", path);
+        return fail_hint(b->err,
+                         "create it, take it out, or use landlock.compatibility: best_effort");
+    }
+    if (type == S_IFSOCK)
+        strv_add(&b->layout->guard.sockets, path);
+
+    if (around.zone == ZONE_WRITABLE && (!writable || type == S_IFSOCK)) {
+        restrict_inside(b, path, ZONE_READ_ONLY);
+    } else if (type == S_IFLNK && !around.from_host) {
+        copy_link(b, path, in_baseline);
+    } else if (type != 0 && type != S_IFLNK &&
+               (!around.from_host || (writable && around.zone != ZONE_WRITABLE))) {
+        struct step step = { writable ? STEP_READ_WRITE : STEP_READ_ONLY, path, path };
+        add_step(b, step, &id, in_baseline)->as_owner = writable || is_callers(b, path);
+        enter(b, (struct region){ path, writable ? ZONE_WRITABLE : ZONE_READ_ONLY, true,
+                                  in_baseline });
+        b->layout->guard.fold_case |= !in_baseline && may_ignore_case(path);
+    }
+    return true;
+}
+
+static void deny(struct builder *b, const char *path, struct region around)
+{
+    struct file_id id;
+    bool exposed = around.from_host || (path_within(path, "/proc") && strcmp(path, "/proc") != 0);
+    mode_t type = exposed ? identify(path, &id) : 0;
+    if (type != 0)
+        add_step(b, (struct step){ STEP_HIDE, path, "" }, &id, false);
+    /* Nothing beneath it is granted either way, but only what is exposed needs guarding. */
+    struct region region = { path, ZONE_DENY };
+    if (exposed)
+        enter(b, region);
+    else
+        buf_add(&b->regions, &region, sizeof region);
+}
+
+static void add_own(struct builder *b, const struct step *step, struct region around)
+{
+    struct file_id id = { 0 };
+    bool covers = step->kind == STEP_FILE || step->kind == STEP_HIDE;
+    if (covers && (!around.from_host || identify(step->path, &id) == 0))
+        return;
+    add_step(b, *step, &id, around.common);
+    if (step->kind == STEP_TMPFS || step->kind == STEP_PROC)
+        enter(b, (struct region){ step->path, ZONE_PRIVATE, false, around.common });
+}
+
+static void add_home(struct builder *b, const char *path)
+{
+    struct file_id id;
+    const char *store = b->site->home_store;
+    if (store && identify(store, &id) == S_IFDIR)
+        add_step(b, (struct step){ STEP_READ_WRITE, path, store }, &id, false)->as_owner = true;
+    else
+        add_step(b, (struct step){ STEP_TMPFS, path, "700" }, NULL, false);
+    enter(b, (struct region){ path, ZONE_PRIVATE });
+}
+
+static bool settle(struct builder *b, const struct claim *claim)
+{
+    struct region around = region_around(b, claim->path);
+    if (around.zone == ZONE_DENY)
+        return true;
+    switch (claim->kind) {
+    case CLAIM_READ_WRITE:
+    case CLAIM_READ_ONLY:
+        return grant(b, claim->path, claim->kind == CLAIM_READ_WRITE, around);
+    case CLAIM_PROTECT:
+        if (around.zone == ZONE_WRITABLE)
+            restrict_inside(b, claim->path, ZONE_PROTECT);
+        break;
+    case CLAIM_DENY:
+        deny(b, claim->path, around);
+        break;
+    case CLAIM_OWN:
+        add_own(b, &claim->step, around);
+        break;
+    case CLAIM_HOME:
+        add_home(b, claim->path);
+        break;
+    case CLAIM_LINK:
+        if (!around.from_host)
+            add_step(b, claim->step, NULL, false);
+        break;
+    case CLAIM_WORKDIR: /* that no grant holds: an empty one */
+        if (!around.from_host)
+            add_own(b, &(struct step){ STEP_TMPFS, claim->path, "755" }, (struct region){ 0 });
+    }
+    return true;
+}
+
+/* The whole */
+
+static const char *own_user_name(void)
+{
+    static char *name;
+    if (!name) {
+        const struct passwd *account = geteuid() == 0 ? NULL : getpwuid(geteuid());
+        name = xstrdup(account ? account->pw_name : "sandbox");
+    }
+    return name;
+}
+
+static bool check_landlock(struct layout *layout, const struct policy *policy, struct error *err)
+{
+    layout->landlock_abi = landlock_abi();
+    if (layout->landlock_abi < LANDLOCK_ABI_NEEDED) {
+        remedy_for_landlock(err, layout->landlock_abi < 0 ? errno : 0);
+        return false;
+    }
+    if (policy->hard_requirement && layout->landlock_abi < LANDLOCK_ABI_TRUNCATE) {
+        error_set(err, "landlock_unavailable",
+                  "the policy requires Landlock ABI %d; this is ABI %d", LANDLOCK_ABI_TRUNCATE,
+                  layout->landlock_abi);
+        return fail_hint(err, "use Linux 6.2 or later, or landlock.compatibility: best_effort");
+    }
+    return true;
+}
+
+static bool build(struct builder *b)
+{
+    collect_claims(b);
+    const struct claim *claims = (const void *)b->claims.data;
+    size_t count = b->claims.len / sizeof *claims;
+    b->layout->steps = xcalloc(count, sizeof *b->layout->steps);
+    for (size_t i = 0; i < count; i++)
+        if ((i == 0 || strcmp(claims[i].path, claims[i - 1].path) != 0) && !settle(b, &claims[i]))
+            return false;
+    strv_foreach (dir, &b->site->policy->files.git_dirs)
+        strv_add(&b->layout->guard.git_dirs, dir);
+    return true;
+}
+
+struct layout *layout_new(const struct site *site, struct error *err)
+{
+    const struct policy *policy = site->policy;
+    struct layout *layout = xnew(struct layout);
+    memcpy(layout->digest, policy->digest, sizeof layout->digest);
+    layout->user = policy->user ?: geteuid() ?: DEFAULT_ID;
+    layout->group = policy->group ?: geteuid() ? getegid() : DEFAULT_ID;
+    layout->user_name = xstrdup(policy->user ? "sandbox" : own_user_name());
+    layout->home = xstrdup(policy->files.home);
+
+    struct builder builder = { site, layout, .err = err };
+    if (!check_landlock(layout, policy, err) || !build(&builder))
+        layout_free(move_ptr(&layout));
+    buf_free(&builder.claims);
+    buf_free(&builder.regions);
+    strv_free(&builder.texts);
+    return layout;
+}
+
+void layout_free(struct layout *layout)
+{
+    if (!layout)
+        return;
+    for (size_t i = 0; i < layout->count; i++) {
+        free((char *)layout->steps[i].step.path);
+        free((char *)layout->steps[i].step.text);
+    }
+    free(layout->steps);
+    free(layout->user_name);
+    free(layout->home);
+    guard_free(&layout->guard);
+    free(layout);
+}
