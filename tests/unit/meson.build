@@ -1,2 +1,17 @@
 test('archive', executable('test_archive', 'test_archive.c',
   include_directories: src, link_with: base_lib, dependencies: cmocka))
+
+net_tests = {
+  'audit': {'args': [meson.project_source_root() / '../shared/tools/ocsf-check']},
+  'dns': {'dependencies': [cc.find_library('resolv')]},
+  'egress': {'sources': ['net_rig.c']},
+  'http': {},
+  'publish': {'sources': ['net_rig.c']},
+  'screen': {},
+}
+foreach name, extra : net_tests
+  test(name, executable('test_' + name, 'test_@0@.c'.format(name), extra.get('sources', []),
+    include_directories: src, link_with: [proxy_lib, http_lib, policy_lib, base_lib],
+    dependencies: [cmocka, jansson, libevent, cares, extra.get('dependencies', [])]),
+    args: extra.get('args', []))
+endforeach
