@@ -1,8 +1,6 @@
 /* A reply fits a plain datagram, and is never itself answered. */
 #include "proxy/dns_message.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     scoped(names_free) struct names names = { 0 };

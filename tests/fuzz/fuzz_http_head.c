@@ -1,8 +1,6 @@
 /* A head that is accepted ends where it says, and is incomplete one byte earlier. */
 #include "http/target.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static bool check(struct cursor in, struct http_head *head, __typeof__(http_parse_request) *parse)
 {
     struct error err;

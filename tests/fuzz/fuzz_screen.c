@@ -4,8 +4,6 @@
 
 #include "proxy/screen.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static bool agrees(const void *name, struct cursor host)
 {
     return http_text_is(host, name);

@@ -1,6 +1,9 @@
 # Each is fuzz_NAME.c, with its seeds in corpus/NAME/.
 fuzzers = [
   'archive',
+  'dns',
+  'http_head',
+  'screen',
 ]
 
 # `./dev test fuzz` configures a build for libFuzzer. In any other, a fuzzer replays its seeds.
@@ -11,7 +14,7 @@ foreach name : fuzzers
   fuzzer = executable('fuzz_' + name, 'fuzz_' + name + '.c',
     include_directories: src,
     c_args: '-Wno-missing-prototypes',
-    link_with: (fuzzing ? [] : [replay]) + [http_lib, policy_lib, base_lib],
+    link_with: (fuzzing ? [] : [replay]) + [proxy_lib, http_lib, policy_lib, base_lib],
     link_args: fuzzing ? ['-fsanitize=fuzzer'] : [],
     dependencies: [jansson, libcrypto, libyaml, libevent, cares])
   if not fuzzing
