@@ -8,21 +8,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/path.h"
 #include "base/text.h"
+#include "policy/duration.h"
 #include "policy/network.h"
-
-const struct baseline linux_baseline = {
-    .read_only = (const char *const[]){ "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
-                                        "/libx32", "/etc", "/proc", "/dev", NULL },
-    .read_write = (const char *const[]){ "/tmp", "/var/tmp", NULL },
-};
-
-bool file_policy_is_private(const struct file_policy *files, const char *path)
-{
-    return strcmp(path, files->home) == 0 || strcmp(path, "/tmp") == 0 ||
-           strcmp(path, "/var/tmp") == 0 || path_within(path, "/proc") || path_within(path, "/dev");
-}
 
 static void hash(struct cursor bytes, char digest[static DIGEST_SIZE])
 {
@@ -85,8 +73,9 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
     const json_t *process = json_object_get(document, "process");
     policy->user = (uint32_t)json_get_integer(process, "run_as_user");
     policy->group = (uint32_t)json_get_integer(process, "run_as_group");
-    policy->wall_time_ms =
-        (uint64_t)json_get_integer(json_object_get(document, "limits"), "wall_time_ms");
+    const char *wall_time = json_get_string(json_object_get(document, "limits"), "wall_time");
+    if (wall_time && !duration_parse(wall_time, &policy->wall_time_ms))
+        return fail(err, "policy_invalid", "the effective wall_time is not a time");
     read_published(json_object_get(document, "publish"), policy);
     policy->network = network_policy_new(json_object_get(document, "network_policies"), err);
     return policy->network != NULL;
@@ -113,16 +102,7 @@ void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
-    struct file_policy *files = &policy->files;
-    free(files->workdir);
-    free(files->home);
-    strv_free(&files->read_only);
-    strv_free(&files->read_write);
-    strv_free(&files->deny);
-    strv_free(&files->protect);
-    strv_free(&files->git_dirs);
-    strv_free(&files->link_names);
-    strv_free(&files->link_targets);
+    file_policy_free(&policy->files);
     free(policy->published);
     network_policy_free(policy->network);
     free(policy);

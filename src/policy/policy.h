@@ -51,3 +51,14 @@ extern const struct baseline linux_baseline;
 /* Whether the sandbox has a `path` of its own in place of the host's: home, /tmp and /var/tmp
  * themselves, and /proc and /dev with all that is beneath them. */
 bool file_policy_is_private(const struct file_policy *files, const char *path);
+
+enum file_access {
+    FILE_HIDDEN,
+    FILE_READABLE,
+    FILE_WRITABLE,
+};
+
+/* What the grants and `deny` let a workload do with the host's `path`. `protect` is not counted. */
+enum file_access file_policy_access(const struct file_policy *files, const char *path);
+
+void file_policy_free(struct file_policy *files);

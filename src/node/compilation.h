@@ -1,0 +1,92 @@
+/* What the stages of compile_request share. compile.c shows their order.
+ *
+ * The disk is hostile where a workload has been: the last one may have left links and Git files in
+ * the project for the next launch to trip over. So no grant is ever made on the word of something
+ * in an `exposed` place. Restrictions are, since they can only cost the workload. */
+#pragma once
+
+#include "node/compile.h"
+#include "node/resolve.h"
+#include "policy/layer.h"
+
+enum {
+    COMPILE_MAX_POLICIES = 32,
+};
+
+#define PROJECT_POLICY "cordon.yaml"
+
+enum source_trust {
+    SOURCE_CHOSEN,    /* by the person: the workspace policy, --policy, the flags */
+    SOURCE_FOUND,     /* the project's own file, which may only narrow */
+    SOURCE_ENCLOSING, /* the same, of a repository around the project */
+};
+
+struct source {
+    struct layer layer;
+    char *base; /* what `./` means */
+    enum source_trust trust;
+    struct strv left_out; /* the keys that would have widened */
+};
+
+struct repository {
+    char *root;       /* the project; the working directory if no repository holds that */
+    char *git_dir;    /* NULL without a repository */
+    char *common_dir; /* the same, except in a linked worktree */
+    bool indirect;    /* `.git` is a file or a link */
+    bool vouched;     /* the Git directory names this project as its own */
+};
+
+struct compilation {
+    const json_t *request;
+    const struct dirs *dirs;
+    struct compiled *out;
+    struct error *err;
+
+    char *program;     /* the command's first word, or NULL */
+    char *search_path; /* the workload's PATH */
+    char *given_home;  /* as the caller spells it; files.home is real */
+    uid_t workdir_owner;
+    bool workdir_grantable;
+
+    struct resolver resolver;
+    struct repository repository;
+    struct source *sources;
+    size_t source_count;
+    struct layer merged;
+
+    struct file_policy files;
+    struct strv own_dirs; /* Cordon's config, state and run in that order, real */
+    struct strv exposed;  /* where a workload of this project may have written */
+    struct strv lifted;   /* what an author made writable by its exact name */
+    json_t *links;        /* link -> target, for those on the way to grants */
+};
+
+/* caller.c: the members of the request that say who asks, and from where. */
+must_check bool caller_read(struct compilation *c);
+must_check bool caller_check_workdir(struct compilation *c);
+const char *caller_variable(const struct compilation *c, const char *name); /* or NULL */
+must_check char *caller_expand(const struct compilation *c, const char *base, const char *path);
+printf_like(2) void caller_notice(struct compilation *c, const char *format, ...);
+
+/* gitrepo.c: the repository around the working directory. */
+void gitrepo_find(struct compilation *c);
+must_check char *gitrepo_enclosing(const struct compilation *c, const char *root); /* or NULL */
+
+/* gitsettings.c: the user's identity, and the files that Git's configuration would have it obey. */
+must_check bool gitsettings_read(struct compilation *c);
+
+/* grants.c: the paths that the layers list, the project and the baseline. */
+must_check bool grants_settle(struct compilation *c, const struct baseline *baseline);
+void grants_finish(struct compilation *c);
+bool grants_exposed(const struct compilation *c, const char *real);
+const char *grants_planted_link(const struct compilation *c,
+                                const struct trail *trail); /* or NULL */
+void grants_keep_links(struct compilation *c, const struct trail *trail);
+
+/* toolchain.c: read-only grants for the command and for the toolchains on its PATH. */
+void toolchain_grant(struct compilation *c);
+
+/* protect.c: what the host would later run or obey. */
+void protect_defaults(struct compilation *c);
+void protect_path(struct compilation *c, const char *dir, const char *name);
+void protect_links(struct compilation *c, const struct trail *trail);

@@ -1,0 +1,70 @@
+#include "node/settings.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "policy/host.h"
+#include "policy/schema.h"
+
+static bool read_address(const char *name, const struct tree *value, void *list, struct error *err)
+{
+    struct in6_addr address;
+    if (!schema_text(name, value, err))
+        return false;
+    if (!address_parse(value->text, &address))
+        return fail_at(err, &value->at,
+                       "write an address such as 127.0.0.1 or \"::1\", with no port",
+                       "`%.200s` is not an IP address", value->text);
+    char text[ADDRESS_TEXT_SIZE];
+    address_format(&address, text);
+    json_array_append_new(list, json_string(text));
+    return true;
+}
+
+static bool read_pin(const struct tree *name, const struct tree *value, void *hosts,
+                     struct error *err)
+{
+    struct host host;
+    const char *why = "is an address, or one of Cordon's own names";
+    if (!host_parse((struct cursor){ name->text, strlen(name->text) }, &host, &why) ||
+        host.kind != HOST_NAME)
+        return fail_at(err, &name->at, "write `NAME: ADDRESS`, with one exact name",
+                       "`%.300s` cannot be pinned: it %s", name->text, why);
+    if (json_object_get(hosts, host.name))
+        return fail_at(err, &name->at, "list its addresses together", "`%s` is pinned twice",
+                       host.name);
+
+    json_t *list = json_array();
+    json_object_set_new(hosts, host.name, list);
+    if (value->kind != TREE_LIST)
+        return read_address(host.name, value, list, err);
+    if (value->len == 0)
+        return fail_at(err, &value->at, "give an address, or remove the name",
+                       "`%s` has no address", host.name);
+    return schema_list(host.name, value, read_address, list, err);
+}
+
+static bool read_hosts(const char *key, const struct tree *value, void *settings, struct error *err)
+{
+    return schema_entries(key, value, read_pin, json_object_get(settings, key), err);
+}
+
+static const struct schema_key keys[] = {
+    { "hosts", read_hosts }, { "extra_ca_certs" }, { "upstream_proxy" }, { "drivers" }, { 0 },
+};
+
+json_t *settings_load(const struct dirs *dirs, struct error *err)
+{
+    scoped_free char *path = path_join(dirs->config, "node.yaml");
+    scoped_buf struct buf text = { 0 };
+    if (!file_read(AT_FDCWD, path, TREE_MAX_BYTES, &text) && errno != ENOENT && errno != EFBIG) {
+        error_set_errno(err, "policy_unreadable", "cannot read %s", path);
+        error_set_hint(err, "make it a regular file that you can read, or remove it");
+        return NULL;
+    }
+    scoped_tree struct tree *root = tree_parse(path, (struct cursor){ text.data, text.len }, err);
+    scoped_json json_t *settings = json_pack("{s:{}}", "hosts");
+    return root && schema_map("node.yaml", root, keys, settings, err) ? move_ptr(&settings) : NULL;
+}

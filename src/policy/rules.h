@@ -1,0 +1,30 @@
+/* `network_policies`, from what an author wrote to the effective form, which network.h reads:
+ *
+ *     {ID: {"endpoints": [{"host", "ports", "allowed_ips", "tls"}], "binaries": [{"path"}]}}
+ */
+#pragma once
+
+#include "base/json.h"
+#include "policy/tree.h"
+
+enum {
+    RULE_ID_MAX_BYTES = 128,
+};
+
+/* Adds to the object `rules`. The paths of binaries stay as they were written. */
+must_check bool rules_read(const char *key, const struct tree *value, json_t *rules,
+                           struct error *err);
+
+/* Adds what `--allow HOST[:PORT]` means, under the id "--allow". */
+must_check bool rules_allow(json_t *rules, const char *flag, struct error *err);
+
+/* Replaces the path of each binary with what `resolve` makes of it, which is freed. */
+void rules_resolve_binaries(json_t *rules, char *(*resolve)(void *context, const char *path),
+                            void *context);
+
+/* Unites a layer's rules with those before it. Rules of one id become one if they are for the same
+ * binaries; otherwise the later is renamed ID#2, so that neither lends the other its programs. */
+void rules_merge(json_t *into, json_t *rules);
+
+/* Gives each rule its one spelling: lists sorted, and the ports of like endpoints joined. */
+void rules_normalize(json_t *rules);

@@ -1,0 +1,47 @@
+/* A YAML document as a tree that remembers where each value was written. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+enum {
+    TREE_MAX_BYTES = 4 << 20,
+    TREE_MAX_DEPTH = 32,
+    TREE_MAX_WEIGHT = 16 << 20, /* its text and 16 bytes a value, with aliases written out */
+};
+
+struct origin {
+    const char *file; /* NULL for a flag */
+    unsigned line, column;
+};
+
+enum tree_kind {
+    TREE_NULL,
+    TREE_TEXT,
+    TREE_LIST,
+    TREE_MAP,
+};
+
+struct tree {
+    enum tree_kind kind;
+    struct origin at;
+    char *text;          /* of a scalar */
+    bool quoted;         /* so neither a number nor a truth value */
+    struct tree **items; /* for a map: a key, which is a scalar, then its value, and so on */
+    size_t len;
+    size_t weight, height, references; /* an alias shares the tree that it names */
+};
+
+#define scoped_tree scoped(tree_release)
+
+/* One document, with no repeated key and no tag. An empty one is TREE_NULL. Borrows `file`. */
+must_check struct tree *tree_parse(const char *file, struct cursor text, struct error *err);
+void tree_release(struct tree **tree);
+
+/* Adds a place and the next step to an error that is already set. */
+void error_set_origin(struct error *err, const struct origin *at, const char *hint);
+
+/* For `return fail_at(err, &value->at, "what to do", "what is wrong", ...)`. */
+#define fail_at_as(err, code, at, hint, ...)                                                       \
+    (error_set(err, code, __VA_ARGS__), error_set_origin(err, at, hint), failed())
+#define fail_at(err, ...) fail_at_as(err, "policy_invalid", __VA_ARGS__)
