@@ -57,6 +57,18 @@ executable('cordon', cli_sources,
   include_directories: src, link_with: [http_lib, base_lib], dependencies: static_jansson,
   link_args: static_link, install: true)
 
+executable('cordond', node_sources, compile_sources,
+  include_directories: src, link_with: [driver_lib, sandbox_lib, http_lib, policy_lib, base_lib],
+  dependencies: [jansson, libevent, libcrypto, libyaml, sqlite], install: true)
+
+executable('cordon-supervisor', supervisor_sources,
+  include_directories: src, link_with: [sandbox_lib, proxy_lib, http_lib, policy_lib, base_lib],
+  dependencies: [jansson, libevent, libcrypto, cares], install: true)
+
+executable('cordon-init', init_sources,
+  include_directories: src, link_with: [sandbox_lib, policy_lib, base_lib],
+  link_args: static_link, install: true)
+
 executable('cordon-probe', probe_sources,
   include_directories: src, link_with: base_lib, dependencies: static_jansson,
   link_args: static_link, install: true)

@@ -17,7 +17,7 @@ enum {
 
 enum outcome {
     ANSWERED,
-    UNHEARD, /* no node has read the request, so it is safe to send again */
+    UNHEARD, /* no node has acted on the request, so it is safe to send again */
     FAILED,
 };
 
@@ -81,8 +81,10 @@ static enum outcome read_head(struct wire *wire, bool sent, struct http_head *re
 {
     for (errno = 0; wire_fill(wire); errno = 0) {
         enum http_parse parsed = http_parse_response(buf_view(&wire->in), ret, err);
-        if (parsed != HTTP_PARTIAL)
-            return parsed == HTTP_COMPLETE ? ANSWERED : FAILED;
+        if (parsed == HTTP_INVALID)
+            return FAILED;
+        if (parsed == HTTP_COMPLETE) /* 503: it has done nothing, and is making way for another */
+            return ret->status == 503 ? UNHEARD : ANSWERED;
     }
     /* A Unix socket that is closed with bytes unread resets its peer. After a plain end of file the
      * node may have acted, and a command must not run twice. */

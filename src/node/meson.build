@@ -9,3 +9,17 @@ compile_sources = files(
   'settings.c',
   'toolchain.c',
 )
+
+node_sources = files(
+  'api.c',
+  'box.c',
+  'box_files.c',
+  'daemon.c',
+  'launch.c',
+  'main.c',
+  'pool.c',
+  'request.c',
+  'server.c',
+  'store.c',
+  'tail.c',
+)

@@ -15,3 +15,6 @@ foreach name, extra : net_tests
     dependencies: [cmocka, jansson, libevent, cares, extra.get('dependencies', [])]),
     args: extra.get('args', []))
 endforeach
+
+test('guard', executable('test_guard', 'test_guard.c',
+  include_directories: src, link_with: [sandbox_lib, policy_lib, base_lib], dependencies: cmocka))

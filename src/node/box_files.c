@@ -1,0 +1,87 @@
+#include "node/box_files.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "node/daemon.h"
+
+char *box_files_path(const struct node *node, const char *id, const char *name)
+{
+    return xasprintf("%s/sandboxes/%s%s%s", node->dirs.state, id, name ? "/" : "", name ?: "");
+}
+
+static int create(int dir, const char *name, int flags)
+{
+    return openat(dir, name, O_CREAT | O_CLOEXEC | flags, 0600);
+}
+
+static bool open_all(struct box_files *files, bool fresh)
+{
+    scoped_fd int dir =
+        file_make_dirs(files->path, 0700) ? open(files->path, O_PATH | O_CLOEXEC) : -1;
+    if (dir < 0 || (fresh && (files->policy = create(dir, BOX_POLICY, O_WRONLY | O_EXCL)) < 0))
+        return false;
+    files->fds[LOAD_AUDIT] = create(dir, BOX_AUDIT, O_RDWR | O_APPEND);
+    files->fds[LOAD_OUTPUT] = create(dir, BOX_OUTPUT, O_RDWR);
+    files->fds[LOAD_END] = create(dir, BOX_END, O_WRONLY | (fresh ? 0 : O_TRUNC));
+    files->fds[LOAD_CONTROL] = daemon_listen(dir, BOX_CONTROL);
+    for (size_t i = 0; i < LOAD_FDS; i++)
+        if (files->fds[i] < 0)
+            return false;
+    return true;
+}
+
+static struct box_files *open_files(const struct node *node, const char *id, bool fresh,
+                                    struct error *err)
+{
+    struct box_files *files = xnew(struct box_files);
+    snprintf(files->id, sizeof files->id, "%s", id);
+    files->path = box_files_path(node, id, NULL);
+    files->policy = -1;
+    memset(files->fds, -1, sizeof files->fds);
+    if (open_all(files, fresh))
+        return files;
+    error_set_errno(err, "state_unusable", "cannot make a sandbox's files in %s", files->path);
+    error_set_hint(err, "check that its disk has room and is writable");
+    (files->policy >= 0 ? box_files_discard : box_files_free)(files);
+    return NULL;
+}
+
+struct box_files *box_files_create(const struct node *node, struct error *err)
+{
+    uint8_t random[6];
+    char id[2 * sizeof random + 1];
+    if (getrandom(random, sizeof random, 0) != sizeof random) {
+        error_set_errno(err, "node_failed", "cannot make up a sandbox's id");
+        return NULL;
+    }
+    text_hex(id, random, sizeof random);
+    return open_files(node, id, true, err);
+}
+
+struct box_files *box_files_reopen(const struct node *node, const char *id, struct error *err)
+{
+    return open_files(node, id, false, err);
+}
+
+void box_files_free(struct box_files *files)
+{
+    if (!files)
+        return;
+    close_fd(&files->policy);
+    for (size_t i = 0; i < LOAD_FDS; i++)
+        close_fd(&files->fds[i]);
+    free(files->path);
+    free(files);
+}
+
+void box_files_discard(struct box_files *files)
+{
+    (void)!file_remove_tree(files->path);
+    box_files_free(files);
+}

@@ -1,0 +1,31 @@
+/* A sandbox's directory in the node's state, sandboxes/ID. */
+#pragma once
+
+#include "node/node.h"
+#include "supervisor/protocol.h"
+
+#define BOX_POLICY "policy.json"
+#define BOX_AUDIT "audit.jsonl"
+#define BOX_OUTPUT "output"
+#define BOX_END "end.json"
+#define BOX_CONTROL "control.sock"
+#define BOX_HOME "home"
+
+struct box_files {
+    char id[13];
+    char *path;
+    int policy;        /* open for writing, in a new directory */
+    int fds[LOAD_FDS]; /* for the supervisor */
+};
+
+/* A new directory; or that of a sandbox which is to start again. */
+must_check struct box_files *box_files_create(const struct node *node, struct error *err);
+must_check struct box_files *box_files_reopen(const struct node *node, const char *id,
+                                              struct error *err);
+void box_files_free(struct box_files *files);
+
+/* Frees it, and removes a directory that no sandbox came to have. */
+void box_files_discard(struct box_files *files);
+
+/* The path of a sandbox's file, or with NULL of its directory. */
+must_check char *box_files_path(const struct node *node, const char *id, const char *name);

@@ -1,0 +1,338 @@
+#include "node/launch.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "node/box.h"
+#include "node/compile.h"
+#include "node/pool.h"
+#include "node/request.h"
+#include "node/settings.h"
+#include "node/store.h"
+
+#define IDENTITY_PREFIX "spiffe://openshell.local/openshell/sandbox/"
+#define DEFAULT_PATH "PATH=/usr/local/bin:/usr/bin:/bin"
+
+enum {
+    MAX_NAME = 63, /* a DNS label */
+    NAME_STEM = 20,
+    FIRST_REVISION = 1,
+};
+
+struct launch {
+    struct node *node;
+    struct client *client;
+    const json_t *request;
+    struct compiled compiled;
+    struct spawn spawn;
+    json_t *settings;
+    json_t *record;
+    json_t *recipe; /* {env, gitconfig, keep}: with the record, all that it takes to start again */
+    bool is_new, limits_clamped;
+    struct box_files *files;
+    struct layout *layout;
+    int supervisor;
+};
+
+static void launch_free(struct launch *launch)
+{
+    compiled_free(&launch->compiled);
+    spawn_free(&launch->spawn);
+    json_decref(launch->settings);
+    json_decref(launch->record);
+    json_decref(launch->recipe);
+    if (launch->files)
+        (launch->is_new ? box_files_discard : box_files_free)(launch->files);
+    launch->node->driver->layout_free(launch->layout);
+    close_fd(&launch->supervisor);
+}
+
+/* Whether the node can do for this caller what one that the caller had started could. */
+
+static bool sees_same_workdir(const json_t *request)
+{
+    struct stat st;
+    const char *workdir = json_get_string(request, "workdir");
+    const json_t *inode = json_object_get(request, "workdir_inode");
+    return !workdir || !inode ||
+           (stat(workdir, &st) == 0 && (json_int_t)st.st_ino == json_integer_value(inode));
+}
+
+static bool suit_caller(struct launch *launch, struct error *err)
+{
+    struct node *node = launch->node;
+    bool same_files = sees_same_workdir(launch->request);
+    bool same_limits = !request_exceeds_node(&launch->spawn.settings);
+    if (same_files && same_limits && !node_is_outdated(node))
+        return true;
+
+    /* A node that has served nobody yet is most likely this caller's own. */
+    boxes_poll(node);
+    if (node->has_launched && node->clients == 1 && LIST_EMPTY(&node->running)) {
+        node_leave(node);
+        return fail(err, "node_leaving", "the node is making way for one that suits this caller");
+    }
+    if (!same_files) {
+        error_set(err, "workdir_unusable", "the node does not see the same %s as you do",
+                  json_get_string(launch->request, "workdir"));
+        return fail_hint(err, "in a mount namespace of your own, set CORDON_HOME to get a node of "
+                              "your own");
+    }
+    launch->limits_clamped = !same_limits;
+    return true;
+}
+
+/* Names */
+
+static bool is_name_char(char c)
+{
+    return isalnum((unsigned char)c) || c == '-' || c == '_' || c == '.';
+}
+
+static bool check_name(struct launch *launch, const char *name, struct error *err)
+{
+    size_t len = 0;
+    while (is_name_char(name[len]))
+        len++;
+    if (name[len] || len > MAX_NAME || !isalnum((unsigned char)name[0])) {
+        error_set(err, "name_invalid", "'%s' cannot name a sandbox", name);
+        return fail_hint(err,
+                         "use up to %d letters, digits, '-', '_' and '.', and start with a "
+                         "letter or digit",
+                         MAX_NAME);
+    }
+    scoped_json json_t *found = store_find(launch->node->store, STORE_SANDBOX, name, err);
+    if (json_array_size(found) == 0)
+        return found != NULL;
+    error_set(err, "name_taken", "there is a sandbox named %s already", name);
+    return fail_hint(err, "choose another name, or remove that one with `cordon rm %s`", name);
+}
+
+static char *make_up_name(const char *program, const char *id)
+{
+    struct buf name = { 0 };
+    for (const char *c = path_name(program); isalnum((unsigned char)*c) && name.len < NAME_STEM;
+         c++)
+        buf_add(&name, &(char){ (char)tolower(*c) }, 1);
+    buf_add_text(&name, name.len > 0 ? "-" : "");
+    buf_add_text(&name, id);
+    return buf_take(&name);
+}
+
+/* Records */
+
+static json_t *published_ports(const struct policy *policy)
+{
+    json_t *ports = json_array();
+    for (size_t i = 0; i < policy->published_count; i++)
+        json_array_append_new(ports,
+                              json_pack("{s:i, s:i}", "host_port", policy->published[i].host_port,
+                                        "port", policy->published[i].port));
+    return ports;
+}
+
+static json_t *variable_names(const struct strv *variables)
+{
+    json_t *names = json_array();
+    strv_foreach (variable, variables) {
+        scoped_free char *name = xstrndup(variable, strcspn(variable, "="));
+        json_array_append_new(names, json_from_bytes(name));
+    }
+    return names;
+}
+
+static json_t *new_record(const struct launch *launch, const char *name, const struct strv *passed)
+{
+    const struct policy *policy = launch->compiled.policy;
+    scoped_free char *file = path_join(launch->files->path, BOX_POLICY);
+    return json_pack("{s:s, s:s, s:s, s:s+, s:O, s:s, s:o, s:s, s:I,"
+                     " s:{s:s, s:i, s:i, s:o}, s:{s:i, s:s}, s:{s:[], s:o}}",
+                     "name", name, "id", launch->files->id, "state", "running", "identity",
+                     IDENTITY_PREFIX, name, "command", json_object_get(launch->request, "command"),
+                     "workdir", policy->files.workdir, "passed_env", variable_names(passed),
+                     "driver", launch->node->driver->name, "created",
+                     (json_int_t)clock_ms(CLOCK_REALTIME), "policy", "digest", policy->digest,
+                     "revision", FIRST_REVISION, "provider_revision", 0, "file",
+                     json_from_bytes(file), "setup", "attempts", 0, "output", "", "ports",
+                     "listening", "published", published_ports(policy));
+}
+
+static bool record_launch(struct launch *launch, struct error *err)
+{
+    json_t *record = launch->record;
+    json_int_t now = clock_ms(CLOCK_REALTIME);
+    json_t *enforced = json_copy(json_object_get(record, "policy"));
+    json_object_del(enforced, "file");
+    json_object_set_new(enforced, "status", json_string("pending"));
+    json_object_set_new(record, "enforced", enforced);
+    json_object_set_new(record, "state", json_string("running"));
+    json_object_set_new(record, "started", json_integer(now));
+    json_object_set_new(record, "supervisor_pid", json_null());
+    json_object_set_new(record, "end", json_null());
+
+    scoped_json json_t *receipt = box_receipt(record, "launch", now);
+    json_object_set(receipt, "command", json_object_get(record, "command"));
+    json_object_set(receipt, "driver", json_object_get(record, "driver"));
+    json_object_set_new(receipt, "protections", launch->node->driver->protections(launch->layout));
+    return store_save(launch->node->store, record, launch->is_new ? launch->recipe : NULL, receipt,
+                      err);
+}
+
+/* The launch itself */
+
+static bool lay_out(struct launch *launch, struct error *err)
+{
+    scoped_free char *gitconfig = json_to_bytes(json_object_get(launch->recipe, "gitconfig"));
+    scoped_free char *home = NULL;
+    if (json_get_bool(launch->recipe, "keep")) {
+        home = path_join(launch->files->path, BOX_HOME);
+        if (!file_make_dirs(home, 0700))
+            return fail_errno(err, "state_unusable", "cannot make %s", home);
+    }
+    scoped_free char *real_home = home ? realpath(home, NULL) : NULL;
+    struct site site = { launch->compiled.policy, real_home, gitconfig };
+    launch->layout = launch->node->driver->lay_out(&site, err);
+    return launch->layout != NULL;
+}
+
+static bool describe_process(struct launch *launch, struct error *err)
+{
+    struct spawn *spawn = &launch->spawn;
+    spawn->workdir = xstrdup(launch->compiled.policy->files.workdir);
+    strv_add(&spawn->env, DEFAULT_PATH);
+    strv_add_owned(&spawn->env, xasprintf("PWD=%s", spawn->workdir));
+    launch->node->driver->account_env(launch->layout, &spawn->env);
+    if (launch->limits_clamped)
+        strv_add(&launch->compiled.notices,
+                 "the node was started under lower hard resource limits than yours, and those "
+                 "apply; `cordon node stop` lets the next run start a new one");
+    /* A later start keeps the first one's variables, but has its own caller's terminal. */
+    return request_read_list(launch->recipe, "env", &spawn->env, err) &&
+           (launch->is_new || request_read_list(launch->request, "env", &spawn->env, err)) &&
+           request_read_list(launch->request, "passed_env", &spawn->env, err);
+}
+
+static bool send_policy(struct launch *launch, struct error *err)
+{
+    scoped_buf struct buf body = { 0 };
+    buf_put_string(&body, json_get_string(launch->record, "name"));
+    buf_put_string(&body, json_get_string(launch->record, "identity"));
+    json_write(&body, launch->settings);
+    buf_put_string(&body, "");
+    buf_put_string(&body, launch->compiled.bytes.data);
+    buf_put_u32(&body, FIRST_REVISION);
+
+    struct wire wire = { .fd = launch->supervisor };
+    wire_queue(&wire, SUPERVISOR_LOAD, buf_view(&body), launch->files->fds, LOAD_FDS);
+    memset(launch->files->fds, -1, sizeof launch->files->fds);
+    bool sent = wire_drain(&wire);
+    wire.fd = -1;
+    wire_close(&wire);
+    return sent || fail(err, "sandbox_failed", "the sandbox's supervisor did not start");
+}
+
+static bool keep_policy(const struct launch *launch, struct error *err)
+{
+    const struct buf *bytes = &launch->compiled.bytes;
+    if (!launch->is_new || file_write_fd(launch->files->policy, bytes->data, bytes->len))
+        return true;
+    error_set_errno(err, "state_unusable", "cannot store the policy in %s", launch->files->path);
+    return fail_hint(err, "check that its disk has room");
+}
+
+/* Init mounts and the supervisor hashes while the receipt is being stored. Only then is either told
+ * what to run. */
+static bool carry_out(struct launch *launch, struct error *err)
+{
+    struct node *node = launch->node;
+    launch->settings = settings_load(&node->dirs, err);
+    if (!launch->settings || !lay_out(launch, err) || !describe_process(launch, err))
+        return false;
+    launch->supervisor = pool_take(node->pool, launch->layout, err);
+    if (launch->supervisor < 0 || !send_policy(launch, err) || !keep_policy(launch, err) ||
+        !record_launch(launch, err))
+        return false;
+
+    struct box *box = box_new(node, launch->record, move_fd(&launch->supervisor));
+    uint32_t flags = (json_get_bool(launch->request, "detach") ? RUN_DETACH | RUN_KEEP_OUTPUT : 0) |
+                     (json_get_bool(launch->recipe, "keep") ? RUN_KEEP_OUTPUT : 0);
+    request_run(box->link, launch->client, &launch->spawn, flags, &launch->compiled.notices);
+    box_files_free(move_ptr(&launch->files));
+    pool_expect(node->pool, move_ptr(&launch->layout));
+    node->has_launched = true;
+    return true;
+}
+
+static bool begin(struct launch *launch, const json_t *holder_of_command, struct error *err)
+{
+    if (!request_read_settings(launch->client, launch->request, &launch->spawn.settings, err) ||
+        !request_read_list(holder_of_command, "command", &launch->spawn.argv, err))
+        return false;
+    if (launch->spawn.argv.len == 0) {
+        error_set(err, "bad_request", "there is no command to run");
+        return fail_hint(err, "put it after `--`");
+    }
+    return suit_caller(launch, err);
+}
+
+bool launch_new(struct client *client, const json_t *request, struct error *err)
+{
+    struct node *node = client->node;
+    scoped(launch_free) struct launch launch = { node, client, request, .is_new = true,
+                                                 .supervisor = -1 };
+    const char *name = json_get_string(request, "name");
+    scoped_strv struct strv passed = { 0 };
+    if (!name && json_object_get(request, "name"))
+        name = "";
+    if (!begin(&launch, request, err) || (name && !check_name(&launch, name, err)) ||
+        !compile_request(request, node->driver->baseline, &node->dirs, &launch.compiled, err) ||
+        !request_read_list(request, "env", &launch.compiled.env, err) ||
+        !request_read_list(request, "passed_env", &passed, err))
+        return false;
+    launch.files = move_ptr(&node->next_files) ?: box_files_create(node, err);
+    if (!launch.files)
+        return false;
+
+    const char *gitconfig = launch.compiled.gitconfig;
+    scoped_free char *made_up =
+        name ? NULL : make_up_name(launch.spawn.argv.items[0], launch.files->id);
+    launch.record = new_record(&launch, name ?: made_up, &passed);
+    launch.recipe = json_pack("{s:o, s:o*, s:b}", "env", json_from_strv(&launch.compiled.env),
+                              "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep",
+                              name || json_get_bool(request, "detach"));
+    return carry_out(&launch, err);
+}
+
+static bool load_policy(struct launch *launch, struct error *err)
+{
+    struct compiled *compiled = &launch->compiled;
+    const char *digest = json_get_string(json_object_get(launch->record, "policy"), "digest");
+    scoped_free char *path = path_join(launch->files->path, BOX_POLICY);
+    if (file_read(AT_FDCWD, path, WIRE_MAX_BODY, &compiled->bytes))
+        compiled->policy = policy_load(buf_view(&compiled->bytes), err);
+    if (compiled->policy && digest && strcmp(compiled->policy->digest, digest) == 0)
+        return true;
+    error_set(err, "policy_mismatch", "%s is no longer the policy that was hashed as %s", path,
+              digest ?: "");
+    return fail_hint(err, "make a new sandbox with `cordon run`");
+}
+
+bool launch_again(struct client *client, json_t *record, const json_t *request, struct error *err)
+{
+    struct node *node = client->node;
+    scoped(launch_free) struct launch launch = { node, client, request,
+                                                 .record = json_incref(record), .supervisor = -1 };
+    scoped_json json_t *recipes =
+        store_find(node->store, STORE_RECIPE, json_get_string(record, "name"), err);
+    if (!recipes || !begin(&launch, record, err))
+        return false;
+    launch.recipe = json_incref(json_array_get(recipes, 0));
+    launch.files = box_files_reopen(node, json_get_string(record, "id"), err);
+    return launch.files && load_policy(&launch, err) && carry_out(&launch, err);
+}

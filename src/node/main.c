@@ -1,0 +1,124 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "node/box.h"
+#include "node/daemon.h"
+#include "node/pool.h"
+#include "node/server.h"
+#include "node/store.h"
+
+enum {
+    READY_FD = 3, /* see docs/api.md, "Starting the node" */
+    IDLE_SECONDS = 120,
+    /* Long enough for a short command to finish first, and have both of a small machine's cores. */
+    CHORES_DELAY_US = 2000,
+};
+
+static struct timespec program_change_time(void)
+{
+    struct stat st = { 0 };
+    scoped_free char *path = file_sibling_program("cordond");
+    if (path)
+        stat(path, &st);
+    return st.st_ctim;
+}
+
+bool node_is_outdated(const struct node *node)
+{
+    struct timespec now = program_change_time();
+    return now.tv_sec != node->program_changed.tv_sec ||
+           now.tv_nsec != node->program_changed.tv_nsec;
+}
+
+void node_stir(struct node *node)
+{
+    event_add(node->idle, &(struct timeval){ IDLE_SECONDS });
+    if (!event_pending(node->chores, EV_TIMEOUT, NULL))
+        event_add(node->chores, &(struct timeval){ 0, CHORES_DELAY_US });
+}
+
+void node_leave(struct node *node)
+{
+    server_close(node);
+    event_base_loopbreak(node->loop);
+}
+
+static void on_chores(evutil_socket_t fd, short what, void *arg)
+{
+    struct node *node = arg;
+    struct error unheard; /* the launch that needs what is missing will try, and say why */
+    bool more = pool_refill(node->pool);
+    if (more && !node->next_files)
+        node->next_files = box_files_create(node, &unheard);
+    if (more)
+        event_add(node->chores, &(struct timeval){ 0 });
+    else
+        store_tidy(node->store);
+}
+
+/* A spare keeps its project's file system busy, so it goes even if the node must stay. */
+static void on_idle(evutil_socket_t fd, short what, void *arg)
+{
+    struct node *node = arg;
+    pool_empty(node->pool);
+    if (node->clients == 0 && LIST_EMPTY(&node->running))
+        node_leave(node);
+}
+
+static void on_terminate(evutil_socket_t signal, short what, void *node)
+{
+    node_leave(node);
+}
+
+static bool start(struct node *node, struct error *err)
+{
+    node->loop = event_base_new();
+    if (!node->loop)
+        return fail_errno(err, "node_failed", "cannot make an event loop");
+    node->driver = &native_driver;
+    node->program_changed = program_change_time();
+    node->chores = evtimer_new(node->loop, on_chores, node);
+    node->idle = evtimer_new(node->loop, on_idle, node);
+    node->pool = pool_new(node->driver, err);
+    node->store = node->pool ? store_open(node->dirs.state, err) : NULL;
+    return node->store && boxes_reconcile(node, err) && server_open(node, err);
+}
+
+static int report_failure(const struct error *err)
+{
+    scoped_json json_t *body = json_pack("{s:o}", "error", json_from_error(err));
+    json_dumpfd(body, READY_FD, JSON_COMPACT);
+    return EXIT_FAILURE;
+}
+
+int main(void)
+{
+    static struct node node;
+    struct error err;
+    if (fcntl(READY_FD, F_SETFD, FD_CLOEXEC) < 0) {
+        fputs("cordond is started by `cordon` when it is needed, or by `cordon node start`.\n",
+              stderr);
+        return EXIT_FAILURE;
+    }
+    if (!dirs_find(&node.dirs, &err))
+        return report_failure(&err);
+    enum daemon_role role = daemon_enter(&node.dirs, &err);
+    if (role == DAEMON_NOT_NEEDED)
+        return EXIT_SUCCESS;
+    if (role == DAEMON_FAILED || !start(&node, &err))
+        return report_failure(&err);
+    close(READY_FD);
+
+    struct event *terminate = evsignal_new(node.loop, SIGTERM, on_terminate, &node);
+    event_add(terminate, NULL);
+    node_stir(&node);
+    event_base_dispatch(node.loop);
+
+    if (node.next_files)
+        box_files_discard(node.next_files);
+    store_close(node.store);
+    _exit(EXIT_SUCCESS); /* the lock, the spares and the clients that await this all go at once */
+}

@@ -1,0 +1,35 @@
+/* The node, one per user: it compiles policy, keeps the records, and starts sandboxes. It is never
+ * on a workload's path, so it can die or leave while they run. */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+#include "base/dirs.h"
+#include "driver/driver.h"
+
+struct node {
+    struct event_base *loop;
+    struct dirs dirs;
+    const struct driver *driver;
+    struct store *store;
+    struct pool *pool;
+    struct box_files *next_files; /* made ahead, for the next new sandbox */
+    LIST_HEAD(, box) running;
+
+    struct event *listening;
+    size_t clients;
+    struct event *chores; /* what can wait until nobody does */
+    struct event *idle;
+    struct timespec program_changed; /* to notice an upgrade */
+    bool has_launched;
+};
+
+/* Call when a client or a sandbox has come or gone. */
+void node_stir(struct node *node);
+
+/* Stops listening, and exits once the present turn of the loop is over. */
+void node_leave(struct node *node);
+
+/* Whether the installed programs are no longer those that the node started from. */
+bool node_is_outdated(const struct node *node);

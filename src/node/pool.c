@@ -1,0 +1,144 @@
+#include "node/pool.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/helper.h"
+#include "base/wire.h"
+#include "supervisor/protocol.h"
+
+/* Two are like the last sandbox, so that one is ready while the other is being replaced. The third
+ * suits nearly any. */
+enum {
+    GENERAL_SPARE = 2,
+    SPARES,
+};
+
+struct spare {
+    struct place *place; /* NULL for none */
+    int supervisor;
+};
+
+struct pool {
+    const struct driver *driver;
+    struct wire template;
+    struct layout *expected;
+    struct spare spares[SPARES];
+};
+
+static bool start_template(struct pool *pool, struct error *err)
+{
+    int pair[2];
+    wire_close(&pool->template);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return fail_errno(err, "node_failed", "cannot make a socket pair");
+    scoped_fd int theirs = pair[0];
+    pool->template = (struct wire){ .fd = pair[1] };
+    return helper_start((char *[]){ "cordon-supervisor", NULL }, &theirs, 1, err);
+}
+
+struct pool *pool_new(const struct driver *driver, struct error *err)
+{
+    scoped_free struct pool *pool = xnew(struct pool);
+    pool->driver = driver;
+    pool->template.fd = -1;
+    return start_template(pool, err) ? move_ptr(&pool) : NULL;
+}
+
+static bool has_hung_up(int fd)
+{
+    return poll(&(struct pollfd){ .fd = fd }, 1, 0) != 0;
+}
+
+static void discard(const struct pool *pool, struct spare *spare)
+{
+    if (spare->place) {
+        pool->driver->place_free(move_ptr(&spare->place));
+        close_fd(&spare->supervisor);
+    }
+}
+
+static bool make_spare(struct pool *pool, const struct layout *like, bool common, struct spare *ret,
+                       struct error *err)
+{
+    int pair[2];
+    if (has_hung_up(pool->template.fd) && !start_template(pool, err))
+        return false;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return fail_errno(err, "node_failed", "cannot make a socket pair");
+    scoped_fd int theirs = pair[0];
+    scoped_fd int ours = pair[1];
+    struct place *place = pool->driver->prepare(like, common, err);
+    if (!place)
+        return false;
+    int fds[FORK_FDS] = {
+        [FORK_NODE] = move_fd(&theirs),
+        [FORK_INIT] = move_fd(&place->link),
+        [FORK_LIFELINE] = move_fd(&place->lifeline),
+    };
+    wire_queue(&pool->template, 0, NO_BODY, fds, FORK_FDS);
+    wire_drain(&pool->template);
+    *ret = (struct spare){ place, move_fd(&ours) };
+    return true;
+}
+
+static struct spare take_best(struct pool *pool, const struct layout *layout)
+{
+    struct spare *best = NULL;
+    int best_fit = -1;
+    for (struct spare *spare = pool->spares; spare < pool->spares + SPARES; spare++) {
+        if (!spare->place)
+            continue;
+        int fit = has_hung_up(spare->supervisor) ? -1 : pool->driver->fit(spare->place, layout);
+        if (fit < 0)
+            discard(pool, spare);
+        else if (fit > best_fit)
+            best = spare;
+        best_fit = fit > best_fit ? fit : best_fit;
+    }
+    if (!best)
+        return (struct spare){ NULL, -1 };
+    struct spare taken = *best;
+    best->place = NULL;
+
+    /* The older of a pair is the one that has had time to finish. */
+    if (best == &pool->spares[0] && pool->spares[1].place) {
+        *best = pool->spares[1];
+        pool->spares[1].place = NULL;
+    }
+    return taken;
+}
+
+int pool_take(struct pool *pool, const struct layout *layout, struct error *err)
+{
+    struct spare spare = take_best(pool, layout);
+    if (!spare.place && !make_spare(pool, layout, false, &spare, err))
+        return -1;
+    int supervisor =
+        pool->driver->attach(spare.place, layout, err) ? move_fd(&spare.supervisor) : -1;
+    discard(pool, &spare);
+    return supervisor;
+}
+
+void pool_expect(struct pool *pool, struct layout *layout)
+{
+    pool->driver->layout_free(pool->expected);
+    pool->expected = layout;
+}
+
+bool pool_refill(struct pool *pool)
+{
+    struct error unheard; /* the next launch will meet the same, and say so */
+    for (size_t i = 0; pool->expected && i < SPARES; i++)
+        if (!pool->spares[i].place)
+            return make_spare(pool, pool->expected, i == GENERAL_SPARE, &pool->spares[i], &unheard);
+    return false;
+}
+
+void pool_empty(struct pool *pool)
+{
+    pool_expect(pool, NULL);
+    for (size_t i = 0; i < SPARES; i++)
+        discard(pool, &pool->spares[i]);
+}

@@ -1,0 +1,19 @@
+/* Sandboxes that are built ahead, each with a supervisor waiting, so that a launch pays only for
+ * what its policy does not share with the last one's. A spare is used once. */
+#pragma once
+
+#include "driver/driver.h"
+
+struct pool;
+
+must_check struct pool *pool_new(const struct driver *driver, struct error *err);
+
+/* Gives a wire to the supervisor of a sandbox that has exactly `layout`, or -1. */
+must_check int pool_take(struct pool *pool, const struct layout *layout, struct error *err);
+
+/* Takes over `layout`, as the best guess at the next. */
+void pool_expect(struct pool *pool, struct layout *layout);
+
+/* Adds one spare. False if none is missing, or none can be made. */
+bool pool_refill(struct pool *pool);
+void pool_empty(struct pool *pool);

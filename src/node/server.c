@@ -1,0 +1,233 @@
+#include "node/server.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/stream.h"
+#include "http/head.h"
+#include "node/api.h"
+#include "node/daemon.h"
+
+enum {
+    MAX_REQUEST_BODY = 32 << 20,
+    ACCEPT_PAUSE_MS = 100,
+};
+
+/* Any other code is the request's fault. */
+static const struct {
+    const char *code;
+    unsigned status;
+} statuses[] = {
+    { "not_found", 404 },     { "name_taken", 409 },        { "not_running", 409 },
+    { "still_running", 409 }, { "request_too_large", 413 }, { "internal", 500 },
+    { "store_failed", 500 },  { "state_unusable", 500 },    { "sandbox_failed", 500 },
+    { "node_failed", 500 },   { "node_leaving", 503 },
+};
+
+static void forget(struct client *client)
+{
+    if (client->forget)
+        move_ptr (&client->forget)(client);
+    client->drained = NULL;
+}
+
+void client_free(struct client *client)
+{
+    forget(client);
+    event_free(client->readable);
+    event_free(client->writable);
+    wire_close(&client->wire);
+    close_fd(&client->passed);
+    client->node->clients--;
+    node_stir(client->node);
+    free(client);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *arg)
+{
+    struct client *client = arg;
+    if (!wire_flush(&client->wire))
+        client_free(client);
+    else if (client->wire.out.len > 0)
+        event_add(client->writable, NULL);
+    else if (client->drained)
+        client->drained(client);
+}
+
+void client_send(struct client *client, struct cursor bytes)
+{
+    buf_add(&client->wire.out, bytes.data, bytes.len);
+    event_add(client->writable, NULL);
+}
+
+void client_begin(struct client *client, const char *content_type)
+{
+    buf_printf(&client->wire.out,
+               "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: %s\r\n\r\n", content_type);
+    event_add(client->writable, NULL);
+}
+
+static void answer(struct client *client, unsigned status, struct cursor json)
+{
+    forget(client);
+    buf_printf(&client->wire.out,
+               "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: application/json\r\n"
+               "Content-Length: %zu\r\n\r\n",
+               status, http_reason(status), json.len);
+    buf_add(&client->wire.out, json.data, json.len);
+    event_del(client->readable);
+    client->drained = client_free;
+    /* A node that is leaving lets its exit close the connection: that is how the client knows. */
+    if (client->node->listening)
+        on_writable(-1, 0, client);
+    else
+        wire_drain(&client->wire);
+}
+
+void client_reply_text(struct client *client, struct cursor json)
+{
+    answer(client, 200, json);
+}
+
+static void answer_json(struct client *client, unsigned status, const json_t *body)
+{
+    scoped_buf struct buf text = { 0 };
+    json_write(&text, body);
+    answer(client, status, buf_view(&text));
+}
+
+void client_reply(struct client *client, const json_t *body)
+{
+    answer_json(client, 200, body);
+}
+
+void client_refuse(struct client *client, const struct error *err)
+{
+    unsigned status = 400;
+    for (size_t i = 0; i < ARRAY_LEN(statuses); i++)
+        if (strcmp(statuses[i].code, err->code) == 0)
+            status = statuses[i].status;
+    scoped_json json_t *body = json_pack("{s:o}", "error", json_from_error(err));
+    answer_json(client, status, body);
+}
+
+int client_upgrade(struct client *client)
+{
+    buf_add_text(&client->wire.out, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\n"
+                                    "Upgrade: " STREAM_PROTOCOL "\r\n\r\n");
+    wire_flush(&client->wire);
+    int fd = move_fd(&client->wire.fd);
+    client_free(client);
+    return fd;
+}
+
+static bool check_framing(const struct http_head *head, struct error *err)
+{
+    if (head->chunked) {
+        error_set(err, "bad_request", "the node takes no chunked request");
+        return fail_hint(err, "send Content-Length");
+    }
+    if (head->content_length > MAX_REQUEST_BODY) {
+        error_set(err, "request_too_large", "a request may have %d MiB", MAX_REQUEST_BODY >> 20);
+        return fail_hint(err, "pass fewer arguments, variables or policies");
+    }
+    return true;
+}
+
+static void take_request(struct client *client, const struct http_head *head, struct cursor body)
+{
+    const struct cursor *upgrade = http_find_field(head, "upgrade");
+    client->asked = true;
+    client->upgrades = upgrade && upgrade->len == strlen(STREAM_PROTOCOL) &&
+                       memcmp(upgrade->data, STREAM_PROTOCOL, upgrade->len) == 0;
+    if (client->wire.fds_in.len > 0) {
+        memcpy(&client->passed, client->wire.fds_in.data, sizeof(int));
+        buf_consume(&client->wire.fds_in, sizeof(int));
+    }
+    struct error err;
+    scoped_free char *method = xstrndup(head->method.data, head->method.len);
+    scoped_free char *target = xstrndup(head->target.data, head->target.len);
+    scoped_json json_t *request = body.len > 0 ? json_parse(body, &err) : json_object();
+    if (!request || !api_serve(client, method, target, request, &err))
+        client_refuse(client, &err);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *arg)
+{
+    struct client *client = arg;
+    if (client->asked || !wire_fill(&client->wire)) {
+        client_free(client);
+        return;
+    }
+    struct error err;
+    struct http_head head;
+    struct cursor in = buf_view(&client->wire.in), body;
+    enum http_parse parsed = http_parse_request(in, &head, &err);
+    if (parsed == HTTP_PARTIAL)
+        return;
+    if (parsed == HTTP_INVALID || !check_framing(&head, &err))
+        client_refuse(client, &err);
+    else if (cursor_skip(&in, head.len) && cursor_slice(&in, head.content_length, &body))
+        take_request(client, &head, body);
+}
+
+static bool is_own_user(int fd)
+{
+    struct ucred peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0 &&
+           peer.uid == geteuid();
+}
+
+static void on_resume(evutil_socket_t fd, short what, void *arg)
+{
+    const struct node *node = arg;
+    event_add(node->listening, NULL);
+}
+
+static void on_connection(evutil_socket_t listener, short what, void *arg)
+{
+    struct node *node = arg;
+    scoped_fd int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
+        event_del(node->listening);
+        event_base_once(node->loop, -1, EV_TIMEOUT, on_resume, node,
+                        &(struct timeval){ 0, ACCEPT_PAUSE_MS * 1000L });
+    }
+    if (fd < 0 || !is_own_user(fd))
+        return;
+    struct client *client = xnew(struct client);
+    *client = (struct client){
+        .node = node,
+        .readable = event_new(node->loop, fd, EV_READ | EV_PERSIST, on_readable, client),
+        .writable = event_new(node->loop, fd, EV_WRITE, on_writable, client),
+        .passed = -1,
+    };
+    client->wire.fd = move_fd(&fd);
+    node->clients++;
+    event_add(client->readable, NULL);
+    on_readable(-1, 0, client); /* the request has usually come with the connection */
+}
+
+bool server_open(struct node *node, struct error *err)
+{
+    scoped_fd int run = open(node->dirs.run, O_PATH | O_CLOEXEC);
+    int fd = run < 0 ? -1 : daemon_listen(run, NODE_SOCKET);
+    if (fd < 0)
+        return fail_errno(err, "node_failed", "cannot listen in %s", node->dirs.run);
+    node->listening = event_new(node->loop, fd, EV_READ | EV_PERSIST, on_connection, node);
+    event_add(node->listening, NULL);
+    return true;
+}
+
+void server_close(struct node *node)
+{
+    if (!node->listening)
+        return;
+    scoped_free char *path = path_join(node->dirs.run, NODE_SOCKET);
+    scoped_fd int fd = event_get_fd(node->listening);
+    unlink(path);
+    event_free(move_ptr(&node->listening));
+}

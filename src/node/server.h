@@ -1,0 +1,34 @@
+/* HTTP on the node's socket: one request to a connection, from the node's own user. */
+#pragma once
+
+#include "base/wire.h"
+#include "node/node.h"
+
+struct client {
+    struct node *node;
+    struct wire wire;
+    struct event *readable, *writable;
+    bool asked;    /* the request is in, and anything further means that the client has left */
+    bool upgrades; /* it asked for a stream */
+    int passed;    /* a descriptor that came with the request, or -1 */
+
+    /* For an answer that is not ready. `forget` is called if the client is freed meanwhile, and
+     * `drained` when all that was sent has gone out. */
+    void (*forget)(struct client *client);
+    void (*drained)(struct client *client);
+    void *state;
+};
+
+must_check bool server_open(struct node *node, struct error *err);
+void server_close(struct node *node);
+
+/* Each of these is the end of the client, for the caller. */
+void client_reply(struct client *client, const json_t *body);
+void client_reply_text(struct client *client, struct cursor json);
+void client_refuse(struct client *client, const struct error *err);
+must_check int client_upgrade(struct client *client); /* gives the connection */
+void client_free(struct client *client);
+
+/* An answer of unknown length: after this, client_send any number of times and then client_free. */
+void client_begin(struct client *client, const char *content_type);
+void client_send(struct client *client, struct cursor bytes);
