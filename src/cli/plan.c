@@ -1,7 +1,9 @@
 #include "cli/plan.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
 #include "cli/terminal.h"
@@ -22,10 +24,17 @@ static bool same_terminal(const struct stat *a, const struct stat *b)
     return a->st_rdev == b->st_rdev || a->st_rdev == controlling || b->st_rdev == controlling;
 }
 
+/* A named pipe is a file of the host's, and an end that can be written is a way out. */
+static bool is_plain_read_end(int fd)
+{
+    struct statfs about;
+    return fstatfs(fd, &about) == 0 && about.f_type == PIPEFS_MAGIC &&
+           (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+}
+
 static enum input_kind classify_input(const struct stat *st)
 {
-    /* An end that can be written too would be a way out of the sandbox. */
-    if (S_ISFIFO(st->st_mode) && (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY)
+    if (S_ISFIFO(st->st_mode) && is_plain_read_end(STDIN_FILENO))
         return INPUT_PASSED;
     if (S_ISREG(st->st_mode) || S_ISBLK(st->st_mode) || is_null_device(st))
         return INPUT_FILE;
