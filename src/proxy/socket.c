@@ -1,12 +1,13 @@
 #include "proxy/socket.h"
 
-#include <linux/sockios.h>
-#include <netinet/tcp.h>
+#include <event2/util.h>
+#include <linux/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 enum {
     KEEPALIVE_IDLE_S = 60,
+    LOCAL_BACKLOG = 16 << 10,
 };
 
 static void set_option(int fd, int level, int name, int value)
@@ -35,9 +36,18 @@ int socket_dial(const struct in6_addr *address, uint16_t port)
 
 void socket_adopt(int fd)
 {
-    ioctl(fd, FIONBIO, &(int){ 1 });
+    evutil_make_socket_nonblocking(fd);
     /* The sender has already chosen how to pack its bytes. */
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
+/* Loopback has no congestion, so BBR's pacing is pure cost; Reno is in every kernel and open to
+ * every user. With little left unsent, we do the sending, and not the reader as it acknowledges. */
+void socket_tune_for_loopback(int fd)
+{
+    static const char reno[] = "reno";
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, sizeof reno - 1);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, LOCAL_BACKLOG);
 }
 
 void socket_reset(int *fd)
@@ -47,18 +57,15 @@ void socket_reset(int *fd)
     close_fd(fd);
 }
 
-static bool has_queued(int fd, unsigned long queue)
-{
-    int bytes = 0;
-    return ioctl(fd, queue, &bytes) == 0 && bytes > 0;
-}
-
 bool socket_has_unread(int fd)
 {
-    return has_queued(fd, SIOCINQ);
+    int bytes = 0;
+    return ioctl(fd, FIONREAD, &bytes) == 0 && bytes > 0;
 }
 
 bool socket_has_unsent(int fd)
 {
-    return has_queued(fd, SIOCOUTQNSD);
+    struct tcp_info info = { 0 };
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info }) == 0 &&
+           info.tcpi_notsent_bytes > 0;
 }

@@ -10,6 +10,7 @@ must_check int socket_dial(const struct in6_addr *address, uint16_t port);
 
 /* Readies a connected socket from anywhere for relaying. */
 void socket_adopt(int fd);
+void socket_tune_for_loopback(int fd);
 
 /* Closes with RST, so that the peer cannot take the end for a complete one. Ignores -1. */
 void socket_reset(int *fd);

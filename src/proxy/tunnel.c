@@ -2,6 +2,7 @@
 
 #include "proxy/relay.h"
 #include "proxy/screen.h"
+#include "proxy/socket.h"
 
 struct tunnel {
     struct tunnel_config config;
@@ -47,6 +48,7 @@ struct tunnel *tunnel_new(const struct tunnel_config *config)
         .context = config->to,
         .pass_h2c = config->to->host.kind != HOST_NAME,
     };
+    socket_tune_for_loopback(config->client);
     tunnel->relay = relay_new(&(struct relay_config){
         .pipes = config->pipes,
         .client = config->client,

@@ -28,7 +28,7 @@ static inline struct cursor buf_bytes(const struct buf *buf)
 static inline size_t pick(size_t bound)
 {
     static unsigned short seed[3] = { 1, 2, 3 };
-    return (size_t)nrand48(seed) % bound;
+    return (size_t)(erand48(seed) * (double)bound);
 }
 
 static inline void mutate(struct buf *buf)

@@ -189,6 +189,7 @@ static void the_server_may_speak_first(void **state)
     assert_true(egress_busy(egress));
     rig_expect(server, "QUIT");
     assert_false(egress_busy(egress));
+    rig_stream(server, client, 20 << 20);
 }
 
 /* A listener whose queue is full drops SYNs. */
@@ -227,7 +228,7 @@ static void resolved_addresses_are_checked(void **state)
 
     rig_replace_file("/etc/hosts", "127.0.0.1 exact.test\n10.9.8.7 exact.test\n");
     assert_int_equal(dial("exact.test", 22), 0);
-    struct sockaddr_in reached;
+    struct sockaddr_in reached = { 0 };
     getsockname(rig_accept(listener), (struct sockaddr *)&reached, &(socklen_t){ sizeof reached });
     assert_string_equal(inet_ntoa(reached.sin_addr), "10.9.8.7");
 }
