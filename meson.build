@@ -54,8 +54,8 @@ subdir('src/init')
 subdir('src/probe')
 
 executable('cordon', cli_sources,
-  include_directories: src, link_with: [http_lib, base_lib], dependencies: static_jansson,
-  link_args: static_link, install: true)
+  include_directories: src, link_with: [sandbox_lib, http_lib, base_lib],
+  dependencies: static_jansson, link_args: static_link, install: true)
 
 executable('cordond', node_sources, compile_sources,
   include_directories: src, link_with: [driver_lib, sandbox_lib, http_lib, policy_lib, base_lib],

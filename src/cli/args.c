@@ -42,6 +42,7 @@ static const struct option options[] = {
     { "follow", 'f', TAKES_FOLLOW, SWITCH, AT(follow), NULL, "go on until the sandbox ends" },
     { "force", 'f', TAKES_FORCE, SWITCH, AT(force), NULL, "kill a running sandbox first" },
     { "grace", 0, TAKES_GRACE, ONCE, AT(grace), "TIME", "time from SIGTERM to SIGKILL (10s)" },
+    { "escape", 0, TAKES_ESCAPE, SWITCH, AT(escape), NULL, "try to get out of a sandbox instead" },
     { "json", 0, 0, SWITCH, AT(json), NULL, "print reports and errors as JSON" },
     { "help", 'h', 0, SWITCH, AT(help), NULL, "print this help" },
     { "agent", 0, TAKES_POLICY, UNSUPPORTED },

@@ -14,10 +14,11 @@ enum option_set {
     TAKES_FOLLOW = 1 << 6,
     TAKES_FORCE = 1 << 7,
     TAKES_GRACE = 1 << 8,
+    TAKES_ESCAPE = 1 << 9,
 };
 
 struct args {
-    bool help, json, detach, tty, attach, all, follow, force;
+    bool help, json, detach, tty, attach, all, follow, force, escape;
     const char *name, *profile, *timeout, *grace;
     struct strv policies, allow, env, publish;
     struct strv operands;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/wire.h"
 #include "cli/commands.h"
+#include "cli/doctor.h"
 #include "cli/report.h"
 
 struct command {
@@ -55,6 +56,7 @@ static const struct command commands[] = {
       { "[[--] COMMAND...]", LAUNCH_OPTIONS, 0, 0, OPTIONAL_COMMAND } },
     { "policy show", command_policy_show, "Print a sandbox's effective policy",
       { "NAME", 0, 1, 1 } },
+    { "doctor", NULL, DOCTOR_SUMMARY, .main = doctor_main },
     { "node start", command_node_start, "Start the node; other commands do so as needed",
       { "" } },
     { "node stop", command_node_stop, "Stop the node; sandboxes go on",

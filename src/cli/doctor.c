@@ -1,0 +1,140 @@
+#include "cli/doctor.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/wire.h"
+#include "cli/args.h"
+#include "cli/report.h"
+
+enum check_id {
+    SECCOMP,
+    LANDLOCK,
+    NAMESPACES,
+    PROC,
+    TRACING,
+    IDMAP,
+    PROGRAMS,
+    DIRECTORIES,
+    LAUNCH,
+    CHECK_COUNT,
+};
+
+static const struct check {
+    const char *name;
+    check_fn *holds;
+    const char *what;
+    bool needs_namespaces, root_only;
+} checks[CHECK_COUNT] = {
+    [SECCOMP] = { "seccomp", check_seccomp, "a filter with a listener, as of Linux 5.19" },
+    [LANDLOCK] = { "landlock", check_landlock, "ABI 2 or later" },
+    [NAMESPACES] = { "namespaces", check_namespaces, "a user namespace, and the others in it" },
+    [PROC] = { "proc", check_proc, "a fresh /proc", .needs_namespaces = true },
+    [TRACING] = { "tracing", check_tracing, "reading a child's memory", .needs_namespaces = true },
+    [IDMAP] = { "idmap", check_idmap, "an id-mapped mount of the working directory",
+                .needs_namespaces = true, .root_only = true },
+    [PROGRAMS] = { "programs", check_programs, "the helpers are beside cordon" },
+    [DIRECTORIES] = { "directories", check_directories, "Cordon's own can be used" },
+    [LAUNCH] = { "launch", check_launch, "`cordon run -- true`" },
+};
+
+struct finding {
+    const char *skipped; /* the reason */
+    bool failed;
+    struct error err;
+};
+
+static void examine(struct finding *findings)
+{
+    for (size_t i = 0; i < CHECK_COUNT; i++) {
+        if (checks[i].root_only && geteuid() != 0)
+            findings[i].skipped = "only root needs it";
+        else if (checks[i].needs_namespaces && findings[NAMESPACES].failed)
+            findings[i].skipped = "doctor has no namespace to try it in";
+        else
+            findings[i].failed = !checks[i].holds(&findings[i].err);
+    }
+    /* An AppArmor profile gives user namespaces to cordon-init, and not to this program. */
+    if (!findings[LAUNCH].failed && strcmp(findings[NAMESPACES].err.code, "userns_restricted") == 0)
+        findings[NAMESPACES].failed = false;
+}
+
+static json_t *describe(const struct check *check, const struct finding *finding)
+{
+    const char *result = finding->skipped ? "skipped" : finding->failed ? "failed" : "ok";
+    return json_pack("{s:s, s:s, s:s, s:o*}", "name", check->name, "result", result, "detail",
+                     finding->skipped ?: check->what, "error",
+                     finding->failed ? json_from_error(&finding->err) : NULL);
+}
+
+static void add_line(struct buf *out, const json_t *entry)
+{
+    const json_t *error = json_object_get(entry, "error");
+    buf_printf(out, "%-9s%-13s", json_get_string(entry, "result"), json_get_string(entry, "name"));
+    if (!error) {
+        buf_printf(out, "%s\n", json_get_string(entry, "detail"));
+        return;
+    }
+    if (json_get_string(error, "file"))
+        buf_printf(out, "%s: ", json_get_string(error, "file"));
+    buf_printf(out, "%s [", json_get_string(error, "message"));
+    report_add_value(out, json_object_get(error, "code"));
+    buf_printf(out, "]\n%22shint: %s\n", "", json_get_string(error, "hint"));
+}
+
+static int check_machine(bool json)
+{
+    struct finding findings[CHECK_COUNT] = { 0 };
+    signal(SIGCHLD, SIG_DFL); /* were it ignored, there would be no status to wait for */
+    examine(findings);
+
+    int status = 0;
+    scoped_json json_t *entries = json_array();
+    scoped_buf struct buf text = { 0 };
+    for (size_t i = 0; i < CHECK_COUNT; i++) {
+        json_array_append_new(entries, describe(&checks[i], &findings[i]));
+        add_line(&text, json_array_get(entries, i));
+        if (findings[i].failed)
+            status = EXIT_FINDING;
+    }
+    if (json)
+        report_json(entries);
+    else
+        report_text(buf_view(&text));
+    return status;
+}
+
+static int become_suite(bool json)
+{
+    scoped_free char *probe = file_sibling_program("cordon-probe");
+    scoped_free char *self = realpath("/proc/self/exe", NULL);
+    if (probe && self && json)
+        execl(probe, probe, "suite", "--json", self, NULL);
+    else if (probe && self)
+        execl(probe, probe, "suite", self, NULL);
+    struct error err;
+    error_set_errno(&err, "helper_missing", "cannot run %s", probe ?: "cordon-probe");
+    error_set_hint(&err, "keep cordon-probe in the same directory as cordon");
+    return report_error(&err, json);
+}
+
+int doctor_main(int argc, char **argv)
+{
+    static const struct syntax syntax = { "", TAKES_ESCAPE };
+    struct error err;
+    scoped(args_free) struct args args = { 0 };
+    bool sound = args_parse(&syntax, argv + 1, &args, &err);
+    if (args.help) {
+        scoped_buf struct buf text = { 0 };
+        buf_add_text(&text, DOCTOR_SUMMARY ".\n\nUsage: cordon doctor [OPTION]...\n\n");
+        args_describe_options(&text, &syntax);
+        report_text(buf_view(&text));
+        return 0;
+    }
+    if (sound)
+        return args.escape ? become_suite(args.json) : check_machine(args.json);
+    if (!err.hint[0])
+        error_set_hint(&err, "see `cordon doctor --help`");
+    return report_error(&err, args.json);
+}

@@ -1,0 +1,18 @@
+/* cordon doctor: see docs/doctor.md. */
+#pragma once
+
+#include "base/error.h"
+
+#define DOCTOR_SUMMARY "Check that this machine can run sandboxes; exit 1 on a finding"
+
+/* argv[0] is "doctor". */
+int doctor_main(int argc, char **argv);
+
+/* Each check tries one prerequisite, and fails with the error that a launch would give. */
+typedef bool check_fn(struct error *err);
+
+/* doctor_kernel.c */
+check_fn check_seccomp, check_landlock, check_namespaces, check_proc, check_tracing, check_idmap;
+
+/* doctor_install.c */
+check_fn check_programs, check_directories, check_launch;
