@@ -60,7 +60,7 @@ def test_one_host_answers_and_a_second_is_refused_with_the_reason(cordon, websit
     assert f"--allow {OTHER}:{site.port}" in result.err
     assert "revision 1" in result.err
     assert ALLOWED not in result.err
-    events = [e for e in cordon.audit("job") if e["class_name"] == "Network Activity"]
+    events = [e for e in cordon.audit("job") if "dst_endpoint" in e]
     assert [(e["dst_endpoint"]["hostname"], e["action"]) for e in events] == [
         (ALLOWED, "Allowed"),
         (OTHER, "Denied"),
