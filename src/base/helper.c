@@ -1,7 +1,9 @@
 #include "base/helper.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 
 #include "base/file.h"
 
@@ -22,10 +24,11 @@ static void pass_fds(posix_spawn_file_actions_t *actions, const int *fds, int co
     posix_spawn_file_actions_addclosefrom_np(actions, FIRST_FD + count);
 }
 
-bool helper_start(char *const *argv, const int *fds, size_t count, struct error *err)
+pid_t helper_start(char *const *argv, const int *fds, size_t count, bool detached,
+                   struct error *err)
 {
     sigset_t all, none;
-    sigfillset(&all);
+    memset(&all, 0xff, sizeof all); /* sigfillset omits two, which posix_spawn would then ignore */
     sigemptyset(&none);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
@@ -35,14 +38,18 @@ bool helper_start(char *const *argv, const int *fds, size_t count, struct error 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     pass_fds(&actions, fds, (int)count);
+    for (int fd = STDIN_FILENO; detached && fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
 
     scoped_free char *path = file_sibling_program(argv[0]);
-    int cause = path ? posix_spawn(NULL, path, &actions, &attributes, argv, environ) : errno;
+    pid_t pid = -1;
+    int cause = path ? posix_spawn(&pid, path, &actions, &attributes, argv, environ) : errno;
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     if (cause == 0)
-        return true;
+        return pid;
     errno = cause;
     error_set_errno(err, "helper_missing", "cannot run %s", path ?: argv[0]);
-    return fail_hint(err, "install Cordon's programs together, in one directory");
+    error_set_hint(err, "keep Cordon's programs together, in one directory");
+    return -1;
 }

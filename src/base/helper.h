@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
-/* Runs argv[0] from the running program's directory, with `fds` as its descriptors 3, 4 and so on
- * and with default signals. They stay the caller's too. Nobody waits for it. */
-must_check bool helper_start(char *const *argv, const int *fds, size_t count, struct error *err);
+/* Runs argv[0] from the running program's directory, with default signals and with `fds` as its
+ * descriptors 3, 4 and so on. It gets no others, and if `detached` not our standard streams either.
+ * Gives its pid, or -1. */
+must_check pid_t helper_start(char *const *argv, const int *fds, size_t count, bool detached,
+                              struct error *err);

@@ -11,8 +11,10 @@ struct strv {
 
 #define scoped_strv scoped(strv_free)
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name to declare
 #define strv_foreach(item, list)                                                                   \
     for (char **item##_at = (list)->items, *item; item##_at && (item = *item##_at); item##_at++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 void strv_free(struct strv *list);
 void strv_add(struct strv *list, const char *text);

@@ -66,7 +66,7 @@ static bool start_init(struct native_place *self, struct error *err)
         strv_add_owned(&argv, xasprintf("%u", ids[i]));
 
     int theirs[] = { driver[0], link[0], lifeline[0] };
-    started = started ? helper_start(argv.items, theirs, ARRAY_LEN(theirs), err)
+    started = started ? helper_start(argv.items, theirs, ARRAY_LEN(theirs), false, err) > 0
                       : fail_errno(err, "sandbox_failed", "cannot make the wires to a sandbox");
     for (size_t i = 0; i < ARRAY_LEN(theirs); i++)
         close_fd(&theirs[i]);

@@ -113,10 +113,11 @@ static int enter_seccomp(const struct init *init)
 
     /* Once init has begun on a call, a signal must not make the kernel report it a second time.
      * SPEC_ALLOW: the filter is no reason to slow the workload down with mitigations. */
-    return filter_install(&program, FILTER_ALLOW,
-                          SECCOMP_FILTER_FLAG_NEW_LISTENER |
-                              SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
-                              SECCOMP_FILTER_FLAG_SPEC_ALLOW);
+    unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
+                     SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    /* Nor should one that comes before init has begun make mkdir(2) fail with EINTR. */
+    unsigned restarting = flags | SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV;
+    return filter_install(&program, FILTER_ALLOW, filter_supports(restarting) ? restarting : flags);
 }
 
 int confine_workload(const struct init *init, struct error *err)

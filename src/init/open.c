@@ -51,7 +51,10 @@ static long create(struct call *call, const struct spot *spot, int flags)
     int fd = open_now(spot->dir, spot->name, flags | O_EXCL, mode);
     if (fd < 0)
         return errno == EEXIST && !(flags & O_EXCL) ? CALL_RETRY : -errno; /* the host was first */
-    return hand_over(call, fd, flags);
+    long result = hand_over(call, fd, flags);
+    if (result == -EMFILE) /* the kernel would have found that out first */
+        unlinkat(spot->dir, spot->name, 0);
+    return result;
 }
 
 /* It has no name to judge until it is linked. */

@@ -162,6 +162,7 @@ enum daemon_role daemon_enter(const struct dirs *dirs, struct error *err)
     leave_callers_scope();
     forget_environment();
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     return DAEMON_NODE;
 }

@@ -35,7 +35,7 @@ static bool start_template(struct pool *pool, struct error *err)
         return fail_errno(err, "node_failed", "cannot make a socket pair");
     scoped_fd int theirs = pair[0];
     pool->template = (struct wire){ .fd = pair[1] };
-    return helper_start((char *[]){ "cordon-supervisor", NULL }, &theirs, 1, err);
+    return helper_start((char *[]){ "cordon-supervisor", NULL }, &theirs, 1, false, err) > 0;
 }
 
 struct pool *pool_new(const struct driver *driver, struct error *err)

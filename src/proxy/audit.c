@@ -146,6 +146,11 @@ void audit_free(struct audit *audit)
     free(audit);
 }
 
+void audit_flush(struct audit *audit)
+{
+    audit_log_flush(&audit->log);
+}
+
 static struct buf *begin(struct audit *audit, const struct activity *activity, bool allowed,
                          const char *rule, const char *reason)
 {

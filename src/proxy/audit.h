@@ -24,6 +24,9 @@ must_check struct audit *audit_new(int fd, const struct audit_source *source);
 /* Writes the counts of coalesced refusals that are still owed. */
 void audit_free(struct audit *audit);
 
+/* Writes the counts of the floods that are still being coalesced. */
+void audit_flush(struct audit *audit);
+
 /* The process behind a decision. Its text comes from the workload. */
 struct actor {
     uint32_t pid;

@@ -115,10 +115,15 @@ void audit_log_refused(struct audit_log *log, struct buf *event, size_t key_len)
     pay(log, repeat, event);
 }
 
-void audit_log_close(struct audit_log *log)
+void audit_log_flush(struct audit_log *log)
 {
     for (size_t i = 0; log->repeats && i < MAX_REPEATS; i++)
         retire(log, &log->repeats[i]);
     free(move_ptr(&log->repeats));
+}
+
+void audit_log_close(struct audit_log *log)
+{
+    audit_log_flush(log);
     close_fd(&log->fd);
 }

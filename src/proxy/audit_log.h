@@ -23,6 +23,7 @@ must_check bool audit_log_allowed(struct audit_log *log, struct buf *event);
 /* Refusals are identical if their first `key_len` bytes are. */
 void audit_log_refused(struct audit_log *log, struct buf *event, size_t key_len);
 
+void audit_log_flush(struct audit_log *log);
 void audit_log_close(struct audit_log *log);
 
 /* Decimal, without the cost of printf. */

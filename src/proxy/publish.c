@@ -141,14 +141,19 @@ static void visits_free(struct visits *list)
     }
 }
 
+void publish_stop_listening(struct publish *publish)
+{
+    visits_free(&publish->dialling);
+    for (size_t i = 0; i < publish->config.count; i++)
+        listener_free(move_ptr(&publish->doors[i].listener));
+}
+
 void publish_free(struct publish *publish)
 {
     if (!publish)
         return;
-    visits_free(&publish->dialling);
+    publish_stop_listening(publish);
     visits_free(&publish->relayed);
-    for (size_t i = 0; i < publish->config.count; i++)
-        listener_free(publish->doors[i].listener);
     pipes_close(&publish->pipes);
     free(publish->doors);
     free(publish);

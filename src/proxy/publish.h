@@ -25,6 +25,9 @@ struct publish_config {
 must_check struct publish *publish_new(const struct publish_config *config, struct error *err);
 void publish_free(struct publish *publish);
 
+/* Frees the host's ports. Connections that are being relayed go on. */
+void publish_stop_listening(struct publish *publish);
+
 /* Takes over `fd`, a connection to the port inside, or -1 if nothing listens there. */
 void publish_dialled(struct publish *publish, uint32_t id, int fd);
 

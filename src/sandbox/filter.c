@@ -75,6 +75,12 @@ void filter_add(struct buf *program, const struct filter_rule *rules, size_t cou
         emit_rule(program, &rules[i]);
 }
 
+bool filter_supports(unsigned flags)
+{
+    /* The flags are checked before the missing program is noticed. */
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, NULL) < 0 && errno == EFAULT;
+}
+
 int filter_install(struct buf *program, uint32_t otherwise, unsigned flags)
 {
     emit_return(program, otherwise);

@@ -7,6 +7,9 @@
 
 #include "base/buf.h"
 
+#ifndef SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV
+#define SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV (1UL << 6)
+#endif
 #ifndef SYS_fchmodat2
 #define SYS_fchmodat2 452
 #endif
@@ -47,6 +50,9 @@ struct filter_rule {
 
 /* `program` starts out empty. */
 void filter_add(struct buf *program, const struct filter_rule *rules, size_t count);
+
+/* Whether this kernel knows those SECCOMP_FILTER_FLAG_*. */
+bool filter_supports(unsigned flags);
 
 /* Returns what seccomp(2) does. */
 must_check int filter_install(struct buf *program, uint32_t otherwise, unsigned flags);

@@ -7,6 +7,7 @@
 int main(void)
 {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
 
     struct wire node = { .fd = TEMPLATE_FD };
