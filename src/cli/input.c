@@ -79,8 +79,10 @@ static bool has_line_waiting(const struct input *input, struct termios *modes)
 }
 
 /* Lines that were typed ahead are read first: leaving canonical mode turns a Ctrl-D into a NUL. */
-static void take_terminal(struct input *input)
+void input_claim_terminal(struct input *input)
 {
+    if (!input->interactive || !terminal_in_foreground(input->fd))
+        return;
     struct termios modes;
     while (!input->yielding && window_left(input) >= TERMINAL_BUFFER &&
            has_line_waiting(input, &modes))
@@ -99,8 +101,7 @@ int input_prepare(struct input *input, int *timeout_ms)
             *timeout_ms = LOOK_AGAIN_MS;
             return -1;
         }
-        if (input->interactive)
-            take_terminal(input);
+        input_claim_terminal(input);
     }
     return window_left(input) >= TERMINAL_BUFFER ? input->fd : -1;
 }

@@ -21,6 +21,9 @@ struct input {
     int failure; /* the errno with which a file was cut short */
 };
 
+/* Makes the terminal raw, if it is ours alone and we are in the foreground. */
+void input_claim_terminal(struct input *input);
+
 /* Call before each wait. Gives the descriptor to wait for, or -1, and sets *timeout_ms if there
  * is something to look at again that no event announces. */
 int input_prepare(struct input *input, int *timeout_ms);

@@ -10,7 +10,7 @@
 static json_t *compile(const struct args *args, bool only_check, struct error *err)
 {
     scoped_json json_t *request = request_launch(args, err);
-    if (!request || !request_add_process(request, &args->env, false, err))
+    if (!request || !request_add_process(request, &args->env, REQUEST_RUN, err))
         return NULL;
     if (only_check)
         json_object_set_new(request, "check", json_true());

@@ -15,8 +15,18 @@ enum {
 };
 
 /* These enter the sandbox, and so does every LC_*. */
-static const char *const inherited[] = {
-    "PATH", "TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "LANG", "LANGUAGE", "TZ",
+static const struct {
+    const char *name;
+    bool of_terminal;
+} inherited[] = {
+    { "TERM", true },
+    { "COLORTERM", true },
+    { "TERM_PROGRAM", true },
+    { "NO_COLOR" },
+    { "PATH" },
+    { "LANG" },
+    { "LANGUAGE" },
+    { "TZ" },
 };
 
 /* These only tell the compiler where to look. */
@@ -26,15 +36,15 @@ static const char *const host_variables[] = {
     "JAVA_HOME", "VIRTUAL_ENV",     "CONDA_PREFIX",
 };
 
-static bool is_inherited(const char *entry)
+static bool is_inherited(const char *entry, enum request_kind kind)
 {
     size_t len = strcspn(entry, "=");
     if (entry[len] != '=')
         return false;
     for (size_t i = 0; i < ARRAY_LEN(inherited); i++)
-        if (strncmp(entry, inherited[i], len) == 0 && inherited[i][len] == '\0')
-            return true;
-    return text_after(entry, "LC_") != NULL;
+        if (strncmp(entry, inherited[i].name, len) == 0 && inherited[i].name[len] == '\0')
+            return kind != REQUEST_START || inherited[i].of_terminal;
+    return kind != REQUEST_START && text_after(entry, "LC_") != NULL;
 }
 
 static bool add_variable(const char *variable, json_t *set, json_t *passed, struct error *err)
@@ -71,16 +81,16 @@ static json_t *resource_limits(void)
     return limits;
 }
 
-bool request_add_process(json_t *request, const struct strv *variables, bool keep_values,
+bool request_add_process(json_t *request, const struct strv *variables, enum request_kind kind,
                          struct error *err)
 {
     scoped_json json_t *set = json_array();
     scoped_json json_t *passed = json_array();
     for (char **entry = environ; *entry; entry++)
-        if (is_inherited(*entry))
+        if (is_inherited(*entry, kind))
             json_array_append_new(set, json_from_bytes(*entry));
     strv_foreach (variable, variables)
-        if (!add_variable(variable, set, keep_values ? set : passed, err))
+        if (!add_variable(variable, set, kind == REQUEST_EXEC ? set : passed, err))
             return false;
     json_object_set(request, "env", set);
     if (json_array_size(passed) > 0)
@@ -149,6 +159,12 @@ static json_t *host_environment(void)
 
 json_t *request_launch(const struct args *args, struct error *err)
 {
+    const char *home = getenv("HOME");
+    if (!home || home[0] != '/') {
+        error_set(err, "no_home", "HOME is not set to an absolute path");
+        error_set_hint(err, "set HOME: the sandbox's own home takes the same path");
+        return NULL;
+    }
     struct stat here;
     scoped_free char *workdir = getcwd(NULL, 0);
     if (!workdir || stat(".", &here) < 0) {
@@ -165,7 +181,7 @@ json_t *request_launch(const struct args *args, struct error *err)
     json_object_set_new(request, "command", json_from_strv(&args->command));
     set_text(request, "workdir", workdir);
     json_object_set_new(request, "workdir_inode", json_integer((json_int_t)here.st_ino));
-    set_text(request, "home", getenv("HOME"));
+    set_text(request, "home", home);
     set_text(request, "name", args->name);
     set_text(request, "profile", args->profile);
     set_text(request, "timeout", args->timeout);

@@ -7,7 +7,12 @@
 /* A launch request, without `stdio` and what request_add_process adds. */
 must_check json_t *request_launch(const struct args *args, struct error *err);
 
-/* Adds `env`, `passed_env`, `umask` and `rlimits`. `variables` are as --env takes them. If
- * `keep_values`, there is no `passed_env`, and those go into `env` too. */
-must_check bool request_add_process(json_t *request, const struct strv *variables, bool keep_values,
-                                    struct error *err);
+enum request_kind {
+    REQUEST_RUN,
+    REQUEST_EXEC,  /* nothing is stored, so passed variables go into `env` too */
+    REQUEST_START, /* only the terminal is new: our PATH or TZ must not undo an earlier --env */
+};
+
+/* Adds `env`, `passed_env`, `umask` and `rlimits`. `variables` are as --env takes them. */
+must_check bool request_add_process(json_t *request, const struct strv *variables,
+                                    enum request_kind kind, struct error *err);

@@ -68,7 +68,7 @@ int command_run(const struct args *args)
 {
     struct error err;
     scoped_json json_t *request = request_launch(args, &err);
-    if (!request || !request_add_process(request, &args->env, false, &err))
+    if (!request || !request_add_process(request, &args->env, REQUEST_RUN, &err))
         return report_error(&err, args->json);
     return launch(NULL, "/v1/sandboxes", request, args->detach, args);
 }
@@ -77,7 +77,7 @@ int command_exec(const struct args *args)
 {
     struct error err;
     scoped_json json_t *request = json_pack("{s:o}", "command", json_from_strv(&args->command));
-    if (!request_add_process(request, &args->env, true, &err))
+    if (!request_add_process(request, &args->env, REQUEST_EXEC, &err))
         return report_error(&err, args->json);
     return launch(args->operands.items[0], "/exec", request, false, args);
 }
@@ -93,7 +93,7 @@ int command_start(const struct args *args)
     scoped_json json_t *request = json_object();
     if (!json_to_strv(json_object_get(sandbox, "passed_env"), &passed))
         strv_free(&passed);
-    if (!request_add_process(request, &passed, false, &err))
+    if (!request_add_process(request, &passed, REQUEST_START, &err))
         return report_error(&err, args->json);
     return launch(name, "/start", request, !args->attach, args);
 }

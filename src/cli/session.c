@@ -136,8 +136,7 @@ static void follow_stop(struct session *session)
 
     session->stop_asked = false;
     session->last_signal = 0;
-    int unused;
-    input_prepare(&session->input, &unused); /* raw again before the process redraws */
+    input_claim_terminal(&session->input); /* before the process redraws */
     send_size(session);
     send_signal(session, SIGCONT, true);
 }
@@ -171,6 +170,7 @@ static void begin_relay(struct session *session)
     session->input.to_terminal = session->has_terminal;
     session->input.interactive = plan->interactive && session->has_terminal;
     session->input.in_pipeline = !plan->out_is_terminal;
+    input_claim_terminal(&session->input); /* before any output, which is processed already */
     if (session->kind == SESSION_ATTACH)
         send_size(session);
 }
@@ -288,7 +288,8 @@ static bool relay(struct session *session, struct error *err)
         if (session->input.detached) {
             wire_queue(&session->wire, STREAM_DETACH, NO_BODY, NULL, 0);
             wire_drain(&session->wire);
-            *session->end = (struct session_end){ .detached = true, session->end->started };
+            *session->end =
+                (struct session_end){ .detached = true, .started = session->end->started };
             return true;
         }
         wait_and_relay(session);
@@ -406,7 +407,7 @@ void session_start_detached(struct call call, struct session_end *ret, struct er
     else if (frame.type == STREAM_EXIT)
         take_exit(ret, frame.body, err);
     else if (take_started(ret, frame.body, err))
-        *ret = (struct session_end){ .detached = true, ret->started };
+        *ret = (struct session_end){ .detached = true, .started = ret->started };
 }
 
 void session_pass_on_interrupt(const struct session_end *end)
