@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "proxy/dns.h"
-#include "proxy/resolver.h"
+#include "proxy/reach.h"
 #include "proxy/socket.h"
 #include "proxy/tunnel.h"
 
@@ -39,8 +39,7 @@ struct connection {
     bool answered, expected;
     int client;
 
-    struct lookup *lookup;
-    struct dialer *dialer;
+    struct reach *reach;
 
     /* The outward outcome: one of these. */
     int server;
@@ -66,8 +65,7 @@ static void connection_free(struct connection *conn)
         TAILQ_REMOVE(&conn->egress->expected, conn, expected_link);
     conn->egress->count--;
     loop_drop(&conn->hold);
-    lookup_free(conn->lookup);
-    dialer_free(conn->dialer);
+    reach_free(conn->reach);
     tunnel_free(conn->tunnel);
     rebuff_free(conn->rebuff);
     socket_reset(&conn->client);
@@ -214,48 +212,15 @@ static void refuse_by_policy(struct connection *conn, struct network_verdict ver
                                     network_reason_text(verdict.reason), address, remedy });
 }
 
-static void on_dialled(void *owner, int fd, int error)
+static void on_reached(void *owner, const struct reach_outcome *outcome)
 {
     struct connection *conn = owner;
-    dialer_free(move_ptr(&conn->dialer));
-    conn->server = fd;
-    settle(conn, error);
-}
-
-static void start_dialer(struct connection *conn, const struct addresses *addresses)
-{
-    conn->dialer =
-        dialer_new(conn->egress->config.loop, addresses, conn->to.port, on_dialled, conn);
-}
-
-static struct network_query query_for(const struct connection *conn)
-{
-    return (struct network_query){ &conn->to.host, conn->to.port, &conn->actor.programs };
-}
-
-static void on_resolved(void *owner, const struct addresses *found)
-{
-    struct connection *conn = owner;
-    lookup_free(move_ptr(&conn->lookup));
-
-    struct network_query query = query_for(conn);
-    struct network_verdict verdict = { 0 };
-    struct addresses checked = { 0 };
-    for (size_t i = 0; i < found->count; i++) {
-        verdict =
-            network_decide_address(conn->egress->config.policy->network, &query, &found->items[i]);
-        if (verdict.allowed)
-            addresses_add(&checked, &found->items[i]);
-    }
-    if (checked.count > 0) {
-        start_dialer(conn, &checked);
-    } else if (found->count == 0) {
-        settle(conn, EHOSTUNREACH);
-    } else {
-        char address[ADDRESS_TEXT_SIZE];
-        address_format(&found->items[found->count - 1], address);
-        refuse_by_policy(conn, verdict, address);
-    }
+    reach_free(move_ptr(&conn->reach));
+    conn->server = outcome->fd;
+    if (outcome->error == EACCES)
+        refuse_by_policy(conn, outcome->verdict, outcome->address);
+    else
+        settle(conn, outcome->error);
 }
 
 static void reach_out(struct connection *conn, bool blocking)
@@ -264,17 +229,15 @@ static void reach_out(struct connection *conn, bool blocking)
     conn->hold = loop_timer(egress->config.loop, on_hold_over, conn);
     loop_after(conn->hold, blocking ? HOLD_BLOCKING_MS : HOLD_NONBLOCKING_MS);
 
-    struct addresses fixed;
-    if (destination_fixed(&conn->to, egress->config.settings, &fixed))
-        start_dialer(conn, &fixed);
-    else
-        conn->lookup = resolver_lookup(&egress->resolver, conn->to.host.name, on_resolved, conn);
+    struct reach_config config = { &egress->resolver, egress->config.policy->network,
+                                   egress->config.settings };
+    conn->reach = reach_new(&config, &conn->to, &conn->actor.programs, on_reached, conn);
 }
 
 static void judge(struct connection *conn, bool blocking)
 {
     const struct egress_config *config = &conn->egress->config;
-    struct network_query query = query_for(conn);
+    struct network_query query = { &conn->to.host, conn->to.port, &conn->actor.programs };
     struct network_verdict verdict = network_decide(config->policy->network, &query);
     if (!verdict.allowed) {
         refuse_by_policy(conn, verdict,
