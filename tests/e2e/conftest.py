@@ -10,9 +10,13 @@
 harness/cordon.py has the rest, and tests/conftest.py the fixtures shared with other suites.
 """
 
+import ctypes
+
 import pytest
 
 from harness.terminal import PROMPT, Terminal
+
+LANDLOCK_CREATE_RULESET, RULESET_VERSION = 444, 1
 
 
 @pytest.fixture
@@ -37,7 +41,8 @@ def shell(terminal):
 
 @pytest.fixture(params=["newest", "abi2"])
 def landlock_abi(request, cordon):
-    """Runs a test again with the node held to what an older kernel offers."""
+    """Runs a test again with the node held to an older kernel's Landlock. Gives the ABI."""
     if request.param == "abi2":
         cordon.env["CORDON_LANDLOCK_ABI"] = "2"
-    return request.param
+        return 2
+    return ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, 0, RULESET_VERSION)

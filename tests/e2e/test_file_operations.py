@@ -7,30 +7,58 @@ import pytest
 WORKLOAD = Path(__file__).parent / "workloads/file_operations.py"
 
 
-def outcomes(result):
-    return dict(line.split(": ", 1) for line in result.out.splitlines())
+def differences(cordon, group, *flags, place="work"):
+    workload = cordon.write("workload.py", WORKLOAD.read_bytes())
+    run = f"TOKEN={cordon.root.name} python3 -IS {workload} '{group}'"
+    outside, inside = (
+        dict(line.split(": ", 1) for line in result.out.splitlines())
+        for result in (
+            cordon.host(run, cwd=cordon.outside),
+            cordon.sh(f"mkdir {place}; cd {place}; {run}", *flags),
+        )
+    )
+    assert outside
+    assert not [name for name, outcome in outside.items() if outcome.startswith("died")]
+    return "".join(
+        f"\n{name}\n  outside: {outcome[:400]}\n  inside:  {inside.get(name, '')[:400]}"
+        for name, outcome in outside.items()
+        if inside.get(name) != outcome
+    )
 
 
 @pytest.mark.usefixtures("landlock_abi")
 @pytest.mark.parametrize("setting", ["project", "project with a deny", "private /tmp"])
 def test_outcomes_are_the_kernels(cordon, setting):
-    workload = cordon.write("workload.py", WORKLOAD.read_bytes())
-    permissions = "" if cordon.account.is_root else "yes"
-    run = f"TOKEN={cordon.root.name} PERMISSIONS={permissions} python3 -IS {workload}"
     flags = cordon.policy("filesystem_policy: {deny: [./.env]}") if "deny" in setting else []
-    place = "/tmp/work" if "/tmp" in setting else "work"
+    found = differences(cordon, "common", *flags, place="/tmp/w" if "/tmp" in setting else "w")
+    assert not found, found
 
-    expected = outcomes(cordon.host(run, cwd=cordon.outside))
-    actual = outcomes(cordon.sh(f"mkdir {place}; cd {place}; {run}", *flags))
 
-    assert len(expected) > 100
-    assert not [name for name, outcome in expected.items() if outcome.startswith("died")]
-    differences = [
-        f"{name}\n  outside: {outcome}\n  inside:  {actual.get(name)}"
-        for name, outcome in expected.items()
-        if actual.get(name) != outcome
-    ]
-    assert not differences, "\n".join(differences)
+@pytest.mark.parametrize("account", ["user"], indirect=True)
+def test_permissions_are_the_kernels(cordon):
+    """Root has no such refusals outside to compare with."""
+    found = differences(cordon, "permissions")
+    assert not found, found
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "restarted by signals",
+        "signals without SA_RESTART",
+        "beyond PATH_MAX",
+        "O_NOFOLLOW in F_GETFL",
+        "no descriptor left",
+    ],
+)
+def test_corners_are_the_kernels(cordon, case):
+    found = differences(cordon, case)
+    assert not found, found
+
+
+def test_datagram_sockets_work_where_landlock_can_confine_them(cordon, landlock_abi):
+    found = differences(cordon, "datagram socket")
+    assert not found if landlock_abi >= 9 else "inside:  'EACCES'" in found, found
 
 
 def test_parallel_writers_do_not_disturb_each_other(cordon):

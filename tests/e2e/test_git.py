@@ -1,8 +1,12 @@
 """Git works inside, and nothing done there makes the host's Git run a program."""
 
+import subprocess
+from contextlib import closing
+
 import pytest
 
 from harness.cordon import IDENTITY
+from harness.servers import HOST, GitSite
 
 COMMIT = "echo more >> README; git commit -qam inside"
 
@@ -12,11 +16,13 @@ def last_commit(cordon, **options):
 
 
 @pytest.fixture
-def origin(cordon):
-    """A bare repository with branches `main` and `topic`; gives the flags that grant it."""
-    path = cordon.outside / "origin.git"
-    cordon.host(f"git clone -q --bare . {path}; git -C {path} branch topic")
-    return cordon.policy(f"filesystem_policy: {{read_write: [{path}]}}")
+def origin(cordon, tmp_path):
+    """Serves branches `main` and `topic`; gives the flags that allow it and set $ORIGIN."""
+    subprocess.run(["git", "init", "-q", "--bare", "-b", "main", tmp_path / "r.git"], check=True)
+    cordon.pin({HOST: "127.0.0.1"})
+    with closing(GitSite(tmp_path)) as site:
+        cordon.host(f"git push -q http://127.0.0.1:{site.port}/r.git main main:topic")
+        yield ["--allow", f"{HOST}:{site.port}", "--env", f"ORIGIN=http://{HOST}:{site.port}/r.git"]
 
 
 @pytest.fixture
@@ -48,11 +54,11 @@ def test_only_the_identity_of_the_users_config_enters(cordon):
 
 def test_the_identity_may_come_from_an_included_file(cordon):
     cordon.write(
-        cordon.home / "work.inc", '[user]\r\nname = "Zoë \\"Z\\""\r\nemail = z@work.test\r\n'
+        cordon.home / "work.inc", '[user]\r\nname = "Zoë \\"Z\\" Li"\r\nemail = z@work.test\r\n'
     )
     cordon.host("git config --global includeIf.gitdir:~/project/.path work.inc")
     cordon.sh(COMMIT)
-    assert last_commit(cordon) == 'inside Zoë "Z" z@work.test'
+    assert last_commit(cordon) == 'inside Zoë "Z" Li z@work.test'
 
 
 def test_a_commit_from_a_subdirectory(cordon):
@@ -92,7 +98,7 @@ def test_everyday_work(cordon):
 
 def test_remote_add_push_u_and_tracking_reach_the_hosts_config(cordon, origin):
     script = f"""
-        git remote add origin {cordon.outside}/origin.git
+        git remote add origin $ORIGIN
         {COMMIT}
         git push -qu origin main
         git fetch -q
@@ -101,9 +107,7 @@ def test_remote_add_push_u_and_tracking_reach_the_hosts_config(cordon, origin):
     assert cordon.sh(script, *origin).err == ""
     upstreams = cordon.host("git rev-parse --abbrev-ref main@{u} topic@{u}").out
     assert upstreams.split() == ["origin/main", "origin/topic"]
-    assert cordon.host("git log -1 --format=%s main", cwd=cordon.outside / "origin.git").out == (
-        "inside\n"
-    )
+    assert cordon.host("git log -1 --format=%s origin/main").out == "inside\n"
 
 
 def test_the_host_and_the_sandbox_take_turns_with_the_config(cordon):
@@ -118,21 +122,20 @@ def test_the_host_and_the_sandbox_take_turns_with_the_config(cordon):
     "setup",
     [
         "git init -q new; cd new; touch README; git add README",
+        "git clone -q $ORIGIN new; cd new",
         "git clone -q . new; cd new",
         "git worktree add -q new; cd new",
-        "git -c protocol.file.allow=always submodule -q add $ORIGIN new; cd new",
+        "git submodule -q add $ORIGIN new; cd new",
     ],
-    ids=["init", "clone", "worktree", "submodule"],
+    ids=["init", "clone", "local clone", "worktree", "submodule"],
 )
 def test_a_repository_can_be_made_inside_the_project(cordon, origin, setup):
-    cordon.sh(f"ORIGIN={cordon.outside}/origin.git; {setup}; {COMMIT}", *origin)
+    cordon.sh(f"{setup}; {COMMIT}", *origin)
     assert last_commit(cordon, cwd=cordon.project / "new").startswith("inside")
 
 
 def test_repositories_that_were_made_inside_can_be_removed(cordon):
-    cordon.sh(
-        "git clone -q . copy; rm -rf copy; git worktree add -q tree; git worktree remove tree"
-    )
+    cordon.sh("git init -q copy; rm -rf copy; git worktree add -q tree; git worktree remove tree")
     assert sorted(path.name for path in cordon.project.iterdir()) == [".git", "README"]
 
 

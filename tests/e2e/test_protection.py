@@ -101,7 +101,7 @@ def reads_that_work(cordon, path):
 def test_the_receipt_names_the_landlock_abi(cordon, landlock_abi):
     cordon.sh("true", "--name", "job")
     abi = cordon("receipts", "job", "--json").json()[0]["protections"]["landlock_abi"]
-    assert abi == 2 if landlock_abi == "abi2" else abi >= 2
+    assert abi == landlock_abi
 
 
 def test_every_attempt_works_on_an_ordinary_file(cordon):

@@ -156,7 +156,7 @@ def test_a_shell_inside_has_job_control(cordon, terminal):
     screen.expect("42")
     screen.type("\x1a")
     screen.expect("Stopped")
-    screen.type("kill -9 %1; wait; exit 4\n")
+    screen.type("kill -9 %1; disown -a; exit 4\n")
     assert screen.wait() == 4
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import os
 import socket
 import socketserver
 import ssl
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 HOST = "server.example.test"  # a name to pin to loopback; `Certificate` covers it
 
@@ -122,6 +124,33 @@ class Site(Server):
 
         def log_message(self, format: str, *args: Any) -> None:
             pass
+
+
+class GitSite(Site):
+    """Serves the repositories in `directory` through git-http-backend, pushes too."""
+
+    class handler(Site.handler):
+        def do_GET(self) -> None:
+            url = urlsplit(self.path)
+            variables = {
+                "PATH": os.defpath,
+                "GIT_PROJECT_ROOT": str(self.server.directory),
+                "GIT_HTTP_EXPORT_ALL": "1",
+                "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+                "REMOTE_USER": "tester",
+                "REQUEST_METHOD": self.command,
+                "PATH_INFO": url.path,
+                "QUERY_STRING": url.query,
+                "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            }
+            request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            answer = subprocess.check_output(["git", "http-backend"], input=request, env=variables)
+            head, _, body = answer.partition(b"\r\n\r\n")
+            self.wfile.write(
+                b"HTTP/1.1 200 OK\r\n%s\r\nContent-Length: %d\r\n\r\n%s" % (head, len(body), body)
+            )
+
+        do_POST = do_GET
 
 
 def echo(peer: socket.socket) -> None:

@@ -1,13 +1,11 @@
 """Git over HTTPS, to git-http-backend, and over SSH, to OpenSSH."""
 
-import os
 import subprocess
 from contextlib import closing
-from urllib.parse import urlsplit
 
 import pytest
 
-from harness.servers import HOST, Site, free_port
+from harness.servers import HOST, GitSite, free_port
 
 CLONE_AND_PUSH = """
     git clone -q $URL clone
@@ -17,31 +15,6 @@ CLONE_AND_PUSH = """
     git commit -q --allow-empty -m pushed
     git push -qu origin topic
 """
-
-
-class GitSite(Site):
-    class handler(Site.handler):
-        def do_GET(self):
-            url = urlsplit(self.path)
-            variables = {
-                "PATH": os.defpath,
-                "GIT_PROJECT_ROOT": str(self.server.directory),
-                "GIT_HTTP_EXPORT_ALL": "1",
-                "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
-                "REMOTE_USER": "tester",
-                "REQUEST_METHOD": self.command,
-                "PATH_INFO": url.path,
-                "QUERY_STRING": url.query,
-                "CONTENT_TYPE": self.headers.get("Content-Type", ""),
-            }
-            request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            answer = subprocess.check_output(["git", "http-backend"], input=request, env=variables)
-            head, _, body = answer.partition(b"\r\n\r\n")
-            self.wfile.write(
-                b"HTTP/1.1 200 OK\r\n%s\r\nContent-Length: %d\r\n\r\n%s" % (head, len(body), body)
-            )
-
-        do_POST = do_GET
 
 
 def check_clone_and_push(cordon, flags, setup):

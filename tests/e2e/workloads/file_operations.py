@@ -13,6 +13,7 @@ import signal
 import socket
 import stat
 import subprocess
+import sys
 import threading
 import time
 from os import O_APPEND, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_RDWR, O_TRUNC, O_WRONLY
@@ -111,9 +112,10 @@ def interrupt_a_fifo_open():
     return call(libc.open, b"fifo", O_WRONLY)
 
 
-def create_under_signals():
+def create_under_signals(restart):
     """A call that is interrupted and restarted must not be carried out twice."""
     signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.siginterrupt(signal.SIGALRM, not restart)
     signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
     for _ in range(500):
         os.close(os.open("new", CREATE | O_EXCL))
@@ -212,8 +214,6 @@ CASES = {
     "create from a bad pointer": lambda: call(libc.open, ctypes.c_void_p(8), CREATE, 0o600),
     "create via /proc/self/cwd": lambda: opened("/proc/self/cwd/new", CREATE),
     "create in a deleted directory": in_a_deleted_directory,
-    "create beyond PATH_MAX": beyond_path_max,
-    "create under signals": create_under_signals,
     "creat": lambda: describe(call(libc.creat, b"file", 0o600)),
     "open to append": lambda: opened("file", O_WRONLY | O_APPEND),
     "open to truncate": lambda: opened("link", O_RDWR | O_TRUNC),
@@ -224,12 +224,11 @@ CASES = {
     "open a file as a directory": lambda: opened("file", O_DIRECTORY),
     "open a file with a slash": lambda: opened("file/", O_WRONLY),
     "open without following": lambda: opened("link", O_WRONLY | O_NOFOLLOW),
-    "open a file without following": lambda: opened("file", O_WRONLY | O_NOFOLLOW),
+    "open a file without following": lambda: os.write(os.open("file", O_WRONLY | O_NOFOLLOW), b"x"),
     "open a link itself": lambda: opened("link", os.O_PATH | O_NOFOLLOW),
     "open a loop": lambda: opened("loop", CREATE),
     "open close-on-exec": close_on_exec,
     "open the lowest descriptor": lowest_descriptor,
-    "open past the limit": run_out_of_descriptors,
     "O_TMPFILE": name_an_anonymous_file,
     "/dev/null": lambda: os.write(os.open("/dev/null", CREATE | O_TRUNC), b"x"),
     "/dev/full": lambda: os.write(os.open("/dev/full", O_WRONLY), b"x"),
@@ -314,12 +313,20 @@ CASES = {
     "socket with a umask": lambda: with_umask(0o077, lambda: unix_stream("dir/socket")),
     "socket, abstract": lambda: unix_stream(b"\0cordon-test-" + os.environ["TOKEN"].encode()),
     "socket onto a file": lambda: unix_stream("file"),
-    "socket, datagram": unix_datagram,
     "socket without a listener": unix_nobody_listens,
     "socket that is absent": lambda: socket.socket(socket.AF_UNIX).connect("absent"),
 }
 
-# Root passes these outside, so they are compared only for an ordinary user.
+# Each of these is run by itself, by name.
+CORNERS = {
+    "restarted by signals": lambda: create_under_signals(restart=True),
+    "signals without SA_RESTART": lambda: create_under_signals(restart=False),
+    "beyond PATH_MAX": beyond_path_max,
+    "O_NOFOLLOW in F_GETFL": lambda: opened("file", O_WRONLY | O_NOFOLLOW),
+    "no descriptor left": run_out_of_descriptors,
+    "datagram socket": unix_datagram,
+}
+
 PERMISSION_CASES = {
     "write to a read-only file": lambda: shell("chmod 444 file; echo x > file"),
     "read an unreadable file": lambda: shell("chmod 0 file; cat file; chmod 644 file"),
@@ -341,13 +348,12 @@ def populate():
         os.symlink(target, name)
 
 
-def tree(directory):
-    for entry in sorted(os.scandir(directory), key=lambda entry: entry.name):
-        info = entry.stat(follow_symlinks=False)
-        if stat.S_ISDIR(info.st_mode):
-            yield entry.name, oct(info.st_mode), list(tree(entry.path))
-        else:
-            yield entry.name, oct(info.st_mode), info.st_size, info.st_nlink
+def tree(top):
+    for parent, directories, files in os.walk(top):
+        for path in (os.path.join(parent, name) for name in directories + files):
+            info = os.lstat(path)
+            size = () if stat.S_ISDIR(info.st_mode) else (info.st_size, info.st_nlink)
+            yield os.path.relpath(path, top), oct(info.st_mode), *size
 
 
 def outcome(action):
@@ -358,7 +364,8 @@ def outcome(action):
 
 
 def main():
-    cases = CASES | (PERMISSION_CASES if os.environ["PERMISSIONS"] else {})
+    group = sys.argv[1]
+    cases = {"common": CASES, "permissions": PERMISSION_CASES}.get(group) or {group: CORNERS[group]}
     for number, (name, action) in enumerate(cases.items()):
         directory = os.path.abspath(f"case-{number}")
         os.mkdir(directory)
@@ -366,7 +373,10 @@ def main():
             signal.setitimer(signal.ITIMER_REAL, 20)
             os.chdir(directory)
             populate()
-            print(f"{name}: {outcome(action)!a} leaving {list(tree(directory))!a}", flush=True)
+            before = set(tree(directory))
+            result, left = outcome(action), set(tree(directory))
+            changes = f"new {sorted(left - before)!a}, gone {sorted(before - left)!a}"
+            print(f"{name}: {result!a}, {changes}", flush=True)
             os._exit(0)
         if status := os.waitpid(child, 0)[1]:
             print(f"{name}: died with status {status}", flush=True)
