@@ -43,6 +43,7 @@ struct layer {
     size_t path_count;
     json_t *rules;   /* see policy/rules.h; may be NULL */
     json_t *publish; /* [{host_port, port}], sorted; may be NULL */
+    json_t *providers; /* {NAME: {"variables"}}, see policy/provider.h; may be NULL */
 };
 
 /* Both fill an empty layer, which must be freed even if they fail. */

@@ -34,6 +34,7 @@ struct network_verdict {
     bool allowed;
     enum network_reason reason;
     const char *rule; /* the id that allowed or came nearest, or NETWORK_DEFAULT_RULE; borrowed */
+    bool inspected;   /* allowed, but never as a tunnel: each request goes to protocol/judge.h */
 };
 
 struct network_verdict network_decide(const struct network_policy *policy,
@@ -44,6 +45,9 @@ struct network_verdict network_decide_address(const struct network_policy *polic
 
 /* A phrase for people, such as "no rule allows this host". */
 const char *network_reason_text(enum network_reason reason);
+
+/* Whether any verdict could be `inspected`. */
+bool network_inspects(const struct network_policy *policy);
 
 /* Indexes the `network_policies` of an effective policy, which may be NULL. Keeps a reference. */
 must_check struct network_policy *network_policy_new(const json_t *rules, struct error *err);

@@ -30,6 +30,7 @@ struct policy {
     uint64_t wall_time_ms; /* 0 for none */
     struct published_port *published;
     size_t published_count;
+    struct strv providers;          /* the names of those attached, sorted */
     struct network_policy *network; /* see policy/network.h */
 };
 
@@ -40,6 +41,9 @@ must_check struct policy *policy_load(struct cursor bytes, struct error *err);
 must_check struct policy *policy_from_document(const json_t *document, struct cursor bytes,
                                                struct error *err);
 void policy_free(struct policy *policy);
+
+/* Whether any connection could be inspected, so that the sandbox needs a CA. */
+bool policy_terminates(const struct policy *policy);
 
 /* What a driver's workloads need of the file system, in the workload's terms. */
 struct baseline {

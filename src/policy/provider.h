@@ -1,0 +1,35 @@
+/* Providers as a policy knows them: a name, endpoints and the names of variables, never a secret.
+ *
+ * The compiler merges the authors' layers, whose `providers` then lists every name from files and
+ * from --provider (the request's "providers"). It calls layer_add_provider for each of those, and
+ * then layer_check_providers. In the effective policy, a provider's endpoints are the rule
+ * "provider:NAME", each with {"credential_binding": {"provider": NAME}}, and
+ *
+ *     "providers": {NAME: {"variables": [...]}}
+ */
+#pragma once
+
+#include "policy/layer.h"
+
+enum {
+    PROVIDER_NAME_MAX_BYTES = 63,
+};
+
+/* Letters, digits, `-`, `_` and `.`, starting with a letter or digit. */
+bool provider_name_is_valid(const char *name);
+
+struct provider_source {
+    const char *name;
+    const struct tree *endpoints, *binaries; /* in policy syntax; either may be NULL */
+    const struct strv *hosts;                /* each HOST (port 443) or HOST:PORT; may be NULL */
+    const struct strv *variables;            /* may be NULL */
+};
+
+/* Fills an empty layer, to be merged like any other, and freed even if this fails. An endpoint with
+ * no rules of its own allows every request, unless an author's endpoint has rules for the same
+ * host: attaching a key never lifts those. */
+must_check bool layer_add_provider(struct layer *layer, const struct provider_source *source,
+                                   struct error *err);
+
+/* Refuses merged layers that bind an endpoint to a provider which is not attached. */
+must_check bool layer_check_providers(const struct layer *merged, struct error *err);

@@ -1,0 +1,64 @@
+/* What becomes of a request on an inspected connection: routing, classifying and deciding behind
+ * one pure face, for the proxy and for `policy explain` alike.
+ *
+ *     judge_head ─▶ JUDGE_NEED_BODY ─▶ judge_body ─▶ JUDGE_ALLOW or JUDGE_DENY
+ *                └▶ JUDGE_ALLOW with `websocket` ─▶ judge_message, for each of the client's
+ *
+ * Nothing is allocated for a request whose target is already canonical and whose body is not read.
+ */
+#pragma once
+
+#include "http/head.h"
+#include "policy/request.h"
+
+enum judge_outcome {
+    JUDGE_DENY,
+    JUDGE_ALLOW,
+    JUDGE_NEED_BODY, /* all of it, without chunking, up to `body_limit` */
+};
+
+/* Zero-initialized is ready, and one serves request after request. Its views are into the head, the
+ * body or message, the policy and its own storage, and last until the next call. */
+struct judgement {
+    enum judge_outcome outcome;
+    bool audited;       /* allowed only because the endpoint says `enforcement: audit` */
+    const char *rule;   /* the id that decided */
+    const char *code;   /* if denied or audited: from docs/errors.md; else NULL */
+    const char *reason; /* likewise: a phrase for people, which may quote the request */
+    unsigned status;    /* if denied */
+
+    struct cursor target; /* path and query in canonical form: send this, not the head's */
+    size_t body_limit;    /* for JUDGE_NEED_BODY, and for each message of a WebSocket */
+    bool websocket;       /* an upgrade to WebSocket. No other upgrade may be passed on. */
+    struct endpoint_options options;
+
+    /* For the audit log; not escaped. Of a batch: the call that was refused, or else the first. */
+    enum protocol protocol;
+    struct cursor operation; /* GET, WEBSOCKET_TEXT, tools/call, mutation... */
+    struct cursor subject;   /* the path without its query, the tool, the operation's name... */
+
+    struct judge_state *state; /* the judge's own */
+};
+
+#define scoped_judgement scoped(judgement_free)
+
+void judgement_free(struct judgement *judgement);
+
+/* The head's target is in origin form or absolute form, and its Host field (for HTTP/2, made of
+ * :authority) must name the route's host. A length above the limit is refused here. */
+void judge_head(const struct route *route, const struct http_head *head,
+                struct judgement *judgement);
+
+/* After JUDGE_NEED_BODY, with the same head, which may have moved. Once a body has grown past
+ * `body_limit`, pass what there is: it is refused as too large. */
+void judge_body(const struct route *route, const struct http_head *head, struct cursor body,
+                struct judgement *judgement);
+
+/* A whole message from the client, on the judgement that allowed the upgrade; the head may be gone.
+ * A binary message is judged by its kind alone, so `message` may then be empty. */
+void judge_message(const struct route *route, bool text, struct cursor message,
+                   struct judgement *judgement);
+
+/* Appends the body of a refusal, application/json in the protocol's own shape. The body that was
+ * judged must still be there. */
+void judge_write_refusal(const struct judgement *judgement, uint64_t revision, struct buf *out);
