@@ -2,6 +2,7 @@
  * operation. protocol/judge.h turns HTTP into that input. */
 #pragma once
 
+#include "base/cursor.h"
 #include "policy/network.h"
 
 enum {
@@ -19,6 +20,24 @@ enum protocol {
 
 /* As a policy spells them, ending with NULL. */
 extern const char *const protocol_names[];
+
+/* What `name` and `target` of an operation then are. */
+enum operation_kind {
+    OPERATION_HTTP,      /* the method, or WEBSOCKET_TEXT; the canonical path */
+    OPERATION_CALL,      /* a JSON-RPC method; for MCP its tool, prompt, resource or task, if any */
+    OPERATION_RESPONSE,  /* "response": a JSON-RPC answer to the server's own request */
+    OPERATION_TRANSPORT, /* runs nothing: GET of a stream, MCP's DELETE, a graphql-ws `ping`... */
+    OPERATION_GRAPHQL,   /* query, mutation or subscription; the operation's name, if any */
+    OPERATION_PERSISTED, /* "persisted"; the hash or id of a GraphQL document that was not sent */
+};
+
+/* One thing that a request asks for. protocol/classify.h finds them. */
+struct operation {
+    enum operation_kind kind;
+    struct cursor name, target;
+    const struct cursor *fields; /* for OPERATION_GRAPHQL: the root fields, each once, not aliases */
+    size_t field_count;
+};
 
 enum signing {
     SIGNING_NONE,

@@ -1,0 +1,59 @@
+/* JSON (RFC 8259) on the request path: validated, and its members picked out, in one pass that
+ * builds no tree and allocates nothing. Time is linear in the text.
+ *
+ * What two parsers could read differently is refused. Anywhere: a byte order mark, invalid UTF-8,
+ * a lone surrogate, anything after the value, deep nesting. In an object that members are picked
+ * from: a repeated key however it is escaped, a control character in a key, and a key that equals
+ * a wanted one only when case is folded. No decision rests on the other objects' keys. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+enum {
+    JSON_SCAN_MAX_DEPTH = 128,
+    JSON_SCAN_MAX_MEMBERS = 128, /* of an object that members are picked from */
+};
+
+enum json_kind {
+    JSON_KIND_ABSENT,
+    JSON_KIND_NULL,
+    JSON_KIND_BOOLEAN,
+    JSON_KIND_NUMBER,
+    JSON_KIND_STRING,
+    JSON_KIND_ARRAY,
+    JSON_KIND_OBJECT,
+};
+
+struct json_span {
+    enum json_kind kind;
+    bool escaped;       /* a string with a backslash in it */
+    struct cursor text; /* as written, with its quotes or brackets */
+};
+
+/* A row in a table of wanted values. Row 0 stands for the whole text and is left empty. Any other
+ * is the member `key`, in ASCII, of the object that the earlier row `parent` found. */
+struct json_pick {
+    unsigned parent;
+    struct cursor key;
+};
+
+#define JSON_PICK(parent, key)                                                                     \
+    {                                                                                              \
+        (parent),                                                                                  \
+        {                                                                                          \
+            (key), sizeof(key) - 1                                                                 \
+        }                                                                                          \
+    }
+
+/* Fills one span for each of the `count` rows, at most 64. The error codes are json_malformed,
+ * json_ambiguous and json_too_large. */
+must_check bool json_scan(struct cursor text, const struct json_pick *picks, size_t count,
+                          struct json_span *ret, struct error *err);
+
+/* Takes the next element off `rest`, which starts as the text of an array that was scanned. */
+must_check bool json_scan_element(struct cursor *rest, struct json_span *ret);
+
+/* The characters of a string that was scanned: a view of the text or, if it is `escaped`, of
+ * `room`, which then holds as many bytes as the text. They may include NUL. */
+struct cursor json_scan_string(const struct json_span *string, char *room);

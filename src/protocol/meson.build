@@ -1,0 +1,3 @@
+protocol_lib = static_library('protocol',
+  'target.c',
+  include_directories: src, dependencies: [jansson, libcrypto])
