@@ -195,15 +195,35 @@ static bool apply_grant(struct compilation *c, const struct entries *entries,
 }
 
 /* The link is hidden along with its target. Links further up only have to stay as they are. */
+static void deny(struct compilation *c, const struct trail *trail)
+{
+    strv_add(&c->files.deny, trail->real);
+    if (trail->leaf)
+        strv_add(&c->files.deny, trail->leaf);
+    protect_links(c, trail);
+}
+
+/* A workload can make a subdirectory a repository, and so change what `./` means in it. */
+static void deny_for_enclosing(struct compilation *c, const char *text)
+{
+    for (char *next = gitrepo_enclosing(c, c->repository.root); next;) {
+        scoped_free char *outer = next;
+        scoped_trail struct trail trail = resolve(&c->resolver, outer, text);
+        if (path_within(trail.real, c->repository.root) &&
+            !path_within(c->files.workdir, trail.real))
+            deny(c, &trail);
+        next = gitrepo_enclosing(c, outer);
+    }
+}
+
 static bool apply_deny(struct compilation *c, const struct entry *entry)
 {
     if (path_within(c->files.workdir, entry->trail.real))
         return fail_at(c->err, &entry->listed->at, "deny what is inside it, or run elsewhere",
                        "denying `%s` would hide the working directory", entry->listed->text);
-    strv_add(&c->files.deny, entry->trail.real);
-    if (entry->trail.leaf)
-        strv_add(&c->files.deny, entry->trail.leaf);
-    protect_links(c, &entry->trail);
+    deny(c, &entry->trail);
+    if (entry->listed->text[0] == '.' && entry->source->trust == SOURCE_CHOSEN)
+        deny_for_enclosing(c, entry->listed->text);
     return true;
 }
 

@@ -10,10 +10,16 @@ const struct baseline linux_baseline = {
     .read_write = (const char *const[]){ "/tmp", "/var/tmp", NULL },
 };
 
+/* Asked a thousand times in a launch, and mostly settled by the first letter. */
+static bool holds(const char *dir, const char *path)
+{
+    return (dir[1] == path[1] || !dir[1]) && path_within(path, dir);
+}
+
 bool file_policy_is_private(const struct file_policy *files, const char *path)
 {
     return strcmp(path, files->home) == 0 || strcmp(path, "/tmp") == 0 ||
-           strcmp(path, "/var/tmp") == 0 || path_within(path, "/proc") || path_within(path, "/dev");
+           strcmp(path, "/var/tmp") == 0 || holds("/proc", path) || holds("/dev", path);
 }
 
 /* The length of the longest of `dirs` that holds `path`, or 0. */
@@ -21,7 +27,7 @@ static size_t longest_holder(char *const *dirs, const char *path)
 {
     size_t longest = 0;
     for (; dirs && *dirs; dirs++)
-        if (path_within(path, *dirs) && strlen(*dirs) > longest)
+        if (holds(*dirs, path) && strlen(*dirs) > longest)
             longest = strlen(*dirs);
     return longest;
 }

@@ -130,8 +130,11 @@ static bool read_entry(struct cursor *in, char first, const struct buf *section,
 /* Git cuts a value at a NUL, and takes a lone CR for a blank in some places only. */
 static bool is_plain_text(struct cursor text)
 {
-    for (uint8_t byte; cursor_u8(&text, &byte);)
-        if (byte == '\0' || (byte == '\r' && !(cursor_u8(&text, &byte) && byte == '\n')))
+    if (text.len > 0 && memchr(text.data, '\0', text.len))
+        return false;
+    uint8_t byte;
+    for (struct cursor before; cursor_until(&text, '\r', &before);)
+        if (!cursor_u8(&text, &byte) || byte != '\n')
             return false;
     return true;
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -15,7 +16,7 @@
 struct config {
     struct strv keys, values;
     struct strv remotes; /* the names that have a URL, sorted */
-    const char *relative;
+    const struct gitconfig_place *place;
 };
 
 static int compare(const void *text, const void *item)
@@ -59,10 +60,24 @@ static bool plain_authority(const char *text, size_t len)
     return true;
 }
 
-/* A path is not safe: a push to it runs that repository's hooks, which the workload may have
- * written. Nor is any other scheme, or NAME::ADDRESS, which run git-remote-NAME. */
-static bool network_url(const char *value, const struct config *config)
+static bool known_repository(const char *path, const struct gitconfig_place *place)
 {
+    if (strstr(path, "/..") || strchr(path, '%'))
+        return false;
+    scoped_free char *clean = path_clean("/", path);
+    scoped_free char *dot_git = path_join(clean, ".git");
+    if (place->git_dirs &&
+        (strv_contains(place->git_dirs, clean) || strv_contains(place->git_dirs, dot_git)))
+        return true;
+    return place->grants && text_ends_with(clean, ".git") && strv_contains(place->grants, clean);
+}
+
+/* Any other scheme, and NAME::ADDRESS, would run git-remote-NAME. */
+static bool safe_url(const char *value, const struct config *config)
+{
+    const char *path = text_after(value, "file://") ?: value;
+    if (path[0] == '/')
+        return known_repository(path, config->place);
     if (!word(value, config) || strstr(value, "%0") || strstr(value, "%1"))
         return false; /* an escaped newline has fooled credential helpers */
     if (text_after(value, "https://") || text_after(value, "http://"))
@@ -79,17 +94,17 @@ static bool network_url(const char *value, const struct config *config)
 /* Git takes the name of a remote that does not exist for a path. */
 static bool remote(const char *value, const struct config *config)
 {
-    return strcmp(value, ".") == 0 || network_url(value, config) ||
+    return strcmp(value, ".") == 0 || safe_url(value, config) ||
            (word(value, config) && sorted_contains(&config->remotes, value));
 }
 
 /* A submodule's: up to the directory that holds the outermost `.git`, and then only down. */
 static bool submodule_worktree(const char *value, const struct config *config)
 {
-    if (!config->relative[0] || !word(value, config))
+    if (!config->place->relative[0] || !word(value, config))
         return false;
     value = text_after(value, "../../");
-    for (const char *at = config->relative; value && (at = strchr(at, '/')); at++)
+    for (const char *at = config->place->relative; value && (at = strchr(at, '/')); at++)
         value = text_after(value, "../");
     if (!value)
         return false;
@@ -154,14 +169,14 @@ static const struct harmless {
     { "receive", false, word, " denynonfastforwards " },
     { "remote", false, remote, " pushdefault " },
     { "remote", true, tag_option, " tagopt " },
-    { "remote", true, network_url, " url pushurl " },
+    { "remote", true, safe_url, " url pushurl " },
     { "remote", true, word,
       " fetch push mirror prune prunetags promisor partialclonefilter followremotehead "
       "skipdefaultupdate skipfetchall gh-resolved glab-resolved " },
     { "rerere", false, word, " enabled autoupdate " },
     { "status", false, word, " short branch showuntrackedfiles " },
     { "submodule", false, word, " active " },
-    { "submodule", true, network_url, " url " },
+    { "submodule", true, safe_url, " url " },
     { "submodule", true, update_mode, " update " },
     { "submodule", true, word, " active branch ignore shallow fetchrecursesubmodules " },
     { "tag", false, word, " gpgsign sort " },
@@ -191,10 +206,10 @@ static void config_free(struct config *config)
 
 /* Sorts a file's entries, as "KEY\nVALUE", into those with unknown keys and those with known keys
  * whose values fail. The inert ones are dropped. */
-static bool sift(struct cursor text, const char *relative, struct strv *unknown,
+static bool sift(struct cursor text, const struct gitconfig_place *place, struct strv *unknown,
                  struct strv *failing)
 {
-    scoped(config_free) struct config config = { .relative = relative };
+    scoped(config_free) struct config config = { .place = place };
     if (!gitconfig_parse(text, &config.keys, &config.values))
         return false;
     for (size_t i = 0; i < config.keys.len; i++) {
@@ -219,11 +234,11 @@ static bool offends(const char *entry, char **ret_key)
     return false;
 }
 
-bool gitconfig_change_is_inert(struct cursor before, struct cursor after, const char *relative,
-                               char **ret_key)
+bool gitconfig_change_is_inert_at(struct cursor before, struct cursor after,
+                                  const struct gitconfig_place *place, char **ret_key)
 {
     scoped_strv struct strv old = { 0 }, old_failed = { 0 }, new = { 0 }, new_failed = { 0 };
-    if (!sift(before, relative, &old, &old_failed) || !sift(after, relative, &new, &new_failed))
+    if (!sift(before, place, &old, &old_failed) || !sift(after, place, &new, &new_failed))
         return offends("(syntax)", ret_key);
 
     /* In order, because the last of several values wins. */
@@ -236,4 +251,11 @@ bool gitconfig_change_is_inert(struct cursor before, struct cursor after, const 
         if (!sorted_contains(&old_failed, entry))
             return offends(entry, ret_key);
     return true;
+}
+
+bool gitconfig_change_is_inert(struct cursor before, struct cursor after, const char *relative,
+                               char **ret_key)
+{
+    return gitconfig_change_is_inert_at(before, after, &(struct gitconfig_place){ relative },
+                                        ret_key);
 }

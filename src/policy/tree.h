@@ -36,7 +36,7 @@ struct tree {
 
 /* One document, with no repeated key and no tag. An empty one is TREE_NULL. Borrows `file`. */
 must_check struct tree *tree_parse(const char *file, struct cursor text, struct error *err);
-void tree_release(struct tree **tree);
+void tree_release(struct tree **address);
 
 /* Adds a place and the next step to an error that is already set. */
 void error_set_origin(struct error *err, const struct origin *at, const char *hint);

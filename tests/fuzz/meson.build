@@ -1,6 +1,9 @@
 # Each is fuzz_NAME.c, with its seeds in corpus/NAME/.
 fuzzers = [
   'archive',
+  'gitconfig',
+  'host',
+  'policy',
   'dns',
   'http_head',
   'screen',

@@ -18,3 +18,10 @@ endforeach
 
 test('guard', executable('test_guard', 'test_guard.c',
   include_directories: src, link_with: [sandbox_lib, policy_lib, base_lib], dependencies: cmocka))
+
+foreach name : ['gitconfig', 'layer', 'network', 'compile']
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    name == 'compile' ? compile_sources : [],
+    include_directories: src, link_with: [policy_lib, base_lib],
+    dependencies: [cmocka, jansson, libcrypto, libyaml]))
+endforeach
