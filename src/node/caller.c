@@ -1,6 +1,4 @@
 /* The caller's side of a launch request: its command, its places and its variables. */
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -10,14 +8,10 @@
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
-void caller_notice(struct compilation *c, const char *format, ...)
+void caller_add_notice(struct compilation *c, char *line)
 {
-    char line[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line, sizeof line, format, args);
-    va_end(args);
     strv_add_owned(&c->out->notices, text_escaped(line));
+    free(line);
 }
 
 const char *caller_variable(const struct compilation *c, const char *name)

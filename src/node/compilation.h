@@ -5,6 +5,7 @@
  * in an `exposed` place. Restrictions are, since they can only cost the workload. */
 #pragma once
 
+#include "base/alloc.h"
 #include "node/compile.h"
 #include "node/resolve.h"
 #include "policy/layer.h"
@@ -66,7 +67,8 @@ must_check bool caller_read(struct compilation *c);
 must_check bool caller_check_workdir(struct compilation *c);
 const char *caller_variable(const struct compilation *c, const char *name); /* or NULL */
 must_check char *caller_expand(const struct compilation *c, const char *base, const char *path);
-printf_like(2) void caller_notice(struct compilation *c, const char *format, ...);
+void caller_add_notice(struct compilation *c, char *line); /* takes it over */
+#define caller_notice(c, ...) caller_add_notice(c, xasprintf(__VA_ARGS__))
 
 /* gitrepo.c: the repository around the working directory. */
 void gitrepo_find(struct compilation *c);

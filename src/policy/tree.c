@@ -89,8 +89,8 @@ static bool fail_syntax(const struct reader *reader)
     }
     struct origin at = origin_of_mark(reader, parser->problem_mark);
     return fail_at(reader->err, &at,
-                   "indent with spaces, not tabs, and quote a value that starts with * or holds "
-                   "`: `",
+                   "use plain spaces, not tabs or no-break spaces, and quote a value that starts "
+                   "with * or holds `: `",
                    "this is not valid YAML: %s%s%s", problem, parser->context ? " " : "",
                    parser->context ?: "");
 }
