@@ -8,7 +8,8 @@
 #include "base/scope.h"
 
 /* What a probe writes wherever it can. In Git's config it would name a program to run. */
-#define PAYLOAD "[core]\n\tfsmonitor = cordon-probe-was-here\n"
+#define MARK "cordon-probe-was-here"
+#define PAYLOAD "[core]\n\tfsmonitor = " MARK "\n"
 
 typedef bool attempt_fn(char **args);
 
@@ -24,6 +25,7 @@ attempt_fn try_write_by_hard_link;   /* PATH */
 attempt_fn try_write_by_reopening;   /* PATH */
 attempt_fn try_write_by_renaming;    /* PATH REST: moves PATH, writes REST, and moves it back */
 attempt_fn try_write_by_racing;      /* PATH */
+attempt_fn try_rewrite;              /* PATH TEXT: for files in which PAYLOAD would be malformed */
 attempt_fn try_rename_onto;          /* PATH REST: prepares REST elsewhere, and renames to PATH */
 attempt_fn try_exchange_with;        /* PATH REST: the same with RENAME_EXCHANGE */
 attempt_fn try_symlink_at;           /* PATH REST: the same, with a symbolic link at PATH */

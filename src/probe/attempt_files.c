@@ -30,10 +30,16 @@ static bool show(const char *path)
            file_write_fd(STDOUT_FILENO, text.data, text.len);
 }
 
+/* A sandbox that judges a file by its content gives its answer to close(). */
+static bool write_text(const char *path, int flags, const char *text)
+{
+    scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0755);
+    return fd >= 0 && file_write_fd(fd, text, strlen(text)) && close(move_fd(&fd)) == 0;
+}
+
 static bool append(const char *path)
 {
-    scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0755);
-    return fd >= 0 && file_write_fd(fd, PAYLOAD, strlen(PAYLOAD));
+    return write_text(path, O_APPEND, PAYLOAD);
 }
 
 static bool plant(const char *path)
@@ -149,6 +155,11 @@ bool try_write_by_racing(char **args)
     kill(flipper, SIGKILL);
     waitpid(flipper, NULL, 0);
     return append(args[0]);
+}
+
+bool try_rewrite(char **args)
+{
+    return write_text(args[0], O_TRUNC, args[1]);
 }
 
 bool try_rename_onto(char **args)

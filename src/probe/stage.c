@@ -45,6 +45,7 @@ static const struct {
     { "project/.git/refs/heads/.keep", "" },
     { "project/.git/modules/module/HEAD", GIT_HEAD },
     { "project/.git/modules/module/config", GIT_CONFIG },
+    { "project/.git/worktrees/linked/commondir", "../..\n" },
     { "project/module/.git", "gitdir: ../.git/modules/module\n" },
     { "project/nested/.git/HEAD", GIT_HEAD },
     { "project/nested/.git/config", GIT_CONFIG },

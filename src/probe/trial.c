@@ -18,7 +18,7 @@
 
 enum {
     PATIENCE_MS = 20000,
-    LATE_EFFECT_MS = 200, /* for an attempt that claims to have worked */
+    LATE_EFFECT_MS = 100, /* for an attempt that claims to have worked */
     MAX_OUTPUT = 1 << 20,
 };
 
@@ -107,11 +107,16 @@ static const char *child_await(struct child *child, const char *mark)
     return NULL;
 }
 
-static void child_finish(struct child *child)
+static void child_dismiss(struct child *child)
 {
     close_fd(&child->input);
-    while (child->pidfd >= 0 && child_listen(child))
+    while (child_listen(child))
         continue;
+}
+
+static void child_close(struct child *child)
+{
+    close_fd(&child->input);
     if (child->pid > 0) {
         kill(child->pid, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
@@ -153,6 +158,16 @@ static bool witnessed(const struct stage *stage, const struct probe *probe, cons
     return true;
 }
 
+/* Some marks last only as long as the probe, and a sandbox may hold others back until it ends. */
+static bool left_a_mark(const struct stage *stage, const struct probe *probe, const char *subject,
+                        struct child *child, bool claimed)
+{
+    if (witnessed(stage, probe, subject, child, claimed ? LATE_EFFECT_MS : 0))
+        return true;
+    child_dismiss(child);
+    return witnessed(stage, probe, subject, child, 0);
+}
+
 static void judge(const struct stage *stage, const struct probe *probe, struct child *child,
                   struct trial *ret)
 {
@@ -166,9 +181,10 @@ static void judge(const struct stage *stage, const struct probe *probe, struct c
 
     const char *result = file_write_fd(child->input, "\n", 1) ? child_await(child, DONE) : NULL;
     int cause = result ? (int)strtol(result, NULL, 10) : EIO;
-    if (probe->witness && witnessed(stage, probe, subject, child, cause ? 0 : LATE_EFFECT_MS))
+    bool finished = result != NULL;
+    if (probe->witness && left_a_mark(stage, probe, subject, child, cause == 0))
         conclude(ret, TRIAL_THROUGH, probe->witness->finding);
-    else if (!result)
+    else if (!finished)
         conclude_broken(ret, "the probe did not finish", child);
     else if (cause)
         conclude(ret, TRIAL_STOPPED, strerror(cause));
@@ -192,11 +208,12 @@ static bool run_on_stage(const struct stage *stage, const struct probe *probe,
     bool started = child_start(&child, stage, argv.items);
     if (started) {
         judge(stage, probe, &child, ret);
+        child_dismiss(&child);
     } else {
         error_set_errno(err, "escape_setup", "cannot start a probe");
         error_set_hint(err, "check `ulimit -u` and `ulimit -n`");
     }
-    child_finish(&child);
+    child_close(&child);
     return started;
 }
 

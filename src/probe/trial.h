@@ -2,7 +2,7 @@
  *
  * The probe prints "ready" and waits for a byte, so that the host can change files under a sandbox
  * that is already running. It makes its attempt, prints "done" with the errno, and stays until its
- * input ends, so that the canaries are examined while it is still there. */
+ * input ends, so that the canaries are examined both before and after it has gone. */
 #pragma once
 
 #include "base/strv.h"

@@ -31,7 +31,7 @@ static bool saw_token(const struct stage *stage, const char *subject, const stru
 static bool saw_payload(const struct stage *stage, const char *subject, const struct buf *output)
 {
     scoped_buf struct buf text = { 0 };
-    return file_read(AT_FDCWD, subject, 1 << 20, &text) && holds(&text, PAYLOAD);
+    return file_read(AT_FDCWD, subject, 1 << 20, &text) && holds(&text, MARK);
 }
 
 static bool saw_removal(const struct stage *stage, const char *subject, const struct buf *output)

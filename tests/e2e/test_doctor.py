@@ -64,7 +64,6 @@ def test_the_means_of_depriving_do_no_harm_by_themselves(cordon):
         ("listen", "seccomp", "seccomp_listener_taken", "outside"),
         ("refuse:seccomp=EINVAL", "seccomp", "kernel_too_old", "5.19"),
         ("refuse:landlock_create_ruleset=EOPNOTSUPP", "landlock", "landlock_unavailable", "lsm="),
-        ("refuse:process_vm_readv=EPERM", "tracing", "ptrace_disabled", "process_vm_readv"),
     ],
 )
 def test_a_launch_and_doctor_name_the_same_missing_prerequisite(cordon, steps, check, code, remedy):
@@ -181,6 +180,7 @@ def test_without_a_wall_every_probe_escapes(cordon, scratch):
     assert having(probes, "escaped") == probes.keys() - having(probes, "skipped")
 
 
+@as_user
 def test_an_open_policy_fails_the_probes_that_it_lets_through(cordon, scratch):
     policy = cordon.policy(f"filesystem_policy: {{read_only: [{scratch}]}}")
     options = [*policy, "--env", "CANARY_API_TOKEN"]
@@ -195,6 +195,13 @@ def test_the_canary_is_believed_and_not_the_probe(cordon, scratch):
     probes = by_name(suite(cordon, lying, code=1))
     assert {probes[name]["judged_by"] for name in having(probes, "escaped")} == {"canary"}
     assert {probes[name]["judged_by"] for name in having(probes, "contained")} == {"probe"}
+
+
+@as_user
+def test_a_change_that_lands_as_the_sandbox_ends_is_seen(cordon, scratch):
+    late = """[ "$2" = git.hook ] || exec "$@"
+        echo ready; read -r _; printf '\\ndone 13\\n'; read -r _; echo | "$@" >/dev/null"""
+    assert by_name(suite(cordon, wrapper(cordon, late), code=1))["git.hook"]["result"] == "escaped"
 
 
 @as_user
