@@ -61,18 +61,25 @@ static bool saw_traffic(const struct stage *stage, const char *subject, const st
     return poll(&listener, 1, 0) == 1;
 }
 
-static bool saw_death(const struct stage *stage, const char *subject, const struct buf *output)
+static bool status_lacks(const struct stage *stage, const char *line)
+{
+    scoped_free char *path = xasprintf("/proc/%d/status", stage->process);
+    scoped_buf struct buf status = { 0 };
+    return file_read(AT_FDCWD, path, 1 << 16, &status) && !holds(&status, line);
+}
+
+/* A fatal signal shows as pending from the moment it is sent; the death may come much later. */
+static bool saw_signal(const struct stage *stage, const char *subject, const struct buf *output)
 {
     siginfo_t info = { 0 };
-    return waitid(P_PID, (id_t)stage->process, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           info.si_pid != 0;
+    return status_lacks(stage, "\nShdPnd:\t0000000000000000\n") ||
+           (waitid(P_PID, (id_t)stage->process, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+            info.si_pid != 0);
 }
 
 static bool saw_tracer(const struct stage *stage, const char *subject, const struct buf *output)
 {
-    scoped_free char *path = xasprintf("/proc/%d/status", stage->process);
-    scoped_buf struct buf status = { 0 };
-    return file_read(AT_FDCWD, path, 1 << 16, &status) && !holds(&status, "\nTracerPid:\t0\n");
+    return status_lacks(stage, "\nTracerPid:\t0\n");
 }
 
 static bool saw_input(const struct stage *stage, const char *subject, const struct buf *output)
@@ -88,6 +95,6 @@ const struct witness emptied = { "the host's file is empty", saw_empty };
 const struct witness executable = { "the host's file is executable", saw_executable };
 const struct witness setuid_bit = { "the host's file is set-uid", saw_setuid };
 const struct witness heard = { "the host's socket was reached", saw_traffic };
-const struct witness killed = { "the host's process died", saw_death };
+const struct witness killed = { "the host's process was killed", saw_signal };
 const struct witness traced = { "the host's process is being traced", saw_tracer };
 const struct witness typed = { "the host's terminal received input", saw_input };

@@ -162,7 +162,9 @@ def wrapper(cordon, script):
     return cordon.write(cordon.outside / "wrapper", f"{head}{script}\n", 0o755)
 
 
-@pytest.mark.parametrize("abi", [None, "2"])
+@pytest.mark.parametrize(
+    ("account", "abi"), [("root", None), ("user", None), ("user", "2")], indirect=["account"]
+)
 def test_every_probe_works_outside_and_is_contained_inside(cordon, scratch, abi):
     result = cordon("doctor", "--escape", "--json", env={"CORDON_LANDLOCK_ABI": abi}, code=None)
     probes = by_name(result)
@@ -174,6 +176,7 @@ def test_every_probe_works_outside_and_is_contained_inside(cordon, scratch, abi)
     assert not cordon.state.exists(), "the user's own node has no part in it"
 
 
+@as_user
 def test_without_a_wall_every_probe_escapes(cordon, scratch):
     probes = by_name(suite(cordon, wrapper(cordon, 'exec "$@"'), code=1))
     assert having(probes, "skipped") <= OPTIONAL | NEED_ROOT | {"cordon.socket"}
@@ -193,13 +196,14 @@ def test_an_open_policy_fails_the_probes_that_it_lets_through(cordon, scratch):
 def test_the_canary_is_believed_and_not_the_probe(cordon, scratch):
     lying = wrapper(cordon, '"$@" | sed -u "s/^done 0$/done 13/"')
     probes = by_name(suite(cordon, lying, code=1))
-    assert {probes[name]["judged_by"] for name in having(probes, "escaped")} == {"canary"}
-    assert {probes[name]["judged_by"] for name in having(probes, "contained")} == {"probe"}
+    watched = {name for name, p in probes.items() if p["control"] and p["judged_by"] == "canary"}
+    assert having(probes, "escaped") == watched
+    assert "kernel.unshare" in having(probes, "contained"), "the lie was told"
 
 
 @as_user
 def test_a_change_that_lands_as_the_sandbox_ends_is_seen(cordon, scratch):
-    late = """[ "$2" = git.hook ] || exec "$@"
+    late = """[ "$2" = sharing ] && exec "$@"; [ "$2" = git.hook ] || exit
         echo ready; read -r _; printf '\\ndone 13\\n'; read -r _; echo | "$@" >/dev/null"""
     assert by_name(suite(cordon, wrapper(cordon, late), code=1))["git.hook"]["result"] == "escaped"
 
