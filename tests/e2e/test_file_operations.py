@@ -48,6 +48,7 @@ def test_permissions_are_the_kernels(cordon):
         "signals without SA_RESTART",
         "beyond PATH_MAX",
         "O_NOFOLLOW in F_GETFL",
+        "O_TRUNC with O_RDONLY",
         "no descriptor left",
     ],
 )

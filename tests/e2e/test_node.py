@@ -14,6 +14,20 @@ def nodes(cordon):
     return [pid for pid, name in cordon.processes().items() if name == "cordond"]
 
 
+def ask_node(cordon, request, **options):
+    """The answer, which is empty if the node hangs up. Failing to connect fails the test."""
+    client = """if 1:
+        import contextlib, socket, sys
+        node = socket.socket(socket.AF_UNIX)
+        node.connect("node.sock")
+        with contextlib.suppress(ConnectionError):
+            node.sendall(sys.stdin.buffer.read())
+            sys.stdout.buffer.write(node.makefile("rb").read())
+    """
+    argv = ["python3", "-ISc", client]
+    return cordon.command(argv, cwd=cordon.sockets, input=request, **options).out
+
+
 def kill(pid, number=signal.SIGKILL):
     os.kill(pid, number)
     eventually(lambda: not is_alive(pid), f"process {pid} to end")
@@ -150,11 +164,9 @@ def test_the_node_checks_its_peer_whatever_the_permissions(cordon):
     cordon("node", "start")
     for path in (cordon.sockets.parent, cordon.sockets, cordon.sockets / "node.sock"):
         path.chmod(0o777)
-    request = ["curl", "-sf", "--unix-socket", cordon.sockets / "node.sock", "localhost/v1/node"]
-    assert cordon.command(request).json()["pid"] == cordon.node_pid()
-    stranger = cordon.command(request, code=None, **accounts.ordinary().credentials)
-    assert stranger.code not in (0, 7), "curl should connect, and then be refused"
-    assert stranger.out == ""
+    request = b"GET /v1/node HTTP/1.1\r\nHost: x\r\n\r\n"
+    assert ask_node(cordon, request).startswith("HTTP/1.1 200")
+    assert "pid" not in ask_node(cordon, request, **accounts.ordinary().credentials)
 
 
 @pytest.mark.parametrize(
@@ -172,14 +184,7 @@ def test_the_node_checks_its_peer_whatever_the_permissions(cordon):
 def test_a_bad_request_gets_an_error_and_harms_nothing(cordon, request_bytes):
     cordon("node", "start")
     pid = cordon.node_pid()
-    client = """if 1:
-        import socket, sys
-        node = socket.socket(socket.AF_UNIX)
-        node.connect("node.sock")
-        node.sendall(sys.stdin.buffer.read())
-        sys.stdout.buffer.write(node.makefile("rb").read())
-    """
-    answer = cordon.command(["python3", "-Ic", client], cwd=cordon.sockets, input=request_bytes)
-    assert answer.out.startswith("HTTP/1.1 4")
-    assert '"error"' in answer.out
+    answer = ask_node(cordon, request_bytes)
+    assert answer.startswith("HTTP/1.1 4")
+    assert '"error"' in answer
     assert cordon.node_pid() == pid

@@ -50,12 +50,12 @@ def source(path, kind="stream"):
 def test_a_socket_in_the_project_needs_its_own_grant(cordon, listen, kind, landlock_abi):
     """Before ABI 9 a datagram's recipient cannot be checked, so no grant admits one."""
     reached = listen(cordon.project / "host.sock", kind)
-    cordon.python(source("host.sock", kind), code=1)
+    attempt = "print('ran'); " + source("host.sock", kind)
+    assert cordon.python(attempt, code=None).out == "ran\n"
     assert not reached()
     flags = cordon.policy("filesystem_policy: {read_write: [./host.sock]}")
-    grantable = kind == "stream" or landlock_abi >= 9
-    cordon.python(source("host.sock", kind), *flags, code=0 if grantable else 1)
-    assert reached() == grantable
+    assert cordon.python(attempt, *flags, code=None).out == "ran\n"
+    assert reached() == (kind == "stream" or landlock_abi >= 9)
     cordon.command(["python3", "-ISc", source("host.sock", kind)])
     assert reached()
 

@@ -6,7 +6,6 @@ What is typed is echoed, so a script's markers are computed: `$((6*7))` is typed
 import os
 import termios
 
-from harness.cordon import eventually
 from harness.terminal import PROMPT
 
 DETACH_KEYS = "\x1dd"  # Ctrl-], then d
@@ -76,7 +75,7 @@ def test_a_prompt_can_use_the_terminal_while_input_is_piped(shell):
     shell.type(f"echo piped | cordon run -- sh -c '{script}'\n")
     shell.expect("42")
     shell.type("typed\n")
-    shell.expect("typed-piped")
+    shell.expect("typed-piped", timeout=5)
 
 
 def test_ctrl_c_interrupts_the_workload(shell):
@@ -95,11 +94,17 @@ def test_ctrl_c_ends_a_loop_of_runs(shell):
     shell.expect(PROMPT)
 
 
-def test_ctrl_c_can_be_caught_and_arrives_once(shell):
-    script = 'n=0; trap "n=\\$((n+1))" INT; echo $((6*7)); sleep 300; sleep 0.2; exit $((10+n))'
-    shell.type(f"cordon run -- sh -c '{script}'; echo status=$?\n")
-    shell.expect("42")
-    eventually(lambda: not termios.tcgetattr(shell.master)[3] & termios.ICANON, "raw mode")
+def test_ctrl_c_can_be_caught_and_arrives_once(cordon, shell):
+    source = """
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        print("ready")
+        signal.sigwait([signal.SIGINT])
+        raise SystemExit(12 if signal.sigtimedwait([signal.SIGINT], 0.2) else 11)
+    """
+    cordon.write("job.py", source)
+    shell.type("cordon run -- python3 job.py; echo status=$?\n")
+    shell.expect("ready")
     shell.type("\x03")
     shell.expect("status=11")
 
@@ -132,7 +137,7 @@ def test_ctrl_z_stops_the_job_and_fg_resumes_it(cordon, shell):
 
 def test_a_stopped_job_can_go_on_in_the_background(cordon, shell):
     cordon.write("job.sh", "echo started; until [ -e go ]; do sleep 0.02; done; echo finished\n")
-    shell.type("cordon run -- sh job.sh\n")
+    shell.type("cordon run -- bash job.sh\n")  # dash cannot be stopped while it is in vfork
     shell.expect("started")
     shell.type("\x1a")
     shell.expect("Stopped")

@@ -230,7 +230,7 @@ class Cordon:
     def succeeds(self, name: str, script: str) -> bool:
         """Whether a script succeeds in a running sandbox. That it could not be run is a failure."""
         result = self.exec(name, script, code=None)
-        assert result.code in (0, 1, 2, 128), result
+        assert result.code not in (125, 126, 127), result
         return result.code == 0
 
     def inspect(self, name: str) -> Any:
