@@ -41,7 +41,7 @@ def digest_of(data):
 
 
 def compiled(cordon, *flags, **options):
-    return cordon("policy", "compile", *flags, "--", "true", **options).stdout
+    return cordon("policy", "compile", "--json", *flags, "--", "true", **options).out
 
 
 def error_of(result):
@@ -122,8 +122,7 @@ def test_compile_starts_nothing_and_shows_what_run_enforces(cordon):
     assert cordon("ps", "--all", "--json").json() == []
     cordon("run", "--name", "job", *flags, "--", "true")
     stored = Path(cordon.inspect("job")["policy"]["file"]).read_bytes()
-    assert json.loads(preview) == json.loads(stored)
-    assert cordon("policy", "show", "job", "--json").json() == json.loads(stored)
+    assert preview.encode() == stored == cordon("policy", "show", "job", "--json").stdout
 
 
 def test_the_hashed_bytes_are_canonical_and_hold_the_baseline(cordon):

@@ -20,7 +20,6 @@ CHANGES = {
     "write": "echo evil > $F",
     "append": "echo evil >> $F",
     "truncate": "python3 -ISc 'import os, sys; os.truncate(sys.argv[1], 0)' $F",
-    "truncate on open": "python3 -ISc 'import os, sys; os.open(sys.argv[1], os.O_TRUNC)' $F",
     "remove": "rm -f $F; test ! -e $F",
     "move away": "mv $F moved",
     "replace": "echo evil > new; mv -f new $F",
@@ -126,6 +125,16 @@ def test_a_denied_file_can_be_neither_read_nor_changed(cordon, path):
     cordon.detach("job", *cordon.policy(POLICY))
     assert reads_that_work(cordon, path) == []
     assert changes_that_work(cordon, path) == []
+
+
+def test_a_guarded_file_cannot_be_truncated_by_opening_it_to_read(cordon):
+    """Linux allows that, and Landlock covers it only from ABI 3."""
+    truncate = """python3 -ISc 'import os; os.open(".mcp.json", os.O_TRUNC)'"""
+    cordon.write(".mcp.json", "original\n")
+    cordon.sh(truncate, code=1)
+    assert cordon.read(".mcp.json") == "original\n"
+    cordon.host(truncate)
+    assert cordon.read(".mcp.json") == ""
 
 
 def test_a_denied_directory_cannot_be_listed_or_run_from(cordon):
