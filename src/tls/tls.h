@@ -24,13 +24,16 @@ enum tls_protocol {
 struct tls;
 
 /* For the template, before it forks: loads the library's tables, which every supervisor then
- * shares. Makes no key. */
+ * shares. Keeps no key. */
 void tls_prepare(void);
 
 /* Makes the authority, and leaves the rest to the first connection. `extra_roots` is PEM, or NULL:
  * whom to trust upstream besides the host's roots. It is borrowed. */
 must_check struct tls *tls_new(const char *extra_roots, struct error *err);
 void tls_free(struct tls *tls);
+
+/* For one that was made before they were known. Only before the first tls_connect. */
+void tls_set_extra_roots(struct tls *tls, const char *extra_roots);
 
 /* The authority's certificate, as PEM. */
 const char *tls_authority(const struct tls *tls);
