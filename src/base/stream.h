@@ -17,16 +17,18 @@ enum stream_frame {
     STREAM_SIGNAL = 4,       /* u32 signal, u32 whether for the whole process group */
     STREAM_CLOSE_OUTPUT = 5, /* u32 STREAM_STDOUT or STREAM_STDERR: its reader has left */
     STREAM_DETACH = 6,       /* leaving on purpose: keep standard input open */
+    STREAM_KEYS = 7,         /* bytes for the terminal, after STREAM_KEYS_WANTED */
 
     /* From the supervisor */
-    STREAM_STARTED = 16,   /* JSON {name, terminal: bool, notices: [text]}; the first frame */
-    STREAM_STDOUT = 17,    /* bytes */
-    STREAM_STDERR = 18,    /* bytes */
-    STREAM_TERMINAL = 19,  /* bytes that the process wrote to its terminal */
-    STREAM_INPUT_ACK = 20, /* u32 bytes of input passed on */
-    STREAM_STOPPED = 21,   /* the process was stopped; send SIGCONT to its group to go on */
-    STREAM_EXIT = 22,      /* JSON {code, reason, unread, refusals, error}; the last frame, and
-                              the only one if the process never started */
+    STREAM_STARTED = 16,     /* JSON {name, terminal: bool, notices: [text]}; the first frame */
+    STREAM_STDOUT = 17,      /* bytes */
+    STREAM_STDERR = 18,      /* bytes */
+    STREAM_TERMINAL = 19,    /* bytes that the process wrote to its terminal */
+    STREAM_INPUT_ACK = 20,   /* u32 bytes of input passed on */
+    STREAM_STOPPED = 21,     /* the process was stopped; send SIGCONT to its group to go on */
+    STREAM_EXIT = 22,        /* JSON {code, reason, unread, refusals, error}; the last frame, and
+                                the only one if the process never started */
+    STREAM_KEYS_WANTED = 23, /* its input is not its terminal, but it is asking there */
 
     STREAM_LOG_HEADER = 32, /* u32 STREAM_LOG_VERSION; opens each file of kept output */
 };

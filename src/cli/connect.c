@@ -1,19 +1,17 @@
 #include "cli/connect.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/dirs.h"
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/json.h"
 #include "base/wire.h"
 
 enum {
-    READY_FD = 3,
     MAX_START_ERROR = 64 << 10,
 };
 
@@ -67,32 +65,6 @@ void node_hint_log(struct error *err)
         error_set_hint(err, "see %s/" NODE_LOG ", and `cordon doctor`", dirs.state);
 }
 
-/* The node outlives us, so it gets nothing of ours: a pipe that it held would never close. */
-static int spawn_clean(char *program, int ready, pid_t *ret)
-{
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, ready, READY_FD);
-    posix_spawn_file_actions_addclosefrom_np(&files, READY_FD + 1);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
-
-    sigset_t none, all;
-    sigemptyset(&none);
-    memset(&all, 0xff, sizeof all); /* sigfillset omits two, which posix_spawn would then ignore */
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-    int cause =
-        posix_spawn(ret, program, &files, &attributes, (char *[]){ program, NULL }, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return cause;
-}
-
 static bool take_start_error(const struct buf *said, struct error *err)
 {
     scoped_json json_t *value = json_parse(buf_view(said), err);
@@ -108,17 +80,14 @@ static bool take_start_error(const struct buf *said, struct error *err)
 bool node_spawn(struct error *err)
 {
     int ends[2];
-    scoped_free char *program = file_sibling_program("cordond");
-    if (!program || pipe2(ends, O_CLOEXEC) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(err, "node_failed", "cannot start the node");
     scoped_fd int ready = ends[0];
-    pid_t pid;
-    int cause = spawn_clean(program, ends[1], &pid);
+    /* The node outlives us, so it gets nothing of ours: a pipe that it held would never close. */
+    pid_t pid = helper_start((char *[]){ "cordond", NULL }, &ends[1], 1, true, err);
     close(ends[1]);
-    if (cause != 0) {
-        error_set(err, "node_failed", "cannot run %s: %s", program, strerror(cause));
-        return fail_hint(err, "keep cordond and the other helpers in the same directory as cordon");
-    }
+    if (pid < 0)
+        return false;
     scoped_buf struct buf said = { 0 };
     if (!file_read_fd(ready, MAX_START_ERROR, &said))
         return fail_errno(err, "node_failed", "cannot hear from the starting node");

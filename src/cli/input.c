@@ -87,7 +87,7 @@ void input_claim_terminal(struct input *input)
     while (!input->yielding && window_left(input) >= TERMINAL_BUFFER &&
            has_line_waiting(input, &modes))
         relay_keys(input, &modes);
-    terminal_make_raw();
+    terminal_make_raw(input->fd, false);
 }
 
 int input_prepare(struct input *input, int *timeout_ms)

@@ -10,6 +10,7 @@ cli_sources = files(
   'doctor_kernel.c',
   'input.c',
   'inspect.c',
+  'keys.c',
   'logs.c',
   'main.c',
   'node.c',

@@ -82,8 +82,9 @@ json_t *plan_describe(const struct plan *plan)
     set_stream(stdio, "stderr", plan->err_is_terminal, "terminal");
     set_stream(stdio, "stderr", plan->err_is_out, "stdout");
     if (plan->terminal >= 0)
-        json_object_set_new(stdio, "terminal",
-                            terminal_describe(plan->terminal, plan->interactive));
+        json_object_set_new(
+            stdio, "terminal",
+            terminal_describe(plan->terminal, plan->interactive, plan->input == INPUT_TERMINAL));
     return stdio;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/stream.h"
 #include "cli/input.h"
+#include "cli/keys.h"
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/terminal.h"
@@ -32,6 +33,7 @@ enum {
     ON_WIRE = OUTPUTS,
     ON_SIGNALS,
     ON_INPUT,
+    ON_KEYS,
     WAITS,
 };
 
@@ -45,7 +47,7 @@ struct session {
     int signals;
     sigset_t unheld;
     int last_signal; /* that we forwarded */
-    bool has_terminal, stop_asked;
+    bool has_terminal, stop_asked, keys_wanted;
     bool interrupted; /* that signal was the terminal's Ctrl-C */
     struct session_end *end;
 };
@@ -196,6 +198,10 @@ static bool take_frame(struct session *session, struct frame *frame, struct erro
     case STREAM_STOPPED:
         follow_stop(session);
         return true;
+    case STREAM_KEYS_WANTED:
+        session->keys_wanted =
+            session->plan->terminal >= 0 && session->plan->input != INPUT_TERMINAL;
+        return true;
     case STREAM_EXIT:
         return take_exit(session->end, frame->body, err);
     default:
@@ -257,8 +263,11 @@ static void wait_and_relay(struct session *session)
     waits[ON_WIRE] = (struct pollfd){ events ? session->wire.fd : -1, events };
     waits[ON_SIGNALS] = (struct pollfd){ session->signals, POLLIN };
     waits[ON_INPUT] = (struct pollfd){ input, POLLIN };
-    for (size_t i = 0; i < OUTPUTS;
-         i++) /* with no events, poll still tells of a reader's leaving */
+    waits[ON_KEYS] =
+        (struct pollfd){ session->keys_wanted ? keys_prepare(session->plan->terminal) : -1,
+                         POLLIN };
+    /* With no events, poll still tells of a reader's leaving. */
+    for (size_t i = 0; i < OUTPUTS; i++)
         waits[i] = (struct pollfd){ session->outputs[i].fd,
                                     session->outputs[i].backlog.len > 0 ? POLLOUT : 0 };
     if (poll(waits, WAITS, timeout_ms) < 0) {
@@ -274,6 +283,8 @@ static void wait_and_relay(struct session *session)
     }
     if (waits[ON_SIGNALS].revents)
         forward_signal(session); /* first and alone: it may say that the terminal is not ours */
+    else if (waits[ON_KEYS].revents)
+        session->keys_wanted = keys_relay(session->plan->terminal, &session->wire);
     else if (waits[ON_INPUT].revents)
         input_relay(&session->input, waits[ON_INPUT].revents != POLLIN);
     if (room && (waits[ON_WIRE].revents & ~POLLOUT))

@@ -9,7 +9,9 @@ static const int fatal_signals[] = {
     SIGPWR,  SIGSEGV, SIGSYS, SIGTRAP, SIGVTALRM, SIGXCPU,
 };
 
+static int taken; /* the terminal that is or was raw */
 static struct termios saved;
+static bool only_input;
 static volatile sig_atomic_t raw;
 
 bool terminal_in_foreground(int fd)
@@ -26,7 +28,7 @@ struct terminal_size terminal_size(int fd)
     return (struct terminal_size){ size.ws_row, size.ws_col };
 }
 
-json_t *terminal_describe(int fd, bool interactive)
+json_t *terminal_describe(int fd, bool interactive, bool is_input)
 {
     struct terminal_size size = terminal_size(fd);
     json_t *terminal = json_pack("{s:i, s:i}", "rows", size.rows, "columns", size.columns);
@@ -36,6 +38,8 @@ json_t *terminal_describe(int fd, bool interactive)
     if (!interactive) {
         /* We relay whole lines, whatever mode a shell's prompt or a pager has set just now. */
         modes.c_lflag = (modes.c_lflag | ICANON) & ~(tcflag_t)(ECHO | ECHONL);
+        if (!is_input) /* it is sent no keys until ours is raw, and then it does the echoing */
+            modes.c_lflag |= ECHO;
         modes.c_oflag &= ~(tcflag_t)OPOST;
     }
     json_t *characters = json_array();
@@ -43,7 +47,6 @@ json_t *terminal_describe(int fd, bool interactive)
         json_array_append_new(characters, json_integer(modes.c_cc[i]));
     json_object_set_new(terminal, "iflag", json_integer(modes.c_iflag));
     json_object_set_new(terminal, "oflag", json_integer(modes.c_oflag));
-    json_object_set_new(terminal, "cflag", json_integer(modes.c_cflag));
     json_object_set_new(terminal, "lflag", json_integer(modes.c_lflag));
     json_object_set_new(terminal, "cc", characters);
     return terminal;
@@ -52,8 +55,8 @@ json_t *terminal_describe(int fd, bool interactive)
 void terminal_restore(void)
 {
     /* From the background the modes are someone else's by now. */
-    if (raw && terminal_in_foreground(STDIN_FILENO))
-        tcsetattr(STDIN_FILENO, TCSANOW, &saved);
+    if (raw && terminal_in_foreground(taken))
+        tcsetattr(taken, TCSANOW, &saved);
     raw = false;
 }
 
@@ -77,14 +80,18 @@ static void apply_raw(void)
 {
     struct termios modes = saved;
     cfmakeraw(&modes);
+    if (only_input)
+        modes.c_oflag = saved.c_oflag;
     raw = true;
-    tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+    tcsetattr(taken, TCSANOW, &modes);
 }
 
-void terminal_make_raw(void)
+void terminal_make_raw(int fd, bool keep_output)
 {
-    if (raw || tcgetattr(STDIN_FILENO, &saved) < 0)
+    if (raw || tcgetattr(fd, &saved) < 0)
         return;
+    taken = fd;
+    only_input = keep_output;
     restore_on_fatal_signals();
     apply_raw();
 }
@@ -96,7 +103,7 @@ bool terminal_is_raw(void)
 
 void terminal_reassert(void)
 {
-    if (raw && terminal_in_foreground(STDIN_FILENO))
+    if (raw && terminal_in_foreground(taken))
         apply_raw();
     else
         raw = false;

@@ -17,10 +17,10 @@ struct terminal_size terminal_size(int fd);
 
 /* `stdio.terminal` of a request. Unless `interactive`, our own terminal goes on echoing and
  * processing output, so the sandbox's is told not to do that a second time. */
-must_check json_t *terminal_describe(int fd, bool interactive);
+must_check json_t *terminal_describe(int fd, bool interactive, bool is_input);
 
 /* Keeps what was typed ahead. The modes come back even if a signal kills us. */
-void terminal_make_raw(void);
+void terminal_make_raw(int fd, bool keep_output);
 void terminal_restore(void);
 bool terminal_is_raw(void);
 

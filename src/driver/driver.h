@@ -9,6 +9,8 @@ struct site {
     const struct policy *policy;
     const char *home_store; /* a directory of the node's that holds HOME; NULL to keep nothing */
     const char *gitconfig;  /* what ~/.gitconfig starts as, or NULL */
+    const struct strv
+        *policy_files; /* to protect as well, or the workload could widen its next run */
 };
 
 struct layout; /* a site, worked out against the machine as it is now */

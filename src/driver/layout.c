@@ -133,13 +133,13 @@ static void claim_account(struct builder *b)
     const char *name = layout->user_name;
     char *users = xasprintf("root:x:0:0::/root:/bin/sh\n%s:x:%u:%u::%s:/bin/sh\n"
                             "nobody:x:65534:65534::/:/bin/false\n",
-                            name, layout->user, layout->group, layout->home);
+                            name, layout->user, layout->group, layout->guard.home);
     char *groups = xasprintf("root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name, layout->group);
     claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/passwd", keep(b, users) });
     claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/group", keep(b, groups) });
-    claim(b, CLAIM_HOME, layout->home);
+    claim(b, CLAIM_HOME, layout->guard.home);
     if (b->site->gitconfig) {
-        const char *path = keep(b, path_join(layout->home, ".gitconfig"));
+        const char *path = keep(b, path_join(layout->guard.home, ".gitconfig"));
         claim_step(b, CLAIM_LINK, (struct step){ STEP_SEED, path, b->site->gitconfig });
     }
 }
@@ -156,6 +156,7 @@ static void collect_claims(struct builder *b)
     claim_all(b, CLAIM_READ_ONLY, &files->read_only);
     claim_all(b, CLAIM_READ_WRITE, &files->read_write);
     claim_all(b, CLAIM_PROTECT, &files->protect);
+    claim_all(b, CLAIM_PROTECT, b->site->policy_files);
     claim_all(b, CLAIM_DENY, &files->deny);
     claim(b, CLAIM_WORKDIR, files->workdir);
     for (size_t i = 0; i < files->link_names.len; i++)
@@ -179,7 +180,7 @@ static struct layout_step *add_step(struct builder *b, struct step step, const s
         .step = { step.kind, xstrdup(step.path), xstrdup(step.text) },
         .id = id ? *id : (struct file_id){ 0 },
         .common = common,
-        .transient = b->site->home_store && path_within(step.path, layout->home),
+        .transient = b->site->home_store && path_within(step.path, layout->guard.home),
     };
     return &layout->steps[layout->count++];
 }
@@ -406,7 +407,8 @@ struct layout *layout_new(const struct site *site, struct error *err)
     layout->user = policy->user ?: geteuid() ?: DEFAULT_ID;
     layout->group = policy->group ?: geteuid() ? getegid() : DEFAULT_ID;
     layout->user_name = xstrdup(policy->user ? "sandbox" : own_user_name());
-    layout->home = xstrdup(policy->files.home);
+    layout->guard.home = xstrdup(policy->files.home);
+    layout->guard.workdir = xstrdup(policy->files.workdir);
 
     struct builder builder = { site, layout, .err = err };
     if (!check_landlock(layout, policy, err) || !build(&builder))
@@ -427,7 +429,6 @@ void layout_free(struct layout *layout)
     }
     free(layout->steps);
     free(layout->user_name);
-    free(layout->home);
     guard_free(&layout->guard);
     free(layout);
 }

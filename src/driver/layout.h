@@ -22,7 +22,7 @@ struct layout_step {
 struct layout {
     char digest[DIGEST_SIZE];
     uint32_t user, group; /* inside */
-    char *user_name, *home;
+    char *user_name;
     int landlock_abi;
     struct layout_step *steps; /* a directory before what it holds */
     size_t count;

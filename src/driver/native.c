@@ -197,7 +197,7 @@ static json_t *protections(const struct layout *layout)
 
 static void account_env(const struct layout *layout, struct strv *env)
 {
-    strv_add_owned(env, xasprintf("HOME=%s", layout->home));
+    strv_add_owned(env, xasprintf("HOME=%s", layout->guard.home));
     strv_add_owned(env, xasprintf("USER=%s", layout->user_name));
     strv_add_owned(env, xasprintf("LOGNAME=%s", layout->user_name));
 }

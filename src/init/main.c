@@ -10,6 +10,7 @@
 #include "init/network.h"
 #include "sandbox/landlock.h"
 #include "sandbox/privilege.h"
+#include "sandbox/remedy.h"
 
 static void check_lifeline(int signal)
 {
@@ -53,7 +54,7 @@ static bool prepare(struct init *init, const struct identity *identity, struct e
      * our own: its process groups then have a parent in theirs, and job control applies. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || setsid() < 0 || !privilege_drop_bounds())
         return fail_errno(err, "sandbox_failed", "cannot set init apart");
-    return network_begin(init, err) && mounts_begin(init, err);
+    return remedy_check_tracing(err) && network_begin(init, err) && mounts_begin(init, err);
 }
 
 int main(int argc, char **argv)

@@ -52,6 +52,9 @@ bool streams_open(const struct spawn_settings *settings, int passed, struct stre
     memset(ret, -1, sizeof *ret);
     scoped_fd int terminal =
         spawn_has_terminal(settings) ? open_terminal(settings, &ret->outside[END_TERMINAL]) : -1;
+    if (terminal >= 0 && settings->streams[STDIN_FILENO] != STDIO_TERMINAL)
+        ret->outside[END_TERMINAL_PEEK] = ioctl(ret->outside[END_TERMINAL], TIOCGPTPEER,
+                                                O_RDONLY | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
     for (int stream = 0; stream < 3; stream++) {
         switch (settings->streams[stream]) {
         case STDIO_TERMINAL:

@@ -90,5 +90,6 @@ void toolchain_grant(struct compilation *c);
 
 /* protect.c: what the host would later run or obey. */
 void protect_defaults(struct compilation *c);
+void protect_policy_files(struct compilation *c);
 void protect_path(struct compilation *c, const char *dir, const char *name);
 void protect_links(struct compilation *c, const struct trail *trail);

@@ -147,6 +147,7 @@ static bool run_stages(struct compilation *c, const struct baseline *baseline)
         return false;
     toolchain_grant(c);
     protect_defaults(c);
+    protect_policy_files(c);
     if (!gitsettings_read(c))
         return false;
     grants_finish(c);
@@ -199,6 +200,7 @@ void compiled_free(struct compiled *compiled)
     policy_free(compiled->policy);
     strv_free(&compiled->notices);
     strv_free(&compiled->env);
+    strv_free(&compiled->policy_files);
     free(compiled->gitconfig);
     *compiled = (struct compiled){ 0 };
 }

@@ -5,11 +5,12 @@
 #include "policy/policy.h"
 
 struct compiled {
-    struct buf bytes;      /* canonical JSON */
-    struct policy *policy; /* the same, loaded */
-    struct strv notices;   /* for the person, a line each */
-    struct strv env;       /* NAME=VALUE that a granted toolchain needs, such as RUSTUP_HOME */
-    char *gitconfig;       /* the user's Git identity, as a ~/.gitconfig; NULL if there is none */
+    struct buf bytes;         /* canonical JSON */
+    struct policy *policy;    /* the same, loaded */
+    struct strv notices;      /* for the person, a line each */
+    struct strv env;          /* NAME=VALUE that a granted toolchain needs, such as RUSTUP_HOME */
+    struct strv policy_files; /* those given with --policy that the workload could write */
+    char *gitconfig; /* the user's Git identity, as a ~/.gitconfig; NULL if there is none */
 };
 
 /* `request` is a launch request (docs/api.md), not yet checked. */

@@ -33,7 +33,7 @@ struct launch {
     struct spawn spawn;
     json_t *settings;
     json_t *record;
-    json_t *recipe; /* {env, gitconfig, keep}: with the record, all that it takes to start again */
+    json_t *recipe; /* what it takes to start again, besides the record and the policy */
     bool is_new, limits_clamped;
     struct box_files *files;
     struct layout *layout;
@@ -179,6 +179,7 @@ static bool record_launch(struct launch *launch, struct error *err)
     scoped_json json_t *receipt = box_receipt(record, "launch", now);
     json_object_set(receipt, "command", json_object_get(record, "command"));
     json_object_set(receipt, "driver", json_object_get(record, "driver"));
+    json_object_set_new(receipt, "policy_files", json_from_strv(&launch->compiled.policy_files));
     json_object_set_new(receipt, "protections", launch->node->driver->protections(launch->layout));
     return store_save(launch->node->store, record, launch->is_new ? launch->recipe : NULL, receipt,
                       err);
@@ -196,7 +197,8 @@ static bool lay_out(struct launch *launch, struct error *err)
             return fail_errno(err, "state_unusable", "cannot make %s", home);
     }
     scoped_free char *real_home = home ? realpath(home, NULL) : NULL;
-    struct site site = { launch->compiled.policy, real_home, gitconfig };
+    struct site site = { launch->compiled.policy, real_home, gitconfig,
+                         &launch->compiled.policy_files };
     launch->layout = launch->node->driver->lay_out(&site, err);
     return launch->layout != NULL;
 }
@@ -306,6 +308,9 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
     launch.recipe = json_pack("{s:o, s:o*, s:b}", "env", json_from_strv(&launch.compiled.env),
                               "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep",
                               name || json_get_bool(request, "detach"));
+    if (launch.compiled.policy_files.len > 0)
+        json_object_set_new(launch.recipe, "policy_files",
+                            json_from_strv(&launch.compiled.policy_files));
     return carry_out(&launch, err);
 }
 
@@ -334,5 +339,7 @@ bool launch_again(struct client *client, json_t *record, const json_t *request, 
         return false;
     launch.recipe = json_incref(json_array_get(recipes, 0));
     launch.files = box_files_reopen(node, json_get_string(record, "id"), err);
-    return launch.files && load_policy(&launch, err) && carry_out(&launch, err);
+    return launch.files && load_policy(&launch, err) &&
+           request_read_list(launch.recipe, "policy_files", &launch.compiled.policy_files, err) &&
+           carry_out(&launch, err);
 }

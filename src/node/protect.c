@@ -30,9 +30,14 @@ static const char *const own_programs[] = {
     "cordon", "cordond", "cordon-supervisor", "cordon-init", "cordon-probe",
 };
 
+static bool needs_protecting(const struct compilation *c, const char *path)
+{
+    return file_policy_access(&c->files, path) == FILE_WRITABLE && !strv_contains(&c->lifted, path);
+}
+
 static void protect_real(struct compilation *c, const char *path)
 {
-    if (file_policy_access(&c->files, path) == FILE_WRITABLE && !strv_contains(&c->lifted, path))
+    if (needs_protecting(c, path))
         strv_add(&c->files.protect, path);
 }
 
@@ -84,7 +89,7 @@ static void protect_git_dir(struct compilation *c, const char *dir)
     if (file_policy_access(&c->files, dir) != FILE_HIDDEN)
         strv_add(&c->files.git_dirs, dir);
     protect_path(c, dir, "hooks");
-    protect_path(c, dir, "config.worktree");
+    protect_if_linked(c, dir, "config.worktree");
     protect_if_linked(c, dir, "config");
 }
 
@@ -132,13 +137,21 @@ void protect_defaults(struct compilation *c)
     /* Cordon's directories are hidden, but these may be links into a repository of dotfiles. */
     protect_if_linked(c, c->own_dirs.items[0], "policy.yaml");
     protect_if_linked(c, c->own_dirs.items[0], "node.yaml");
+}
 
+/* Where a policy is kept is no part of its meaning, so these stay out of what is hashed. */
+void protect_policy_files(struct compilation *c)
+{
     const json_t *policies = json_object_get(c->request, "policies");
     for (size_t i = 0; i < json_array_size(policies); i++) {
         scoped_free char *file =
             json_to_bytes(json_object_get(json_array_get(policies, i), "file"));
-        scoped_trail struct trail trail = resolve(&c->resolver, workdir, file);
-        if (S_ISREG(trail.st.st_mode))
-            protect_trail(c, &trail);
+        scoped_trail struct trail trail = resolve(&c->resolver, c->files.workdir, file);
+        if (!S_ISREG(trail.st.st_mode))
+            continue;
+        strv_add(&trail.links, trail.real);
+        strv_foreach (path, &trail.links)
+            if (needs_protecting(c, path))
+                strv_add(&c->out->policy_files, path);
     }
 }

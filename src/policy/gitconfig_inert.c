@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/path.h"
 #include "base/text.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -60,24 +59,24 @@ static bool plain_authority(const char *text, size_t len)
     return true;
 }
 
-static bool known_repository(const char *path, const struct gitconfig_place *place)
+/* As in url_is_local_not_ssh() of Git's connect.c. */
+static bool is_path(const char *url)
 {
-    if (strstr(path, "/..") || strchr(path, '%'))
-        return false;
-    scoped_free char *clean = path_clean("/", path);
-    scoped_free char *dot_git = path_join(clean, ".git");
-    if (place->git_dirs &&
-        (strv_contains(place->git_dirs, clean) || strv_contains(place->git_dirs, dot_git)))
-        return true;
-    return place->grants && text_ends_with(clean, ".git") && strv_contains(place->grants, clean);
+    return url[strcspn(url, ":/")] != ':';
+}
+
+/* Git decodes `%` in a file URL and expands `~`, so those say too little of where they lead. */
+static bool safe_path(const char *path, const struct config *config)
+{
+    return path[0] && path[0] != '~' && !strchr(path, '%') && word(path, config) &&
+           config->place->is_safe_remote(config->place->context, path);
 }
 
 /* Any other scheme, and NAME::ADDRESS, would run git-remote-NAME. */
 static bool safe_url(const char *value, const struct config *config)
 {
-    const char *path = text_after(value, "file://") ?: value;
-    if (path[0] == '/')
-        return known_repository(path, config->place);
+    if (text_after(value, "file:///") || is_path(value))
+        return safe_path(text_after(value, "file://") ?: value, config);
     if (!word(value, config) || strstr(value, "%0") || strstr(value, "%1"))
         return false; /* an escaped newline has fooled credential helpers */
     if (text_after(value, "https://") || text_after(value, "http://"))
@@ -89,6 +88,12 @@ static bool safe_url(const char *value, const struct config *config)
     const char *colon = strchr(value, ':'); /* [USER@]HOST:PATH */
     return colon && plain_authority(value, (size_t)(colon - value)) && !strstr(value, "://") &&
            !strchr(value, '[') && colon[1] != ':' && colon[1] != '-';
+}
+
+/* Git only fetches from it, and not from a path unless protocol.file.allow says so. */
+static bool submodule_url(const char *value, const struct config *config)
+{
+    return is_path(value) ? word(value, config) : safe_url(value, config);
 }
 
 /* Git takes the name of a remote that does not exist for a path. */
@@ -176,7 +181,7 @@ static const struct harmless {
     { "rerere", false, word, " enabled autoupdate " },
     { "status", false, word, " short branch showuntrackedfiles " },
     { "submodule", false, word, " active " },
-    { "submodule", true, safe_url, " url " },
+    { "submodule", true, submodule_url, " url " },
     { "submodule", true, update_mode, " update " },
     { "submodule", true, word, " active branch ignore shallow fetchrecursesubmodules " },
     { "tag", false, word, " gpgsign sort " },
@@ -234,8 +239,8 @@ static bool offends(const char *entry, char **ret_key)
     return false;
 }
 
-bool gitconfig_change_is_inert_at(struct cursor before, struct cursor after,
-                                  const struct gitconfig_place *place, char **ret_key)
+bool gitconfig_change_is_inert(struct cursor before, struct cursor after,
+                               const struct gitconfig_place *place, char **ret_key)
 {
     scoped_strv struct strv old = { 0 }, old_failed = { 0 }, new = { 0 }, new_failed = { 0 };
     if (!sift(before, place, &old, &old_failed) || !sift(after, place, &new, &new_failed))
@@ -251,11 +256,4 @@ bool gitconfig_change_is_inert_at(struct cursor before, struct cursor after,
         if (!sorted_contains(&old_failed, entry))
             return offends(entry, ret_key);
     return true;
-}
-
-bool gitconfig_change_is_inert(struct cursor before, struct cursor after, const char *relative,
-                               char **ret_key)
-{
-    return gitconfig_change_is_inert_at(before, after, &(struct gitconfig_place){ relative },
-                                        ret_key);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/path.h"
 #include "sandbox/guard_git.h"
 
@@ -14,8 +15,9 @@ static bool holds(const char *dir, const char *path, bool fold_case)
     return strncasecmp(path, dir, len) == 0 && (path[len] == '/' || path[len] == '\0');
 }
 
-static enum zone_kind zone_of(const struct guard *guard, const char *path)
+static enum zone_kind zone_of(const struct guard *guard, const char *path, const char **ret_zone)
 {
+    *ret_zone = NULL;
     enum zone_kind found = ZONE_PRIVATE;
     size_t longest = 0;
     for (enum zone_kind kind = 0; kind < ZONE_KINDS; kind++) {
@@ -27,11 +29,18 @@ static enum zone_kind zone_of(const struct guard *guard, const char *path)
                 return kind;
             if (strlen(zone) >= longest) {
                 found = kind;
+                *ret_zone = zone;
                 longest = strlen(zone);
             }
         }
     }
     return found;
+}
+
+const char *guard_zone_path(const struct guard *guard, const char *path)
+{
+    const char *zone;
+    return zone_of(guard, path, &zone) == ZONE_DENY ? NULL : zone;
 }
 
 /* The strictest kind of zone that lies beneath `path`, or -1. */
@@ -69,7 +78,8 @@ enum guard_verdict guard_judge(const struct guard *guard, const struct guard_req
         [ZONE_PROTECT] = "protect",
         [ZONE_DENY] = "deny",
     };
-    enum zone_kind zone = zone_of(guard, request->path);
+    const char *unused;
+    enum zone_kind zone = zone_of(guard, request->path, &unused);
     if (request->action == GUARD_READ && zone != ZONE_DENY)
         return GUARD_ALLOW;
     if (zone >= ZONE_READ_ONLY) {
@@ -91,6 +101,8 @@ void guard_free(struct guard *guard)
         strv_free(&guard->zones[kind]);
     strv_free(&guard->git_dirs);
     strv_free(&guard->sockets);
+    free(move_ptr(&guard->workdir));
+    free(move_ptr(&guard->home));
 }
 
 void buf_put_guard(struct buf *out, const struct guard *guard)
@@ -99,6 +111,8 @@ void buf_put_guard(struct buf *out, const struct guard *guard)
         buf_put_strv(out, &guard->zones[kind]);
     buf_put_strv(out, &guard->git_dirs);
     buf_put_strv(out, &guard->sockets);
+    buf_put_string(out, guard->workdir);
+    buf_put_string(out, guard->home);
     buf_put_u32(out, guard->fold_case);
 }
 
@@ -108,9 +122,12 @@ bool cursor_guard(struct cursor *in, struct guard *ret)
         if (!cursor_strv(in, &ret->zones[kind]))
             return false;
     uint32_t fold_case;
+    const char *workdir, *home;
     if (!cursor_strv(in, &ret->git_dirs) || !cursor_strv(in, &ret->sockets) ||
-        !cursor_u32(in, &fold_case))
+        !cursor_string(in, &workdir) || !cursor_string(in, &home) || !cursor_u32(in, &fold_case))
         return false;
+    ret->workdir = xstrdup(workdir);
+    ret->home = xstrdup(home);
     ret->fold_case = fold_case;
     return true;
 }

@@ -67,12 +67,6 @@ static enum git_part classify_entry(const char *path, bool nested)
     return GIT_ORDINARY;
 }
 
-static bool names_a_ref(const char *path)
-{
-    return after_component(path, "refs/heads") || after_component(path, "refs/tags") ||
-           after_component(path, "refs/remotes");
-}
-
 static enum git_part classify(const struct guard *guard, const char *path)
 {
     if (strcasecmp(path_name(path), GUARD_TEMPORARY) == 0)
@@ -87,12 +81,10 @@ static enum git_part classify(const struct guard *guard, const char *path)
     if (!name)
         return classify_entry(relative, false);
 
-    /* A submodule's name can have slashes, so any directory here can be a Git directory. Only
-     * refs are exempt: a branch may well be called `config`. */
-    for (const char *at = next_component(name); *at; at = next_component(at)) {
-        if (names_a_ref(at))
-            return GIT_ORDINARY;
-        enum git_part part = classify_entry(at, true);
+    /* .gitmodules can give a submodule any name without `..`, even "." or "a/refs/heads/b". So
+     * every directory here can be a Git directory. */
+    for (const char *at = name; *at; at = next_component(at)) {
+        enum git_part part = classify_entry(at, at != name);
         if (part != GIT_ORDINARY)
             return part;
     }
@@ -158,19 +150,55 @@ enum guard_verdict guard_git_judge(const struct guard *guard, const struct guard
     }
 }
 
+/* Whether `path` goes up, if at all, before it goes down: else a link could take it anywhere. */
+static bool descends(const char *path)
+{
+    while (text_after(path, "../"))
+        path += strlen("../");
+    for (; *path; path = next_component(path))
+        if (after_component(path, ".."))
+            return false;
+    return true;
+}
+
 /* The target is judged by its text alone, so that it stays true wherever the gitfile is moved. */
 static bool gitfile_is_inert(const struct guard *guard, const char *line)
 {
     const char *target = text_after(line, "gitdir: ");
-    if (!target)
+    if (!target || !descends(target))
         return false;
-    while (text_after(target, "../"))
-        target += strlen("../");
     scoped_free char *clean = path_clean("/", target);
-    if (strcmp(clean + (target[0] != '/'), target) != 0)
-        return false;
     enum git_part part = classify(target[0] == '/' ? guard : &(struct guard){ 0 }, clean);
     return part == GIT_TOP || part == GIT_NESTING;
+}
+
+struct remote_site {
+    const struct guard *guard;
+    const char *git_dir;
+};
+
+/* A push to a path runs the hooks there. So the remotes of the project's own repository, which its
+ * user pushes from without a second look, may not lead to where any workload can put hooks. */
+static bool is_safe_remote(const void *context, const char *path)
+{
+    const struct remote_site *site = context;
+    const struct guard *guard = site->guard;
+    if (!strv_contains(&guard->git_dirs, site->git_dir))
+        return true;
+    if (!descends(path))
+        return false;
+    scoped_free char *top = path_parent(site->git_dir);
+    scoped_free char *target = path_clean(top, path);
+    scoped_free char *dot_git = path_join(target, ".git");
+    if (strv_contains(&guard->git_dirs, target) || strv_contains(&guard->git_dirs, dot_git))
+        return true;
+
+    /* What the sandbox cannot see may be a link to the project. */
+    const char *zone = guard_zone_path(guard, target);
+    if (!zone || path_within(guard->workdir, zone) || path_within(zone, top))
+        return zone && strcmp(zone, "/tmp") == 0;
+    return !path_within(zone, "/proc") && !path_within(zone, "/dev") &&
+           strcmp(zone, guard->home) != 0;
 }
 
 bool guard_accepts_content(const struct guard *guard, const char *path, struct cursor before,
@@ -179,7 +207,9 @@ bool guard_accepts_content(const struct guard *guard, const char *path, struct c
     enum git_part part = classify(guard, path);
     if (part == GIT_CONFIG) {
         scoped_free char *dir = path_parent(path);
-        return gitconfig_change_is_inert(before, after, within_git_dir(guard, dir), ret_detail);
+        struct remote_site site = { guard, dir };
+        struct gitconfig_place place = { within_git_dir(guard, dir), is_safe_remote, &site };
+        return gitconfig_change_is_inert(before, after, &place, ret_detail);
     }
 
     struct cursor first;

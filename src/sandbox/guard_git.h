@@ -3,5 +3,8 @@
 
 #include "sandbox/guard.h"
 
+/* The longest zone that holds `path`, or NULL. */
+const char *guard_zone_path(const struct guard *guard, const char *path);
+
 must_check enum guard_verdict guard_git_judge(const struct guard *guard,
                                               const struct guard_request *request);

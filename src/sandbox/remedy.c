@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/uio.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -145,6 +146,18 @@ void remedy_for_landlock(struct error *err, int cause)
         error_set_hint(err, UPGRADE ", built with CONFIG_SECURITY_LANDLOCK; a container's seccomp "
                                     "profile must allow the landlock_* calls");
     }
+}
+
+bool remedy_check_tracing(struct error *err)
+{
+    char byte = 0;
+    struct iovec own = { &byte, 1 };
+    errno = EPERM;
+    if (!sysctl_is("kernel/yama/ptrace_scope", "3") &&
+        process_vm_readv(getpid(), &own, 1, &own, 1, 0) == 1)
+        return true;
+    remedy_for_tracing(err, errno);
+    return false;
 }
 
 void remedy_for_tracing(struct error *err, int cause)

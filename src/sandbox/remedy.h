@@ -22,3 +22,6 @@ void remedy_for_tracing(struct error *err, int cause);
 
 /* The grant `path` could not be given an id-mapped mount. */
 void remedy_for_idmap(struct error *err, int cause, const char *path);
+
+/* Whether a parent may read its children's memory here, which the broker lives on. */
+must_check bool remedy_check_tracing(struct error *err);

@@ -23,6 +23,7 @@ enum spawn_end {
     END_STDOUT,
     END_STDERR,
     END_TERMINAL,
+    END_TERMINAL_PEEK, /* the process's side, not blocking, to see whether it is being read */
     END_COUNT,
 };
 

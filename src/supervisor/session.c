@@ -13,6 +13,7 @@ enum {
     MAX_CLIENT_BACKLOG = 256 << 10, /* then the process waits, as it would for a slow reader */
     MAX_LAST_CHUNKS = 64, /* more than a pipe holds: a process left behind may go on writing */
     MAX_CLIENTS = 16,
+    PROMPT_PAUSE_US = 50000,
 };
 
 struct client {
@@ -45,6 +46,7 @@ struct session {
     struct buf input; /* not yet written */
     bool input_ended;
     struct event *input_writable;
+    struct event *prompt_check; /* until the process has asked for keys */
 };
 
 static void tell_clients(const struct session *session, enum stream_frame type, struct cursor body)
@@ -58,6 +60,22 @@ static void send_signal(const struct session *session, uint32_t signal, bool gro
 {
     if (!session->finished)
         inside_tell(session->sup, INIT_SIGNAL, NUMBERS(session->id, signal, group), -1);
+}
+
+/* `git diff | cordon run -- less` needs the keyboard, but in `cat | cordon run -- sort` it is
+ * cat's. So it is taken only once the process asks: it has shown something, and has then changed
+ * its terminal's modes or waits in read(), which makes even an empty read of ours fail
+ * (n_tty_read). */
+static void check_for_prompt(evutil_socket_t fd, short what, void *arg)
+{
+    struct session *session = arg;
+    int terminal = session->fds[END_TERMINAL_PEEK];
+    struct termios modes;
+    if (tcgetattr(terminal, &modes) < 0 ||
+        ((modes.c_lflag & ICANON) && (modes.c_lflag & ECHO) && read(terminal, &modes, 0) == 0))
+        return;
+    tell_clients(session, STREAM_KEYS_WANTED, NO_BODY);
+    event_free(move_ptr(&session->prompt_check));
 }
 
 /* Output */
@@ -109,7 +127,10 @@ static bool pass_output(struct output *output)
 static void on_output(evutil_socket_t fd, short what, void *arg)
 {
     struct output *output = arg;
+    struct event *prompt_check = output->session->prompt_check;
     pass_output(output);
+    if (prompt_check && output->end == END_TERMINAL)
+        event_add(prompt_check, &(struct timeval){ 0, PROMPT_PAUSE_US });
     apply_back_pressure(output->session);
 }
 
@@ -179,6 +200,8 @@ static void session_free(struct session *session)
 {
     struct supervisor *sup = session->sup;
     close_input(session);
+    if (session->prompt_check)
+        event_free(session->prompt_check);
     for (size_t i = 0; i < END_COUNT; i++)
         close_fd(&session->fds[i]);
     buf_free(&session->input);
@@ -254,6 +277,10 @@ static bool on_client_frame(void *owner, struct frame *frame)
     struct session *session = client->session;
     if (frame->type == STREAM_INPUT)
         return take_input(client, frame->body);
+    if (frame->type == STREAM_KEYS) { /* like any terminal, it drops what it has no room for */
+        (void)!write(session->fds[END_TERMINAL], frame->body.data, frame->body.len);
+        return true;
+    }
 
     uint32_t first = 0, second = 0;
     bool has_first = cursor_u32(&frame->body, &first);
@@ -360,6 +387,8 @@ bool session_started(struct session *session, uint32_t present, int *fds)
     int input = session->fds[session->input_is_terminal ? END_TERMINAL : END_INPUT];
     if (input >= 0)
         session->input_writable = event_new(loop, input, EV_WRITE, pass_input, session);
+    if (session->fds[END_TERMINAL_PEEK] >= 0)
+        session->prompt_check = evtimer_new(loop, check_for_prompt, session);
 
     for (struct client *client = LIST_FIRST(&session->clients), *next; client; client = next) {
         next = LIST_NEXT(client, entry);
@@ -374,6 +403,7 @@ bool session_started(struct session *session, uint32_t present, int *fds)
 
 void session_stopped(struct session *session)
 {
+    on_output(-1, 0, &session->outputs[2]); /* the terminal's ^Z belongs before the shell's words */
     tell_clients(session, STREAM_STOPPED, NO_BODY);
 }
 

@@ -60,6 +60,7 @@ def test_the_means_of_depriving_do_no_harm_by_themselves(cordon):
             "userns_restricted",
             'profile cordon "{bin}/cordon-init" flags=(unconfined)',
         ),
+        ("refuse:process_vm_readv=EPERM", "tracing", "ptrace_disabled", "process_vm_readv"),
         ("mask", "proc", "proc_masked", "systempaths=unconfined"),
         ("listen", "seccomp", "seccomp_listener_taken", "outside"),
         ("refuse:seccomp=EINVAL", "seccomp", "kernel_too_old", "5.19"),

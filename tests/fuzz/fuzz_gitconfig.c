@@ -9,10 +9,16 @@ static void require(bool holds)
         abort();
 }
 
+static bool refuse_path(const void *context, const char *path)
+{
+    return false;
+}
+
 static bool is_inert(struct cursor before, struct cursor after)
 {
     scoped_free char *key = NULL;
-    bool inert = gitconfig_change_is_inert(before, after, "modules/a", &key);
+    bool inert = gitconfig_change_is_inert(
+        before, after, &(struct gitconfig_place){ "modules/a", refuse_path }, &key);
     require(inert == !key);
     return inert;
 }

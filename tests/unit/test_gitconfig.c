@@ -113,15 +113,18 @@ static void doubtful_text_is_refused(void **state)
 #define ORIGIN "[remote \"origin\"]\nurl = https://example.test/a.git\n"
 #define USERS "[core]\neditor = vi\neditor = ed\n"
 
+static bool is_below_srv(const void *context, const char *path)
+{
+    return strncmp(path, "/srv/", strlen("/srv/")) == 0;
+}
+
 /* NULL if the change is inert, and else the key at fault. */
 static void assert_change(const char *before, const char *after, const char *relative,
                           const char *expected)
 {
-    struct strv git_dirs = { (char *[]){ "/p/.git", NULL }, 1 };
-    struct strv grants = { (char *[]){ "/p", "/cache", "/srv/a.git", NULL }, 3 };
-    struct gitconfig_place place = { relative, &git_dirs, &grants };
+    struct gitconfig_place place = { relative, is_below_srv };
     scoped_free char *key = NULL;
-    bool inert = gitconfig_change_is_inert_at(text_of(before), text_of(after), &place, &key);
+    bool inert = gitconfig_change_is_inert(text_of(before), text_of(after), &place, &key);
     if (inert != !expected || (expected && strcmp(key, expected) != 0))
         fail_msg("%s\ngave %s", after, inert ? "inert" : key);
 }
@@ -160,10 +163,10 @@ static void only_safe_urls_pass(void **state)
 {
     static const char *const urls[][16] = {
         { "https://u:p@example.test/a%20b", "ssh://git@example.test:22/a",
-          "git@example.test:a/b.git", "/p/.", "/p/.git", "file:///srv/a.git" },
+          "git@example.test:a/b.git", "/srv/a", "file:///srv/a.git" },
         { "ext::sh -c x", "helper://x", "-oProxyCommand=x:y", "ssh://-oProxyCommand=x/y", "a@-b:c",
-          "ssh://`x`/y", "https://a/%0ahost=b", "./dir", "dir", "/p/dir", "/p/x/..", "/cache",
-          "/cache/b.git", "file:///p/dir", "" },
+          "ssh://`x`/y", "https://a/%0ahost=b", "./dir", "dir", "/p/dir", "file:///srv/%2e%2e/p",
+          "file:///p/dir", "" },
     };
     for (size_t bad = 0; bad < 2; bad++) {
         for (const char *const *url = urls[bad]; *url; url++) {

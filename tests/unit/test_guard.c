@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "base/alloc.h"
 #include "sandbox/guard.h"
 
 static struct guard guard;
@@ -21,6 +22,11 @@ static int set_up(void **state)
     strv_add(&guard.zones[ZONE_WRITABLE], "/srv/bare");
     strv_add(&guard.git_dirs, "/home/me/p/.git");
     strv_add(&guard.git_dirs, "/srv/bare");
+    strv_add(&guard.zones[ZONE_WRITABLE], "/srv/shared");
+    strv_add(&guard.zones[ZONE_PRIVATE], "/tmp");
+    strv_add(&guard.zones[ZONE_PRIVATE], "/proc");
+    guard.workdir = xstrdup("/home/me/p");
+    guard.home = xstrdup("/home/me");
     return 0;
 }
 
@@ -111,7 +117,9 @@ static void git_directories_stay_harmless_at_any_depth(void **state)
         { { GUARD_CREATE, P "/.git/commondir", S_IFREG }, "git" },
         { { GUARD_CREATE, P "/.git/worktrees/w/commondir", S_IFREG }, "inspect" },
         { { GUARD_CREATE, P "/.git/modules/x/objects/hooks/post-merge", S_IFREG }, "git" },
-        { { GUARD_CREATE, P "/.git/modules/x/refs/heads/config", S_IFREG }, "allow" },
+        { { GUARD_CREATE, P "/.git/modules/x/refs/heads/y/hooks/post-merge", S_IFREG }, "git" },
+        { { GUARD_CREATE, P "/.git/modules/hooks/post-merge", S_IFREG }, "git" },
+        { { GUARD_CREATE, P "/.git/modules/commondir", S_IFREG }, "git" },
         { { GUARD_MOVE_TO, P "/.git/modules/x", S_IFDIR, P "/a/.git" }, "git" },
         { { GUARD_CREATE, P "/.git/modules/x", S_IFLNK, "../../x" }, "git" },
         { { GUARD_CREATE, P "/.git/refs/heads/hooks/x", S_IFREG }, "allow" },
@@ -136,12 +144,33 @@ static void pointers_lead_only_to_guarded_directories(void **state)
     assert_false(accepts(P "/s/.git", "gitdir: ../prepared\n"));
     assert_false(accepts(P "/s/.git", "gitdir: ../.git/modules/../../prepared\n"));
     assert_false(accepts(P "/s/.git", "gitdir: ../.git/objects/prepared\n"));
-    assert_false(accepts(P "/s/.git", "gitdir: ../.git/modules/s/refs/heads/prepared\n"));
     assert_false(accepts(P "/s/.git", "gitdir: ../.git\n/../prepared\n"));
     assert_true(accepts(P "/.git/worktrees/w/commondir", "../..\n"));
     assert_false(accepts(P "/.git/worktrees/w/commondir", "../../../prepared\n"));
     assert_true(accepts(P "/a/.git/config", "[core]\n\tbare = false\n"));
     assert_false(accepts(P "/a/.git/config", "[core]\n\tfsmonitor = ./x\n"));
+}
+
+static bool accepts_remote(const char *config, const char *url)
+{
+    scoped_free char *content = xasprintf("[remote \"o\"]\nurl = %s\n", url);
+    return accepts(config, content);
+}
+
+static void the_projects_remotes_cannot_lead_to_planted_hooks(void **state)
+{
+    assert_true(accepts_remote(P "/.git/config", "/srv/shared/a.git"));
+    assert_true(accepts_remote(P "/.git/config", "../../../srv/shared/a.git"));
+    assert_true(accepts_remote(P "/.git/config", "/tmp/a.git"));
+    assert_true(accepts_remote(P "/.git/config", P "/."));
+    assert_true(accepts_remote(P "/clone/.git/config", P "/planted"));
+    assert_false(accepts_remote(P "/.git/config", P "/planted"));
+    assert_false(accepts_remote(P "/.git/config", "planted"));
+    assert_false(accepts_remote(P "/.git/config", P "/lib/vendor/cache/planted"));
+    assert_false(accepts_remote(P "/.git/config", "link/../../../../tmp/a.git"));
+    assert_false(accepts_remote(P "/.git/config", "/proc/self/cwd/planted"));
+    assert_false(accepts_remote(P "/.git/config", "/home/me/link-to-p/planted"));
+    assert_false(accepts_remote(P "/.git/config", "/unseen/planted"));
 }
 
 int main(void)
@@ -151,6 +180,7 @@ int main(void)
         cmocka_unit_test(the_way_to_a_zone_cannot_be_redirected),
         cmocka_unit_test(case_is_ignored_only_where_a_file_system_might),
         cmocka_unit_test(git_directories_stay_harmless_at_any_depth),
+        cmocka_unit_test(the_projects_remotes_cannot_lead_to_planted_hooks),
         cmocka_unit_test(pointers_lead_only_to_guarded_directories),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
