@@ -277,9 +277,11 @@ static bool grant(struct builder *b, const char *path, bool writable, struct reg
     } else if (type == S_IFLNK && !around.from_host) {
         copy_link(b, path, in_baseline);
     } else if (type != 0 && type != S_IFLNK &&
-               (!around.from_host || (writable && around.zone != ZONE_WRITABLE))) {
+               (!around.from_host || type == S_IFSOCK ||
+                (writable && around.zone != ZONE_WRITABLE))) {
         struct step step = { writable ? STEP_READ_WRITE : STEP_READ_ONLY, path, path };
-        add_step(b, step, &id, in_baseline)->as_owner = writable || is_callers(b, path);
+        add_step(b, step, &id, in_baseline)->as_owner =
+            writable || type == S_IFSOCK || is_callers(b, path);
         enter(b, (struct region){ path, writable ? ZONE_WRITABLE : ZONE_READ_ONLY, true,
                                   in_baseline });
         b->layout->guard.fold_case |= !in_baseline && may_ignore_case(path);

@@ -39,7 +39,7 @@ enum source {
 static const struct brokered {
     uint32_t call;
     long (*handler)(struct call *call);
-    enum source args[5];
+    enum source args[6];
     struct filter_condition when;
 } brokered[] = {
     /* The filter tries these in order, so the busiest come first. */
@@ -56,9 +56,12 @@ static const struct brokered {
     { SYS_unlinkat, files_unlink, { A0, A1, A2 } },
     { SYS_renameat, files_rename, { A0, A1, A2, A3 } },
     { SYS_renameat2, files_rename, { A0, A1, A2, A3, A4 } },
-    { SYS_fchmod, files_fchmod, { A0, A1 }, ARG_HAS(1, SET_ID) },
-    { SYS_fchmodat, files_chmod, { A0, A1, A2 }, ARG_HAS(2, SET_ID) },
-    { SYS_fchmodat2, files_chmod, { A0, A1, A2, A3 }, ARG_HAS(2, SET_ID) },
+    { SYS_fchmod, files_fchmod, { A0, A1 } },
+    { SYS_fchmodat, files_chmod, { A0, A1, A2 } },
+    { SYS_fchmodat2, files_chmod, { A0, A1, A2, A3 } },
+    { SYS_setxattr, files_setxattr, { CWD, A0, A1, A2, A3, A4 } },
+    { SYS_lsetxattr, files_lsetxattr, { CWD, A0, A1, A2, A3, A4 } },
+    { SYS_fsetxattr, files_fsetxattr, { A0, ZERO, A1, A2, A3, A4 } },
 #ifdef SYS_open /* newer architectures have only the general forms */
     { SYS_open, files_open, { CWD, A0, A1, A2 }, ARG_HAS(1, OPEN_CHANGES) },
     { SYS_creat, files_creat, { CWD, A0, ZERO, A1 } },
@@ -69,7 +72,7 @@ static const struct brokered {
     { SYS_unlink, files_unlink, { CWD, A0 } },
     { SYS_rmdir, files_rmdir, { CWD, A0 } },
     { SYS_rename, files_rename, { CWD, A0, CWD, A1 } },
-    { SYS_chmod, files_chmod, { CWD, A0, A1 }, ARG_HAS(1, SET_ID) },
+    { SYS_chmod, files_chmod, { CWD, A0, A1 } },
 #endif
     { SYS_socketpair,
       sockets_datagram_pair,

@@ -3,7 +3,9 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/xattr.h>
 
+#include "base/alloc.h"
 #include "init/inspect.h"
 #include "init/locate.h"
 
@@ -123,13 +125,23 @@ long files_rename(struct call *call)
     return verdict ?: or_errno(renameat2(from.dir, from.name, to.dir, to.name, flags));
 }
 
-/* Only modes with a set-id bit come here. On a directory those mean something else. */
+/* On a directory, the set-id bits mean something else. */
 static long change_mode(const struct call *call, const struct spot *spot, mode_t mode)
 {
     char path[PATH_MAX];
-    if (!S_ISDIR(spot->st.st_mode))
+    if ((mode & SET_ID) && !S_ISDIR(spot->st.st_mode))
         return spot_path(call, spot, path) ?: call_refuse(call, EPERM, "chmod", path, "setid", "");
-    return or_errno(chmod(pinned_path(spot->fd).text, mode));
+    if (S_ISLNK(spot->st.st_mode))
+        return -EOPNOTSUPP;
+    return judge(call, spot, GUARD_CHANGE_MODE, spot->st.st_mode, NULL)
+               ?: or_errno(chmod(pinned_path(spot->fd).text, mode));
+}
+
+static int locate_descriptor(const struct call *call, struct spot *ret)
+{
+    int fd = (int)call->args[0];
+    int error = fd < 0 ? -EBADF : locate(call, fd, (char[]){ "" }, AT_EMPTY_PATH, ret);
+    return error ?: fcntl(ret->fd, F_GETFL) & O_PATH ? -EBADF : 0;
 }
 
 long files_chmod(struct call *call)
@@ -143,6 +155,37 @@ long files_chmod(struct call *call)
 long files_fchmod(struct call *call)
 {
     scoped_spot struct spot spot = NO_SPOT;
-    return locate(call, (int)call->args[0], (char[]){ "" }, AT_EMPTY_PATH, &spot)
-               ?: change_mode(call, &spot, (mode_t)call->args[1]);
+    return locate_descriptor(call, &spot) ?: change_mode(call, &spot, (mode_t)call->args[1]);
+}
+
+/* An access control list is an attribute, and changes the mode. */
+static long set_attribute(const struct call *call, const struct spot *spot)
+{
+    char name[PATH_MAX];
+    size_t size = call->args[4];
+    if (size > XATTR_SIZE_MAX)
+        return -E2BIG;
+    scoped_free char *value = xcalloc(size, 1);
+    int error =
+        call_read_path(call, call->args[2], name) ?: call_read(call, call->args[3], value, size);
+    return error ?: judge(call, spot, GUARD_CHANGE_MODE, spot->st.st_mode, NULL)
+               ?: or_errno(setxattr(pinned_path(spot->fd).text, name, value, size, (int)call->args[5]));
+}
+
+long files_setxattr(struct call *call)
+{
+    scoped_spot struct spot spot = NO_SPOT;
+    return locate_present(call, 0, AT_SYMLINK_FOLLOW, &spot) ?: set_attribute(call, &spot);
+}
+
+long files_lsetxattr(struct call *call)
+{
+    scoped_spot struct spot spot = NO_SPOT;
+    return locate_present(call, 0, 0, &spot) ?: set_attribute(call, &spot);
+}
+
+long files_fsetxattr(struct call *call)
+{
+    scoped_spot struct spot spot = NO_SPOT;
+    return locate_descriptor(call, &spot) ?: set_attribute(call, &spot);
 }

@@ -193,13 +193,21 @@ int spot_path(const struct call *call, const struct spot *spot, char ret[PATH_MA
     return (size_t)len < room ? 0 : -ENAMETOOLONG;
 }
 
+/* Programs try their luck in /usr all the time. What they could not have done outside either is no
+ * refusal of ours. access(2) reports a lack of permission before a read-only mount. */
+static bool lacks_permission(const struct spot *spot, enum guard_action action)
+{
+    int fd = action == GUARD_WRITE || spot->dir < 0 ? spot->fd : spot->dir;
+    return access(pinned_path(fd).text, W_OK) < 0 && errno == EACCES;
+}
+
 int spot_judge(const struct call *call, const struct spot *spot, enum guard_action action,
                mode_t type, const char *other)
 {
     static const char *const operations[] = {
-        [GUARD_READ] = "read",       [GUARD_WRITE] = "write",      [GUARD_CREATE] = "create",
-        [GUARD_DELETE] = "delete",   [GUARD_MOVE_FROM] = "rename", [GUARD_MOVE_TO] = "rename",
-        [GUARD_LINK_FROM] = "write", [GUARD_LINK_TO] = "create",
+        [GUARD_READ] = "read",         [GUARD_WRITE] = "write",      [GUARD_CREATE] = "create",
+        [GUARD_DELETE] = "delete",     [GUARD_MOVE_FROM] = "rename", [GUARD_MOVE_TO] = "rename",
+        [GUARD_CHANGE_MODE] = "chmod", [GUARD_LINK_FROM] = "write",  [GUARD_LINK_TO] = "create",
     };
     char path[PATH_MAX];
     int error = spot_path(call, spot, path);
@@ -209,8 +217,10 @@ int spot_judge(const struct call *call, const struct spot *spot, enum guard_acti
     const char *rule;
     struct guard_request request = { action, path, type & S_IFMT, other };
     enum guard_verdict verdict = guard_judge(&call->init->guard, &request, &rule);
-    if (verdict == GUARD_REFUSE)
-        return (int)call_refuse(call, strcmp(rule, "read_only") == 0 ? EROFS : EACCES,
-                                operations[action], path, rule, "");
-    return verdict == GUARD_INSPECT ? SPOT_INSPECT : 0;
+    if (verdict != GUARD_REFUSE)
+        return verdict == GUARD_INSPECT ? SPOT_INSPECT : 0;
+    bool read_only = strcmp(rule, "read_only") == 0;
+    if (read_only && lacks_permission(spot, action))
+        return -EACCES;
+    return (int)call_refuse(call, read_only ? EROFS : EACCES, operations[action], path, rule, "");
 }

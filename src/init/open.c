@@ -132,7 +132,7 @@ static int judge_existing(const struct call *call, const struct spot *spot, int 
         if (error)
             return error;
     }
-    if (!for_writing(flags))
+    if (!for_writing(flags) && !(flags & O_TRUNC))
         return is_cover(call, spot) ? 0 : spot_judge(call, spot, GUARD_READ, mode, NULL);
     /* Writing through a mapping would leave the bits on; truncating clears them. */
     if (S_ISREG(mode) && (mode & SET_ID) && (mode & 0111) && !(flags & O_TRUNC))
@@ -151,9 +151,11 @@ static long open_existing(struct call *call, const struct spot *spot, int flags)
         return -EISDIR;
 
     /* What these are depends on who opens them, so Landlock lets the workload do it. Writing is
-     * refused everywhere else, and reading is the caller's own affair unless there is a deny. */
+     * refused everywhere else, and reading is the caller's own affair unless there is a deny.
+     * Before ABI 3, Landlock would not stop a reader from truncating. */
     bool personal = S_ISCHR(mode) || spot->st.st_dev == call->init->proc_device;
-    if (for_writing(flags) ? personal : !guard_watches_reads(&call->init->guard))
+    if (for_writing(flags) ? personal
+                           : !(flags & O_TRUNC) && !guard_watches_reads(&call->init->guard))
         return CALL_CONTINUE;
 
     int verdict = judge_existing(call, spot, flags);
@@ -182,8 +184,6 @@ long files_open(struct call *call)
         return CALL_CONTINUE; /* opens nothing; opening it for real comes back here */
     if (call->held >= 0)
         return await_writer(call, flags);
-    if (!for_writing(flags) && (flags & O_TRUNC))
-        return -EINVAL; /* undefined by POSIX, and Landlock before ABI 3 would let it truncate */
 
     bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
     scoped_spot struct spot spot = NO_SPOT;

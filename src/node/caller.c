@@ -127,7 +127,9 @@ bool caller_check_workdir(struct compilation *c)
     }
     const char *what = strcmp(workdir, c->files.home) == 0 ? "is" : "holds";
     if (!c->program) {
-        caller_notice(c, "no command can run in %s, which %s your home directory", workdir, what);
+        if (!json_get_bool(c->request, "check"))
+            caller_notice(c, "no command can run in %s, which %s your home directory", workdir,
+                          what);
         return true;
     }
     error_set(c->err, "workdir_refused", "the working directory %s %s your home directory", workdir,

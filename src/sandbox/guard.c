@@ -59,6 +59,7 @@ static bool redirects(const struct guard_request *request)
     switch (request->action) {
     case GUARD_READ:
     case GUARD_WRITE:
+    case GUARD_CHANGE_MODE:
     case GUARD_LINK_FROM:
         return false;
     case GUARD_CREATE:

@@ -29,6 +29,7 @@ struct guard {
 enum guard_action {
     GUARD_READ,
     GUARD_WRITE, /* to a file that exists */
+    GUARD_CHANGE_MODE,
     GUARD_CREATE,
     GUARD_DELETE,
     GUARD_MOVE_FROM,

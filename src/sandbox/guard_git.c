@@ -130,6 +130,10 @@ enum guard_verdict guard_git_judge(const struct guard *guard, const struct guard
     bool leaves = action == GUARD_DELETE || action == GUARD_MOVE_FROM;
     bool makes_dir = action == GUARD_CREATE && request->type == S_IFDIR;
     enum git_part part = classify(guard, request->path);
+    /* Only an empty directory can be deleted, and only a hook is obeyed for its mode. */
+    if ((action == GUARD_DELETE && request->type == S_IFDIR) ||
+        (action == GUARD_CHANGE_MODE && part != GIT_HOOK))
+        return GUARD_ALLOW;
     switch (part) {
     case GIT_ORDINARY:
         return GUARD_ALLOW;

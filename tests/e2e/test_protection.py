@@ -184,13 +184,13 @@ def test_protection_covers_what_the_host_creates_later(cordon):
         assert reads_that_work(cordon, path) == [], path
     for path in (".env", ".vscode/tasks.json", "lib/vendor/code.c"):
         cordon.write(path, "original\n")
-        assert set(changes_that_work(cordon, path)) <= {"change the mode"}, path  # see the next
+        assert changes_that_work(cordon, path) == [], path
 
 
 def test_the_mode_of_what_the_host_creates_later_is_protected(cordon):
     cordon.detach("job", *cordon.policy(POLICY))
     secret = cordon.write(".env", "original\n", mode=0o600)
-    cordon.exec("job", "chmod 600 README; chmod 666 .env || :")
+    cordon.exec("job", "chmod 600 README; ! chmod 666 .env")
     assert secret.stat().st_mode == (cordon.project / "README").stat().st_mode
 
 

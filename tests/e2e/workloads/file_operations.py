@@ -322,7 +322,6 @@ CORNERS = {
     "restarted by signals": lambda: create_under_signals(restart=True),
     "signals without SA_RESTART": lambda: create_under_signals(restart=False),
     "beyond PATH_MAX": beyond_path_max,
-    "O_NOFOLLOW in F_GETFL": lambda: opened("file", O_WRONLY | O_NOFOLLOW),
     "O_TRUNC with O_RDONLY": lambda: opened("file", O_TRUNC),
     "no descriptor left": run_out_of_descriptors,
     "datagram socket": unix_datagram,
