@@ -105,10 +105,10 @@ def test_equal_meaning_gives_equal_bytes(cordon):
         "profile: workspace-write  \r\n"
         f"filesystem_policy: {{include_workdir: true, deny: ['./b/', {cordon.project}/a]}}\r\n"
     )
-    cordon.write("other.yaml", other.encode())
-    cordon("policy", "check", "other.yaml")
+    saved = cordon.write(cordon.outside / "other.yaml", other.encode())
+    cordon("policy", "check", saved)
     expected = compiled(cordon, *cordon.policy(plain))
-    assert compiled(cordon, "--policy", "other.yaml") == expected
+    assert compiled(cordon, "--policy", saved) == expected
     assert compiled(cordon, *cordon.policy(plain.replace("443", "444"))) != expected
 
 
