@@ -1,6 +1,7 @@
 """Fixtures for every suite that drives the built programs, which CORDON_BUILD locates."""
 
 import os
+import zlib
 from contextlib import ExitStack, closing
 
 import pytest
@@ -9,6 +10,22 @@ from harness import accounts
 from harness.cordon import Cordon
 from harness.servers import Certificate, Server, Site, enter_private_network
 from harness.stage import staged_build
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-account", action="store_true", help="run each test as one account only")
+
+
+def pytest_collection_modifyitems(config, items):
+    """With --one-account, a test's name decides which, so that both get about half."""
+    if not config.getoption("one_account") or os.getuid() != 0:
+        return
+    twins = {}
+    for item in items:
+        indices = item.callspec.indices if hasattr(item, "callspec") else {}
+        rest = sorted((name, index) for name, index in indices.items() if name != "account")
+        twins.setdefault(f"{item.path.name} {item.originalname} {rest}", []).append(item)
+    items[:] = [group[zlib.crc32(key.encode()) % len(group)] for key, group in twins.items()]
 
 
 def pytest_configure(config):

@@ -93,7 +93,10 @@ def test_everyday_work(cordon):
     """
     result = cordon.sh(script)
     assert (result.out, result.err) == ("", "")
-    assert cordon.host("git fsck --strict --no-dangling; git log --format=%s v1").out == "inside\nother\nfirst\n"
+    assert (
+        cordon.host("git fsck --strict --no-dangling; git log --format=%s v1").out
+        == "inside\nother\nfirst\n"
+    )
 
 
 def test_remote_add_push_u_and_tracking_reach_the_hosts_config(cordon, origin):
