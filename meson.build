@@ -28,6 +28,7 @@ libcrypto = dependency('libcrypto')
 libssl = dependency('libssl', version: '>= 3.0')
 libyaml = dependency('yaml-0.1')
 cares = dependency('libcares')
+nghttp2 = dependency('libnghttp2', version: '>= 1.47')
 sqlite = dependency('sqlite3')
 
 # The CLI, init and the probes are static: they start faster, and need nothing of the file system

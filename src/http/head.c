@@ -1,8 +1,5 @@
 #include "http/head.h"
 
-#include <string.h>
-#include <strings.h>
-
 /* A head in the making, and what has no place in the result. */
 struct reading {
     struct http_head *head;
@@ -24,18 +21,13 @@ size_t http_token_len(struct cursor in)
     return len;
 }
 
-bool http_text_is(struct cursor text, const char *word)
-{
-    return text.len == strlen(word) && strncasecmp(text.data, word, text.len) == 0;
-}
-
 bool http_malformed(struct error *err, const char *why)
 {
     error_set(err, "http_malformed", "malformed HTTP: %s", why);
     return fail_hint(err, "Send HTTP/1.1 as RFC 9112 defines it.");
 }
 
-static bool too_large(struct error *err, int limit, const char *unit)
+bool http_too_large(struct error *err, int limit, const char *unit)
 {
     error_set(err, "http_too_large", "an HTTP head has more than %d %s", limit, unit);
     return fail_hint(err, "Send fewer or shorter header fields.");
@@ -134,6 +126,7 @@ static bool read_status_line(struct cursor line, struct http_head *head, struct 
         !(cursor_empty(&line) || take(&line, " ")) || !http_is_field_text(line))
         return http_malformed(err, "the status is not three digits and a reason");
     head->status = (unsigned)status;
+    head->reason = line;
     return true;
 }
 
@@ -174,7 +167,7 @@ static bool add_field(struct reading *reading, struct cursor line, struct error 
 {
     struct http_head *head = reading->head;
     if (head->field_count == HTTP_MAX_FIELDS)
-        return too_large(err, HTTP_MAX_FIELDS, "fields");
+        return http_too_large(err, HTTP_MAX_FIELDS, "fields");
     struct http_field *field = &head->fields[head->field_count++];
     return http_parse_field(line, field, err) && note_field(reading, field, err);
 }
@@ -203,8 +196,8 @@ static enum http_parse parse(struct cursor in, struct http_head *head, struct er
         if (!(first ? read_start(line, head, err) : add_field(&reading, line, err)))
             return HTTP_INVALID;
     }
-    return in.len < HTTP_MAX_HEAD || too_large(err, HTTP_MAX_HEAD, "bytes") ? HTTP_PARTIAL
-                                                                            : HTTP_INVALID;
+    return in.len < HTTP_MAX_HEAD || http_too_large(err, HTTP_MAX_HEAD, "bytes") ? HTTP_PARTIAL
+                                                                                 : HTTP_INVALID;
 }
 
 enum http_parse http_parse_request(struct cursor in, struct http_head *ret, struct error *err)

@@ -2,6 +2,9 @@
  * differently is refused. */
 #pragma once
 
+#include <string.h>
+#include <strings.h>
+
 #include "base/cursor.h"
 #include "base/error.h"
 
@@ -18,7 +21,8 @@ struct http_field {
 struct http_head {
     size_t len;                   /* up to and including the empty line */
     struct cursor method, target; /* of a request */
-    unsigned status;              /* of a response */
+    unsigned status;              /* of a response, */
+    struct cursor reason;         /* which may lack this */
     unsigned minor_version;
     bool chunked, has_length;
     uint64_t content_length;
@@ -51,10 +55,14 @@ size_t http_token_len(struct cursor in);
 /* Whether `text` holds no control character but tabs (RFC 9110, 5.5). */
 bool http_is_field_text(struct cursor text);
 
-/* Sets http_malformed, and is false. */
+/* Each sets the error of its name, and is false. */
 bool http_malformed(struct error *err, const char *why);
+bool http_too_large(struct error *err, int limit, const char *unit);
 
-/* Whether `text` is `word`, in any case. */
-bool http_text_is(struct cursor text, const char *word);
+/* Whether `text` is `word`, in any case. Inline, so that a literal's length is known. */
+static inline bool http_text_is(struct cursor text, const char *word)
+{
+    return text.len == strlen(word) && strncasecmp(text.data, word, text.len) == 0;
+}
 
 const char *http_reason(unsigned status);

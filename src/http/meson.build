@@ -1,5 +1,7 @@
 http_lib = static_library('http',
+  'body.c',
   'chunked.c',
   'head.c',
+  'message.c',
   'target.c',
   include_directories: src)

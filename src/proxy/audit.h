@@ -3,6 +3,8 @@
  * and then what it describes must be refused. */
 #pragma once
 
+#include "base/buf.h"
+#include "base/cursor.h"
 #include "base/json.h"
 
 enum {
@@ -53,6 +55,36 @@ struct audit_connection {
 
 must_check bool audit_connection_allowed(struct audit *audit, const struct audit_connection *event);
 void audit_connection_refused(struct audit *audit, const struct audit_connection *event);
+
+enum audit_outcome {
+    AUDIT_ALLOWED,
+    AUDIT_TOLERATED, /* would have been refused, but the rule is only audited */
+    AUDIT_REFUSED,
+};
+
+struct audit_request {
+    enum audit_outcome outcome;
+    const char *rule;
+    const char *reason; /* NULL if plainly allowed */
+    bool tls;
+    struct cursor method, path;      /* without the query; empty if they could not be read */
+    const char *protocol;            /* NULL for REST, and else with */
+    struct cursor operation, target; /* what the request does in it */
+};
+
+/* What a connection's last allowed request will have in common with its next. Zero at first. */
+struct audit_memo {
+    struct buf text; /* the rule, a NUL, and the start of an event */
+    unsigned activity, revision;
+};
+
+void audit_memo_free(struct audit_memo *memo);
+
+/* A request on `connection`, whose own rule and reason are not used. A refusal is stored at once.
+ * Any other must not go on until audit_commit, which stores all of them or none, is true. */
+void audit_request(struct audit *audit, const struct audit_connection *connection,
+                   const struct audit_request *event, struct audit_memo *memo);
+must_check bool audit_commit(struct audit *audit);
 
 /* The rule and reason of a refusal because recording was false. */
 #define AUDIT_FAILURE_RULE "audit"

@@ -9,6 +9,7 @@
 enum {
     MAX_REPEATS = 32,
     REFILL_MS = 1000,
+    MAX_KEPT_BATCH = 256 << 10,
 };
 
 /* A recent refusal, with a bucket that holds AUDIT_BURST events and gains one each REFILL_MS. */
@@ -51,6 +52,22 @@ static bool append(struct audit_log *log, const struct buf *line, off_t limit)
     return false;
 }
 
+void audit_log_end_event(struct buf *batch)
+{
+    buf_add_text(batch, ",\"time\":");
+    audit_put_number(batch, (uint64_t)clock_ms(CLOCK_REALTIME));
+    buf_add_text(batch, "}\n");
+}
+
+bool audit_log_commit(struct audit_log *log)
+{
+    bool stored = log->batch.len == 0 || append(log, &log->batch, AUDIT_MAX_SIZE);
+    log->batch.len = 0;
+    if (log->batch.capacity > MAX_KEPT_BATCH)
+        buf_free(&log->batch);
+    return stored;
+}
+
 /* Leaves `event` as it was. */
 static bool store(struct audit_log *log, struct buf *event, uint64_t count, off_t limit)
 {
@@ -59,9 +76,7 @@ static bool store(struct audit_log *log, struct buf *event, uint64_t count, off_
         buf_add_text(event, ",\"count\":");
         audit_put_number(event, count);
     }
-    buf_add_text(event, ",\"time\":");
-    audit_put_number(event, (uint64_t)clock_ms(CLOCK_REALTIME));
-    buf_add_text(event, "}\n");
+    audit_log_end_event(event);
     bool stored = append(log, event, limit);
     event->len = open_len;
     return stored;
@@ -125,5 +140,6 @@ void audit_log_flush(struct audit_log *log)
 void audit_log_close(struct audit_log *log)
 {
     audit_log_flush(log);
+    buf_free(&log->batch);
     close_fd(&log->fd);
 }

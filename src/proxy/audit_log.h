@@ -13,12 +13,17 @@ struct audit_log {
     bool torn; /* a part of a line could not be taken back, so nothing may follow it */
     off_t size;
     struct repeat *repeats;
+    struct buf batch;
 };
 
 /* Where the next line will start, or -1. */
 off_t audit_log_size(struct audit_log *log);
 
 must_check bool audit_log_allowed(struct audit_log *log, struct buf *event);
+
+/* For many allowed events in one write: add each to `batch` and end it, then commit. */
+void audit_log_end_event(struct buf *batch);
+must_check bool audit_log_commit(struct audit_log *log);
 
 /* Refusals are identical if their first `key_len` bytes are. */
 void audit_log_refused(struct audit_log *log, struct buf *event, size_t key_len);

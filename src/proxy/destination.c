@@ -39,6 +39,16 @@ bool destination_fixed(const struct destination *to, const json_t *settings, str
     return pins || to->host.kind != HOST_NAME;
 }
 
+bool destination_is_local(const struct destination *to, const json_t *settings)
+{
+    struct addresses fixed;
+    bool local = destination_fixed(to, settings, &fixed);
+    for (const struct in6_addr *at = fixed.items; local && at < fixed.items + fixed.count; at++)
+        local =
+            IN6_IS_ADDR_V4MAPPED(at) ? at->s6_addr[12] == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(at);
+    return local;
+}
+
 /* Development servers often answer only to the names that they have on their own machine. */
 static bool is_loopback_name(const char *name)
 {
@@ -61,6 +71,18 @@ bool destination_agrees(const struct destination *to, struct cursor name)
 bool destination_is_web(const struct destination *to)
 {
     return to->port == 80 || to->port == 443;
+}
+
+struct audit_connection destination_event(const struct destination *to, const struct actor *actor,
+                                          const char *address)
+{
+    bool named = to->host.kind != HOST_ADDRESS;
+    return (struct audit_connection){
+        .actor = actor,
+        .name = named ? to->host.name : NULL,
+        .address = named ? address : to->host.name,
+        .port = to->port,
+    };
 }
 
 char *destination_remedy(const struct destination *to, enum network_reason reason,

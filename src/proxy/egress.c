@@ -78,15 +78,10 @@ static void connection_free(struct connection *conn)
 static struct audit_connection describe(const struct connection *conn, const char *rule,
                                         const char *reason, const char *address)
 {
-    bool named = conn->to.host.kind != HOST_ADDRESS;
-    return (struct audit_connection){
-        .actor = &conn->actor,
-        .name = named ? conn->to.host.name : NULL,
-        .address = named ? address : conn->to.host.name,
-        .port = conn->to.port,
-        .rule = rule,
-        .reason = reason,
-    };
+    struct audit_connection event = destination_event(&conn->to, &conn->actor, address);
+    event.rule = rule;
+    event.reason = reason;
+    return event;
 }
 
 static void record_refusal(const struct connection *conn, const struct refusal *refusal)

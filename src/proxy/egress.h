@@ -28,6 +28,7 @@ struct egress_config {
     int dns_udp, dns_tcp; /* bound inside the sandbox, not blocking; taken over */
     void (*verdict)(void *owner, uint32_t id, int error); /* 0, or what connect() fails with */
     void *owner;
+    struct tls *tls; /* borrowed; NULL if the sandbox has no certificate authority */
 };
 
 struct dial {

@@ -69,3 +69,8 @@ bool socket_has_unsent(int fd)
     return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info }) == 0 &&
            info.tcpi_notsent_bytes > 0;
 }
+
+void socket_await_sent(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1);
+}

@@ -17,3 +17,6 @@ void socket_reset(int *fd);
 
 bool socket_has_unread(int fd);
 bool socket_has_unsent(int fd);
+
+/* From now on the socket is writable only once it has nothing unsent. */
+void socket_await_sent(int fd);

@@ -1,0 +1,127 @@
+#include "proxy/inspection.h"
+
+#include <string.h>
+
+#include "proxy/socket.h"
+
+struct inspection {
+    struct inspection_config config;
+    struct route *route;
+    struct audit_memo memo;
+    struct conversation *conversation;
+};
+
+struct redial {
+    struct inspection *inspection;
+    struct upstream_attempt *attempt;
+    struct reach *reach;
+};
+
+static bool agrees(void *owner, struct cursor name)
+{
+    return destination_agrees(((struct inspection *)owner)->config.to, name);
+}
+
+static void record(void *owner, const struct audit_request *event)
+{
+    struct inspection *inspection = owner;
+    const struct inspection_config *config = &inspection->config;
+    struct audit_connection connection = destination_event(config->to, config->actor, NULL);
+    audit_request(config->audit, &connection, event, &inspection->memo);
+}
+
+static void explain(const struct inspection_config *config, const struct reach_outcome *outcome,
+                    struct error *ret)
+{
+    const struct destination *to = config->to;
+    if (outcome->error == EACCES) {
+        struct audit_connection event = destination_event(to, config->actor, outcome->address);
+        event.rule = outcome->verdict.rule;
+        event.reason = network_reason_text(outcome->verdict.reason);
+        audit_connection_refused(config->audit, &event);
+        error_set(ret, "network_denied", "refused %s at %s: %s", to->host.name, outcome->address,
+                  event.reason);
+    } else if (outcome->why) {
+        *ret = *outcome->why;
+    } else {
+        error_set(ret, "upstream_unreachable", "cannot connect to %s port %u: %s", to->host.name,
+                  to->port, strerror(outcome->error));
+        error_set_hint(ret, "Check the name, and that the server is up.");
+    }
+}
+
+static void on_reached(void *owner, const struct reach_outcome *outcome)
+{
+    struct redial *redial = owner;
+    struct error why;
+    if (outcome->fd < 0)
+        explain(&redial->inspection->config, outcome, &why);
+    upstream_dialled(redial->attempt, outcome->fd, &why);
+}
+
+static void *dial(void *owner, struct upstream_attempt *attempt)
+{
+    struct inspection *inspection = owner;
+    const struct inspection_config *config = &inspection->config;
+    struct redial *redial = xnew(struct redial);
+    *redial = (struct redial){ inspection, attempt };
+    redial->reach =
+        reach_new(&config->reach, config->to, &config->actor->programs, on_reached, redial);
+    return redial;
+}
+
+static void drop_dial(void *redial)
+{
+    reach_free(((struct redial *)redial)->reach);
+    free(redial);
+}
+
+static void on_done(void *owner)
+{
+    const struct inspection_config *config = &((struct inspection *)owner)->config;
+    config->done(config->owner);
+}
+
+struct inspection *inspection_new(const struct inspection_config *config)
+{
+    static const struct conversation_ops ops = { agrees, record, dial, drop_dial, on_done };
+    const struct destination *to = config->to;
+    struct inspection *inspection = xnew(struct inspection);
+    inspection->config = *config;
+    if (!config->notice)
+        inspection->route =
+            route_new(config->reach.policy,
+                      &(struct network_query){ &to->host, to->port, &config->actor->programs });
+    socket_tune_for_loopback(config->client);
+    inspection->conversation = conversation_new(&(struct conversation_config){
+        .pipeline = config->pipeline,
+        .client = config->client,
+        .server = config->server,
+        .tls = config->tls,
+        .host = &to->host,
+        .port = to->port,
+        .local = destination_is_local(to, config->reach.settings),
+        .route = inspection->route,
+        .rule = config->rule,
+        .revision = config->revision,
+        .notice = config->notice,
+        .ops = &ops,
+        .owner = inspection,
+    });
+    return inspection;
+}
+
+void inspection_free(struct inspection *inspection)
+{
+    if (!inspection)
+        return;
+    conversation_free(inspection->conversation);
+    route_free(inspection->route);
+    audit_memo_free(&inspection->memo);
+    free(inspection);
+}
+
+bool inspection_busy(const struct inspection *inspection)
+{
+    return conversation_busy(inspection->conversation);
+}
