@@ -1,6 +1,7 @@
 """Fixtures for every suite that drives the built programs, which CORDON_BUILD locates."""
 
 import os
+import re
 import zlib
 from contextlib import ExitStack, closing
 
@@ -22,9 +23,8 @@ def pytest_collection_modifyitems(config, items):
         return
     twins = {}
     for item in items:
-        indices = item.callspec.indices if hasattr(item, "callspec") else {}
-        rest = sorted((name, index) for name, index in indices.items() if name != "account")
-        twins.setdefault(f"{item.path.name} {item.originalname} {rest}", []).append(item)
+        others = re.sub(r"(?<=[\[-])(root|user)(?=[\]-])", "", item.nodeid)
+        twins.setdefault(others, []).append(item)
     items[:] = [group[zlib.crc32(key.encode()) % len(group)] for key, group in twins.items()]
 
 
