@@ -97,12 +97,11 @@ static char *resolve_binary(void *compilation, const char *text)
 static void merge_layers(struct compilation *c)
 {
     for (struct source *source = c->sources; source < c->sources + c->source_count; source++) {
-        if (source->trust == SOURCE_CHOSEN) {
-            rules_resolve_binaries(source->layer.rules, resolve_binary, c);
+        rules_resolve_binaries(source->layer.rules, resolve_binary, c);
+        if (source->trust == SOURCE_CHOSEN)
             layer_merge(&c->merged, &source->layer);
-        } else {
+        else
             layer_narrow(&c->merged, &source->layer, &source->left_out);
-        }
     }
 }
 

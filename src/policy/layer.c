@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "policy/middleware.h"
 #include "policy/rules.h"
 
 void layer_free(struct layer *layer)
@@ -13,6 +14,8 @@ void layer_free(struct layer *layer)
     free(layer->file);
     json_decref(layer->rules);
     json_decref(layer->publish);
+    json_decref(layer->middlewares);
+    json_decref(layer->providers);
     *layer = (struct layer){ 0 };
 }
 
@@ -24,6 +27,14 @@ void layer_merge(struct layer *into, struct layer *layer)
     if (layer->rules) {
         into->rules = into->rules ?: json_object();
         rules_merge(into->rules, layer->rules);
+    }
+    if (layer->middlewares) {
+        into->middlewares = into->middlewares ?: json_object();
+        middlewares_merge(into->middlewares, layer->middlewares);
+    }
+    if (layer->providers) {
+        into->providers = into->providers ?: json_object();
+        json_object_update_recursive(into->providers, layer->providers);
     }
     if (layer->publish) {
         json_decref(into->publish);
@@ -68,8 +79,16 @@ void layer_narrow(struct layer *into, const struct layer *layer, struct strv *le
         else
             strv_add(left_out, settings[i].key);
     }
-    if (json_object_size(layer->rules) > 0)
+    if (json_object_size(layer->rules) > 0) {
+        scoped_json json_t *denials = rules_denials(layer->rules);
+        into->rules = into->rules ?: json_object();
+        rules_merge(into->rules, denials);
         strv_add(left_out, "network_policies");
+    }
+    if (json_object_size(layer->middlewares) > 0)
+        strv_add(left_out, "network_middlewares");
+    if (json_object_size(layer->providers) > 0)
+        strv_add(left_out, "providers");
 }
 
 static json_t *links_document(const struct file_policy *files)
@@ -129,6 +148,10 @@ json_t *layer_document(struct layer *merged, const struct file_policy *files)
                                   identity_document(value[SETTING_USER]), "run_as_group",
                                   identity_document(value[SETTING_GROUP])));
     json_object_set_new(document, "network_policies", json_incref(merged->rules) ?: json_object());
+    if (json_object_size(merged->middlewares) > 0)
+        json_object_set(document, "network_middlewares", merged->middlewares);
+    if (json_object_size(merged->providers) > 0)
+        json_object_set(document, "providers", merged->providers);
     json_object_set_new(document, "limits", limits);
     json_object_set_new(document, "publish", json_incref(merged->publish) ?: json_array());
     return document;

@@ -41,9 +41,10 @@ struct layer {
     } settings[SETTING_COUNT];
     struct listed_path *paths;
     size_t path_count;
-    json_t *rules;   /* see policy/rules.h; may be NULL */
-    json_t *publish; /* [{host_port, port}], sorted; may be NULL */
-    json_t *providers; /* {NAME: {"variables"}}, see policy/provider.h; may be NULL */
+    json_t *rules;       /* see policy/rules.h; may be NULL */
+    json_t *publish;     /* [{host_port, port}], sorted; may be NULL */
+    json_t *middlewares; /* see policy/middleware.h; may be NULL */
+    json_t *providers;   /* {NAME: {"variables"}}, see policy/provider.h; may be NULL */
 };
 
 /* Both fill an empty layer, which must be freed even if they fail. */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "policy/duration.h"
 #include "policy/layer.h"
+#include "policy/middleware.h"
 #include "policy/rules.h"
 #include "policy/schema.h"
 
@@ -159,6 +160,20 @@ static bool read_network(const char *key, const struct tree *value, void *target
     return rules_read(key, value, layer->rules, err);
 }
 
+static bool read_middlewares(const char *key, const struct tree *value, void *target,
+                             struct error *err)
+{
+    struct layer *layer = target;
+    layer->middlewares = json_object();
+    return middlewares_read(key, value, layer->middlewares, err);
+}
+
+static bool read_providers(const char *key, const struct tree *value, void *layer,
+                           struct error *err)
+{
+    return schema_list(key, value, provider_read_name, layer, err);
+}
+
 static const struct schema_key policy_keys[] = {
     { "version", read_version },
     { "profile", read_profile },
@@ -168,10 +183,10 @@ static const struct schema_key policy_keys[] = {
     { "process", read_process },
     { "network_policies", read_network },
     { "limits", read_limits },
-    { "network_middlewares" },
+    { "network_middlewares", read_middlewares },
+    { "providers", read_providers },
     { "rules" },
     { "locked" },
-    { "providers" },
     { "services" },
     { "inbound_policy" },
     { "setup" },
@@ -184,7 +199,9 @@ bool layer_read(struct layer *layer, const char *file, struct cursor text, struc
 {
     layer->file = xstrdup(file);
     scoped_tree struct tree *root = tree_parse(layer->file, text, err);
-    return root && schema_map("policy", root, policy_keys, layer, err);
+    return root && schema_map("policy", root, policy_keys, layer, err) &&
+           middlewares_check(tree_find(root, "network_middlewares"), layer->middlewares,
+                             layer->rules, err);
 }
 
 static bool read_allow(const char *flag, const struct tree *value, void *target, struct error *err)
@@ -239,6 +256,7 @@ static const struct flag {
     { "profile", "--profile", false, read_profile },
     { "timeout", "--timeout", false, read_wall_time },
     { "allow", "--allow", true, read_allow },
+    { "providers", "--provider", true, provider_read_name },
     { "publish", "--publish", true, read_publish },
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "policy/glob.h"
+#include "policy/route.h"
 
 struct endpoint {
     const char *key, *host; /* host is NULL if only allowed_ips says where */
@@ -15,13 +16,18 @@ struct endpoint {
     const json_t *ports, *binaries; /* binaries is NULL for any program */
     struct cidr *ranges;
     size_t range_count;
+    struct inspection *inspection; /* NULL if it says no more than where */
 };
 
 struct network_policy {
     json_t *rules; /* owns what the endpoints point to */
     struct endpoint *endpoints;
     size_t count;
+    json_t *middlewares;
+    bool inspects;
 };
+
+static const struct inspection plain_tunnel = { ROLE_OPEN };
 
 static const char *const reason_texts[] = {
     [NETWORK_NO_HOST] = "no rule allows this host",
@@ -29,6 +35,7 @@ static const char *const reason_texts[] = {
     [NETWORK_NO_PROGRAM] = "the host is allowed, but not for this program",
     [NETWORK_ADDRESS_UNLISTED] = "the address is outside the rule's allowed_ips",
     [NETWORK_ADDRESS_PRIVATE] = "a wildcard reaches a private address only with allowed_ips",
+    [NETWORK_ADDRESS_RULED] = "the address has request rules, which this host's own would lift",
     [NETWORK_ADDRESS_FORBIDDEN] = "loopback, link-local and metadata addresses are never allowed",
     [NETWORK_ALLOWED] = "allowed",
 };
@@ -57,17 +64,22 @@ static bool has_program(const struct endpoint *endpoint, const struct strv *prog
     return !endpoint->binaries;
 }
 
+static bool has_address(const struct endpoint *endpoint, const struct in6_addr *address)
+{
+    for (size_t i = 0; i < endpoint->range_count; i++)
+        if (cidr_contains(&endpoint->ranges[i], address))
+            return true;
+    return false;
+}
+
 static enum network_reason judge_address(const struct endpoint *endpoint,
                                          const struct in6_addr *address)
 {
     enum address_scope scope = address_classify(address).scope;
     if (scope == ADDRESS_FORBIDDEN)
         return NETWORK_ADDRESS_FORBIDDEN;
-    for (size_t i = 0; i < endpoint->range_count; i++)
-        if (cidr_contains(&endpoint->ranges[i], address))
-            return NETWORK_ALLOWED;
     if (endpoint->range_count > 0)
-        return NETWORK_ADDRESS_UNLISTED;
+        return has_address(endpoint, address) ? NETWORK_ALLOWED : NETWORK_ADDRESS_UNLISTED;
     return scope == ADDRESS_PRIVATE && endpoint->wildcard ? NETWORK_ADDRESS_PRIVATE
                                                           : NETWORK_ALLOWED;
 }
@@ -106,17 +118,102 @@ static size_t first_with_key(const struct network_policy *policy, const char *ke
     return low;
 }
 
-static void consult(const struct network_policy *policy, const char *key,
-                    const struct network_query *query, const struct in6_addr *address,
-                    struct network_verdict *best)
+/* The endpoints whose key fits a name, from the most exact to those without a host. */
+struct walk {
+    const struct network_policy *policy;
+    const char *key;
+    size_t at;
+};
+
+static struct walk walk_start(const struct network_policy *policy, const struct host *host)
 {
-    for (size_t i = first_with_key(policy, key); i < policy->count && !best->allowed; i++) {
-        const struct endpoint *endpoint = &policy->endpoints[i];
-        if (strcmp(endpoint->key, key) != 0)
+    return (struct walk){ policy, host->name, first_with_key(policy, host->name) };
+}
+
+static const struct endpoint *walk_next(struct walk *walk)
+{
+    const struct network_policy *policy = walk->policy;
+    while (walk->at == policy->count || strcmp(policy->endpoints[walk->at].key, walk->key) != 0) {
+        if (!walk->key[0])
+            return NULL;
+        const char *dot = strchr(walk->key, '.');
+        walk->key = dot ? dot + 1 : "";
+        walk->at = first_with_key(policy, walk->key);
+    }
+    return &policy->endpoints[walk->at++];
+}
+
+static const struct inspection *inspection_of(const struct endpoint *endpoint)
+{
+    return endpoint->inspection ?: &plain_tunnel;
+}
+
+/* The next that is for this connection, as far as can be told before a look-up. */
+static const struct endpoint *walk_next_for(struct walk *walk, const struct network_query *query)
+{
+    const struct endpoint *endpoint;
+    while ((endpoint = walk_next(walk)))
+        if (judge(endpoint, query, NULL) == NETWORK_ALLOWED &&
+            (endpoint->host || query->host->kind != HOST_ADDRESS ||
+             has_address(endpoint, &query->host->address)))
             break;
-        enum network_reason reason = judge(endpoint, query, address);
-        if (reason > best->reason)
-            *best = (struct network_verdict){ reason == NETWORK_ALLOWED, reason, endpoint->rule };
+    return endpoint;
+}
+
+/* What the endpoints for one connection say together. */
+struct survey {
+    bool named; /* one names the host, so those with only allowed_ips may be about other places */
+    bool ruled, denies, keyed, waived, skips_tls;
+    enum redaction redaction;
+};
+
+static bool grants(const struct endpoint *endpoint, const struct survey *survey)
+{
+    return inspection_of(endpoint)->role != ROLE_LIMIT && (endpoint->host || !survey->named);
+}
+
+static struct survey take_survey(const struct network_policy *policy,
+                                 const struct network_query *query)
+{
+    struct survey survey = { 0 };
+    struct walk walk = walk_start(policy, query->host);
+    for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));) {
+        const struct inspection *inspection = inspection_of(endpoint);
+        survey.denies |= inspection->denies.count > 0;
+        if (!grants(endpoint, &survey))
+            continue;
+        survey.named |= endpoint->host && query->host->kind != HOST_ADDRESS;
+        survey.ruled |= inspection->role == ROLE_RULED;
+        survey.keyed |= inspection->provider || inspection->signing;
+        survey.waived |= inspection->allow_uninspected;
+        survey.skips_tls |= inspection->skips_tls;
+    }
+    survey.redaction = middlewares_select(policy->middlewares, query->host->name);
+    return survey;
+}
+
+static bool is_inspected(const struct survey *survey)
+{
+    return survey->ruled || survey->denies || (survey->keyed && !survey->waived) ||
+           survey->redaction > (survey->skips_tls ? REDACTION_OPTIONAL : REDACTION_NONE);
+}
+
+/* Requests are judged before their address is known. So it must suit every endpoint that had a say
+ * in them, and must not belong to one with rules that had none. */
+static void check_inspected_address(const struct network_policy *policy,
+                                    const struct network_query *query, const struct survey *survey,
+                                    const struct in6_addr *address, struct network_verdict *verdict)
+{
+    struct walk walk = walk_start(policy, query->host);
+    for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));) {
+        const struct inspection *inspection = inspection_of(endpoint);
+        bool ruled = inspection->role == ROLE_RULED;
+        if (endpoint->range_count == 0 || !(ruled || inspection->provider))
+            continue;
+        if (grants(endpoint, survey) && !has_address(endpoint, address))
+            *verdict = (struct network_verdict){ false, NETWORK_ADDRESS_UNLISTED, endpoint->rule };
+        else if (ruled && !survey->ruled && has_address(endpoint, address))
+            *verdict = (struct network_verdict){ false, NETWORK_ADDRESS_RULED, endpoint->rule };
     }
 }
 
@@ -125,11 +222,19 @@ struct network_verdict network_decide_address(const struct network_policy *polic
                                               const struct in6_addr *address)
 {
     struct network_verdict best = { false, NETWORK_NO_HOST, NETWORK_DEFAULT_RULE };
-    const char *name = query->host->name;
-    consult(policy, name, query, address, &best);
-    for (const char *dot = name; (dot = strchr(dot, '.'));)
-        consult(policy, ++dot, query, address, &best);
-    consult(policy, "", query, address, &best);
+    struct walk walk = walk_start(policy, query->host);
+    for (const struct endpoint *endpoint; !best.allowed && (endpoint = walk_next(&walk));) {
+        enum network_reason reason = judge(endpoint, query, address);
+        if (reason > best.reason && inspection_of(endpoint)->role != ROLE_LIMIT)
+            best = (struct network_verdict){ reason == NETWORK_ALLOWED, reason, endpoint->rule };
+    }
+
+    if (best.allowed && policy->inspects) {
+        struct survey survey = take_survey(policy, query);
+        best.inspected = is_inspected(&survey);
+        if (address)
+            check_inspected_address(policy, query, &survey, address, &best);
+    }
 
     /* Whatever else is wrong, say so: no change to the policy would help. */
     if (!best.allowed && address && address_classify(address).scope == ADDRESS_FORBIDDEN)
@@ -145,6 +250,40 @@ struct network_verdict network_decide(const struct network_policy *policy,
                                   host->kind == HOST_ADDRESS ? &host->address : NULL);
 }
 
+bool network_inspects(const struct network_policy *policy)
+{
+    return policy->inspects;
+}
+
+struct route *route_new(const struct network_policy *policy, const struct network_query *query)
+{
+    struct route *route = xnew(struct route);
+    route->host = *query->host;
+    if (!network_decide(policy, query).inspected)
+        return route;
+    struct survey survey = take_survey(policy, query);
+    struct walk walk = walk_start(policy, query->host);
+    route->ruled = survey.ruled;
+    route->redaction = survey.redaction;
+    for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));) {
+        struct member member = { inspection_of(endpoint), endpoint->rule,
+                                 grants(endpoint, &survey) };
+        if (!member.grants && member.inspection->denies.count == 0)
+            continue;
+        route->reads_query |= member.inspection->allows.query || member.inspection->denies.query;
+        route->members = xreallocarray(route->members, route->count + 1, sizeof member);
+        route->members[route->count++] = member;
+    }
+    return route;
+}
+
+void route_free(struct route *route)
+{
+    if (route)
+        free(route->members);
+    free(route);
+}
+
 static bool read_endpoint(const json_t *object, struct endpoint *endpoint)
 {
     const json_t *ranges = json_object_get(object, "allowed_ips");
@@ -158,6 +297,9 @@ static bool read_endpoint(const json_t *object, struct endpoint *endpoint)
     for (size_t i = 0; i < endpoint->range_count; i++)
         if (!cidr_parse(json_string_value(json_array_get(ranges, i)) ?: "", &endpoint->ranges[i]))
             return false;
+    if (json_object_size(object) > 1U + !!endpoint->host + !!ranges &&
+        !(endpoint->inspection = inspection_new(object)))
+        return false;
     return json_is_array(endpoint->ports) &&
            (ranges ? endpoint->range_count > 0 : !!endpoint->host);
 }
@@ -190,18 +332,31 @@ struct network_policy *network_policy_new(const json_t *rules, struct error *err
                 network_policy_free(policy);
                 return NULL;
             }
+            const struct inspection *inspection = inspection_of(endpoint);
+            policy->inspects |=
+                inspection->role != ROLE_OPEN ||
+                ((inspection->provider || inspection->signing) && !inspection->allow_uninspected);
         }
     }
     qsort(policy->endpoints, policy->count, sizeof *policy->endpoints, compare_endpoints);
     return policy;
 }
 
+void network_policy_filter(struct network_policy *policy, const json_t *middlewares)
+{
+    policy->middlewares = json_incref((json_t *)middlewares);
+    policy->inspects |= policy->count > 0 && json_object_size(middlewares) > 0;
+}
+
 void network_policy_free(struct network_policy *policy)
 {
     if (!policy)
         return;
-    for (size_t i = 0; i < policy->count; i++)
+    for (size_t i = 0; i < policy->count; i++) {
         free(policy->endpoints[i].ranges);
+        inspection_free(policy->endpoints[i].inspection);
+    }
+    json_decref(policy->middlewares);
     free(policy->endpoints);
     json_decref(policy->rules);
     free(policy);

@@ -26,6 +26,7 @@ enum network_reason {
     NETWORK_NO_PROGRAM,        /* one has host and port, for other binaries */
     NETWORK_ADDRESS_UNLISTED,  /* the address is outside the endpoint's allowed_ips */
     NETWORK_ADDRESS_PRIVATE,   /* a wildcard led to a private address */
+    NETWORK_ADDRESS_RULED,     /* a tunnel led into the allowed_ips of an endpoint with rules */
     NETWORK_ADDRESS_FORBIDDEN, /* loopback, link-local, metadata...: no policy allows it */
     NETWORK_ALLOWED,
 };
@@ -51,4 +52,7 @@ bool network_inspects(const struct network_policy *policy);
 
 /* Indexes the `network_policies` of an effective policy, which may be NULL. Keeps a reference. */
 must_check struct network_policy *network_policy_new(const json_t *rules, struct error *err);
+
+/* Adds its `network_middlewares`, likewise. */
+void network_policy_filter(struct network_policy *policy, const json_t *middlewares);
 void network_policy_free(struct network_policy *policy);

@@ -78,7 +78,16 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
         return fail(err, "policy_invalid", "the effective wall_time is not a time");
     read_published(json_object_get(document, "publish"), policy);
     policy->network = network_policy_new(json_object_get(document, "network_policies"), err);
-    return policy->network != NULL;
+    if (!policy->network)
+        return false;
+    network_policy_filter(policy->network, json_object_get(document, "network_middlewares"));
+
+    const char *name;
+    const json_t *provider;
+    json_object_foreach (json_object_get(document, "providers"), name, provider)
+        strv_add(&policy->providers, name);
+    strv_sort_unique(&policy->providers);
+    return true;
 }
 
 struct policy *policy_from_document(const json_t *document, struct cursor bytes, struct error *err)
@@ -98,12 +107,18 @@ struct policy *policy_load(struct cursor bytes, struct error *err)
     return document ? policy_from_document(document, bytes, err) : NULL;
 }
 
+bool policy_terminates(const struct policy *policy)
+{
+    return network_inspects(policy->network);
+}
+
 void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
     file_policy_free(&policy->files);
     free(policy->published);
+    strv_free(&policy->providers);
     network_policy_free(policy->network);
     free(policy);
 }

@@ -10,6 +10,9 @@
 #pragma once
 
 #include "policy/layer.h"
+#include "policy/schema.h"
+
+#define PROVIDER_RULE_PREFIX "provider:"
 
 enum {
     PROVIDER_NAME_MAX_BYTES = 63,
@@ -17,6 +20,10 @@ enum {
 
 /* Letters, digits, `-`, `_` and `.`, starting with a letter or digit. */
 bool provider_name_is_valid(const char *name);
+must_check bool provider_check_name(const char *key, const struct tree *value, struct error *err);
+
+/* Adds one name to the `providers` of a layer. */
+schema_reader provider_read_name;
 
 struct provider_source {
     const char *name;
@@ -26,10 +33,11 @@ struct provider_source {
 };
 
 /* Fills an empty layer, to be merged like any other, and freed even if this fails. An endpoint with
- * no rules of its own allows every request, unless an author's endpoint has rules for the same
+ * no rules of its own allows every request, unless another has rules for the same
  * host: attaching a key never lifts those. */
 must_check bool layer_add_provider(struct layer *layer, const struct provider_source *source,
                                    struct error *err);
 
-/* Refuses merged layers that bind an endpoint to a provider which is not attached. */
+/* Refuses merged layers that bind an endpoint to a provider which is not attached, or that sign
+ * requests with none. */
 must_check bool layer_check_providers(const struct layer *merged, struct error *err);

@@ -35,7 +35,8 @@ enum operation_kind {
 struct operation {
     enum operation_kind kind;
     struct cursor name, target;
-    const struct cursor *fields; /* for OPERATION_GRAPHQL: the root fields, each once, not aliases */
+    const struct cursor
+        *fields; /* for OPERATION_GRAPHQL: the root fields, each once, not aliases */
     size_t field_count;
 };
 
@@ -68,3 +69,64 @@ struct route;
 must_check struct route *route_new(const struct network_policy *policy,
                                    const struct network_query *query);
 void route_free(struct route *route);
+
+const struct host *route_host(const struct route *route);
+
+/* Whether any rule looks at a query. If not, a request need not list its parameters. */
+bool route_reads_query(const struct route *route);
+
+struct parameter {
+    struct cursor name, value; /* decoded */
+};
+
+/* What the operations of one request share. */
+struct request {
+    struct cursor path; /* canonical */
+    const struct parameter *parameters;
+    size_t parameter_count;
+    bool encoded_slash;
+    bool upgrade; /* to WebSocket */
+    bool message; /* on such a WebSocket; `upgrade` is set too */
+    struct cursor mcp_version;
+};
+
+/* How a request must be read, given its path. */
+struct selection {
+    /* Of the ruled endpoint with the most specific path. Only such endpoints can allow it. */
+    enum protocol protocol;
+    unsigned also; /* a bit for each other protocol whose deny rules it must pass */
+    size_t body_limit;
+    bool strict_tool_names;
+    bool by_operation; /* a WebSocket's messages are GraphQL, which `protocol` then says too */
+};
+
+enum request_reason {
+    REQUEST_ALLOWED,
+    REQUEST_NO_PATH,       /* no endpoint holds the path */
+    REQUEST_NO_RULE,       /* one does, and has no rule for this */
+    REQUEST_DENY_RULE,     /* a deny rule matches */
+    REQUEST_ENCODED_SLASH, /* without allow_encoded_slash */
+    REQUEST_UPGRADE,       /* to a WebSocket, on an endpoint whose rules could not follow it */
+    REQUEST_NO_UPGRADE,    /* on an endpoint that is for WebSockets only */
+    REQUEST_UNREGISTERED,  /* a persisted query */
+    REQUEST_MCP_VERSION,
+};
+
+struct request_verdict {
+    bool allowed;
+    enum request_reason reason; /* if it is allowed for another than REQUEST_ALLOWED: audit only */
+    const char *rule;
+    const json_t *matcher; /* that allowed or denied, if one did */
+};
+
+/* The first step, which may already refuse. */
+struct request_verdict route_select(const struct route *route, const struct request *request,
+                                    struct selection *ret, struct endpoint_options *ret_options);
+
+/* The second, for each operation that reading the request as `protocol` finds. */
+struct request_verdict route_decide(const struct route *route, const struct request *request,
+                                    const struct selection *selection, enum protocol protocol,
+                                    const struct operation *operation);
+
+/* A phrase to follow the operation, such as "matches a deny rule". */
+const char *request_reason_text(enum request_reason reason);

@@ -21,13 +21,20 @@ static bool read_binary_path(const char *key, const struct tree *value, void *bi
 
 static bool read_binary(const char *key, const struct tree *value, void *list, struct error *err)
 {
-    static const struct schema_key keys[] = { { "path", read_binary_path }, { 0 } };
+    static const struct schema_key keys[] = {
+        { "path", read_binary_path },
+        { "harness", schema_label }, /* OpenShell still accepts it, to no effect */
+        { 0 },
+    };
     if (value->kind != TREE_MAP || value->len == 0)
         return fail_at(err, &value->at, "write it as {path: /usr/bin/curl}",
                        "each of `%s` must be a map with a `path`", key);
     json_t *binary = json_object();
     json_array_append_new(list, binary);
-    return schema_map(key, value, keys, binary, err);
+    return schema_map(key, value, keys, binary, err) &&
+           (json_object_size(binary) > 0 ||
+            fail_at(err, &value->at, "write it as {path: /usr/bin/curl}",
+                    "a binary has no `path`"));
 }
 
 static bool read_binaries(const char *key, const struct tree *value, void *rule, struct error *err)
@@ -76,7 +83,40 @@ bool rules_read(const char *key, const struct tree *value, json_t *rules, struct
 bool rules_allow(json_t *rules, const char *flag, struct error *err)
 {
     json_t *rule = json_object_get(rules, ALLOW_RULE) ?: add_rule(rules, ALLOW_RULE);
-    return endpoint_read_flag(flag, json_object_get(rule, "endpoints"), err);
+    return endpoint_read_flag(ALLOW_RULE, flag, true, json_object_get(rule, "endpoints"), err);
+}
+
+bool rules_add_provider(json_t *rules, const struct provider_source *source, struct error *err)
+{
+    scoped_free char *id = xasprintf(PROVIDER_RULE_PREFIX "%s", source->name);
+    json_t *rule = add_rule(rules, id), *endpoints = json_object_get(rule, "endpoints");
+    if ((source->endpoints && !read_endpoints("endpoints", source->endpoints, rule, err)) ||
+        (source->binaries && !read_binaries("binaries", source->binaries, rule, err)))
+        return false;
+    size_t written = json_array_size(endpoints);
+    for (size_t i = 0; source->hosts && i < source->hosts->len; i++)
+        if (!endpoint_read_flag("--host", source->hosts->items[i], false, endpoints, err))
+            return false;
+    for (size_t i = 0; i < json_array_size(endpoints); i++)
+        if (!endpoint_bind(json_array_get(endpoints, i),
+                           source->endpoints && i < written ? source->endpoints->items[i] : NULL,
+                           source->name, err))
+            return false;
+    return true;
+}
+
+json_t *rules_denials(const json_t *rules)
+{
+    json_t *denials = json_object(), *rule, *endpoint;
+    const char *id;
+    size_t i;
+    json_object_foreach ((json_t *)rules, id, rule) {
+        json_t *kept = add_rule(denials, id);
+        json_object_set(kept, "binaries", json_object_get(rule, "binaries"));
+        json_array_foreach (json_object_get(rule, "endpoints"), i, endpoint)
+            json_array_append_new(json_object_get(kept, "endpoints"), endpoint_denials(endpoint));
+    }
+    return denials;
 }
 
 void rules_resolve_binaries(json_t *rules, char *(*resolve)(void *context, const char *path),

@@ -1,11 +1,10 @@
 /* `network_policies`, from what an author wrote to the effective form, which network.h reads:
  *
- *     {ID: {"endpoints": [{"host", "ports", "allowed_ips", "tls"}], "binaries": [{"path"}]}}
+ *     {ID: {"endpoints": [{"host", "ports", "allowed_ips", ...}], "binaries": [{"path"}]}}
  */
 #pragma once
 
-#include "base/json.h"
-#include "policy/tree.h"
+#include "policy/provider.h"
 
 enum {
     RULE_ID_MAX_BYTES = 128,
@@ -17,6 +16,13 @@ must_check bool rules_read(const char *key, const struct tree *value, json_t *ru
 
 /* Adds what `--allow HOST[:PORT]` means, under the id "--allow". */
 must_check bool rules_allow(json_t *rules, const char *flag, struct error *err);
+
+/* Adds a provider's endpoints, each bound to it, under the id "provider:NAME". */
+must_check bool rules_add_provider(json_t *rules, const struct provider_source *source,
+                                   struct error *err);
+
+/* The same rules with only what they deny. */
+must_check json_t *rules_denials(const json_t *rules);
 
 /* Replaces the path of each binary with what `resolve` makes of it, which is freed. */
 void rules_resolve_binaries(json_t *rules, char *(*resolve)(void *context, const char *path),

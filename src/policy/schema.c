@@ -23,7 +23,8 @@ static size_t distance(const char *typed, const char *known)
     for (size_t i = 0; typed[i] && i < SUGGEST_MAX_BYTES; i++) {
         size_t diagonal = row[0]++;
         for (size_t j = 1; j <= len; j++) {
-            size_t replaced = diagonal + (tolower((uint8_t)typed[i]) != known[j - 1]);
+            size_t replaced =
+                diagonal + (tolower((uint8_t)typed[i]) != tolower((uint8_t)known[j - 1]));
             diagonal = row[j];
             row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
         }

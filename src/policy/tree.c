@@ -21,6 +21,14 @@ struct reader {
     struct error *err;
 };
 
+const struct tree *tree_find(const struct tree *map, const char *key)
+{
+    for (size_t i = 0; map && map->kind == TREE_MAP && i < map->len; i += 2)
+        if (strcmp(map->items[i]->text, key) == 0)
+            return map->items[i + 1];
+    return NULL;
+}
+
 void error_set_origin(struct error *err, const struct origin *at, const char *hint)
 {
     error_set_hint(err, "%s", hint);

@@ -38,6 +38,9 @@ struct tree {
 must_check struct tree *tree_parse(const char *file, struct cursor text, struct error *err);
 void tree_release(struct tree **address);
 
+/* The value under `key`, or NULL if there is none or `map` is no map. */
+const struct tree *tree_find(const struct tree *map, const char *key);
+
 /* Adds a place and the next step to an error that is already set. */
 void error_set_origin(struct error *err, const struct origin *at, const char *hint);
 

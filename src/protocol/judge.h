@@ -21,11 +21,13 @@ enum judge_outcome {
  * body or message, the policy and its own storage, and last until the next call. */
 struct judgement {
     enum judge_outcome outcome;
-    bool audited;       /* allowed only because the endpoint says `enforcement: audit` */
-    const char *rule;   /* the id that decided */
-    const char *code;   /* if denied or audited: from docs/errors.md; else NULL */
-    const char *reason; /* likewise: a phrase for people, which may quote the request */
-    unsigned status;    /* if denied */
+    bool audited;          /* allowed only because the endpoint says `enforcement: audit` */
+    const char *rule;      /* the id that decided */
+    const char *code;      /* if denied or audited: from docs/errors.md; else NULL */
+    const char *reason;    /* likewise: a phrase for people, which may quote the request */
+    const char *hint;      /* what to do about it, or NULL */
+    const json_t *matcher; /* that allowed or denied, as the policy has it, if one did */
+    unsigned status;       /* if denied */
 
     struct cursor target; /* path and query in canonical form: send this, not the head's */
     size_t body_limit;    /* for JUDGE_NEED_BODY, and for each message of a WebSocket */
@@ -62,3 +64,6 @@ void judge_message(const struct route *route, bool text, struct cursor message,
 /* Appends the body of a refusal, application/json in the protocol's own shape. The body that was
  * judged must still be there. */
 void judge_write_refusal(const struct judgement *judgement, uint64_t revision, struct buf *out);
+
+/* All that the last reading found, for `policy explain`. */
+const struct operation *judge_operations(const struct judgement *judgement, size_t *ret_count);

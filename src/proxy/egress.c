@@ -239,6 +239,11 @@ static void judge(struct connection *conn, bool blocking)
                          conn->to.host.kind == HOST_ADDRESS ? conn->to.host.name : NULL);
         return;
     }
+    if (verdict.inspected) {
+        refuse(conn, &(struct refusal){ "policy_unsupported", verdict.rule,
+                                        "its requests must be read, and this proxy cannot" });
+        return;
+    }
     conn->rule = verdict.rule;
     struct audit_connection event =
         describe(conn, verdict.rule, network_reason_text(verdict.reason), NULL);

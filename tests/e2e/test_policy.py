@@ -29,10 +29,9 @@ MISTAKES = {
 }
 UNSUPPORTED = {
     "rules": "rules: [{deny: {command: 'git push *'}}]",
-    "providers": "providers: [github]",
     "services": "services: {tasks: {port: 8080}}",
     "limits": "limits: {memory: 4Gi}",
-    "protocol": ENDPOINT + "{host: a.example.test, port: 443, protocol: rest, access: read-only}",
+    "protocol": ENDPOINT + "{host: a.example.test, port: 443, protocol: sql, access: full}",
 }
 
 
