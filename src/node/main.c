@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -13,6 +14,7 @@
 enum {
     READY_FD = 3, /* see docs/api.md, "Starting the node" */
     IDLE_SECONDS = 120,
+    KEPT_HEAP = 1 << 20,
     /* Long enough for a short command to finish first, and have both of a small machine's cores. */
     CHORES_DELAY_US = 2000,
 };
@@ -75,6 +77,7 @@ static void on_terminate(evutil_socket_t signal, short what, void *node)
 
 static bool start(struct node *node, struct error *err)
 {
+    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP); /* or each launch would fault its memory in again */
     node->loop = event_base_new();
     if (!node->loop)
         return fail_errno(err, "node_failed", "cannot make an event loop");

@@ -17,8 +17,7 @@ static const char *const migrations[] = {
     "CREATE TABLE sandboxes (seq INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE COLLATE NOCASE,"
     "  running INTEGER NOT NULL, record TEXT NOT NULL, recipe TEXT NOT NULL);"
     "CREATE INDEX running ON sandboxes (seq) WHERE running;"
-    "CREATE TABLE receipts (sandbox INTEGER NOT NULL, seq INTEGER NOT NULL, receipt TEXT NOT NULL,"
-    "  PRIMARY KEY (sandbox, seq)) WITHOUT ROWID;",
+    "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt TEXT NOT NULL);",
 };
 
 enum statement {
@@ -33,12 +32,16 @@ enum statement {
     STATEMENTS,
 };
 
-#define NAMED "(SELECT seq FROM sandboxes WHERE name = ?1)"
+/* A receipt's number is its sandbox's in the high half and its own in the low, so a launch appends
+ * to one page and updates no index. */
+#define FIRST_RECEIPT "(SELECT seq << 32 FROM sandboxes WHERE name = ?1)"
+#define ITS_RECEIPTS                                                                               \
+    " FROM receipts WHERE seq BETWEEN " FIRST_RECEIPT " AND " FIRST_RECEIPT " + 0xffffffff"
 
 static const char *const sql[STATEMENTS] = {
     [STORE_SANDBOX] = "SELECT record FROM sandboxes WHERE name = ?1",
     [STORE_RECIPE] = "SELECT recipe FROM sandboxes WHERE name = ?1",
-    [STORE_RECEIPTS] = "SELECT receipt FROM receipts WHERE sandbox = " NAMED " ORDER BY seq",
+    [STORE_RECEIPTS] = "SELECT receipt" ITS_RECEIPTS " ORDER BY seq",
     [STORE_RUNNING] = "SELECT record FROM sandboxes WHERE running ORDER BY seq",
     [STORE_ALL] = "SELECT record FROM sandboxes ORDER BY seq",
     [BEGIN] = "BEGIN IMMEDIATE",
@@ -47,10 +50,9 @@ static const char *const sql[STATEMENTS] = {
     [INSERT] =
         "INSERT INTO sandboxes (name, running, record, recipe) VALUES (?1, ?2 = 'running', ?3, ?4)",
     [UPDATE] = "UPDATE sandboxes SET running = (?2 = 'running'), record = ?3 WHERE name = ?1",
-    [ADD_RECEIPT] = "INSERT INTO receipts SELECT s.seq,"
-                    "  (SELECT count(*) FROM receipts WHERE sandbox = s.seq), ?2"
-                    "  FROM sandboxes s WHERE name = ?1",
-    [DELETE_RECEIPTS] = "DELETE FROM receipts WHERE sandbox = " NAMED,
+    [ADD_RECEIPT] =
+        "INSERT INTO receipts VALUES (" FIRST_RECEIPT " + (SELECT count(*)" ITS_RECEIPTS "), ?2)",
+    [DELETE_RECEIPTS] = "DELETE" ITS_RECEIPTS,
     [DELETE] = "DELETE FROM sandboxes WHERE name = ?1",
 };
 

@@ -1,8 +1,11 @@
 /* A sandbox's life, as its supervisor sees it: above all, how it ends. */
 #include "supervisor/supervisor.h"
 
+#include <poll.h>
 #include <signal.h>
+#include <string.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "sandbox/messages.h"
@@ -13,6 +16,8 @@ enum {
     KILL_PATIENCE_MS = 5000, /* before init, too, is given up on */
     LINGER_MS = 5000,        /* for what the workload sent just before it ended */
     LINGER_CHECK_MS = 10,
+    LAUNCH_HEAP = 32 << 10,
+    COURTESY_MS = 1, /* the CPU is the exiting client's first */
 };
 
 static const char wall_time[] = "wall_time";
@@ -71,18 +76,20 @@ void supervisor_fail(struct supervisor *sup, const struct error *err)
         supervisor_end(sup, EXIT_CORDON, &sup->failure);
 }
 
-static void tell_node(struct supervisor *sup, const json_t *outcome)
+static void describe_end(const struct supervisor *sup, const json_t *outcome, struct buf *out)
 {
     scoped_json json_t *end = json_copy((json_t *)outcome);
     json_object_set_new(end, "time", json_integer(clock_ms(CLOCK_REALTIME)));
     if (sup->policy)
         json_object_set_new(end, "digest", json_string(sup->policy->digest));
-    scoped_buf struct buf text = { 0 };
-    json_write(&text, end);
-    /* The file is for a node that is down, or that dies before it has read this. */
-    (void)!file_write_fd(sup->end_file, text.data, text.len);
-    if (sup->node)
-        link_send(sup->node, SUPERVISOR_ENDED, buf_view(&text), NULL, 0);
+    json_write(out, end);
+}
+
+/* For a node that is down, or that dies before it has read what it was sent. */
+static void leave_note(struct supervisor *sup, const struct buf *end)
+{
+    scoped_fd int file = move_fd(&sup->end_file);
+    (void)!file_write_fd(file, end->data, end->len);
 }
 
 void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *err)
@@ -104,8 +111,16 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
     if (sup->audit)
         audit_flush(sup->audit);
     sessions_drain(sup);
-    tell_node(sup, outcome);
+    scoped_buf struct buf end = { 0 };
+    describe_end(sup, outcome, &end);
+    if (sup->node)
+        link_send(sup->node, SUPERVISOR_ENDED, buf_view(&end), NULL, 0);
+    else
+        leave_note(sup, &end);
     sessions_finish(sup, outcome);
+
+    poll(NULL, 0, COURTESY_MS);
+    leave_note(sup, &end);
     link_free(move_ptr(&sup->init));
     close_fd(&sup->lifeline);
     supervisor_try_exit(sup);
@@ -123,6 +138,26 @@ void supervisor_try_exit(struct supervisor *sup)
     set_deadline(sup, LINGER_CHECK_MS);
 }
 
+/* A process that has just been forked takes a page fault for nearly every function that it calls
+ * and every block that it allocates. A spare has time for them, and a launch does not. */
+static void rehearse(void)
+{
+    static const char text[] = "{\"version\":1,\"network_policies\":{},\"filesystem_policy\":"
+                               "{\"workdir\":\"/\",\"home\":\"/\",\"read_only\":[\"/\"]}}";
+    struct error unheard;
+    scoped_free char *heap = xreallocarray(NULL, LAUNCH_HEAP, 1);
+    explicit_bzero(heap, LAUNCH_HEAP);
+    policy_free(policy_load((struct cursor){ text, strlen(text) }, &unheard));
+
+    struct audit *audit = audit_new(-1, &(struct audit_source){ "", "", "" });
+    (void)!audit_launch(audit, &(struct strv){ (char *[]){ "", NULL }, 1 });
+    scoped_json json_t *outcome =
+        json_pack("{s:i, s:o}", "code", 0, "refusals", audit_refusals(audit));
+    scoped_buf struct buf end = { 0 };
+    json_write(&end, outcome);
+    audit_free(audit);
+}
+
 void supervisor_run(int fds[FORK_FDS])
 {
     static struct supervisor sup = { .dns_udp = -1, .dns_tcp = -1, .end_file = -1 };
@@ -137,6 +172,7 @@ void supervisor_run(int fds[FORK_FDS])
     struct error err;
     if (!confine_supervisor(&err))
         supervisor_fail(&sup, &err);
+    rehearse();
     event_base_dispatch(sup.loop);
     _exit(EXIT_FAILURE);
 }
