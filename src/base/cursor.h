@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
 #include "base/scope.h"
 
@@ -10,6 +11,12 @@ struct cursor {
     const char *data;
     size_t len;
 };
+
+/* Initializes one from a string literal. */
+#define CURSOR_OF(literal)                                                                         \
+    {                                                                                              \
+        "" literal, sizeof(literal) - 1                                                            \
+    }
 
 must_check bool cursor_u8(struct cursor *in, uint8_t *ret);
 must_check bool cursor_u16(struct cursor *in, uint16_t *ret);
@@ -29,4 +36,14 @@ must_check bool cursor_string(struct cursor *in, const char **ret);
 static inline bool cursor_empty(const struct cursor *in)
 {
     return in->len == 0;
+}
+
+static inline bool cursor_equal(struct cursor a, struct cursor b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline bool cursor_is(struct cursor bytes, const char *text)
+{
+    return cursor_equal(bytes, (struct cursor){ text, strlen(text) });
 }

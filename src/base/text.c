@@ -4,34 +4,19 @@
 
 size_t text_utf8_char(const char *text, size_t len, uint32_t *ret_point)
 {
-    static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
-    const uint8_t *bytes = (const uint8_t *)text;
-    if (len == 0)
+    size_t size = text_utf8_len(text, len);
+    if (size == 0)
         return 0;
-    if (bytes[0] < 0x80) {
-        *ret_point = bytes[0];
-        return 1;
-    }
-    size_t size = (size_t)__builtin_clz(~((uint32_t)bytes[0] << 24));
-    if (size < 2 || size > 4 || size > len)
-        return 0;
-    uint32_t point = bytes[0] & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (bytes[i] & 0x3f);
-    }
-    if (point < smallest[size] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
-        return 0;
-    *ret_point = point;
+    *ret_point = (uint8_t)text[0] & (0xffU >> size);
+    for (size_t i = 1; i < size; i++)
+        *ret_point = *ret_point << 6 | (text[i] & 0x3f);
     return size;
 }
 
 bool text_is_utf8(const char *text, size_t len)
 {
-    uint32_t point;
     for (size_t at = 0, size; at < len; at += size) {
-        size = text_utf8_char(text + at, len - at, &point);
+        size = text_utf8_len(text + at, len - at);
         if (size == 0)
             return false;
     }

@@ -3,7 +3,26 @@
 
 #include "base/buf.h"
 
-/* The length of the well-formed UTF-8 character at `text` (RFC 3629), or 0. */
+/* The length of the well-formed UTF-8 character at `text` (RFC 3629, 4), or 0. */
+static inline size_t text_utf8_len(const char *text, size_t len)
+{
+    const uint8_t *bytes = (const uint8_t *)text;
+    if (len == 0 || bytes[0] < 0x80)
+        return len > 0;
+    if (len < 2 || (bytes[1] & 0xc0) != 0x80 || bytes[0] < 0xc2)
+        return 0;
+    if (bytes[0] < 0xe0)
+        return 2;
+    /* The first two bytes tell an overlong form, a surrogate, and a point above U+10FFFF. */
+    unsigned start = (unsigned)bytes[0] << 8 | bytes[1];
+    if (len < 3 || (bytes[2] & 0xc0) != 0x80)
+        return 0;
+    if (start < 0xf000)
+        return start < 0xe0a0 || (start >= 0xeda0 && start < 0xee00) ? 0 : 3;
+    return len < 4 || (bytes[3] & 0xc0) != 0x80 || start < 0xf090 || start >= 0xf490 ? 0 : 4;
+}
+
+/* The same, with the character. */
 size_t text_utf8_char(const char *text, size_t len, uint32_t *ret_point);
 bool text_is_utf8(const char *text, size_t len);
 
@@ -21,3 +40,12 @@ bool text_ends_with(const char *text, const char *suffix);
 
 /* Lower-case hex. `out` holds 2 * len + 1 bytes. */
 void text_hex(char *out, const void *bytes, size_t len);
+
+/* The value of a hexadecimal digit in either case, or -1. */
+static inline int text_hex_digit(char digit)
+{
+    if (digit >= '0' && digit <= '9')
+        return digit - '0';
+    digit |= 0x20;
+    return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
+}

@@ -2,13 +2,7 @@
 
 #include <string.h>
 
-static int hex_value(char digit)
-{
-    if (digit >= '0' && digit <= '9')
-        return digit - '0';
-    digit |= 0x20;
-    return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
-}
+#include "base/text.h"
 
 /* A quoted string left open could swallow the line's end in another parser. */
 static bool quotes_close(struct cursor text)
@@ -26,10 +20,10 @@ static bool quotes_close(struct cursor text)
 static bool read_size(struct cursor line, uint64_t *ret, struct error *err)
 {
     size_t digits = 0;
-    for (*ret = 0; digits < line.len && hex_value(line.data[digits]) >= 0; digits++) {
+    for (*ret = 0; digits < line.len && text_hex_digit(line.data[digits]) >= 0; digits++) {
         if (*ret >> 56)
             return http_malformed(err, "a chunk size is too large");
-        *ret = *ret << 4 | (uint64_t)hex_value(line.data[digits]);
+        *ret = *ret << 4 | (uint64_t)text_hex_digit(line.data[digits]);
     }
     if (digits == 0 || !cursor_skip(&line, digits) || (line.len > 0 && line.data[0] != ';'))
         return http_malformed(err, "a chunk size is not a hexadecimal number");

@@ -4,4 +4,5 @@ http_lib = static_library('http',
   'head.c',
   'message.c',
   'target.c',
+  'websocket.c',
   include_directories: src)

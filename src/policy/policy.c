@@ -12,7 +12,7 @@
 #include "policy/duration.h"
 #include "policy/network.h"
 
-static void hash(struct cursor bytes, char digest[static DIGEST_SIZE])
+void policy_digest(struct cursor bytes, char digest[static DIGEST_SIZE])
 {
     SHA256_CTX state;
     uint8_t sum[SHA256_DIGEST_LENGTH];
@@ -97,7 +97,7 @@ struct policy *policy_from_document(const json_t *document, struct cursor bytes,
         policy_free(policy);
         return NULL;
     }
-    hash(bytes, policy->digest);
+    policy_digest(bytes, policy->digest);
     return policy;
 }
 

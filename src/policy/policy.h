@@ -66,3 +66,6 @@ enum file_access {
 enum file_access file_policy_access(const struct file_policy *files, const char *path);
 
 void file_policy_free(struct file_policy *files);
+
+/* `sha256:` and the hash of any bytes in hex. */
+void policy_digest(struct cursor bytes, char digest[static DIGEST_SIZE]);

@@ -23,8 +23,9 @@ struct classify_input {
     bool strict_tool_names;
 };
 
-/* Zero-initialized is ready, and one serves request after request, allocating only when one needs
- * more room than those before it. Its views are into the input and its own storage. */
+/* Zero-initialized is ready, and one serves request after request. It allocates nothing for a
+ * single REST, JSON-RPC or MCP operation without escapes. Its views are into the input and into
+ * itself. */
 struct classification {
     struct operation *operations;
     size_t count;              /* at least one, after success */
@@ -35,7 +36,9 @@ struct classification {
     bool message, batch;
     struct cursor *ids; /* as written, one for each message that expects an answer */
     size_t id_count;
-    struct buf operation_room, id_room, field_room, text_room;
+    struct operation first_operation;
+    struct cursor first_id;
+    struct classify_block *blocks;
 };
 
 #define scoped_classification scoped(classification_free)
@@ -46,7 +49,8 @@ void classification_free(struct classification *found);
 bool classify_needs_body(enum protocol protocol, const struct http_head *head);
 
 /* The error codes are request_ambiguous, request_unreadable, rpc_malformed, mcp_header_mismatch,
- * mcp_tool_name, graphql_malformed, operations_too_many and those of json_scan. */
+ * mcp_tool_name, graphql_malformed, graphql_too_large, operations_too_many and those of json_scan.
+ */
 must_check bool classify(const struct classify_input *input, struct classification *found,
                          struct error *err);
 

@@ -12,7 +12,8 @@
 
 enum {
     JSON_SCAN_MAX_DEPTH = 128,
-    JSON_SCAN_MAX_MEMBERS = 128, /* of an object that members are picked from */
+    JSON_SCAN_MAX_MEMBERS = 128,       /* of an object that members are picked from */
+    JSON_SCAN_MAX_ESCAPED_KEYS = 2048, /* bytes in such an object's keys that have escapes */
 };
 
 enum json_kind {
@@ -40,10 +41,7 @@ struct json_pick {
 
 #define JSON_PICK(parent, key)                                                                     \
     {                                                                                              \
-        (parent),                                                                                  \
-        {                                                                                          \
-            (key), sizeof(key) - 1                                                                 \
-        }                                                                                          \
+        (parent), CURSOR_OF(key)                                                                   \
     }
 
 /* Fills one span for each of the `count` rows, at most 64. The error codes are json_malformed,

@@ -1,3 +1,12 @@
 protocol_lib = static_library('protocol',
+  'classifier.c',
+  'classify.c',
+  'graphql.c',
+  'graphql_document.c',
+  'graphql_lexer.c',
+  'json_rpc.c',
+  'json_scan.c',
+  'mcp.c',
+  'rest.c',
   'target.c',
   include_directories: src, dependencies: [jansson, libcrypto])

@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "http/head.h"
 
 enum byte_class {
@@ -29,20 +30,11 @@ static bool invalid(struct error *err, const char *why, const char *hint)
     return fail_hint(err, "%s", hint);
 }
 
-static int hex_value(char digit)
-{
-    if (digit >= '0' && digit <= '9')
-        return digit - '0';
-    digit |= 0x20;
-    return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
-}
-
-/* The byte that a %XX at `at` stands for, or -1. */
-static int escape_at(struct cursor text, size_t at)
+int target_escape_at(struct cursor text, size_t at)
 {
     if (text.len - at < 3 || text.data[at] != '%')
         return -1;
-    int high = hex_value(text.data[at + 1]), low = hex_value(text.data[at + 2]);
+    int high = text_hex_digit(text.data[at + 1]), low = text_hex_digit(text.data[at + 2]);
     return high < 0 || low < 0 ? -1 : high << 4 | low;
 }
 
@@ -90,7 +82,7 @@ static bool add_segment(struct buf *out, struct cursor segment, bool allow_encod
         if (segment.data[at] == '\\')
             return invalid(err, "has a backslash in its path", "Separate segments with `/`.");
         bool escaped = segment.data[at] == '%';
-        int byte = escaped ? escape_at(segment, at) : (uint8_t)segment.data[at];
+        int byte = escaped ? target_escape_at(segment, at) : (uint8_t)segment.data[at];
         if (!check_byte(byte, allow_encoded_slash, err))
             return false;
         if (classes[byte] == UNRESERVED || (classes[byte] == DELIMITER && !escaped)) {
@@ -120,7 +112,7 @@ static bool drop_parameters(struct cursor *segment, struct error *err)
 static bool check_hidden_dots(struct cursor segment, struct error *err)
 {
     for (size_t at = 0, start = 0; at <= segment.len; at++) {
-        int byte = at < segment.len ? escape_at(segment, at) : '/';
+        int byte = at < segment.len ? target_escape_at(segment, at) : '/';
         if (byte != '/' && byte != '\\' && byte != ';')
             continue;
         if (is_dots((struct cursor){ segment.data + start, at - start }))
@@ -165,7 +157,7 @@ static void add_matched_path(struct buf *out, size_t len)
     char *start = buf_reserve(out, len), *end = start;
     struct cursor path = { out->data, len };
     for (size_t at = 0; at < len;) {
-        int byte = escape_at(path, at);
+        int byte = target_escape_at(path, at);
         bool decode = byte >= 0 && classes[byte] == DELIMITER;
         *end++ = decode ? (char)byte : path.data[at];
         at += decode ? 3 : 1;
@@ -260,7 +252,7 @@ struct cursor target_query_decode(struct cursor text, char *room)
         return text;
     size_t len = 0;
     for (size_t at = 0; at < text.len;) {
-        int byte = escape_at(text, at);
+        int byte = target_escape_at(text, at);
         if (byte >= 0)
             room[len++] = (char)byte;
         else

@@ -28,3 +28,6 @@ must_check bool target_query_next(struct cursor *query, struct cursor *ret_name,
 /* A name or value as a form decodes it, `+` being a space: a view of `text` or of `room`, which
  * holds as many bytes. The result may be any bytes. */
 struct cursor target_query_decode(struct cursor text, char *room);
+
+/* The byte that a %XX at offset `at` of `text` stands for, or -1. */
+int target_escape_at(struct cursor text, size_t at);
