@@ -169,8 +169,8 @@ static bool admits(const struct pattern *pattern, struct cursor text, unsigned f
     return pattern->count == 0 || pattern_matches(pattern, text, flags);
 }
 
-static bool parameter_holds(const struct parameter_matcher *matcher, const struct request *request,
-                            bool deny)
+static bool parameter_holds(const struct parameter_matcher *matcher,
+                            const struct request_facts *request, bool deny)
 {
     bool present = false;
     for (size_t i = 0; i < request->parameter_count; i++) {
@@ -185,7 +185,7 @@ static bool parameter_holds(const struct parameter_matcher *matcher, const struc
     return present && !deny;
 }
 
-static bool http_holds(const struct matcher *matcher, const struct request *request,
+static bool http_holds(const struct matcher *matcher, const struct request_facts *request,
                        const struct operation *operation, bool deny)
 {
     if (matcher->word.len > 0 && !is_word(operation->name, matcher->word) &&
@@ -213,7 +213,7 @@ static bool graphql_holds(const struct matcher *matcher, const struct operation 
     return (operation->field_count == 0) == deny;
 }
 
-static bool holds(const struct matcher *matcher, const struct request *request,
+static bool holds(const struct matcher *matcher, const struct request_facts *request,
                   const struct operation *operation, bool deny)
 {
     if (matcher->kind != operation->kind)
@@ -226,7 +226,7 @@ static bool holds(const struct matcher *matcher, const struct request *request,
            admits(&matcher->target, operation->target, 0);
 }
 
-const json_t *matchers_find(const struct matchers *matchers, const struct request *request,
+const json_t *matchers_find(const struct matchers *matchers, const struct request_facts *request,
                             const struct operation *operation)
 {
     struct cursor text =

@@ -20,5 +20,5 @@ must_check bool matchers_load(struct matchers *matchers, const json_t *list);
 void matchers_free(struct matchers *matchers);
 
 /* A matcher that holds for the operation, as the policy has it, or NULL. */
-const json_t *matchers_find(const struct matchers *matchers, const struct request *request,
+const json_t *matchers_find(const struct matchers *matchers, const struct request_facts *request,
                             const struct operation *operation);

@@ -39,14 +39,14 @@ static bool is(struct cursor text, const char *word)
     return text.len == strlen(word) && memcmp(text.data, word, text.len) == 0;
 }
 
-static bool holds(const struct inspection *inspection, const struct request *request)
+static bool holds(const struct inspection *inspection, const struct request_facts *request)
 {
     return inspection->path.count == 0 ||
            pattern_matches(&inspection->path, request->path, PATTERN_PATH);
 }
 
 /* Many servers answer /GraphQL/ as they do /graphql. That is enough to restrict, not to allow. */
-static bool may_hold(const struct inspection *inspection, const struct request *request)
+static bool may_hold(const struct inspection *inspection, const struct request_facts *request)
 {
     return holds(inspection, request) ||
            pattern_matches(&inspection->path, request->path, PATTERN_PATH | PATTERN_LOOSE);
@@ -86,7 +86,8 @@ static void add_options(const struct inspection *inspection, struct endpoint_opt
 }
 
 /* Returns a member that holds the path, or NULL. The list of providers is not cleared. */
-static const struct member *gather_options(const struct route *route, const struct request *request,
+static const struct member *gather_options(const struct route *route,
+                                           const struct request_facts *request,
                                            struct endpoint_options *options)
 {
     const struct member *first = NULL;
@@ -106,14 +107,15 @@ static const struct member *gather_options(const struct route *route, const stru
 
 /* Of equally specific paths, the protocol that reads more is chosen. A WebSocket endpoint is there
  * for upgrades, and for those it is chosen over any REST endpoint. */
-static size_t rank(const struct inspection *inspection, const struct request *request)
+static size_t rank(const struct inspection *inspection, const struct request_facts *request)
 {
     if (inspection->protocol == PROTOCOL_WEBSOCKET)
         return request->upgrade ? inspection->specificity << 3 | 7 : 0;
     return inspection->specificity << 3 | inspection->protocol;
 }
 
-static const struct member *find_governor(const struct route *route, const struct request *request)
+static const struct member *find_governor(const struct route *route,
+                                          const struct request_facts *request)
 {
     const struct member *best = NULL, *websocket = NULL;
     for (size_t i = 0; i < route->count; i++) {
@@ -131,7 +133,7 @@ static const struct member *find_governor(const struct route *route, const struc
 }
 
 /* Adds what one member needs read, whether or not it can allow the request. */
-static bool add_needs(const struct inspection *inspection, const struct request *request,
+static bool add_needs(const struct inspection *inspection, const struct request_facts *request,
                       struct selection *selection)
 {
     if (inspection->body_limit)
@@ -161,7 +163,7 @@ static bool minds_encoded_slash(const struct member *member)
             (reads_bodies(inspection->protocol) && inspection->path.count > 0));
 }
 
-struct request_verdict route_select(const struct route *route, const struct request *request,
+struct request_verdict route_select(const struct route *route, const struct request_facts *request,
                                     struct selection *ret, struct endpoint_options *ret_options)
 {
     const struct member *holder = gather_options(route, request, ret_options);
@@ -194,7 +196,7 @@ struct request_verdict route_select(const struct route *route, const struct requ
 
 /* A client proposes a revision in `initialize` and names the agreed one from then on. The two
  * oldest have no way to. */
-static bool has_version(const json_t *versions, const struct request *request,
+static bool has_version(const json_t *versions, const struct request_facts *request,
                         const struct operation *operation)
 {
     for (size_t i = 0; i < json_array_size(versions); i++) {
@@ -207,7 +209,7 @@ static bool has_version(const json_t *versions, const struct request *request,
 }
 
 /* What needs no rule of its own. */
-static bool is_implied(const struct inspection *inspection, const struct request *request,
+static bool is_implied(const struct inspection *inspection, const struct request_facts *request,
                        const struct operation *operation)
 {
     if (inspection->protocol == PROTOCOL_MCP && operation->kind == OPERATION_CALL)
@@ -227,8 +229,8 @@ static bool is_implied(const struct inspection *inspection, const struct request
 }
 
 static enum request_reason consult(const struct inspection *inspection,
-                                   const struct request *request, const struct operation *operation,
-                                   const json_t **ret_matcher)
+                                   const struct request_facts *request,
+                                   const struct operation *operation, const json_t **ret_matcher)
 {
     if (inspection->role == ROLE_OPEN)
         return REQUEST_ALLOWED;
@@ -244,7 +246,7 @@ static enum request_reason consult(const struct inspection *inspection,
 }
 
 static bool can_allow(const struct route *route, const struct member *member,
-                      const struct request *request, enum protocol selected,
+                      const struct request_facts *request, enum protocol selected,
                       const struct operation *operation)
 {
     enum protocol own = member->inspection->protocol;
@@ -261,7 +263,8 @@ static bool can_allow(const struct route *route, const struct member *member,
 
 /* Audit mode lets through only what no endpoint that enforces has a say in. */
 static struct request_verdict find_allowance(const struct route *route,
-                                             const struct request *request, enum protocol selected,
+                                             const struct request_facts *request,
+                                             enum protocol selected,
                                              const struct operation *operation)
 {
     struct request_verdict nearest = refusal(REQUEST_NO_PATH, route->members->rule);
@@ -282,7 +285,8 @@ static struct request_verdict find_allowance(const struct route *route,
     return nearest;
 }
 
-static struct request_verdict find_denial(const struct route *route, const struct request *request,
+static struct request_verdict find_denial(const struct route *route,
+                                          const struct request_facts *request,
                                           enum protocol protocol, const struct operation *operation)
 {
     struct request_verdict verdict = { true, REQUEST_ALLOWED };
@@ -305,7 +309,8 @@ static struct request_verdict find_denial(const struct route *route, const struc
     return verdict;
 }
 
-static const struct operation *look_up(const struct route *route, const struct request *request,
+static const struct operation *look_up(const struct route *route,
+                                       const struct request_facts *request,
                                        const struct operation *persisted)
 {
     for (size_t i = 0; i < route->count; i++) {
@@ -318,7 +323,7 @@ static const struct operation *look_up(const struct route *route, const struct r
     return persisted;
 }
 
-struct request_verdict route_decide(const struct route *route, const struct request *request,
+struct request_verdict route_decide(const struct route *route, const struct request_facts *request,
                                     const struct selection *selection, enum protocol protocol,
                                     const struct operation *operation)
 {

@@ -80,7 +80,7 @@ struct parameter {
 };
 
 /* What the operations of one request share. */
-struct request {
+struct request_facts {
     struct cursor path; /* canonical */
     const struct parameter *parameters;
     size_t parameter_count;
@@ -120,11 +120,11 @@ struct request_verdict {
 };
 
 /* The first step, which may already refuse. */
-struct request_verdict route_select(const struct route *route, const struct request *request,
+struct request_verdict route_select(const struct route *route, const struct request_facts *request,
                                     struct selection *ret, struct endpoint_options *ret_options);
 
 /* The second, for each operation that reading the request as `protocol` finds. */
-struct request_verdict route_decide(const struct route *route, const struct request *request,
+struct request_verdict route_decide(const struct route *route, const struct request_facts *request,
                                     const struct selection *selection, enum protocol protocol,
                                     const struct operation *operation);
 

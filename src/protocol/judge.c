@@ -25,7 +25,7 @@ struct judge_state {
 struct hearing {
     const struct route *route;
     struct classify_input input;
-    struct request request;
+    struct request_facts request;
     struct selection selection;
     struct judgement *judgement;
     struct judge_state *state;
