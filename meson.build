@@ -30,6 +30,7 @@ libyaml = dependency('yaml-0.1')
 cares = dependency('libcares')
 nghttp2 = dependency('libnghttp2', version: '>= 1.47')
 sqlite = dependency('sqlite3')
+zlib = dependency('zlib')
 
 # The CLI, init and the probes are static: they start faster, and need nothing of the file system
 # that they find themselves in. The sanitizers' runtime cannot be linked that way.
@@ -47,6 +48,7 @@ subdir('src/base')
 subdir('src/policy')
 subdir('src/http')
 subdir('src/protocol')
+subdir('src/credential')
 subdir('src/tls')
 subdir('src/proxy')
 subdir('src/sandbox')

@@ -9,8 +9,8 @@ enum {
     SECRET_MAX_BYTES = 16 << 10,
 };
 
-/* Whether `secret` can be kept from a workload: of a length within those limits, and with no
- * control character. Fails with secret_invalid, and never quotes it. */
+/* Whether `secret` can be kept from a workload: of a length within those limits, printable ASCII,
+ * and with no space at either end. Fails with secret_invalid, and never quotes it. */
 must_check bool secret_check(const char *secret, struct error *err);
 
 /* A new random placeholder, to free(). Of the secret it has a well-known prefix such as `ghp_`, the
