@@ -4,9 +4,14 @@ fuzzers = [
   'gitconfig',
   'host',
   'policy',
+  'classify',
   'dns',
+  'graphql',
   'http_head',
+  'json_scan',
   'screen',
+  'target',
+  'websocket',
 ]
 
 # `./dev test fuzz` configures a build for libFuzzer. In any other, a fuzzer replays its seeds.
@@ -17,7 +22,7 @@ foreach name : fuzzers
   fuzzer = executable('fuzz_' + name, 'fuzz_' + name + '.c',
     include_directories: src,
     c_args: '-Wno-missing-prototypes',
-    link_with: (fuzzing ? [] : [replay]) + [proxy_lib, http_lib, policy_lib, base_lib],
+    link_with: (fuzzing ? [] : [replay]) + [proxy_lib, protocol_lib, http_lib, policy_lib, base_lib],
     link_args: fuzzing ? ['-fsanitize=fuzzer'] : [],
     dependencies: [jansson, libcrypto, libyaml, libevent, cares])
   if not fuzzing

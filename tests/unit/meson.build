@@ -25,3 +25,11 @@ foreach name : ['gitconfig', 'layer', 'network', 'compile']
     include_directories: src, link_with: [policy_lib, base_lib],
     dependencies: [cmocka, jansson, libcrypto, libyaml]))
 endforeach
+
+# Each of these runs its fuzzer's checks on seeded inputs.
+foreach name : ['classify', 'graphql', 'json_scan', 'target', 'websocket']
+  test(name, executable('test_' + name, 'test_@0@.c'.format(name), '../fuzz/fuzz_@0@.c'.format(name),
+    include_directories: src, c_args: '-Wno-missing-prototypes',
+    link_with: [protocol_lib, http_lib, policy_lib, base_lib], dependencies: [cmocka, jansson]),
+    args: name == 'classify' ? [meson.project_source_root() / '../shared/reference/captures.jsonl'] : [])
+endforeach
