@@ -64,12 +64,12 @@ executable('cordon', cli_sources,
   dependencies: static_jansson, link_args: static_link, install: true)
 
 executable('cordond', node_sources, compile_sources,
-  include_directories: src, link_with: [driver_lib, sandbox_lib, http_lib, policy_lib, base_lib],
+  include_directories: src, link_with: [driver_lib, sandbox_lib, tls_lib, http_lib, policy_lib, base_lib],
   dependencies: [jansson, libevent, libcrypto, libyaml, sqlite], install: true)
 
 executable('cordon-supervisor', supervisor_sources,
-  include_directories: src, link_with: [sandbox_lib, proxy_lib, http_lib, policy_lib, base_lib],
-  dependencies: [jansson, libevent, libcrypto, cares], install: true)
+  include_directories: src, link_with: [sandbox_lib, proxy_lib, tls_lib, http_lib, policy_lib, base_lib],
+  dependencies: [jansson, libevent, libssl, libcrypto, cares], install: true)
 
 executable('cordon-init', init_sources,
   include_directories: src, link_with: [sandbox_lib, policy_lib, base_lib],

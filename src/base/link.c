@@ -97,6 +97,11 @@ void link_send_json(struct link *link, uint16_t type, const json_t *body, const 
     link_send(link, type, buf_view(&text), fds, count);
 }
 
+void link_trim(struct link *link)
+{
+    wire_trim(&link->wire);
+}
+
 size_t link_backlog(const struct link *link)
 {
     return link->wire.out.len;

@@ -26,6 +26,7 @@ void link_send(struct link *link, uint16_t type, struct cursor body, const int *
 void link_send_json(struct link *link, uint16_t type, const json_t *body, const int *fds,
                     size_t count);
 size_t link_backlog(const struct link *link);
+void link_trim(struct link *link); /* as wire_trim */
 
 /* Handles what has arrived, without waiting for the loop to come round. */
 void link_poll(struct link *link);

@@ -115,6 +115,21 @@ bool wire_drain(struct wire *wire)
     return false;
 }
 
+static void trim(struct buf *buf)
+{
+    struct buf rest = { 0 };
+    if (buf->len > 0)
+        buf_add(&rest, buf->data, buf->len);
+    buf_free(buf);
+    *buf = rest;
+}
+
+void wire_trim(struct wire *wire)
+{
+    trim(&wire->in);
+    trim(&wire->out);
+}
+
 bool wire_fill(struct wire *wire)
 {
     if (wire->broken)

@@ -50,6 +50,9 @@ must_check bool wire_next(struct wire *wire, struct frame *ret);
 /* Waits for the next frame. False when the wire is broken. */
 must_check bool wire_wait(struct wire *wire, struct frame *ret);
 
+/* Gives back the room that a large frame took. No frame's body may be in use. */
+void wire_trim(struct wire *wire);
+
 void frame_close(struct frame *frame);
 
 /* Appends a frame's header, for frames that are kept in a file. */

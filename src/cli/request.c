@@ -36,6 +36,14 @@ static const char *const host_variables[] = {
     "JAVA_HOME", "VIRTUAL_ENV",     "CONDA_PREFIX",
 };
 
+/* These tell the node how this machine reaches the world, where node.yaml does not. */
+static const char *const network_variables[] = {
+    "https_proxy",    "HTTPS_PROXY",         "http_proxy",         "HTTP_PROXY",
+    "all_proxy",      "ALL_PROXY",           "no_proxy",           "NO_PROXY",
+    "SSL_CERT_FILE",  "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO", "AWS_CA_BUNDLE",       "PIP_CERT",
+};
+
 static bool is_inherited(const char *entry, enum request_kind kind)
 {
     size_t len = strcspn(entry, "=");
@@ -149,9 +157,11 @@ static void set_list(json_t *object, const char *key, const struct strv *list)
         json_object_set_new(object, key, json_from_strv(list));
 }
 
-static json_t *host_environment(void)
+json_t *request_host_env(void)
 {
     json_t *found = json_object();
+    for (size_t i = 0; i < ARRAY_LEN(network_variables); i++)
+        set_text(found, network_variables[i], getenv(network_variables[i]));
     for (size_t i = 0; i < ARRAY_LEN(host_variables); i++)
         set_text(found, host_variables[i], getenv(host_variables[i]));
     return found;
@@ -189,6 +199,6 @@ json_t *request_launch(const struct args *args, struct error *err)
     set_list(request, "publish", &args->publish);
     if (args->policies.len > 0)
         json_object_set(request, "policies", policies);
-    json_object_set_new(request, "host_env", host_environment());
+    json_object_set_new(request, "host_env", request_host_env());
     return request;
 }

@@ -7,6 +7,9 @@
 /* A launch request, without `stdio` and what request_add_process adds. */
 must_check json_t *request_launch(const struct args *args, struct error *err);
 
+/* Its `host_env` alone. */
+must_check json_t *request_host_env(void);
+
 enum request_kind {
     REQUEST_RUN,
     REQUEST_EXEC,  /* nothing is stored, so passed variables go into `env` too */

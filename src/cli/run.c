@@ -90,7 +90,7 @@ int command_start(const struct args *args)
     if (!sandbox)
         return report_error(&err, args->json);
     scoped_strv struct strv passed = { 0 };
-    scoped_json json_t *request = json_object();
+    scoped_json json_t *request = json_pack("{s:o}", "host_env", request_host_env());
     if (!json_to_strv(json_object_get(sandbox, "passed_env"), &passed))
         strv_free(&passed);
     if (!request_add_process(request, &passed, REQUEST_START, &err))

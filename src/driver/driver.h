@@ -11,6 +11,7 @@ struct site {
     const char *gitconfig;  /* what ~/.gitconfig starts as, or NULL */
     const struct strv
         *policy_files; /* to protect as well, or the workload could widen its next run */
+    const char *trust; /* a recipe (see sandbox/trust.h), or NULL */
 };
 
 struct layout; /* a site, worked out against the machine as it is now */

@@ -11,8 +11,10 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "driver/stores.h"
 #include "sandbox/landlock.h"
 #include "sandbox/remedy.h"
+#include "sandbox/trust.h"
 
 enum {
     DEFAULT_ID = 1000, /* inside, for root's workloads: many tools misbehave as user 0 */
@@ -20,6 +22,7 @@ enum {
 
 /* What the policy says of a path. For one path, the last of these wins. */
 enum claim_kind {
+    CLAIM_STORE, /* the exception: it goes on top of the winner */
     CLAIM_WORKDIR,
     CLAIM_LINK,
     CLAIM_READ_WRITE,
@@ -28,12 +31,13 @@ enum claim_kind {
     CLAIM_OWN, /* a fixed step */
     CLAIM_HOME,
     CLAIM_DENY,
+    CLAIM_TRUST,
 };
 
 struct claim {
     const char *path;
     enum claim_kind kind;
-    struct step step; /* for CLAIM_OWN and CLAIM_LINK */
+    struct step step; /* for CLAIM_OWN, CLAIM_LINK and the two of trust */
 };
 
 /* What lies around a path, while the claims are walked in order. */
@@ -144,6 +148,17 @@ static void claim_account(struct builder *b)
     }
 }
 
+static void claim_trust(struct builder *b)
+{
+    scoped_strv struct strv paths = { 0 }, covers = { 0 };
+    stores_find(&b->site->policy->files, &paths, &covers);
+    claim_step(b, CLAIM_TRUST, (struct step){ STEP_TRUST, TRUST_DIR, b->site->trust });
+    for (size_t i = 0; i < paths.len; i++)
+        claim_step(b, CLAIM_STORE,
+                   (struct step){ STEP_STORE, keep(b, xstrdup(paths.items[i])),
+                                  keep(b, xstrdup(covers.items[i])) });
+}
+
 static int compare_claims(const void *a, const void *b)
 {
     const struct claim *x = a, *y = b;
@@ -166,6 +181,8 @@ static void collect_claims(struct builder *b)
     for (size_t i = 0; i < ARRAY_LEN(own_steps); i++)
         claim_step(b, CLAIM_OWN, own_steps[i]);
     claim_account(b);
+    if (b->site->trust)
+        claim_trust(b);
     qsort(b->claims.data, b->claims.len / sizeof(struct claim), sizeof(struct claim),
           compare_claims);
 }
@@ -315,6 +332,16 @@ static void add_own(struct builder *b, const struct step *step, struct region ar
         enter(b, (struct region){ step->path, ZONE_PRIVATE, false, around.common });
 }
 
+/* Where the workload can write, the store is its own business. The file's identity makes a spare
+ * unfit once the host's roots are updated. */
+static void add_store(struct builder *b, const struct step *step, struct region around)
+{
+    struct file_id id;
+    bool can_follow = layout_compare_paths(TRUST_DIR, step->path) < 0;
+    if (can_follow && around.from_host && around.zone != ZONE_WRITABLE && identify(step->path, &id))
+        add_step(b, *step, &id, false);
+}
+
 static void add_home(struct builder *b, const char *path)
 {
     struct file_id id;
@@ -344,6 +371,13 @@ static bool settle(struct builder *b, const struct claim *claim)
         break;
     case CLAIM_OWN:
         add_own(b, &claim->step, around);
+        break;
+    case CLAIM_TRUST:
+        add_step(b, claim->step, NULL, false);
+        enter(b, (struct region){ claim->path, ZONE_READ_ONLY });
+        break;
+    case CLAIM_STORE:
+        add_store(b, &claim->step, around);
         break;
     case CLAIM_HOME:
         add_home(b, claim->path);
@@ -393,9 +427,11 @@ static bool build(struct builder *b)
     const struct claim *claims = (const void *)b->claims.data;
     size_t count = b->claims.len / sizeof *claims;
     b->layout->steps = xcalloc(count, sizeof *b->layout->steps);
-    for (size_t i = 0; i < count; i++)
-        if ((i == 0 || strcmp(claims[i].path, claims[i - 1].path) != 0) && !settle(b, &claims[i]))
+    for (size_t i = 0; i < count; i++) {
+        bool wins = i == 0 || strcmp(claims[i].path, claims[i - 1].path) != 0;
+        if ((wins || claims[i].kind == CLAIM_STORE) && !settle(b, &claims[i]))
             return false;
+    }
     strv_foreach (dir, &b->site->policy->files.git_dirs)
         strv_add(&b->layout->guard.git_dirs, dir);
     return true;

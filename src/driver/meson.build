@@ -2,4 +2,5 @@ driver_lib = static_library('driver',
   'idmap.c',
   'layout.c',
   'native.c',
+  'stores.c',
   include_directories: src, dependencies: headers_only)

@@ -10,12 +10,12 @@
 #include <sys/uio.h>
 
 #include "base/file.h"
+#include "init/programs.h"
 
 enum {
     PIDFD_OF_THREAD = O_EXCL, /* PIDFD_THREAD, Linux 6.9 */
     SMALLEST_PAGE = 4096,
     MAX_STATUS = 1 << 20, /* it lists every group */
-    MAX_ANCESTORS = 64,
 };
 
 static struct iovec remote(uint64_t address, size_t len)
@@ -139,29 +139,11 @@ void call_answer(const struct call *call, long result)
     ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &answer); /* fails only if the caller died */
 }
 
-void call_put_actor(const struct call *call, struct buf *out)
-{
-    scoped_strv struct strv programs = { 0 };
-    pid_t caller = (pid_t)thread_status(call->init, call->thread, "Tgid", 10);
-    for (pid_t pid = caller; pid > 1 && programs.len < MAX_ANCESTORS;
-         pid = (pid_t)thread_status(call->init, pid, "PPid", 10)) {
-        char link[32], program[PATH_MAX];
-        snprintf(link, sizeof link, "%d/exe", pid);
-        ssize_t len = readlinkat(call->init->proc, link, program, sizeof program - 1);
-        if (len < 0)
-            break; /* at one of init's own helpers, or at a process that has just gone */
-        program[len] = '\0';
-        strv_add(&programs, program);
-    }
-    buf_put_u32(out, (uint32_t)caller);
-    buf_put_strv(out, &programs);
-}
-
 long call_refuse(const struct call *call, int error, const char *operation, const char *path,
                  const char *rule, const char *detail)
 {
     scoped_buf struct buf body = { 0 };
-    call_put_actor(call, &body);
+    programs_put_actor(call, NULL, &body);
     buf_put_string(&body, operation);
     buf_put_string(&body, path);
     buf_put_string(&body, rule);

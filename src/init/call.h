@@ -67,9 +67,6 @@ bool call_is_interrupted(const struct call *call);
 
 void call_answer(const struct call *call, long result);
 
-/* Appends the caller's pid, its program and its ancestors' programs. */
-void call_put_actor(const struct call *call, struct buf *out);
-
 /* Tells the supervisor of a refusal, and gives -error. */
 long call_refuse(const struct call *call, int error, const char *operation, const char *path,
                  const char *rule, const char *detail);

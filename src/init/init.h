@@ -15,6 +15,8 @@ struct init {
     int landlock_abi;
     int host_mounts; /* a mount namespace with the host's view, until the seal */
     int own_mounts;
+    int trust; /* a writable view of TRUST_DIR, for as long as host_mounts; or -1 */
+    bool trust_awaited;
     char *digest; /* of the policy; NULL until the seal */
     struct guard guard;
 
@@ -29,6 +31,7 @@ struct init {
     bool ending; /* the main process has exited, with main_status */
     uint32_t main_status;
 
+    struct strv watched; /* the patterns of the policy's `binaries` */
     uint32_t last_connect_id;
     struct dialled *dialled;     /* see network.c */
     struct buf own_sockets;      /* see sockets.c */

@@ -36,6 +36,20 @@ static bool seal(struct init *init, struct cursor body, struct error *err)
     return mounts_seal(init, err);
 }
 
+/* Only where the driver has no more to say for now: until then there may be no supervisor. */
+static bool await_trust(struct init *init, struct error *err)
+{
+    struct frame frame;
+    if (!init->trust_awaited)
+        return true;
+    if (!wire_drain(&init->supervisor) || !wire_wait(&init->supervisor, &frame))
+        return fail(err, "sandbox_failed", "the supervisor has gone");
+    bool filled = frame.type == INIT_TRUST ? mounts_fill_trust(init, frame.body, err)
+                                           : malformed(err, "supervisor");
+    wire_trim(&init->supervisor);
+    return filled;
+}
+
 static bool build(struct init *init, struct error *err)
 {
     while (!init->digest) {
@@ -48,9 +62,9 @@ static bool build(struct init *init, struct error *err)
         if (frame.type == INIT_STEP && cursor_step(&frame.body, &step))
             done = mounts_apply(init, &step, frame.fds[0], err);
         else if (frame.type == INIT_PREPARE)
-            done = process_prepare(init, err);
+            done = await_trust(init, err) && process_prepare(init, err);
         else if (frame.type == INIT_SEAL)
-            done = seal(init, frame.body, err);
+            done = await_trust(init, err) && seal(init, frame.body, err);
         else
             done = malformed(err, "driver");
         if (!done)
@@ -72,6 +86,8 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
     struct cursor *in = &frame->body;
     uint32_t id = 0, value, group;
     const char *digest;
+    if (frame->type == INIT_WATCH)
+        return cursor_strv(in, &init->watched) || malformed(err, "supervisor");
     bool has_id = cursor_u32(in, &id);
     if (frame->type == INIT_SPAWN && has_id && cursor_string(in, &digest)) {
         if (strcmp(digest, init->digest) != 0)
@@ -94,16 +110,21 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
     return true;
 }
 
-static bool hear_supervisor(struct init *init, struct error *err)
+static bool obey_all(struct init *init, struct error *err)
 {
-    bool open = wire_fill(&init->supervisor);
     for (struct frame frame; wire_next(&init->supervisor, &frame);) {
         bool obeyed = obey(init, &frame, err);
         frame_close(&frame);
         if (!obeyed)
             return false;
     }
-    return open || fail(err, "sandbox_failed", "the supervisor has gone");
+    return true;
+}
+
+static bool hear_supervisor(struct init *init, struct error *err)
+{
+    bool open = wire_fill(&init->supervisor);
+    return obey_all(init, err) && (open || fail(err, "sandbox_failed", "the supervisor has gone"));
 }
 
 /* Plain poll(2), not epoll: there are few descriptors, and only this passes on the kernel's wish to
@@ -164,15 +185,17 @@ void loop_run(struct init *init, struct error *err)
         error_set_errno(err, "sandbox_failed", "cannot watch for children");
         return;
     }
-    if (!build(init, err))
+    if (!build(init, err) || !obey_all(init, err)) /* what came in behind the certificates */
         return;
 
     int64_t release_at = clock_ms(CLOCK_MONOTONIC) + RELEASE_HOST_MS;
     scoped_buf struct buf set = { 0 };
     do {
         int timeout = broker_retry(init);
-        if (init->host_mounts >= 0 && clock_ms(CLOCK_MONOTONIC) >= release_at)
+        if (init->host_mounts >= 0 && clock_ms(CLOCK_MONOTONIC) >= release_at) {
             close_fd(&init->host_mounts);
+            close_fd(&init->trust);
+        }
         if (init->host_mounts >= 0 && timeout < 0)
             timeout = RELEASE_HOST_MS;
         wire_flush(&init->supervisor);

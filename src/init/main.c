@@ -68,6 +68,7 @@ int main(int argc, char **argv)
     static struct init init = {
         .driver = { .fd = INIT_DRIVER_FD },
         .supervisor = { .fd = INIT_SUPERVISOR_FD },
+        .trust = -1,
         .proc = -1,
     };
     init.landlock_abi = landlock_abi();

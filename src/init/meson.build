@@ -12,6 +12,7 @@ init_sources = files(
   'network.c',
   'open.c',
   'process.c',
+  'programs.c',
   'sockets.c',
   'starter.c',
   'streams.c',

@@ -12,8 +12,11 @@
 #include "base/path.h"
 #include "sandbox/privilege.h"
 #include "sandbox/remedy.h"
+#include "sandbox/trust.h"
 
 #define COVER "/.cover" /* exists only while a step is applied */
+
+static const char *const trust_files[] = { TRUST_BUNDLE, TRUST_ADDED, TRUST_KEYSTORE };
 
 static int new_file_system(const char *type, const char *option, const char *value, unsigned attr)
 {
@@ -114,6 +117,10 @@ static int make_cover(const struct step *step, int place)
     struct stat st;
     if (step->kind == STEP_FREEZE)
         return view_clone_tree(step->path, STEP_READ_ONLY, -1);
+    if (step->kind == STEP_STORE) {
+        scoped_free char *store = path_join(TRUST_DIR, step->text);
+        return view_clone_tree(store, STEP_READ_ONLY, -1);
+    }
     if (fstat(place, &st) < 0)
         return -1;
     if (S_ISDIR(st.st_mode))
@@ -134,6 +141,37 @@ static bool cover(const struct step *step)
     return attach(tree, place) && (unlink(COVER) == 0 || errno == ENOENT);
 }
 
+/* Only a mount that is attached nowhere is left writable, so the workload has no path to one. */
+static bool mount_trust(struct init *init, const struct step *step)
+{
+    if (!mount_at(new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV), step->path))
+        return false;
+    init->trust = view_clone_tree(step->path, STEP_READ_WRITE, -1);
+    struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+    if (init->trust < 0 || mount_setattr(AT_FDCWD, step->path, 0, &read_only, sizeof read_only) < 0)
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(trust_files); i++)
+        if (mknodat(init->trust, trust_files[i], S_IFREG | 0644, 0) < 0)
+            return false;
+    init_tell(init, INIT_WANT_TRUST, (struct cursor){ step->text, strlen(step->text) + 1 }, -1);
+    init->trust_awaited = true;
+    return true;
+}
+
+bool mounts_fill_trust(struct init *init, struct cursor body, struct error *err)
+{
+    init->trust_awaited = false;
+    for (size_t i = 0; i < ARRAY_LEN(trust_files); i++) {
+        uint32_t len;
+        struct cursor content;
+        if (!cursor_u32(&body, &len) || !cursor_slice(&body, len, &content))
+            return fail(err, "internal", "init got malformed certificates from its supervisor");
+        if (!file_write(init->trust, trust_files[i], 0, content.data, content.len))
+            return fail_errno(err, "sandbox_failed", "cannot put certificates into the sandbox");
+    }
+    return true;
+}
+
 static bool apply(struct init *init, const struct step *step, int given)
 {
     switch (step->kind) {
@@ -145,9 +183,12 @@ static bool apply(struct init *init, const struct step *step, int given)
     case STEP_LINK:
     case STEP_SEED:
         return make_entry(step);
+    case STEP_TRUST:
+        return mount_trust(init, step);
     case STEP_FREEZE:
     case STEP_HIDE:
     case STEP_FILE:
+    case STEP_STORE:
         return cover(step);
     default:
         return mount_at(given >= 0 ? given : fetch_from_host(init, step), step->path);

@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "init/programs.h"
 #include "init/sockets.h"
 
 /* Addresses, in host order */
@@ -158,14 +159,16 @@ long network_connect(struct call *call, int *socket, int type, const struct sock
         return -EISCONN;
 
     scoped_buf struct buf body = { 0 };
+    scoped(programs_free) struct program_files files = { 0 };
     call->connect_id = ++call->init->last_connect_id;
     buf_put_u32(&body, call->connect_id);
     buf_add(&body, &to.sin6_addr, sizeof to.sin6_addr);
     buf_put_u32(&body, ntohs(to.sin6_port));
     buf_put_u32(&body, socket_blocks(*socket));
-    call_put_actor(call, &body);
+    programs_put_actor(call, &files, &body);
     if (!call_is_alive(call)) /* or what we read of it may be another process's */
         return -ESRCH;
+    programs_show(call->init, &files);
     init_tell(call->init, INIT_CONNECT, buf_view(&body), -1);
     call->destination = to;
     call->held = move_fd(socket);

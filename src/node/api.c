@@ -62,9 +62,10 @@ static bool compile(const struct call *call, struct error *err)
 {
     struct node *node = call->node;
     scoped(compiled_free) struct compiled compiled = { 0 };
-    scoped_json json_t *settings = settings_load(&node->dirs, err); /* a launch would need them */
-    if (!settings ||
-        !compile_request(call->request, node->driver->baseline, &node->dirs, &compiled, err))
+    if (!compile_request(call->request, node->driver->baseline, &node->dirs, &compiled, err))
+        return false;
+    scoped_json json_t *settings = settings_load(&node->dirs, compiled.policy->files.home, err);
+    if (!settings) /* a launch would need them */
         return false;
     return reply_new(call,
                      json_pack("{s:s, s:s, s:o}", "digest", compiled.policy->digest, "text",

@@ -15,6 +15,7 @@
 #include "node/request.h"
 #include "node/settings.h"
 #include "node/store.h"
+#include "sandbox/trust.h"
 
 #define IDENTITY_PREFIX "spiffe://openshell.local/openshell/sandbox/"
 #define DEFAULT_PATH "PATH=/usr/local/bin:/usr/bin:/bin"
@@ -32,6 +33,7 @@ struct launch {
     struct compiled compiled;
     struct spawn spawn;
     json_t *settings;
+    char *trust; /* see sandbox/trust.h */
     json_t *record;
     json_t *recipe; /* what it takes to start again, besides the record and the policy */
     bool is_new, limits_clamped;
@@ -45,6 +47,7 @@ static void launch_free(struct launch *launch)
     compiled_free(&launch->compiled);
     spawn_free(&launch->spawn);
     json_decref(launch->settings);
+    free(launch->trust);
     json_decref(launch->record);
     json_decref(launch->recipe);
     if (launch->files)
@@ -187,6 +190,26 @@ static bool record_launch(struct launch *launch, struct error *err)
 
 /* The launch itself */
 
+static bool read_settings(struct launch *launch, struct error *err)
+{
+    const struct policy *policy = launch->compiled.policy;
+    launch->settings = settings_load(&launch->node->dirs, policy->files.home, err);
+    if (!launch->settings)
+        return false;
+    scoped_strv struct strv adopted = { 0 };
+    settings_adopt(launch->settings, json_object_get(launch->request, "host_env"), &adopted,
+                   &launch->compiled.notices);
+    bool terminates = policy_terminates(policy);
+    if (terminates)
+        pool_expect_tls(launch->node->pool);
+    launch->trust = trust_recipe(terminates, json_get_string(launch->settings, "extra_ca_certs"));
+    if (launch->trust)
+        trust_add_variables(&launch->spawn.env);
+    strv_foreach (variable, &adopted)
+        strv_add(&launch->spawn.env, variable);
+    return true;
+}
+
 static bool lay_out(struct launch *launch, struct error *err)
 {
     scoped_free char *gitconfig = json_to_bytes(json_object_get(launch->recipe, "gitconfig"));
@@ -198,7 +221,7 @@ static bool lay_out(struct launch *launch, struct error *err)
     }
     scoped_free char *real_home = home ? realpath(home, NULL) : NULL;
     struct site site = { launch->compiled.policy, real_home, gitconfig,
-                         &launch->compiled.policy_files };
+                         &launch->compiled.policy_files, launch->trust };
     launch->layout = launch->node->driver->lay_out(&site, err);
     return launch->layout != NULL;
 }
@@ -253,8 +276,7 @@ static bool keep_policy(const struct launch *launch, struct error *err)
 static bool carry_out(struct launch *launch, struct error *err)
 {
     struct node *node = launch->node;
-    launch->settings = settings_load(&node->dirs, err);
-    if (!launch->settings || !lay_out(launch, err) || !describe_process(launch, err))
+    if (!read_settings(launch, err) || !lay_out(launch, err) || !describe_process(launch, err))
         return false;
     launch->supervisor = pool_take(node->pool, launch->layout, err);
     if (launch->supervisor < 0 || !send_policy(launch, err) || !keep_policy(launch, err) ||

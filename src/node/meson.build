@@ -1,4 +1,5 @@
 compile_sources = files(
+  'authorities.c',
   'caller.c',
   'compile.c',
   'gitrepo.c',
@@ -8,6 +9,7 @@ compile_sources = files(
   'resolve.c',
   'settings.c',
   'toolchain.c',
+  'upstream.c',
 )
 
 node_sources = files(

@@ -23,6 +23,7 @@ struct spare {
 struct pool {
     const struct driver *driver;
     struct wire template;
+    bool expects_tls, template_has_tls;
     struct layout *expected;
     struct spare spares[SPARES];
 };
@@ -35,6 +36,7 @@ static bool start_template(struct pool *pool, struct error *err)
         return fail_errno(err, "node_failed", "cannot make a socket pair");
     scoped_fd int theirs = pair[0];
     pool->template = (struct wire){ .fd = pair[1] };
+    pool->template_has_tls = false;
     return helper_start((char *[]){ "cordon-supervisor", NULL }, &theirs, 1, false, err) > 0;
 }
 
@@ -77,7 +79,10 @@ static bool make_spare(struct pool *pool, const struct layout *like, bool common
         [FORK_INIT] = move_fd(&place->link),
         [FORK_LIFELINE] = move_fd(&place->lifeline),
     };
-    wire_queue(&pool->template, 0, NO_BODY, fds, FORK_FDS);
+    if (pool->expects_tls && !pool->template_has_tls)
+        wire_queue(&pool->template, TEMPLATE_PREPARE_TLS, NO_BODY, NULL, 0);
+    pool->template_has_tls = pool->expects_tls;
+    wire_queue(&pool->template, TEMPLATE_FORK, NO_BODY, fds, FORK_FDS);
     wire_drain(&pool->template);
     *ret = (struct spare){ place, move_fd(&ours) };
     return true;
@@ -125,6 +130,11 @@ void pool_expect(struct pool *pool, struct layout *layout)
 {
     pool->driver->layout_free(pool->expected);
     pool->expected = layout;
+}
+
+void pool_expect_tls(struct pool *pool)
+{
+    pool->expects_tls = true;
 }
 
 bool pool_refill(struct pool *pool)

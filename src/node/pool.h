@@ -17,3 +17,6 @@ void pool_expect(struct pool *pool, struct layout *layout);
 /* Adds one spare. False if none is missing, or none can be made. */
 bool pool_refill(struct pool *pool);
 void pool_empty(struct pool *pool);
+
+/* Has supervisors from now on start with the TLS library's tables built, and shared. */
+void pool_expect_tls(struct pool *pool);

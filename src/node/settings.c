@@ -5,8 +5,15 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "node/authorities.h"
+#include "node/upstream.h"
 #include "policy/host.h"
 #include "policy/schema.h"
+
+struct reading {
+    json_t *settings;
+    const char *home;
+};
 
 static bool read_address(const char *name, const struct tree *value, void *list, struct error *err)
 {
@@ -46,16 +53,34 @@ static bool read_pin(const struct tree *name, const struct tree *value, void *ho
     return schema_list(host.name, value, read_address, list, err);
 }
 
-static bool read_hosts(const char *key, const struct tree *value, void *settings, struct error *err)
+static bool read_hosts(const char *key, const struct tree *value, void *target, struct error *err)
 {
-    return schema_entries(key, value, read_pin, json_object_get(settings, key), err);
+    struct reading *reading = target;
+    return schema_entries(key, value, read_pin, json_object_get(reading->settings, key), err);
+}
+
+static bool read_authorities(const char *key, const struct tree *value, void *target,
+                             struct error *err)
+{
+    struct reading *reading = target;
+    return authorities_read(value, reading->home, reading->settings, err);
+}
+
+static bool read_proxy(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct reading *reading = target;
+    return upstream_read(key, value, reading->settings, err);
 }
 
 static const struct schema_key keys[] = {
-    { "hosts", read_hosts }, { "extra_ca_certs" }, { "upstream_proxy" }, { "drivers" }, { 0 },
+    { "hosts", read_hosts },
+    { "extra_ca_certs", read_authorities },
+    { "upstream_proxy", read_proxy },
+    { "drivers" },
+    { 0 },
 };
 
-json_t *settings_load(const struct dirs *dirs, struct error *err)
+json_t *settings_load(const struct dirs *dirs, const char *home, struct error *err)
 {
     scoped_free char *path = path_join(dirs->config, "node.yaml");
     scoped_buf struct buf text = { 0 };
@@ -66,5 +91,13 @@ json_t *settings_load(const struct dirs *dirs, struct error *err)
     }
     scoped_tree struct tree *root = tree_parse(path, (struct cursor){ text.data, text.len }, err);
     scoped_json json_t *settings = json_pack("{s:{}}", "hosts");
-    return root && schema_map("node.yaml", root, keys, settings, err) ? move_ptr(&settings) : NULL;
+    struct reading reading = { settings, home };
+    return root && schema_map("node.yaml", root, keys, &reading, err) ? move_ptr(&settings) : NULL;
+}
+
+void settings_adopt(json_t *settings, const json_t *host_env, struct strv *env,
+                    struct strv *notices)
+{
+    authorities_adopt(host_env, settings, env, notices);
+    upstream_adopt(settings, host_env);
 }

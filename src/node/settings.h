@@ -4,6 +4,19 @@
 #include "base/dirs.h"
 #include "base/json.h"
 
-/* Reads and checks the file, which may be absent. Gives {"hosts": {NAME: [ADDRESS...]}}, with
- * names and addresses in their normal form. */
-must_check json_t *settings_load(const struct dirs *dirs, struct error *err);
+/* Reads and checks the file, which may be absent. `home` is what ~ means in it. Gives, with names
+ * and addresses in their normal form:
+ *
+ *     hosts           {NAME: [ADDRESS...]}
+ *     extra_ca_certs  PEM; null if the file lists nothing that the host does not trust
+ *     upstream_proxy  {http: PROXY, other: PROXY, no_proxy: [{name or range, port}],
+ *                      checks_addresses}, where `http` is for port 80, and a PROXY is absent,
+ *                      {host, port, credentials} or {error}
+ *
+ * The credentials are a secret: settings go to a supervisor, and are neither stored nor shown. */
+must_check json_t *settings_load(const struct dirs *dirs, const char *home, struct error *err);
+
+/* Takes what the file left unsaid from a caller's variables. Appends those of them that mean the
+ * same inside to `env`. */
+void settings_adopt(json_t *settings, const json_t *host_env, struct strv *env,
+                    struct strv *notices);

@@ -250,6 +250,33 @@ struct network_verdict network_decide(const struct network_policy *policy,
                                   host->kind == HOST_ADDRESS ? &host->address : NULL);
 }
 
+enum network_addresses network_addresses(const struct network_policy *policy,
+                                         const struct network_query *query)
+{
+    struct survey survey = take_survey(policy, query);
+    struct walk walk = walk_start(policy, query->host);
+    bool exact = false;
+    for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));) {
+        if (!grants(endpoint, &survey))
+            continue;
+        if (endpoint->range_count > 0)
+            return NETWORK_LISTED_ADDRESSES;
+        exact |= !endpoint->wildcard;
+    }
+    return exact ? NETWORK_ANY_ADDRESS : NETWORK_PUBLIC_ADDRESSES;
+}
+
+void network_binaries(const struct network_policy *policy, struct strv *patterns)
+{
+    const char *id;
+    json_t *rule, *binary;
+    size_t i;
+    json_object_foreach (policy->rules, id, rule)
+        json_array_foreach (json_object_get(rule, "binaries"), i, binary)
+            strv_add(patterns, json_get_string(binary, "path") ?: "");
+    strv_sort_unique(patterns);
+}
+
 bool network_inspects(const struct network_policy *policy)
 {
     return policy->inspects;

@@ -44,6 +44,19 @@ struct network_verdict network_decide_address(const struct network_policy *polic
                                               const struct network_query *query,
                                               const struct in6_addr *address);
 
+/* How far network_decide_address could narrow what network_decide allows. */
+enum network_addresses {
+    NETWORK_ANY_ADDRESS,      /* but those that nothing allows */
+    NETWORK_PUBLIC_ADDRESSES, /* only wildcards name the host */
+    NETWORK_LISTED_ADDRESSES, /* an endpoint for it has allowed_ips */
+};
+
+enum network_addresses network_addresses(const struct network_policy *policy,
+                                         const struct network_query *query);
+
+/* Appends each pattern that any rule has in `binaries`, once. */
+void network_binaries(const struct network_policy *policy, struct strv *patterns);
+
 /* A phrase for people, such as "no rule allows this host". */
 const char *network_reason_text(enum network_reason reason);
 

@@ -207,6 +207,17 @@ static void refuse_by_policy(struct connection *conn, struct network_verdict ver
                                     network_reason_text(verdict.reason), address, remedy });
 }
 
+/* An errno cannot tell anyone that the operator's proxy is at fault. */
+static void explain_failure(struct connection *conn, const struct reach_outcome *outcome)
+{
+    const struct error *why = outcome->why;
+    struct refusal refusal = { why->code, conn->rule, why->message, .hint = why->hint };
+    record_refusal(conn, &refusal);
+    if (destination_is_web(&conn->to))
+        conn->notice = (struct notice){ REBUFF_UNKNOWN, 502, explain(conn, &refusal) };
+    settle(conn, conn->notice.text ? 0 : outcome->error);
+}
+
 static void on_reached(void *owner, const struct reach_outcome *outcome)
 {
     struct connection *conn = owner;
@@ -214,6 +225,8 @@ static void on_reached(void *owner, const struct reach_outcome *outcome)
     conn->server = outcome->fd;
     if (outcome->error == EACCES)
         refuse_by_policy(conn, outcome->verdict, outcome->address);
+    else if (outcome->why)
+        explain_failure(conn, outcome);
     else
         settle(conn, outcome->error);
 }
@@ -274,6 +287,9 @@ void egress_connect(struct egress *egress, const struct dial *dial)
         refuse(conn, &(struct refusal){ "network_denied", NETWORK_DEFAULT_RULE,
                                         "no name in this sandbox has this address",
                                         .hint = "Look the name up again." });
+    } else if (dial->program_fault) {
+        refuse(conn, &(struct refusal){ "binary_changed", "binary-pin", dial->program_fault,
+                                        .hint = "If that was meant, start the sandbox again." });
     } else {
         judge(conn, dial->blocking);
     }

@@ -37,6 +37,7 @@ struct dial {
     uint16_t port;
     bool blocking; /* whether the caller would wait in connect() anyway */
     struct actor actor;
+    const char *program_fault; /* why one of its programs is not to be believed, or NULL */
 };
 
 /* On the start path: it does nothing that can wait for the first connection. */

@@ -1,14 +1,39 @@
+/* Directly: look up, check, dial. Through a proxy: look up, check, look the proxy up, dial that,
+ * and ask it. A proxy that is given a name looks it up again, so the check binds it only where it
+ * is given the address instead, as it is for allowed_ips. */
 #include "proxy/reach.h"
+
+#include <string.h>
+
+#include "proxy/passage.h"
+#include "proxy/via.h"
 
 struct reach {
     struct reach_config config;
     const struct destination *to;
     const struct strv *programs;
+
+    const json_t *proxy;             /* NULL to go direct */
+    enum network_addresses limit;    /* with a proxy */
+    char address[ADDRESS_TEXT_SIZE]; /* to ask the proxy for, if not the name */
+
     struct lookup *lookup;
     struct dialer *dialer;
+    struct passage *passage;
+    struct event *soon;
     void (*done)(void *owner, const struct reach_outcome *outcome);
     void *owner;
 };
+
+static struct event_base *loop_of(const struct reach *reach)
+{
+    return reach->config.resolver->loop;
+}
+
+static struct network_query query_for(const struct reach *reach)
+{
+    return (struct network_query){ &reach->to->host, reach->to->port, reach->programs };
+}
 
 static void on_dialled(void *owner, int fd, int error)
 {
@@ -16,10 +41,100 @@ static void on_dialled(void *owner, int fd, int error)
     reach->done(reach->owner, &(struct reach_outcome){ .fd = fd, .error = error });
 }
 
-static void dial(struct reach *reach, const struct addresses *addresses)
+/* The proxy */
+
+static void on_passage(void *owner, int fd, const struct error *why)
 {
-    reach->dialer =
-        dialer_new(reach->config.resolver->loop, addresses, reach->to->port, on_dialled, reach);
+    struct reach *reach = owner;
+    reach->done(reach->owner, &(struct reach_outcome){ fd, why ? EHOSTUNREACH : 0, .why = why });
+}
+
+static void on_proxy_dialled(void *owner, int fd, int error)
+{
+    struct reach *reach = owner;
+    if (fd < 0) {
+        struct error why;
+        error_set(&why, "proxy_failed", "cannot connect to the upstream proxy: %s",
+                  strerror(error));
+        error_set_hint(&why, "check upstream_proxy in node.yaml, or else HTTPS_PROXY");
+        on_passage(reach, -1, &why);
+        return;
+    }
+    dialer_free(move_ptr(&reach->dialer));
+    reach->passage = passage_new(&(struct passage_config){
+        .loop = loop_of(reach),
+        .fd = fd,
+        .host = reach->address[0] ? reach->address : reach->to->host.name,
+        .port = reach->to->port,
+        .credentials = json_get_string(reach->proxy, "credentials"),
+        .done = on_passage,
+        .owner = reach,
+    });
+}
+
+/* The operator chose it, so its addresses are not checked. */
+static void on_proxy_resolved(void *owner, const struct addresses *found)
+{
+    struct reach *reach = owner;
+    uint16_t port = (uint16_t)json_get_integer(reach->proxy, "port");
+    reach->dialer = dialer_new(loop_of(reach), found, port, on_proxy_dialled, reach);
+    lookup_free(move_ptr(&reach->lookup));
+}
+
+static void on_proxy_unusable(int fd, short what, void *owner)
+{
+    struct reach *reach = owner;
+    struct error why;
+    json_to_error(json_object_get(reach->proxy, "error"), &why);
+    on_passage(reach, -1, &why);
+}
+
+static void find_proxy(struct reach *reach)
+{
+    const char *name = json_get_string(reach->proxy, "host") ?: "";
+    struct destination proxy = { 0 };
+    struct addresses fixed;
+    if (!host_parse((struct cursor){ name, strlen(name) }, &proxy.host, NULL)) {
+        reach->soon = loop_timer(loop_of(reach), on_proxy_unusable, reach);
+        loop_after(reach->soon, 0);
+    } else if (destination_fixed(&proxy, reach->config.settings, &fixed)) {
+        on_proxy_resolved(reach, &fixed);
+    } else {
+        reach->lookup = resolver_lookup(reach->config.resolver, name, on_proxy_resolved, reach);
+    }
+}
+
+/* The destination */
+
+static void go_on(struct reach *reach, const struct addresses *checked)
+{
+    if (!reach->proxy) {
+        reach->dialer = dialer_new(loop_of(reach), checked, reach->to->port, on_dialled, reach);
+        return;
+    }
+    if (reach->limit == NETWORK_LISTED_ADDRESSES)
+        address_format(&checked->items[0], reach->address);
+    find_proxy(reach);
+}
+
+/* Behind a proxy there is often no DNS for the world outside. */
+static void on_unresolved(struct reach *reach)
+{
+    struct error why;
+    if (!reach->proxy) {
+        on_dialled(reach, -1, EHOSTUNREACH);
+    } else if (reach->limit == NETWORK_ANY_ADDRESS) {
+        find_proxy(reach);
+    } else {
+        error_set(&why, "address_unchecked",
+                  "the rule limits the addresses of %s, which this machine cannot look up",
+                  reach->to->host.name);
+        error_set_hint(&why, reach->limit == NETWORK_LISTED_ADDRESSES
+                                 ? "allow the exact name, without allowed_ips"
+                                 : "allow the exact name, or set upstream_proxy.checks_addresses "
+                                   "in node.yaml if the proxy keeps clients off private ones");
+        on_passage(reach, -1, &why);
+    }
 }
 
 static void on_resolved(void *owner, const struct addresses *found)
@@ -27,23 +142,49 @@ static void on_resolved(void *owner, const struct addresses *found)
     struct reach *reach = owner;
     lookup_free(move_ptr(&reach->lookup));
 
-    struct network_query query = { &reach->to->host, reach->to->port, reach->programs };
-    struct network_verdict verdict = { 0 };
+    struct network_query query = query_for(reach);
+    struct network_verdict refusal = { 0 };
     struct addresses checked = { 0 };
+    char refused[ADDRESS_TEXT_SIZE] = "";
     for (size_t i = 0; i < found->count; i++) {
-        verdict = network_decide_address(reach->config.policy, &query, &found->items[i]);
-        if (verdict.allowed)
+        struct network_verdict verdict =
+            network_decide_address(reach->config.policy, &query, &found->items[i]);
+        if (verdict.allowed) {
             addresses_add(&checked, &found->items[i]);
+        } else {
+            refusal = verdict;
+            address_format(&found->items[i], refused);
+        }
     }
-    if (checked.count > 0) {
-        dial(reach, &checked);
-    } else if (found->count == 0) {
-        on_dialled(reach, -1, EHOSTUNREACH);
-    } else {
-        char address[ADDRESS_TEXT_SIZE];
-        address_format(&found->items[found->count - 1], address);
-        reach->done(reach->owner, &(struct reach_outcome){ -1, EACCES, verdict, address });
+    bool proxy_chooses = reach->proxy && reach->limit != NETWORK_LISTED_ADDRESSES;
+    if (found->count == 0)
+        on_unresolved(reach);
+    else if (checked.count == 0 || (proxy_chooses && refused[0]))
+        reach->done(reach->owner, &(struct reach_outcome){ -1, EACCES, refusal, refused });
+    else
+        go_on(reach, &checked);
+}
+
+static void start(struct reach *reach)
+{
+    const json_t *setting = json_object_get(reach->config.settings, "upstream_proxy");
+    const struct host *host = &reach->to->host;
+    struct addresses fixed;
+    bool is_fixed = destination_fixed(reach->to, reach->config.settings, &fixed);
+    if (setting && (!is_fixed || host->kind == HOST_ADDRESS))
+        reach->proxy = via_find(setting, host, reach->to->port);
+    if (reach->proxy) {
+        struct network_query query = query_for(reach);
+        reach->limit = network_addresses(reach->config.policy, &query);
     }
+
+    if (is_fixed)
+        go_on(reach, &fixed);
+    else if (reach->proxy && reach->limit != NETWORK_LISTED_ADDRESSES &&
+             json_get_bool(setting, "checks_addresses"))
+        find_proxy(reach);
+    else
+        reach->lookup = resolver_lookup(reach->config.resolver, host->name, on_resolved, reach);
 }
 
 struct reach *reach_new(const struct reach_config *config, const struct destination *to,
@@ -52,11 +193,7 @@ struct reach *reach_new(const struct reach_config *config, const struct destinat
 {
     struct reach *reach = xnew(struct reach);
     *reach = (struct reach){ *config, to, programs, .done = done, .owner = owner };
-    struct addresses fixed;
-    if (destination_fixed(to, config->settings, &fixed))
-        dial(reach, &fixed);
-    else
-        reach->lookup = resolver_lookup(config->resolver, to->host.name, on_resolved, reach);
+    start(reach);
     return reach;
 }
 
@@ -66,5 +203,7 @@ void reach_free(struct reach *reach)
         return;
     lookup_free(reach->lookup);
     dialer_free(reach->dialer);
+    passage_free(reach->passage);
+    loop_drop(&reach->soon);
     free(reach);
 }

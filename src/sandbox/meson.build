@@ -7,5 +7,6 @@ sandbox_lib = static_library('sandbox',
   'privilege.c',
   'remedy.c',
   'spawn.c',
+  'trust.c',
   'view.c',
   include_directories: src, dependencies: headers_only)

@@ -27,6 +27,8 @@ enum init_frame {
     INIT_SEAL,     /* string digest, struct guard: no more steps ever */
 
     /* From the supervisor */
+    INIT_TRUST,      /* u32 length and bytes of: bundle, added, keystore; before any other frame */
+    INIT_WATCH,      /* a list of patterns: the programs to send INIT_PROGRAM for */
     INIT_SPAWN,      /* u32 id, string digest, struct spawn; standard input, if it is passed */
     INIT_SIGNAL,     /* u32 id, u32 signal, u32 whether for the group */
     INIT_KILL_ALL,   /* every process */
@@ -36,16 +38,18 @@ enum init_frame {
 
     /* To the supervisor */
     INIT_READY,       /* the resolver's UDP and TCP sockets */
+    INIT_WANT_TRUST,  /* string recipe */
     INIT_FAILED,      /* error; init has gone */
     INIT_STARTED,     /* u32 id, u32 set of enum spawn_end; those descriptors, in order */
     INIT_NOT_STARTED, /* u32 id, u32 exit status, error */
     INIT_STOPPED,     /* u32 id */
     INIT_EXITED,      /* u32 id, u32 exit status; for MAIN_PROCESS, once no other is left */
-    INIT_CONNECT,     /* u32 id, 16 bytes address, u32 port, u32 blocking, actor */
-    INIT_JOINED,      /* u32 id; the connection, unless the caller has gone */
-    INIT_DIALLED,     /* u32 id; the connection, unless nothing listens */
-    INIT_PORTS,       /* u32 port, any number of times */
-    INIT_REFUSED,     /* actor, then strings: operation, path, rule, detail */
+    INIT_PROGRAM, /* string path; the file that runs as that, in the next INIT_CONNECT's actor */
+    INIT_CONNECT, /* u32 id, 16 bytes address, u32 port, u32 blocking, actor */
+    INIT_JOINED,  /* u32 id; the connection, unless the caller has gone */
+    INIT_DIALLED, /* u32 id; the connection, unless nothing listens */
+    INIT_PORTS,   /* u32 port, any number of times */
+    INIT_REFUSED, /* actor, then strings: operation, path, rule, detail */
 };
 /* An actor is u32 pid and a list of programs. */
 

@@ -13,13 +13,15 @@ enum step_kind {
     STEP_TMPFS, /* `text` is its mode */
     STEP_PROC,
     STEP_DEVPTS,
-    STEP_LINK, /* to `text` */
-    STEP_SEED, /* a file that holds `text`, unless there is one */
+    STEP_LINK,  /* to `text` */
+    STEP_SEED,  /* a file that holds `text`, unless there is one */
+    STEP_TRUST, /* the directory of sandbox/trust.h; `text` is the recipe */
 
     /* These cover what is there. */
     STEP_FREEZE, /* with itself, read-only */
     STEP_HIDE,   /* with something empty */
     STEP_FILE,   /* with a read-only file that holds `text` */
+    STEP_STORE,  /* with what `text` names in that directory */
 
     STEP_KINDS,
 };

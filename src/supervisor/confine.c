@@ -9,9 +9,17 @@
 #include "sandbox/remedy.h"
 #include "supervisor/supervisor.h"
 
-/* Where the resolver's settings are, or lead to on one distribution or another. */
+/* Where the resolver's settings and the host's roots are, or lead to on one distribution or
+ * another. */
 static const char *const readable[] = {
-    "/etc", "/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager", "/mnt/wsl",
+    "/etc",
+    "/run/systemd/resolve",
+    "/run/resolvconf",
+    "/run/NetworkManager",
+    "/mnt/wsl",
+    "/usr/share/ca-certificates",
+    "/usr/local/share/ca-certificates",
+    "/var/lib/ca-certificates",
 };
 
 #define ALLOW(name)                                                                                \

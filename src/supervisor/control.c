@@ -38,8 +38,9 @@ static bool enforce(struct supervisor *sup, const char *identity, const char *se
 {
     sup->settings = json_parse(view_of(settings), err);
     sup->policy = sup->settings ? policy_load(view_of(policy), err) : NULL;
-    if (!sup->policy)
+    if (!sup->policy || !trust_load(sup, err))
         return false;
+    inside_watch_programs(sup);
     struct audit_source source = { sup->name, identity, sup->policy->digest, sup->revision };
     sup->audit = audit_new(move_fd(audit_fd), &source);
     inside_serve_network(sup);

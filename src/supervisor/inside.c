@@ -1,5 +1,10 @@
 /* The supervisor's side of sandbox/messages.h. Init is inside the wall, and is believed only about
  * its own sandbox. */
+#include <malloc.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "policy/network.h"
 #include "sandbox/messages.h"
 #include "supervisor/session.h"
 #include "supervisor/supervisor.h"
@@ -32,12 +37,24 @@ void inside_serve_network(struct supervisor *sup)
         .policy = sup->policy,
         .settings = sup->settings,
         .audit = sup->audit,
+        .tls = sup->tls,
         .revision = sup->revision,
         .dns_udp = move_fd(&sup->dns_udp),
         .dns_tcp = move_fd(&sup->dns_tcp),
         .verdict = send_verdict,
         .owner = sup,
     });
+}
+
+void inside_watch_programs(const struct supervisor *sup)
+{
+    scoped_strv struct strv patterns = { 0 };
+    scoped_buf struct buf body = { 0 };
+    network_binaries(sup->policy->network, &patterns);
+    if (patterns.len == 0)
+        return;
+    buf_put_strv(&body, &patterns);
+    inside_tell(sup, INIT_WATCH, buf_view(&body), -1);
 }
 
 bool inside_publish(struct supervisor *sup, struct error *err)
@@ -63,6 +80,17 @@ static bool on_ready(struct supervisor *sup, struct frame *frame)
     sup->dns_udp = move_fd(&frame->fds[0]);
     sup->dns_tcp = move_fd(&frame->fds[1]);
     inside_serve_network(sup);
+    return true;
+}
+
+static bool on_want_trust(struct supervisor *sup, struct frame *frame)
+{
+    const char *recipe;
+    struct error err;
+    if (!cursor_string(&frame->body, &recipe))
+        return false;
+    if (!trust_provide(sup, recipe, &err))
+        supervisor_fail(sup, &err);
     return true;
 }
 
@@ -105,10 +133,26 @@ static bool cursor_actor(struct cursor *in, struct actor *ret)
     return cursor_u32(in, &ret->pid) && cursor_strv(in, &ret->programs);
 }
 
+static bool on_program(struct supervisor *sup, struct frame *frame)
+{
+    const char *path;
+    if (!cursor_string(&frame->body, &path))
+        return false;
+    enum pin_check check = pins_check(&sup->pins, path, frame->fds[0]);
+    if (check == PIN_SAME || sup->program_fault)
+        return true;
+    scoped_free char *shown = text_escaped(path);
+    sup->program_fault = xasprintf(check == PIN_CHANGED ? "%s has changed since its first use"
+                                                        : "%s is one program too many to pin",
+                                   shown);
+    return true;
+}
+
 static bool on_connect(struct supervisor *sup, struct frame *frame)
 {
     struct cursor *in = &frame->body;
-    struct dial dial = { 0 };
+    scoped_free char *fault = move_ptr(&sup->program_fault);
+    struct dial dial = { .program_fault = fault };
     uint32_t port, blocking;
     bool sensible = sup->egress && cursor_u32(in, &dial.id) &&
                     cursor_copy(in, &dial.address, sizeof dial.address) && cursor_u32(in, &port) &&
@@ -161,7 +205,8 @@ static bool on_frame(void *sup, struct frame *frame)
         [INIT_STOPPED] = on_process,    [INIT_EXITED] = on_process,
         [INIT_CONNECT] = on_connect,    [INIT_JOINED] = on_connection,
         [INIT_DIALLED] = on_connection, [INIT_PORTS] = on_ports,
-        [INIT_REFUSED] = on_refused,
+        [INIT_REFUSED] = on_refused,    [INIT_WANT_TRUST] = on_want_trust,
+        [INIT_PROGRAM] = on_program,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
            handlers[frame->type](sup, frame);
@@ -176,8 +221,19 @@ static void on_closed(void *owner)
     supervisor_fail(sup, &err);
 }
 
+/* The trust files are many times the size of all else that an idle supervisor holds. */
+void inside_trim(void *owner)
+{
+    struct supervisor *sup = owner;
+    if (!sup->trust_in_flight || !sup->init || link_backlog(sup->init) > 0)
+        return;
+    sup->trust_in_flight = false;
+    link_trim(sup->init);
+    malloc_trim(0);
+}
+
 void inside_open(struct supervisor *sup, int fd)
 {
-    static const struct link_handlers handlers = { on_frame, on_closed };
+    static const struct link_handlers handlers = { on_frame, on_closed, inside_trim };
     sup->init = link_new(sup->loop, fd, &handlers, sup);
 }

@@ -12,6 +12,10 @@ int main(void)
 
     struct wire node = { .fd = TEMPLATE_FD };
     for (struct frame frame; wire_wait(&node, &frame); frame_close(&frame)) {
+        if (frame.type == TEMPLATE_PREPARE_TLS) {
+            tls_prepare();
+            continue;
+        }
         pid_t child = fork();
         if (child < 0)
             perror("cordon-supervisor: fork"); /* the node sees the wires close */

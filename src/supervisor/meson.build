@@ -4,6 +4,8 @@ supervisor_sources = files(
   'inside.c',
   'main.c',
   'output_log.c',
+  'pins.c',
   'session.c',
   'supervisor.c',
+  'trust.c',
 )

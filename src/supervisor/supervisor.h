@@ -9,7 +9,9 @@
 #include "proxy/publish.h"
 #include "sandbox/spawn.h"
 #include "supervisor/output_log.h"
+#include "supervisor/pins.h"
 #include "supervisor/protocol.h"
+#include "tls/tls.h"
 
 struct supervisor {
     struct event_base *loop;
@@ -17,6 +19,8 @@ struct supervisor {
     struct link *init; /* NULL once the sandbox is gone */
     int lifeline;
     int dns_udp, dns_tcp; /* from init, until there is a policy to answer by */
+    struct tls *tls;      /* NULL unless the sandbox terminates something */
+    bool trust_provided, trust_in_flight;
 
     /* From SUPERVISOR_LOAD on */
     char *name;
@@ -26,6 +30,8 @@ struct supervisor {
     struct audit *audit;
     struct egress *egress;
     struct publish *publish;
+    struct pins pins;
+    char *program_fault; /* why the next INIT_CONNECT is to be refused, or NULL */
     struct output_log log;
     int end_file;
 
@@ -64,7 +70,14 @@ void control_open(struct supervisor *sup, int fd);
 void inside_open(struct supervisor *sup, int fd);
 must_check bool inside_publish(struct supervisor *sup, struct error *err);
 void inside_serve_network(struct supervisor *sup);
+void inside_trim(void *owner); /* once the trust files have been sent; `owner` is the supervisor */
+void inside_watch_programs(const struct supervisor *sup);
 void inside_tell(const struct supervisor *sup, uint16_t type, struct cursor body, int fd);
+
+/* trust.c. Both make the authority and send init its files, unless that has been done: the first by
+ * init's recipe, the second by the policy and settings. */
+must_check bool trust_provide(struct supervisor *sup, const char *recipe, struct error *err);
+must_check bool trust_load(struct supervisor *sup, struct error *err);
 
 /* confine.c */
 must_check bool confine_supervisor(struct error *err);

@@ -12,6 +12,7 @@ fuzzers = [
   'screen',
   'target',
   'websocket',
+  'pem',
 ]
 
 # `./dev test fuzz` configures a build for libFuzzer. In any other, a fuzzer replays its seeds.
@@ -22,7 +23,7 @@ foreach name : fuzzers
   fuzzer = executable('fuzz_' + name, 'fuzz_' + name + '.c',
     include_directories: src,
     c_args: '-Wno-missing-prototypes',
-    link_with: (fuzzing ? [] : [replay]) + [proxy_lib, protocol_lib, http_lib, policy_lib, base_lib],
+    link_with: (fuzzing ? [] : [replay]) + [proxy_lib, tls_lib, protocol_lib, http_lib, policy_lib, base_lib],
     link_args: fuzzing ? ['-fsanitize=fuzzer'] : [],
     dependencies: [jansson, libcrypto, libyaml, libevent, cares])
   if not fuzzing

@@ -22,7 +22,7 @@ test('guard', executable('test_guard', 'test_guard.c',
 foreach name : ['gitconfig', 'layer', 'network', 'compile']
   test(name, executable('test_' + name, 'test_' + name + '.c',
     name == 'compile' ? compile_sources : [],
-    include_directories: src, link_with: [policy_lib, base_lib],
+    include_directories: src, link_with: [tls_lib, policy_lib, base_lib],
     dependencies: [cmocka, jansson, libcrypto, libyaml]))
 endforeach
 
@@ -33,3 +33,12 @@ foreach name : ['classify', 'graphql', 'json_scan', 'target', 'websocket']
     link_with: [protocol_lib, http_lib, policy_lib, base_lib], dependencies: [cmocka, jansson]),
     args: name == 'classify' ? [meson.project_source_root() / '../shared/reference/captures.jsonl'] : [])
 endforeach
+
+test('tls', executable('test_tls', 'test_tls.c',
+  include_directories: src, link_with: [tls_lib, policy_lib, base_lib],
+  dependencies: [cmocka, libssl, libcrypto]))
+
+test('trust', executable('test_trust', 'test_trust.c', compile_sources,
+  '../../src/supervisor/pins.c',
+  include_directories: src, link_with: [proxy_lib, tls_lib, http_lib, policy_lib, base_lib],
+  dependencies: [cmocka, jansson, libevent, libcrypto, libyaml]))

@@ -373,17 +373,17 @@ static void settings_hold_pins(void **state)
 {
     sh("printf 'hosts:\\n  A.Test.: 127.0.0.1\\n  b.test: [\"0::1\", 10.0.0.1]\\n' "
        ">config/node.yaml");
-    scoped_json json_t *settings = settings_load(&dirs, &err);
+    scoped_json json_t *settings = settings_load(&dirs, "/", &err);
     scoped_buf struct buf text = { 0 };
     json_write(&text, settings);
     assert_string_equal(
         text.data, "{\"hosts\":{\"a.test\":[\"127.0.0.1\"],\"b.test\":[\"::1\",\"10.0.0.1\"]}}");
 
     sh("echo '  a.test: 10.0.0.2' >>config/node.yaml");
-    assert_null(settings_load(&dirs, &err));
+    assert_null(settings_load(&dirs, "/", &err));
     assert_int_equal(err.line, 4);
-    sh("echo 'upstream_proxy: x' >config/node.yaml");
-    assert_null(settings_load(&dirs, &err));
+    sh("echo 'drivers: x' >config/node.yaml");
+    assert_null(settings_load(&dirs, "/", &err));
     assert_string_equal(err.code, "policy_unsupported");
 }
 

@@ -1,0 +1,8 @@
+/* The places where programs look for their roots without being told. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* Appends a pair for each that this host has: its real path, and what in TRUST_DIR is to cover it.
+ */
+void stores_find(const struct file_policy *files, struct strv *paths, struct strv *covers);

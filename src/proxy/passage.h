@@ -1,0 +1,22 @@
+/* Asks an HTTP proxy for a tunnel (RFC 9110, 9.3.6), and reads no further than its answer. */
+#pragma once
+
+#include "base/error.h"
+#include "proxy/loop.h"
+
+struct passage_config {
+    struct event_base *loop;
+    int fd; /* connected to the proxy; taken over */
+    const char *host;
+    uint16_t port;
+    const char *credentials; /* for Basic, in base64; or NULL */
+
+    /* Called once, from the loop, and frees the passage. It takes over `fd`, or gets -1 and why. */
+    void (*done)(void *owner, int fd, const struct error *why);
+    void *owner;
+};
+
+struct passage;
+
+must_check struct passage *passage_new(const struct passage_config *config);
+void passage_free(struct passage *passage);

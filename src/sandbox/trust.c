@@ -1,0 +1,38 @@
+#include "sandbox/trust.h"
+
+#include "base/alloc.h"
+
+#define INSTEAD "=" TRUST_DIR "/" TRUST_BUNDLE
+#define BESIDES "=" TRUST_DIR "/" TRUST_ADDED
+
+/* For programs that bring their own roots, or look for the host's where they are not. */
+static const char *const variables[] = {
+    "SSL_CERT_FILE" INSTEAD, /* OpenSSL, and so Python and Ruby; Go, rustls, httpx, uv */
+    "CURL_CA_BUNDLE" INSTEAD,
+    "GIT_SSL_CAINFO" INSTEAD,
+    "REQUESTS_CA_BUNDLE" INSTEAD,
+    "PIP_CERT" INSTEAD,
+    "HTTPLIB2_CA_CERTS" INSTEAD,
+    "CARGO_HTTP_CAINFO" INSTEAD,
+    "AWS_CA_BUNDLE" INSTEAD,
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE" INSTEAD,
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH" INSTEAD,
+    "NIX_SSL_CERT_FILE" INSTEAD,
+    "PERL_LWP_SSL_CA_FILE" INSTEAD,
+    "HEX_CACERTS_PATH" INSTEAD,
+    "NODE_EXTRA_CA_CERTS" BESIDES, /* and Bun */
+    "DENO_CERT" BESIDES,
+};
+
+char *trust_recipe(bool with_authority, const char *extra_roots)
+{
+    if (!with_authority && !extra_roots)
+        return NULL;
+    return xasprintf("%s%s", with_authority ? TRUST_WITH_AUTHORITY : "", extra_roots ?: "");
+}
+
+void trust_add_variables(struct strv *env)
+{
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        strv_add(env, variables[i]);
+}
