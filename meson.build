@@ -64,7 +64,8 @@ executable('cordon', cli_sources,
   dependencies: static_jansson, link_args: static_link, install: true)
 
 executable('cordond', node_sources, compile_sources,
-  include_directories: src, link_with: [driver_lib, sandbox_lib, tls_lib, http_lib, policy_lib, base_lib],
+  include_directories: src,
+  link_with: [driver_lib, sandbox_lib, tls_lib, protocol_lib, http_lib, policy_lib, base_lib],
   dependencies: [jansson, libevent, libcrypto, libyaml, sqlite], install: true)
 
 executable('cordon-supervisor', supervisor_sources,

@@ -43,6 +43,15 @@ static const struct option options[] = {
     { "force", 'f', TAKES_FORCE, SWITCH, AT(force), NULL, "kill a running sandbox first" },
     { "grace", 0, TAKES_GRACE, ONCE, AT(grace), "TIME", "time from SIGTERM to SIGKILL (10s)" },
     { "escape", 0, TAKES_ESCAPE, SWITCH, AT(escape), NULL, "try to get out of a sandbox instead" },
+    { "format", 0, TAKES_FORMAT, ONCE, AT(format), "FORMAT", "openshell: a file for OpenShell" },
+    { "method", 'X', TAKES_QUESTION, ONCE, AT(method), "METHOD", "GET, or POST with a body" },
+    { "header", 'H', TAKES_QUESTION, REPEATED, AT(headers), "'NAME: VALUE'", "send this header" },
+    { "body", 0, TAKES_QUESTION, ONCE, AT(body), "TEXT|@FILE",
+      "send this body, as JSON by default" },
+    { "message", 0, TAKES_QUESTION, ONCE, AT(message), "TEXT|@FILE", "send this on the WebSocket" },
+    { "program", 0, TAKES_QUESTION, REPEATED, AT(programs), "PROGRAM",
+      "the one that connects, then its ancestors" },
+    { "address", 0, TAKES_QUESTION, ONCE, AT(address), "IP", "what the name would resolve to" },
     { "json", 0, 0, SWITCH, AT(json), NULL, "print reports and errors as JSON" },
     { "help", 'h', 0, SWITCH, AT(help), NULL, "print this help" },
     { "agent", 0, TAKES_POLICY, UNSUPPORTED },
@@ -207,6 +216,8 @@ void args_free(struct args *args)
                              &args->publish,  &args->operands, &args->command };
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         strv_free(lists[i]);
+    strv_free(&args->headers);
+    strv_free(&args->programs);
 }
 
 void args_describe_options(struct buf *out, const struct syntax *syntax)

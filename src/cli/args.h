@@ -15,6 +15,8 @@ enum option_set {
     TAKES_FORCE = 1 << 7,
     TAKES_GRACE = 1 << 8,
     TAKES_ESCAPE = 1 << 9,
+    TAKES_FORMAT = 1 << 10,
+    TAKES_QUESTION = 1 << 11,
 };
 
 struct args {
@@ -23,6 +25,10 @@ struct args {
     struct strv policies, allow, env, publish;
     struct strv operands;
     struct strv command; /* the workload's words, which are never read as options */
+
+    /* policy compile, policy explain */
+    const char *format, *method, *body, *message, *address;
+    struct strv headers, programs;
 };
 
 struct syntax {

@@ -31,6 +31,9 @@ int command_policy_check(const struct args *args);
 int command_policy_compile(const struct args *args);
 int command_policy_show(const struct args *args);
 
+/* explain.c */
+int command_policy_explain(const struct args *args);
+
 /* node.c */
 int command_node_start(const struct args *args);
 int command_node_stop(const struct args *args);

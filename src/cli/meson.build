@@ -8,6 +8,7 @@ cli_sources = files(
   'doctor.c',
   'doctor_install.c',
   'doctor_kernel.c',
+  'explain.c',
   'input.c',
   'inspect.c',
   'keys.c',

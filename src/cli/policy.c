@@ -14,6 +14,8 @@ static json_t *compile(const struct args *args, bool only_check, struct error *e
         return NULL;
     if (only_check)
         json_object_set_new(request, "check", json_true());
+    if (args->format)
+        json_object_set_new(request, "format", json_escaped(args->format));
     return call_json(&(struct call){ "POST", .path = "/v1/policy/compile", request }, err);
 }
 
@@ -71,6 +73,13 @@ int command_policy_compile(const struct args *args)
         return report_error(&err, args->json);
     report_notices(json_object_get(answer, "notices"));
     const char *text = json_get_string(answer, "text") ?: "";
+    if (args->format) {
+        if (args->json)
+            report_json(answer);
+        else
+            report_text((struct cursor){ text, strlen(text) });
+        return 0;
+    }
     return report_policy((struct cursor){ text, strlen(text) }, json_get_string(answer, "digest"),
                          args->json);
 }

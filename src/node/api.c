@@ -8,11 +8,13 @@
 #include "base/text.h"
 #include "node/box.h"
 #include "node/compile.h"
+#include "node/explain.h"
 #include "node/launch.h"
 #include "node/request.h"
 #include "node/settings.h"
 #include "node/store.h"
 #include "node/tail.h"
+#include "policy/openshell.h"
 #include "sandbox/messages.h"
 
 enum {
@@ -58,18 +60,50 @@ static bool stop_node(const struct call *call, struct error *err)
     return reply_new(call, json_object());
 }
 
-static bool compile(const struct call *call, struct error *err)
+/* Policies that nothing runs under */
+
+static bool compile_for(const struct call *call, struct compiled *ret, struct error *err)
 {
     struct node *node = call->node;
+    if (!compile_request(call->request, node->driver->baseline, &node->dirs, ret, err))
+        return false;
+    scoped_json json_t *settings = settings_load(&node->dirs, ret->policy->files.home, err);
+    return settings != NULL; /* a launch would need them */
+}
+
+static bool convert(const char *format, struct compiled *compiled, struct buf *out,
+                    struct error *err)
+{
+    if (strcasecmp(format, "openshell") != 0) {
+        error_set(err, "usage", "there is no format '%.100s'", format);
+        return fail_hint(err, "write --format openshell, or leave it out for Cordon's own");
+    }
+    scoped_json json_t *document = json_parse(buf_view(&compiled->bytes), err);
+    return document && openshell_export(document, compiled->policy, out, &compiled->notices, err);
+}
+
+static bool compile(const struct call *call, struct error *err)
+{
+    const char *format = json_get_string(call->request, "format");
     scoped(compiled_free) struct compiled compiled = { 0 };
-    if (!compile_request(call->request, node->driver->baseline, &node->dirs, &compiled, err))
+    scoped_buf struct buf converted = { 0 };
+    if (!compile_for(call, &compiled, err) ||
+        (format && !convert(format, &compiled, &converted, err)))
         return false;
-    scoped_json json_t *settings = settings_load(&node->dirs, compiled.policy->files.home, err);
-    if (!settings) /* a launch would need them */
+    return reply_new(call, json_pack("{s:s, s:s, s:o}", "digest", compiled.policy->digest, "text",
+                                     converted.data ?: compiled.bytes.data, "notices",
+                                     json_from_strv(&compiled.notices)));
+}
+
+static bool explain(const struct call *call, struct error *err)
+{
+    scoped(compiled_free) struct compiled compiled = { 0 };
+    if (!compile_for(call, &compiled, err))
         return false;
-    return reply_new(call,
-                     json_pack("{s:s, s:s, s:o}", "digest", compiled.policy->digest, "text",
-                               compiled.bytes.data, "notices", json_from_strv(&compiled.notices)));
+    json_t *answer =
+        explain_request(compiled.policy, json_object_get(call->request, "question"), err);
+    json_object_set_new(answer, "notices", json_from_strv(&compiled.notices));
+    return answer && reply_new(call, answer);
 }
 
 /* All sandboxes */
@@ -224,15 +258,32 @@ static bool attach(const struct call *call, struct error *err)
     return true;
 }
 
+static bool read_policy(const struct call *call, struct buf *text, struct error *err)
+{
+    scoped_free char *path =
+        box_files_path(call->node, json_get_string(call->record, "id"), BOX_POLICY);
+    return file_read(AT_FDCWD, path, WIRE_MAX_BODY, text) ||
+           fail_errno(err, "state_unusable", "cannot read %s", path);
+}
+
 static bool get_policy(const struct call *call, struct error *err)
 {
     scoped_buf struct buf text = { 0 };
-    scoped_free char *path =
-        box_files_path(call->node, json_get_string(call->record, "id"), BOX_POLICY);
-    if (!file_read(AT_FDCWD, path, WIRE_MAX_BODY, &text))
-        return fail_errno(err, "state_unusable", "cannot read %s", path);
+    if (!read_policy(call, &text, err))
+        return false;
     client_reply_text(call->client, buf_view(&text));
     return true;
+}
+
+static bool explain_for(const struct call *call, struct error *err)
+{
+    scoped_buf struct buf text = { 0 };
+    struct policy *policy =
+        read_policy(call, &text, err) ? policy_load(buf_view(&text), err) : NULL;
+    json_t *answer =
+        policy ? explain_request(policy, json_object_get(call->request, "question"), err) : NULL;
+    policy_free(policy);
+    return answer && reply_new(call, answer);
 }
 
 static bool get_receipts(const struct call *call, struct error *err)
@@ -271,6 +322,7 @@ static const struct route {
     { "GET", "/v1/node", NO_SANDBOX, get_node },
     { "POST", "/v1/node/stop", NO_SANDBOX, stop_node },
     { "POST", "/v1/policy/compile", NO_SANDBOX, compile },
+    { "POST", "/v1/policy/explain", NO_SANDBOX, explain },
     { "GET", "", ANY_SANDBOX, inspect },
     { "DELETE", "", ANY_SANDBOX, remove_sandbox },
     { "POST", "/start", ANY_SANDBOX, start },
@@ -280,6 +332,7 @@ static const struct route {
     { "POST", "/attach", RUNNING_SANDBOX, attach },
     { "POST", "/copy", RUNNING_SANDBOX, copy },
     { "GET", "/policy", ANY_SANDBOX, get_policy },
+    { "POST", "/explain", ANY_SANDBOX, explain_for },
     { "GET", "/receipts", ANY_SANDBOX, get_receipts },
     { "GET", "/audit", ANY_SANDBOX, get_audit },
     { "GET", "/logs", ANY_SANDBOX, get_logs },

@@ -17,6 +17,7 @@ node_sources = files(
   'box.c',
   'box_files.c',
   'daemon.c',
+  'explain.c',
   'launch.c',
   'main.c',
   'pool.c',

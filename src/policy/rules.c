@@ -13,9 +13,14 @@
 static bool read_binary_path(const char *key, const struct tree *value, void *binary,
                              struct error *err)
 {
-    if (!schema_path(key, value, err))
+    if (!schema_text(key, value, err))
         return false;
-    json_object_set_new(binary, key, json_string(value->text));
+    /* A pattern may start anywhere, as OpenShell's files have it for a program of unknown place. */
+    scoped_free char *rooted =
+        xasprintf("%s%s", text_after(value->text, "**") ? "/" : "", value->text);
+    if (!schema_path(key, &(struct tree){ TREE_TEXT, value->at, rooted }, err))
+        return false;
+    json_object_set_new(binary, key, json_string(rooted));
     return true;
 }
 

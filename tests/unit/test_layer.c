@@ -86,9 +86,8 @@ static void what_is_not_enforced_is_refused(void **state)
         "locked: [limits]",
         "limits: {cpu: 1}",
         "profile: review",
-        ENDPOINT "{host: a.test, port: 1, protocol: rest}",
-        ENDPOINT "{host: a.test, port: 1, access: read-only}",
-        ENDPOINT "{host: a.test, port: 1, enforcement: audit}",
+        ENDPOINT "{host: a.test, port: 1, protocol: sql}",
+        "network_middlewares: {gate: {config: {own: 1}, middleware: outside}}",
         ENDPOINT "{host: job.cordon.internal, port: 1}",
     };
     for (size_t i = 0; i < ARRAY_LEN(texts); i++) {

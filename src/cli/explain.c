@@ -1,0 +1,141 @@
+/* cordon policy explain */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "cli/call.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/request.h"
+
+enum {
+    MAX_BODY = 1 << 20,
+};
+
+/* The kernel names a program by its real path. One that is not here is taken as it is spelt. */
+static char *find_program(const char *name)
+{
+    if (strchr(name, '/'))
+        return realpath(name, NULL) ?: xstrdup(name);
+    scoped_free char *search = xstrdup(getenv("PATH") ?: "");
+    for (char *rest = search, *dir; (dir = strsep(&rest, ":"));) {
+        scoped_free char *path = path_join(dir[0] ? dir : ".", name);
+        if (access(path, X_OK) == 0)
+            return find_program(path);
+    }
+    return xstrdup(name);
+}
+
+/* As curl has it, @FILE is that file's contents, and @- standard input's. */
+static bool add_text(json_t *question, const char *key, const char *given, struct error *err)
+{
+    scoped_buf struct buf text = { 0 };
+    if (given && given[0] == '@') {
+        scoped_fd int fd = strcmp(given, "@-") == 0
+                               ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                               : open(given + 1, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+        if (fd < 0 || !file_read_fd(fd, MAX_BODY, &text)) {
+            error_set_errno(err, "file_unreadable", "cannot read the %s in %s", key, given + 1);
+            return fail_hint(err, "name a file of at most %d KiB", MAX_BODY >> 10);
+        }
+        given = text.data ?: "";
+        if (strlen(given) != text.len) {
+            error_set(err, "usage", "the %s holds a NUL byte", key);
+            return fail_hint(err, "leave it out: rules read only JSON and GraphQL");
+        }
+    }
+    if (given)
+        json_object_set_new(question, key, json_from_bytes(given));
+    return true;
+}
+
+static json_t *make_question(const struct args *args, struct error *err)
+{
+    scoped_strv struct strv programs = { 0 };
+    strv_foreach (program, &args->programs)
+        strv_add_owned(&programs, find_program(program));
+    scoped_json json_t *question =
+        json_pack("{s:o, s:o, s:o, s:o*, s:o*}", "url",
+                  json_from_bytes(args->operands.items[args->operands.len - 1]), "programs",
+                  json_from_strv(&programs), "headers", json_from_strv(&args->headers), "method",
+                  args->method ? json_escaped(args->method) : NULL, "address",
+                  args->address ? json_escaped(args->address) : NULL);
+    return add_text(question, "body", args->body, err) &&
+                   add_text(question, "message", args->message, err)
+               ? move_ptr(&question)
+               : NULL;
+}
+
+static json_t *ask(const struct args *args, struct error *err)
+{
+    const char *sandbox = args->operands.len == 2 ? args->operands.items[0] : NULL;
+    if (sandbox && (args->policies.len || args->allow.len || args->publish.len || args->profile ||
+                    args->timeout)) {
+        error_set(err, "usage", "a sandbox has its policy already");
+        error_set_hint(err, "give either its name or the options of `run`");
+        return NULL;
+    }
+    scoped_json json_t *request = sandbox ? json_object() : request_launch(args, err);
+    if (!request || (!sandbox && !request_add_process(request, &args->env, REQUEST_RUN, err)) ||
+        json_object_set_new(request, "question", make_question(args, err)) < 0)
+        return NULL;
+    return call_json(
+        &(struct call){ "POST", sandbox, sandbox ? "/explain" : "/v1/policy/explain", request },
+        err);
+}
+
+/* A list is given without its brackets, and an empty one not at all. */
+static void add_line(struct buf *out, const char *label, const json_t *value)
+{
+    if (!value || json_is_null(value) || json_is_false(value) ||
+        (json_is_array(value) && json_array_size(value) == 0))
+        return;
+    buf_printf(out, "%-11s", label);
+    if (!json_is_array(value))
+        report_add_value(out, value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        buf_add_text(out, i ? ", " : "");
+        report_add_value(out, json_array_get(value, i));
+    }
+    buf_add_text(out, "\n");
+}
+
+static void report_answer(const json_t *answer)
+{
+    static const char *const asked[] = { "host",   "port",   "address", "programs",
+                                         "method", "target", "protocol" };
+    static const char *const told[] = { "verdict", "rule",      "matcher",   "code",
+                                        "reason",  "inspected", "providers", "redacted" };
+    const json_t *input = json_object_get(answer, "input"), *operation;
+    scoped_buf struct buf out = { 0 };
+    size_t i;
+    for (i = 0; i < ARRAY_LEN(asked); i++)
+        add_line(&out, asked[i], json_object_get(input, asked[i]));
+    json_array_foreach (json_object_get(input, "operations"), i, operation) {
+        const char *target = json_get_string(operation, "target") ?: "";
+        scoped_json json_t *line = json_sprintf(
+            "%s%s%s", json_get_string(operation, "operation") ?: "", target[0] ? " " : "", target);
+        add_line(&out, "operation", line);
+        add_line(&out, "  fields", json_object_get(operation, "fields"));
+    }
+    buf_add_text(&out, "\n");
+    for (i = 0; i < ARRAY_LEN(told); i++)
+        add_line(&out, told[i], json_object_get(answer, told[i]));
+    report_text(buf_view(&out));
+}
+
+int command_policy_explain(const struct args *args)
+{
+    struct error err;
+    scoped_json json_t *answer = ask(args, &err);
+    if (!answer)
+        return report_error(&err, args->json);
+    report_notices(json_object_get(answer, "notices"));
+    if (args->json)
+        report_json(answer);
+    else
+        report_answer(answer);
+    return strcmp(json_get_string(answer, "verdict") ?: "deny", "deny") == 0 ? EXIT_FINDING : 0;
+}
