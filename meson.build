@@ -28,7 +28,7 @@ libcrypto = dependency('libcrypto')
 libssl = dependency('libssl', version: '>= 3.0')
 libyaml = dependency('yaml-0.1')
 cares = dependency('libcares')
-nghttp2 = dependency('libnghttp2', version: '>= 1.47')
+nghttp2 = dependency('libnghttp2', version: '>= 1.50')
 sqlite = dependency('sqlite3')
 zlib = dependency('zlib')
 

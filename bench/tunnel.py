@@ -5,34 +5,16 @@ from collections.abc import Iterator
 from statistics import median
 
 from bench.figure import Figure
-from harness.cordon import Cordon, eventually
-from harness.servers import HOST, free_port, is_listening
-
-NGINX = """
-    daemon off;
-    master_process off;
-    pid nginx.pid;
-    events {{}}
-    http {{
-        access_log off;
-        sendfile on;
-        client_body_temp_path temp;
-        proxy_temp_path temp;
-        fastcgi_temp_path temp;
-        uwsgi_temp_path temp;
-        scgi_temp_path temp;
-        server {{ listen 127.0.0.1:{port}; root .; }}
-    }}
-"""
+from harness.cordon import Cordon
+from harness.nginx import start_nginx
+from harness.servers import HOST, free_port
 
 
 def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
     size, rounds = (64 << 20, 3) if quick else (1 << 30, 15)
     port, site = free_port(), cordon.outside
     os.truncate(cordon.write(site / "bulk", b""), size)
-    config = cordon.write(site / "nginx.conf", NGINX.format(port=port))
-    cordon.spawn(["/usr/sbin/nginx", "-e", "stderr", "-p", site, "-c", config])
-    eventually(lambda: is_listening(port), "nginx")
+    start_nginx(cordon, [str(port)], "root .;")
     cordon.pin({HOST: "127.0.0.1"})
 
     def rate(host: str, *under: str) -> float:

@@ -62,7 +62,7 @@ static bool is_blank(char byte)
     return byte == ' ' || byte == '\t';
 }
 
-static struct cursor trimmed(struct cursor text)
+struct cursor http_trimmed(struct cursor text)
 {
     while (text.len > 0 && is_blank(text.data[0]))
         text = (struct cursor){ text.data + 1, text.len - 1 };
@@ -137,7 +137,7 @@ bool http_parse_field(struct cursor line, struct http_field *ret, struct error *
         return http_malformed(err, "a header line is not a name followed at once by a colon");
     if (!http_is_field_text(line))
         return http_malformed(err, "a header value holds a control character");
-    ret->value = trimmed(line);
+    ret->value = http_trimmed(line);
     return true;
 }
 

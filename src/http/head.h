@@ -49,6 +49,9 @@ const struct cursor *http_find_field(const struct http_head *head, const char *n
 /* One `name: value` line without its CRLF, as in a trailer section. The value is trimmed. */
 must_check bool http_parse_field(struct cursor line, struct http_field *ret, struct error *err);
 
+/* Without the blanks at either end. */
+struct cursor http_trimmed(struct cursor text);
+
 /* How many bytes at the start of `in` can be part of a token (RFC 9110, 5.6.2). */
 size_t http_token_len(struct cursor in);
 

@@ -4,7 +4,7 @@
 #include "base/buf.h"
 #include "http/head.h"
 
-#define HTTP_TEXT(literal) ((struct cursor){ "" literal, sizeof(literal) - 1 })
+#define HTTP_TEXT(literal) ((struct cursor)CURSOR_OF(literal))
 
 /* What a head said about the one connection that it came over. */
 struct http_hop {

@@ -8,13 +8,14 @@
 
 #include "base/text.h"
 #include "proxy/dns.h"
-#include "proxy/reach.h"
+#include "proxy/interception.h"
 #include "proxy/socket.h"
 #include "proxy/tunnel.h"
 
 enum {
     HOLD_BLOCKING_MS = 2000,
     HOLD_NONBLOCKING_MS = 5,
+    HTTPS_PORT = 443,
 };
 
 struct egress {
@@ -23,6 +24,7 @@ struct egress {
     struct dns *dns;
     struct resolver resolver;
     struct pipes pipes;
+    struct pipeline *pipeline; /* made when first needed */
     TAILQ_HEAD(, connection) all;
     TAILQ_HEAD(, connection) expected; /* given a verdict of 0 and not yet joined, oldest first */
     size_t count;
@@ -34,6 +36,7 @@ struct connection {
     struct actor actor;
     struct destination to;
     const char *rule; /* that allowed it */
+    bool inspected;
 
     struct event *hold;
     bool answered, expected;
@@ -47,6 +50,7 @@ struct connection {
     struct notice notice;
 
     struct tunnel *tunnel;
+    struct interception *interception;
     struct rebuff *rebuff;
     TAILQ_ENTRY(connection) link, expected_link;
 };
@@ -67,6 +71,7 @@ static void connection_free(struct connection *conn)
     loop_drop(&conn->hold);
     reach_free(conn->reach);
     tunnel_free(conn->tunnel);
+    interception_free(conn->interception);
     rebuff_free(conn->rebuff);
     socket_reset(&conn->client);
     socket_reset(&conn->server);
@@ -106,14 +111,14 @@ static char *explain(const struct connection *conn, const struct refusal *refusa
     return buf_take(&text);
 }
 
-static void on_rebuffed(void *conn)
+static void on_finished(void *conn)
 {
     connection_free(conn);
 }
 
 static void start_rebuff(struct connection *conn, int client)
 {
-    conn->rebuff = rebuff_new(conn->egress->config.loop, client, &conn->notice, on_rebuffed, conn);
+    conn->rebuff = rebuff_new(conn->egress->config.loop, client, &conn->notice, on_finished, conn);
 }
 
 static unsigned status_for(const char *code)
@@ -141,10 +146,48 @@ static void on_tunnel_done(void *owner, int client)
         connection_free(conn);
 }
 
-/* The one place that chooses how a connection is carried. */
+static struct pipeline *pipeline_of(struct egress *egress)
+{
+    if (!egress->pipeline)
+        egress->pipeline = pipeline_new(egress->config.loop, egress->config.audit);
+    return egress->pipeline;
+}
+
+static struct reach_config reach_config_of(struct egress *egress)
+{
+    return (struct reach_config){ &egress->resolver, egress->config.policy->network,
+                                  egress->config.settings };
+}
+
+static void start_interception(struct connection *conn)
+{
+    struct egress *egress = conn->egress;
+    conn->interception = interception_new(&(struct interception_config){
+        .pipeline = pipeline_of(egress),
+        .audit = egress->config.audit,
+        .tls = egress->config.tls,
+        .reach = reach_config_of(egress),
+        .revision = egress->config.revision,
+        .to = &conn->to,
+        .actor = &conn->actor,
+        .rule = conn->rule ?: NETWORK_DEFAULT_RULE,
+        .notice = conn->notice.text,
+        .client = move_fd(&conn->client),
+        .server = move_fd(&conn->server),
+        .done = on_finished,
+        .owner = conn,
+    });
+}
+
+/* The one place that chooses how a connection is carried. An inspected one whose dial failed late
+ * is carried all the same: its first request dials again, and can be told what went wrong. */
 static void hand_over(struct connection *conn)
 {
-    if (conn->error != 0)
+    bool reached = conn->server >= 0 || conn->error != 0;
+    if (conn->notice.text ? conn->egress->config.tls && conn->to.port == HTTPS_PORT
+                          : conn->inspected && reached)
+        start_interception(conn);
+    else if (conn->error != 0)
         connection_free(conn);
     else if (conn->notice.text)
         start_rebuff(conn, move_fd(&conn->client));
@@ -237,8 +280,7 @@ static void reach_out(struct connection *conn, bool blocking)
     conn->hold = loop_timer(egress->config.loop, on_hold_over, conn);
     loop_after(conn->hold, blocking ? HOLD_BLOCKING_MS : HOLD_NONBLOCKING_MS);
 
-    struct reach_config config = { &egress->resolver, egress->config.policy->network,
-                                   egress->config.settings };
+    struct reach_config config = reach_config_of(egress);
     conn->reach = reach_new(&config, &conn->to, &conn->actor.programs, on_reached, conn);
 }
 
@@ -252,12 +294,8 @@ static void judge(struct connection *conn, bool blocking)
                          conn->to.host.kind == HOST_ADDRESS ? conn->to.host.name : NULL);
         return;
     }
-    if (verdict.inspected) {
-        refuse(conn, &(struct refusal){ "policy_unsupported", verdict.rule,
-                                        "its requests must be read, and this proxy cannot" });
-        return;
-    }
     conn->rule = verdict.rule;
+    conn->inspected = verdict.inspected;
     struct audit_connection event =
         describe(conn, verdict.rule, network_reason_text(verdict.reason), NULL);
     if (audit_connection_allowed(config->audit, &event))
@@ -312,14 +350,26 @@ void egress_joined(struct egress *egress, uint32_t id, int fd)
     }
 }
 
+void egress_set_keyring(struct egress *egress, const struct keyring *keyring)
+{
+    pipeline_set_keyring(pipeline_of(egress), keyring);
+}
+
+static bool connection_busy(const struct connection *conn)
+{
+    if (conn->tunnel)
+        return tunnel_busy(conn->tunnel);
+    if (conn->interception)
+        return interception_busy(conn->interception);
+    return conn->client >= 0 && socket_has_unread(conn->client);
+}
+
 bool egress_busy(const struct egress *egress)
 {
     const struct connection *conn;
-    TAILQ_FOREACH (conn, &egress->all, link) {
-        if (conn->tunnel ? tunnel_busy(conn->tunnel)
-                         : conn->client >= 0 && socket_has_unread(conn->client))
+    TAILQ_FOREACH (conn, &egress->all, link)
+        if (connection_busy(conn))
             return true;
-    }
     return false;
 }
 
@@ -342,6 +392,7 @@ void egress_free(struct egress *egress)
         next = TAILQ_NEXT(conn, link);
         connection_free(conn);
     }
+    pipeline_free(egress->pipeline);
     resolver_close(&egress->resolver);
     pipes_close(&egress->pipes);
     dns_free(egress->dns);

@@ -8,6 +8,7 @@
 #include <event2/event.h>
 #include <netinet/in.h>
 
+#include "credential/keyring.h"
 #include "policy/policy.h"
 #include "proxy/audit.h"
 
@@ -43,6 +44,10 @@ struct dial {
 /* On the start path: it does nothing that can wait for the first connection. */
 must_check struct egress *egress_new(const struct egress_config *config);
 void egress_free(struct egress *egress);
+
+/* Borrows `keyring`. Call it again after each change: that ends the exchanges which used a provider
+ * that is now disabled. */
+void egress_set_keyring(struct egress *egress, const struct keyring *keyring);
 
 /* Leads to exactly one verdict, perhaps before it returns. Copies what it keeps. */
 void egress_connect(struct egress *egress, const struct dial *dial);

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "credential/rewrite.h"
 #include "http/target.h"
 
 enum {
@@ -168,7 +169,7 @@ static bool pass_request(struct screen *screen, const struct http_head *head, st
 {
     struct http_hosts hosts;
     if (!http_request_hosts(head, &hosts, err) || !check_name(screen, "Host", hosts.field, err) ||
-        !check_name(screen, "the request target", hosts.target, err))
+        !check_name(screen, "the request target", hosts.target, err) || !rewrite_screen(head, err))
         return false;
     if (!screen->pass_h2c)
         decline_h2c(head);

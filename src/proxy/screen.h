@@ -39,7 +39,7 @@ struct screen {
 void screen_free(struct screen *screen);
 
 /* Adds to `out` what may go to the server. An empty `in` is the client's end. False is final, with
- * host_mismatch, h2c_refused, tls_malformed or an error of the HTTP parser. */
+ * host_mismatch, h2c_refused, tls_malformed, or an error of the HTTP parser or rewrite_screen. */
 must_check bool screen_feed(struct screen *screen, struct cursor in, struct buf *out,
                             struct error *err);
 

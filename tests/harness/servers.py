@@ -77,6 +77,7 @@ class Server(socketserver.ThreadingTCPServer):
         super().__init__((address, port), socketserver.BaseRequestHandler)
         self.port = int(self.server_address[1])
         self.connections = 0
+        self.secured = certificate is not None
         self._handle = handle
         self._tls = None
         if certificate:

@@ -302,6 +302,8 @@ static nghttp2_session *session_new(struct h2 *h2)
     nghttp2_session_callbacks_set_send_callback(callbacks, on_send);
     nghttp2_session_callbacks_set_send_data_callback(callbacks, on_send_body);
     nghttp2_option_set_no_auto_window_update(option, 1);
+    /* Real peers send such blanks, and other real peers let them. We trim them. */
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1);
     nghttp2_option_set_no_closed_streams(option, 1);
     nghttp2_option_set_max_send_header_block_length(option, 2 * HTTP_MAX_HEAD);
     if ((h2->role->serves ? nghttp2_session_server_new2

@@ -4,6 +4,7 @@ void h2_list_add(struct buf *list, struct cursor name, struct cursor value)
 {
     if (list->len > HTTP_MAX_HEAD)
         return;
+    value = http_trimmed(value);
     buf_add(list, name.data, name.len);
     buf_add(list, "", 1);
     buf_add(list, value.data, value.len);

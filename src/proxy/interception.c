@@ -1,36 +1,36 @@
-#include "proxy/inspection.h"
+#include "proxy/interception.h"
 
 #include <string.h>
 
 #include "proxy/socket.h"
 
-struct inspection {
-    struct inspection_config config;
+struct interception {
+    struct interception_config config;
     struct route *route;
     struct audit_memo memo;
     struct conversation *conversation;
 };
 
 struct redial {
-    struct inspection *inspection;
+    struct interception *interception;
     struct upstream_attempt *attempt;
     struct reach *reach;
 };
 
 static bool agrees(void *owner, struct cursor name)
 {
-    return destination_agrees(((struct inspection *)owner)->config.to, name);
+    return destination_agrees(((struct interception *)owner)->config.to, name);
 }
 
 static void record(void *owner, const struct audit_request *event)
 {
-    struct inspection *inspection = owner;
-    const struct inspection_config *config = &inspection->config;
+    struct interception *interception = owner;
+    const struct interception_config *config = &interception->config;
     struct audit_connection connection = destination_event(config->to, config->actor, NULL);
-    audit_request(config->audit, &connection, event, &inspection->memo);
+    audit_request(config->audit, &connection, event, &interception->memo);
 }
 
-static void explain(const struct inspection_config *config, const struct reach_outcome *outcome,
+static void explain(const struct interception_config *config, const struct reach_outcome *outcome,
                     struct error *ret)
 {
     const struct destination *to = config->to;
@@ -55,16 +55,16 @@ static void on_reached(void *owner, const struct reach_outcome *outcome)
     struct redial *redial = owner;
     struct error why;
     if (outcome->fd < 0)
-        explain(&redial->inspection->config, outcome, &why);
+        explain(&redial->interception->config, outcome, &why);
     upstream_dialled(redial->attempt, outcome->fd, &why);
 }
 
 static void *dial(void *owner, struct upstream_attempt *attempt)
 {
-    struct inspection *inspection = owner;
-    const struct inspection_config *config = &inspection->config;
+    struct interception *interception = owner;
+    const struct interception_config *config = &interception->config;
     struct redial *redial = xnew(struct redial);
-    *redial = (struct redial){ inspection, attempt };
+    *redial = (struct redial){ interception, attempt };
     redial->reach =
         reach_new(&config->reach, config->to, &config->actor->programs, on_reached, redial);
     return redial;
@@ -78,22 +78,22 @@ static void drop_dial(void *redial)
 
 static void on_done(void *owner)
 {
-    const struct inspection_config *config = &((struct inspection *)owner)->config;
+    const struct interception_config *config = &((struct interception *)owner)->config;
     config->done(config->owner);
 }
 
-struct inspection *inspection_new(const struct inspection_config *config)
+struct interception *interception_new(const struct interception_config *config)
 {
     static const struct conversation_ops ops = { agrees, record, dial, drop_dial, on_done };
     const struct destination *to = config->to;
-    struct inspection *inspection = xnew(struct inspection);
-    inspection->config = *config;
+    struct interception *interception = xnew(struct interception);
+    interception->config = *config;
     if (!config->notice)
-        inspection->route =
+        interception->route =
             route_new(config->reach.policy,
                       &(struct network_query){ &to->host, to->port, &config->actor->programs });
     socket_tune_for_loopback(config->client);
-    inspection->conversation = conversation_new(&(struct conversation_config){
+    interception->conversation = conversation_new(&(struct conversation_config){
         .pipeline = config->pipeline,
         .client = config->client,
         .server = config->server,
@@ -101,27 +101,27 @@ struct inspection *inspection_new(const struct inspection_config *config)
         .host = &to->host,
         .port = to->port,
         .local = destination_is_local(to, config->reach.settings),
-        .route = inspection->route,
+        .route = interception->route,
         .rule = config->rule,
         .revision = config->revision,
         .notice = config->notice,
         .ops = &ops,
-        .owner = inspection,
+        .owner = interception,
     });
-    return inspection;
+    return interception;
 }
 
-void inspection_free(struct inspection *inspection)
+void interception_free(struct interception *interception)
 {
-    if (!inspection)
+    if (!interception)
         return;
-    conversation_free(inspection->conversation);
-    route_free(inspection->route);
-    audit_memo_free(&inspection->memo);
-    free(inspection);
+    conversation_free(interception->conversation);
+    route_free(interception->route);
+    audit_memo_free(&interception->memo);
+    free(interception);
 }
 
-bool inspection_busy(const struct inspection *inspection)
+bool interception_busy(const struct interception *interception)
 {
-    return conversation_busy(inspection->conversation);
+    return conversation_busy(interception->conversation);
 }

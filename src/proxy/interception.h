@@ -5,10 +5,10 @@
 #include "proxy/pipeline/pipeline.h"
 #include "proxy/reach.h"
 
-struct inspection;
+struct interception;
 
 /* Pointers are borrowed. */
-struct inspection_config {
+struct interception_config {
     struct pipeline *pipeline;
     struct audit *audit;
     struct tls *tls;
@@ -20,12 +20,12 @@ struct inspection_config {
     const char *notice; /* why it was refused */
     int client, server; /* taken over; the server may be -1 */
 
-    void (*done)(void *owner); /* once, from the loop; the owner frees the inspection */
+    void (*done)(void *owner); /* once, from the loop; the owner frees the interception */
     void *owner;
 };
 
-must_check struct inspection *inspection_new(const struct inspection_config *config);
-void inspection_free(struct inspection *inspection);
+must_check struct interception *interception_new(const struct interception_config *config);
+void interception_free(struct interception *interception);
 
 /* Whether bytes from the client have yet to leave this machine. */
-bool inspection_busy(const struct inspection *inspection);
+bool interception_busy(const struct interception *interception);
