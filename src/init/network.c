@@ -179,7 +179,7 @@ long network_connect(struct call *call, int *socket, int type, const struct sock
 static int accept_from(int relay, const union inet_address *wanted)
 {
     while (poll(&(struct pollfd){ .fd = relay, .events = POLLIN }, 1, HANDSHAKE_MS) > 0) {
-        union inet_address peer;
+        union inet_address peer = { 0 };
         scoped_fd int far =
             accept4(relay, &peer.any, &(socklen_t){ sizeof peer }, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (far < 0 || same_endpoint(&peer, wanted))

@@ -10,7 +10,7 @@ enum starter_frame {
 };
 /* If the wire closes without STARTER_FAILED, the program is running. */
 
-__attribute__((noreturn)) void starter_main(const struct init *init, int wire);
+__attribute__((noreturn)) void starter_main(const struct init *init, int fd);
 
 /* A status from wait(2), as a shell would report it. */
 uint32_t exit_status(int status);

@@ -12,7 +12,7 @@ struct session *session_new(struct supervisor *sup, uint32_t id, uint32_t flags,
 
 /* Only one whose process has not exited. */
 struct session *session_find(const struct supervisor *sup, uint32_t id);
-void session_attach(struct session *session, int client);
+void session_attach(struct session *session, int fd);
 
 /* What init reports. `present` and `fds` are as in INIT_STARTED. */
 must_check bool session_started(struct session *session, uint32_t present, int *fds);
