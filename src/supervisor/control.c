@@ -20,9 +20,10 @@ static void on_new_node(evutil_socket_t listener, short what, void *arg)
     struct supervisor *sup = arg;
     scoped_fd int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0 && sup->node)
-        link_poll(sup->node); /* to notice that it has gone */
-    if (fd < 0 || sup->node || sup->ended || !sup->policy)
+        link_poll(sup->node); /* for its last words */
+    if (fd < 0 || sup->ended || !sup->policy)
         return;
+    link_free(sup->node); /* the new one holds the lock, so this one is on its way out */
     control_open(sup, move_fd(&fd));
     acknowledge(sup);
 }
