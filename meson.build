@@ -63,13 +63,14 @@ executable('cordon', cli_sources,
   include_directories: src, link_with: [sandbox_lib, http_lib, base_lib],
   dependencies: static_jansson, link_args: static_link, install: true)
 
-executable('cordond', node_sources, compile_sources,
+executable('cordond', node_sources,
   include_directories: src,
-  link_with: [driver_lib, sandbox_lib, tls_lib, protocol_lib, http_lib, policy_lib, base_lib],
+  link_with: [compile_lib, driver_lib, sandbox_lib, tls_lib, protocol_lib, http_lib, policy_lib, base_lib],
   dependencies: [jansson, libevent, libcrypto, libyaml, sqlite], install: true)
 
 executable('cordon-supervisor', supervisor_sources,
-  include_directories: src, link_with: [sandbox_lib, proxy_lib, tls_lib, http_lib, policy_lib, base_lib],
+  include_directories: src,
+  link_with: [sandbox_lib, proxy_lib, credential_lib, tls_lib, http_lib, policy_lib, base_lib],
   dependencies: [jansson, libevent, libssl, libcrypto, cares], install: true)
 
 executable('cordon-init', init_sources,

@@ -9,6 +9,8 @@
 
 void buf_free(struct buf *buf)
 {
+    if (buf->data && buf->secret)
+        explicit_bzero(buf->data - buf->consumed, buf->consumed + buf->capacity);
     if (buf->data)
         free(buf->data - buf->consumed);
     *buf = (struct buf){ 0 };
@@ -23,16 +25,23 @@ static void compact(struct buf *buf)
     buf->consumed = 0;
 }
 
+static void grow(struct buf *buf, size_t capacity)
+{
+    scoped_buf struct buf old = buf->secret ? *buf : (struct buf){ 0 };
+    buf->capacity = capacity;
+    buf->data = xreallocarray(old.data ? NULL : buf->data, capacity, 1);
+    if (old.data)
+        memcpy(buf->data, old.data, old.len);
+    buf->data[buf->len] = '\0';
+}
+
 char *buf_reserve(struct buf *buf, size_t more)
 {
     size_t needed = buf->len + more + 1;
     if (needed > buf->capacity || buf->len == 0)
         compact(buf);
-    if (needed > buf->capacity) {
-        buf->capacity = needed + buf->len + 64;
-        buf->data = xreallocarray(buf->data, buf->capacity, 1);
-        buf->data[buf->len] = '\0';
-    }
+    if (needed > buf->capacity)
+        grow(buf, needed + buf->len + 64);
     return buf->data + buf->len;
 }
 

@@ -10,6 +10,7 @@ struct buf {
     size_t len;
     size_t capacity; /* from data on */
     size_t consumed; /* bytes of the allocation before data */
+    bool secret;     /* wipe the bytes when it is freed, or moves as it grows */
 };
 
 #define scoped_buf scoped(buf_free)

@@ -64,3 +64,35 @@ bool cursor_string(struct cursor *in, const char **ret)
     *ret = field.data;
     return true;
 }
+
+bool cursor_take(struct cursor *in, const char *prefix)
+{
+    size_t len = strlen(prefix);
+    return len > 0 && in->len >= len && memcmp(in->data, prefix, len) == 0 && cursor_skip(in, len);
+}
+
+bool cursor_line(struct cursor *in, struct cursor *ret)
+{
+    return in->len > 0 && (cursor_until(in, '\n', ret) || cursor_slice(in, in->len, ret));
+}
+
+static bool is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+struct cursor cursor_trimmed(struct cursor text)
+{
+    while (text.len > 0 && is_space(text.data[text.len - 1]))
+        text.len--;
+    while (text.len > 0 && is_space(text.data[0]))
+        text = (struct cursor){ text.data + 1, text.len - 1 };
+    return text;
+}
+
+struct cursor cursor_unquoted(struct cursor text)
+{
+    bool quoted = text.len >= 2 && (text.data[0] == '"' || text.data[0] == '\'') &&
+                  text.data[text.len - 1] == text.data[0];
+    return quoted ? (struct cursor){ text.data + 1, text.len - 2 } : text;
+}

@@ -33,6 +33,16 @@ must_check bool cursor_until(struct cursor *in, char delimiter, struct cursor *r
 /* A NUL-terminated string, borrowed. */
 must_check bool cursor_string(struct cursor *in, const char **ret);
 
+/* Consumes `prefix`, if it comes next. */
+bool cursor_take(struct cursor *in, const char *prefix);
+
+/* The next line, without its LF. The last needs none. */
+must_check bool cursor_line(struct cursor *in, struct cursor *ret);
+
+/* Without the white space at either end; and without a pair of single or double quotes. */
+struct cursor cursor_trimmed(struct cursor text);
+struct cursor cursor_unquoted(struct cursor text);
+
 static inline bool cursor_empty(const struct cursor *in)
 {
     return in->len == 0;

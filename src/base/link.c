@@ -52,6 +52,8 @@ static void flush(struct link *link)
     wire_flush(&link->wire);
     if (link->wire.out.len > 0)
         event_add(link->writable, NULL);
+    else if (link->wire.out.secret)
+        buf_free(&link->wire.out);
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *arg)
@@ -95,6 +97,12 @@ void link_send_json(struct link *link, uint16_t type, const json_t *body, const 
     scoped_buf struct buf text = { 0 };
     json_write(&text, body);
     link_send(link, type, buf_view(&text), fds, count);
+}
+
+void link_send_secret(struct link *link, uint16_t type, struct cursor body)
+{
+    link->wire.out.secret = true;
+    link_send(link, type, body, NULL, 0);
 }
 
 void link_trim(struct link *link)

@@ -25,6 +25,7 @@ void link_set_owner(struct link *link, const struct link_handlers *handlers, voi
 void link_send(struct link *link, uint16_t type, struct cursor body, const int *fds, size_t count);
 void link_send_json(struct link *link, uint16_t type, const json_t *body, const int *fds,
                     size_t count);
+void link_send_secret(struct link *link, uint16_t type, struct cursor body); /* wiped once sent */
 size_t link_backlog(const struct link *link);
 void link_trim(struct link *link); /* as wire_trim */
 

@@ -12,5 +12,6 @@ base_lib = static_library('base',
   'path.c',
   'strv.c',
   'text.c',
+  'wipe.c',
   'wire.c',
   include_directories: src, dependencies: headers_only)

@@ -3,6 +3,8 @@
 
 #include "base/buf.h"
 
+#define UTF8_BOM "\xef\xbb\xbf"
+
 /* The length of the well-formed UTF-8 character at `text` (RFC 3629, 4), or 0. */
 static inline size_t text_utf8_len(const char *text, size_t len)
 {

@@ -33,7 +33,9 @@ static const struct option options[] = {
     { "policy", 0, TAKES_POLICY, REPEATED, AT(policies), "FILE", "use this policy file" },
     { "profile", 0, TAKES_POLICY, ONCE, AT(profile), "PROFILE", "workspace-write or read-only" },
     { "allow", 0, TAKES_POLICY, REPEATED, AT(allow), "HOST[:PORT]",
-      "allow a host; ports 80 and 443 by default" },
+      "allow a host (ports 80 and 443), or npm, pip, cargo, go or apt" },
+    { "provider", 0, TAKES_POLICY, REPEATED, AT(providers), "NAME",
+      "let it use a provider's secret without seeing it" },
     { "env", 0, TAKES_ENV, REPEATED, AT(env), "NAME[=VALUE]", "set a variable, or pass yours in" },
     { "publish", 0, TAKES_POLICY, REPEATED, AT(publish), "[HOSTPORT:]PORT",
       "offer a port on the host's loopback" },
@@ -52,10 +54,17 @@ static const struct option options[] = {
     { "program", 0, TAKES_QUESTION, REPEATED, AT(programs), "PROGRAM",
       "the one that connects, then its ancestors" },
     { "address", 0, TAKES_QUESTION, ONCE, AT(address), "IP", "what the name would resolve to" },
+    { "type", 0, TAKES_SECRET, ONCE, AT(type), "TYPE",
+      "anthropic, openai, github, gitlab, aws, gateway, or your own" },
+    { "host", 0, TAKES_SECRET, REPEATED, AT(hosts), "HOST[:PORT]", "where the secret may go" },
+    { "url", 0, TAKES_SECRET, ONCE, AT(url), "URL", "the same, and point the type's tools there" },
+    { "from-env", 0, TAKES_SECRET, ONCE, AT(from_env), "VAR", "take the secret from a variable" },
+    { "from-stdin", 0, TAKES_SECRET, SWITCH, AT(from_stdin), NULL, "or from standard input" },
+    { "from-command", 0, TAKES_SECRET, ONCE, AT(from_command), "CMD", "or from a shell command" },
+    { "as", 0, TAKES_SECRET, ONCE, AT(as), "VAR", "the variable that holds its placeholder" },
     { "json", 0, 0, SWITCH, AT(json), NULL, "print reports and errors as JSON" },
     { "help", 'h', 0, SWITCH, AT(help), NULL, "print this help" },
     { "agent", 0, TAKES_POLICY, UNSUPPORTED },
-    { "provider", 0, TAKES_POLICY, UNSUPPORTED },
     { "expose", 0, TAKES_POLICY, UNSUPPORTED },
     { "cpu", 0, TAKES_POLICY, UNSUPPORTED },
     { "memory", 0, TAKES_POLICY, UNSUPPORTED },
@@ -212,8 +221,8 @@ bool args_parse(const struct syntax *syntax, char **words, struct args *ret, str
 
 void args_free(struct args *args)
 {
-    struct strv *lists[] = { &args->policies, &args->allow,    &args->env,
-                             &args->publish,  &args->operands, &args->command };
+    struct strv *lists[] = { &args->policies,  &args->allow, &args->env,      &args->publish,
+                             &args->providers, &args->hosts, &args->operands, &args->command };
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         strv_free(lists[i]);
     strv_free(&args->headers);

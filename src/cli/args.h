@@ -17,12 +17,19 @@ enum option_set {
     TAKES_ESCAPE = 1 << 9,
     TAKES_FORMAT = 1 << 10,
     TAKES_QUESTION = 1 << 11,
+    TAKES_SECRET = 1 << 12,
 };
 
 struct args {
     bool help, json, detach, tty, attach, all, follow, force, escape;
     const char *name, *profile, *timeout, *grace;
-    struct strv policies, allow, env, publish;
+    struct strv policies, allow, providers, env, publish;
+
+    /* provider add */
+    const char *type, *url, *as, *from_env, *from_command;
+    bool from_stdin;
+    struct strv hosts;
+
     struct strv operands;
     struct strv command; /* the workload's words, which are never read as options */
 

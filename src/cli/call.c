@@ -21,10 +21,15 @@ enum outcome {
     FAILED,
 };
 
-static bool check_name(const char *name, struct error *err)
+bool call_name_is_plain(const char *name)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-    if (name[0] && name[strspn(name, plain)] == '\0')
+    return name[0] && name[strspn(name, plain)] == '\0';
+}
+
+static bool check_name(const char *name, struct error *err)
+{
+    if (call_name_is_plain(name))
         return true;
     error_set(err, "not_found", "there is no sandbox named '%s'", name);
     return fail_hint(err, "`cordon ps -a` lists them");
@@ -42,7 +47,8 @@ static void add_decimal(struct buf *out, size_t number)
 
 static void write_request(struct buf *out, const struct call *call)
 {
-    scoped_buf struct buf body = { 0 };
+    scoped_buf struct buf body = { .secret = call->secret };
+    out->secret = call->secret;
     if (call->body)
         json_write(&body, call->body);
     buf_add_text(out, call->method);

@@ -14,6 +14,7 @@ struct call {
     bool never_start; /* with no node, fail with the code NODE_ABSENT */
     bool upgrade;     /* ask for a stream */
     bool pass_stdin;
+    bool secret; /* wipe the copies of the body */
 
     /* Signals to block from just before the request is sent, so that none falls between a
      * workload's start and our readiness to forward it. *unheld is given the mask from before. */
@@ -22,6 +23,9 @@ struct call {
 };
 
 #define scoped_wire scoped(wire_close)
+
+/* Whether a name can be part of a path as it is. */
+bool call_name_is_plain(const char *name);
 
 /* Succeeds once the node has agreed. *ret is then at the body or the first frame, and is the
  * caller's to close in any case. Start it as { .fd = -1 }. */

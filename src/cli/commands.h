@@ -18,6 +18,7 @@ int command_rm(const struct args *args);
 int command_ps(const struct args *args);
 int command_inspect(const struct args *args);
 int command_receipts(const struct args *args);
+int command_provider_list(const struct args *args);
 
 /* logs.c */
 int command_logs(const struct args *args);
@@ -33,6 +34,12 @@ int command_policy_show(const struct args *args);
 
 /* explain.c */
 int command_policy_explain(const struct args *args);
+
+/* provider.c */
+int command_provider_add(const struct args *args);
+int command_provider_enable(const struct args *args);
+int command_provider_disable(const struct args *args);
+int command_provider_rm(const struct args *args);
 
 /* node.c */
 int command_node_start(const struct args *args);

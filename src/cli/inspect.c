@@ -49,10 +49,14 @@ static void add_end(struct buf *out, const json_t *end)
     report_add_value(out, json_object_get(end, "code"));
 }
 
-static void add_listening(struct buf *out, const json_t *ports)
+static void add_attached(struct buf *out, const json_t *providers)
 {
-    for (size_t i = 0; i < json_array_size(ports); i++)
-        buf_printf(out, "%s%lld", i > 0 ? ", " : "", json_integer_value(json_array_get(ports, i)));
+    const char *name, *separator = "";
+    json_t *provider;
+    json_object_foreach ((json_t *)providers, name, provider) {
+        buf_printf(out, "%s%s (%s)", separator, name, json_get_string(provider, "state") ?: "-");
+        separator = ", ";
+    }
 }
 
 static void add_published(struct buf *out, const json_t *ports)
@@ -100,10 +104,11 @@ static const struct field sandbox_fields[] = {
     { "ended", "end", "time", add_time },
     { "policy", "policy", "digest", report_add_value },
     { "revision", "policy", "revision", report_add_value },
+    { "providers", "providers", NULL, add_attached },
     { "policy file", "policy", "file", report_add_value },
     { "enforced", "enforced", "digest", report_add_value },
     { "status", "enforced", "status", report_add_value },
-    { "listening", "ports", "listening", add_listening },
+    { "listening", "ports", "listening", report_add_list },
     { "published", "ports", "published", add_published },
 };
 
@@ -113,6 +118,7 @@ static const struct field receipt_fields[] = {
     { "policy", "policy_digest", NULL, report_add_value },
     { "revision", "revision", NULL, report_add_value },
     { "command", "command", NULL, add_words },
+    { "providers", "providers", NULL, add_attached },
     { "protections", "protections", NULL, add_protections },
     { "reason", "reason", NULL, report_add_value },
     { "status", "code", NULL, report_add_value },
@@ -189,27 +195,60 @@ static void add_command_cell(struct buf *out, const json_t *sandbox)
     buf_add_text(out, len < whole.len ? "..." : "");
 }
 
-static const struct column {
+enum {
+    MAX_COLUMNS = 8,
+};
+
+struct column {
     const char *title;
-    void (*add)(struct buf *out, const json_t *sandbox);
-} columns[] = {
+    void (*add)(struct buf *out, const json_t *row);
+};
+
+static const struct column sandbox_columns[] = {
     { "NAME", add_name_cell },
     { "STATE", add_state_cell },
     { "STARTED", add_started_cell },
     { "COMMAND", add_command_cell },
 };
 
-static void add_table(struct buf *out, const json_t *sandboxes)
+static void add_type_cell(struct buf *out, const json_t *provider)
 {
-    const size_t across = ARRAY_LEN(columns);
-    size_t widths[ARRAY_LEN(columns)] = { 0 };
+    report_add_value(out, json_object_get(provider, "type"));
+}
+
+static void add_enabled_cell(struct buf *out, const json_t *provider)
+{
+    buf_add_text(out, json_get_bool(provider, "enabled") ? "enabled" : "disabled");
+}
+
+static void add_hosts_cell(struct buf *out, const json_t *provider)
+{
+    const json_t *hosts = json_object_get(provider, "hosts");
+    report_add_list(out, hosts);
+    buf_add_text(out, json_array_size(hosts) > 0 ? "" : "(the type's)");
+}
+
+static void add_variables_cell(struct buf *out, const json_t *provider)
+{
+    report_add_list(out, json_object_get(provider, "variables"));
+}
+
+static const struct column provider_columns[] = {
+    { "NAME", add_name_cell },   { "TYPE", add_type_cell },           { "STATE", add_enabled_cell },
+    { "HOSTS", add_hosts_cell }, { "VARIABLES", add_variables_cell },
+};
+
+static void add_table(struct buf *out, const json_t *rows, const struct column *columns,
+                      size_t across)
+{
+    size_t widths[MAX_COLUMNS] = { 0 };
     scoped_strv struct strv cells = { 0 };
-    for (size_t i = 0; i < (json_array_size(sandboxes) + 1) * across; i++) {
+    for (size_t i = 0; i < (json_array_size(rows) + 1) * across; i++) {
         struct buf cell = { 0 };
         if (i < across)
             buf_add_text(&cell, columns[i].title);
         else
-            columns[i % across].add(&cell, json_array_get(sandboxes, i / across - 1));
+            columns[i % across].add(&cell, json_array_get(rows, i / across - 1));
         widths[i % across] = MAX(widths[i % across], cell.len);
         strv_add_owned(&cells, buf_take(&cell));
     }
@@ -219,6 +258,16 @@ static void add_table(struct buf *out, const json_t *sandboxes)
         else
             buf_printf(out, "%-*s  ", (int)widths[i % across], cells.items[i]);
     }
+}
+
+static void add_sandboxes(struct buf *out, const json_t *sandboxes)
+{
+    add_table(out, sandboxes, sandbox_columns, ARRAY_LEN(sandbox_columns));
+}
+
+static void add_providers(struct buf *out, const json_t *providers)
+{
+    add_table(out, providers, provider_columns, ARRAY_LEN(provider_columns));
 }
 
 static int show(const char *sandbox, const char *path, const struct args *args,
@@ -240,7 +289,7 @@ static int show(const char *sandbox, const char *path, const struct args *args,
 
 int command_ps(const struct args *args)
 {
-    return show(NULL, args->all ? "/v1/sandboxes?all" : "/v1/sandboxes", args, add_table);
+    return show(NULL, args->all ? "/v1/sandboxes?all" : "/v1/sandboxes", args, add_sandboxes);
 }
 
 int command_inspect(const struct args *args)
@@ -251,4 +300,9 @@ int command_inspect(const struct args *args)
 int command_receipts(const struct args *args)
 {
     return show(args->operands.items[0], "/receipts", args, add_receipts);
+}
+
+int command_provider_list(const struct args *args)
+{
+    return show(NULL, "/v1/providers", args, add_providers);
 }

@@ -58,6 +58,16 @@ static const struct command commands[] = {
       { "[NAME] URL", TAKES_POLICY | TAKES_QUESTION, 1, 2 } },
     { "policy show", command_policy_show, "Print a sandbox's effective policy",
       { "NAME", 0, 1, 1 } },
+    { "provider add", command_provider_add, "Keep a secret for sandboxes to use, or replace it",
+      { "NAME", TAKES_SECRET, 1, MANY } }, /* it refuses the others without quoting them */
+    { "provider list", command_provider_list, "List providers",
+      { "" } },
+    { "provider disable", command_provider_disable, "Stop providers' use, in running sandboxes too",
+      { "NAME...", 0, 1, MANY } },
+    { "provider enable", command_provider_enable, "Let providers be used again",
+      { "NAME...", 0, 1, MANY } },
+    { "provider rm", command_provider_rm, "Remove providers and erase their secrets",
+      { "NAME...", 0, 1, MANY } },
     { "doctor", NULL, DOCTOR_SUMMARY, .main = doctor_main },
     { "node start", command_node_start, "Start the node; other commands do so as needed",
       { "" } },
@@ -128,7 +138,7 @@ static int list_commands(const char *group)
                group ?: "", group ? " " : "");
     for (const struct command *command = commands; command < commands_end; command++)
         if (!group || name_within(command, group))
-            buf_printf(&text, "  %-16s%s\n", command->name, command->summary);
+            buf_printf(&text, "  %-18s%s\n", command->name, command->summary);
     buf_add_text(&text, "\n`cordon COMMAND --help` lists its options. "
                         "`cordon --version` prints the version.\n");
     report_text(buf_view(&text));

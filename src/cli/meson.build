@@ -18,6 +18,7 @@ cli_sources = files(
   'output.c',
   'plan.c',
   'policy.c',
+  'provider.c',
   'report.c',
   'request.c',
   'run.c',

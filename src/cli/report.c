@@ -154,3 +154,11 @@ void report_json_indented(const json_t *value)
 {
     report_dump(value, JSON_INDENT(2));
 }
+
+void report_add_list(struct buf *out, const json_t *values)
+{
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        buf_add_text(out, i > 0 ? ", " : "");
+        report_add_value(out, json_array_get(values, i));
+    }
+}

@@ -25,3 +25,4 @@ void report_json_lines(struct cursor text); /* whole lines that are JSON already
 
 /* Appends a member for people to read: a string bare, anything else as JSON, "-" for none. */
 void report_add_value(struct buf *out, const json_t *value);
+void report_add_list(struct buf *out, const json_t *values); /* with commas */

@@ -44,6 +44,25 @@ static const char *const network_variables[] = {
     "GIT_SSL_CAINFO", "AWS_CA_BUNDLE",       "PIP_CERT",
 };
 
+/* And these where the registries are, for --allow npm and its like. */
+static const char *const registry_variables[] = {
+    "npm_config_registry",
+    "npm_config_userconfig",
+    "npm_config_globalconfig",
+    "NPM_CONFIG_REGISTRY",
+    "NPM_CONFIG_USERCONFIG",
+    "NPM_CONFIG_GLOBALCONFIG",
+    "PIP_INDEX_URL",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_CONFIG_FILE",
+    "GOPROXY",
+    "GOSUMDB",
+    "GOPRIVATE",
+    "GONOPROXY",
+    "GONOSUMDB",
+    "GOENV",
+};
+
 static bool is_inherited(const char *entry, enum request_kind kind)
 {
     size_t len = strcspn(entry, "=");
@@ -98,7 +117,7 @@ bool request_add_process(json_t *request, const struct strv *variables, enum req
         if (is_inherited(*entry, kind))
             json_array_append_new(set, json_from_bytes(*entry));
     strv_foreach (variable, variables)
-        if (!add_variable(variable, set, kind == REQUEST_EXEC ? set : passed, err))
+        if (!add_variable(variable, set, passed, err))
             return false;
     json_object_set(request, "env", set);
     if (json_array_size(passed) > 0)
@@ -196,9 +215,13 @@ json_t *request_launch(const struct args *args, struct error *err)
     set_text(request, "profile", args->profile);
     set_text(request, "timeout", args->timeout);
     set_list(request, "allow", &args->allow);
+    set_list(request, "providers", &args->providers);
     set_list(request, "publish", &args->publish);
     if (args->policies.len > 0)
         json_object_set(request, "policies", policies);
-    json_object_set_new(request, "host_env", request_host_env());
+    json_t *host_env = request_host_env();
+    for (size_t i = 0; args->allow.len > 0 && i < ARRAY_LEN(registry_variables); i++)
+        set_text(host_env, registry_variables[i], getenv(registry_variables[i]));
+    json_object_set_new(request, "host_env", host_env);
     return request;
 }

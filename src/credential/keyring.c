@@ -1,9 +1,8 @@
 #include "credential/keyring.h"
 
-#include <malloc.h>
-
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/wipe.h"
 #include "credential/encode.h"
 #include "credential/placeholder.h"
 #include "credential/secrets.h"
@@ -170,17 +169,10 @@ static void load(struct keyring *keyring, json_t *document)
     }
 }
 
-static void wipe_and_free(void *block)
-{
-    if (block)
-        explicit_bzero(block, malloc_usable_size(block));
-    free(block);
-}
-
 bool keyring_load(struct keyring **keyring, struct cursor json, struct error *err)
 {
     /* The parser copies strings as it goes, and its own messages quote them. */
-    json_set_alloc_funcs(malloc, wipe_and_free);
+    WIPE_JSON_IF(true);
     json_t *document = json_loadb(json.data, json.len, JSON_REJECT_DUPLICATES, NULL);
     bool valid = check(*keyring, document, err);
     if (valid) {
@@ -189,7 +181,6 @@ bool keyring_load(struct keyring **keyring, struct cursor json, struct error *er
         load(*keyring, document);
     }
     json_decref(document);
-    json_set_alloc_funcs(malloc, free);
     return valid;
 }
 

@@ -10,8 +10,9 @@ struct site {
     const char *home_store; /* a directory of the node's that holds HOME; NULL to keep nothing */
     const char *gitconfig;  /* what ~/.gitconfig starts as, or NULL */
     const struct strv
-        *policy_files; /* to protect as well, or the workload could widen its next run */
-    const char *trust; /* a recipe (see sandbox/trust.h), or NULL */
+        *policy_files;        /* to protect as well, or the workload could widen its next run */
+    const char *trust;        /* a recipe (see sandbox/trust.h), or NULL */
+    const json_t *home_files; /* {PATH: TEXT}: more files that the home starts with; may be NULL */
 };
 
 struct layout; /* a site, worked out against the machine as it is now */

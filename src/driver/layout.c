@@ -146,6 +146,12 @@ static void claim_account(struct builder *b)
         const char *path = keep(b, path_join(layout->guard.home, ".gitconfig"));
         claim_step(b, CLAIM_LINK, (struct step){ STEP_SEED, path, b->site->gitconfig });
     }
+    const char *file;
+    const json_t *text;
+    json_object_foreach ((json_t *)b->site->home_files, file, text) {
+        const char *path = keep(b, path_join(layout->guard.home, file));
+        claim_step(b, CLAIM_LINK, (struct step){ STEP_SEED, path, json_string_value(text) });
+    }
 }
 
 static void claim_trust(struct builder *b)

@@ -8,8 +8,10 @@
 #include "base/text.h"
 #include "node/box.h"
 #include "node/compile.h"
+#include "node/delivery.h"
 #include "node/explain.h"
 #include "node/launch.h"
+#include "node/providers.h"
 #include "node/request.h"
 #include "node/settings.h"
 #include "node/store.h"
@@ -65,7 +67,8 @@ static bool stop_node(const struct call *call, struct error *err)
 static bool compile_for(const struct call *call, struct compiled *ret, struct error *err)
 {
     struct node *node = call->node;
-    if (!compile_request(call->request, node->driver->baseline, &node->dirs, ret, err))
+    if (!compile_request(call->request, node->driver->baseline, &node->dirs, node->providers, ret,
+                         err))
         return false;
     scoped_json json_t *settings = settings_load(&node->dirs, ret->policy->files.home, err);
     return settings != NULL; /* a launch would need them */
@@ -215,10 +218,13 @@ static bool remove_sandbox(const struct call *call, struct error *err)
 /* Completes `spawn`, and runs it beside the workload. */
 static bool run_beside(const struct call *call, struct spawn *spawn, struct error *err)
 {
-    if (!request_read_settings(call->client, call->request, &spawn->settings, err))
+    scoped_strv struct strv notices = { 0 };
+    if (!request_read_settings(call->client, call->request, &spawn->settings, err) ||
+        !delivery_screen(call->node, call->request, json_object_get(call->record, "providers"),
+                         &notices, err))
         return false;
     spawn->workdir = xstrdup(json_get_string(call->record, "workdir"));
-    request_run(call->box->link, call->client, spawn, 0, &(struct strv){ 0 });
+    request_run(call->box->link, call->client, spawn, 0, &notices);
     return true;
 }
 
@@ -226,7 +232,8 @@ static bool exec(const struct call *call, struct error *err)
 {
     scoped_spawn struct spawn spawn = { 0 };
     if (!request_read_list(call->request, "command", &spawn.argv, err) ||
-        !request_read_list(call->request, "env", &spawn.env, err))
+        !request_read_list(call->request, "env", &spawn.env, err) ||
+        !request_read_list(call->request, "passed_env", &spawn.env, err))
         return false;
     return spawn.argv.len > 0 ? run_beside(call, &spawn, err)
                               : fail(err, "bad_request", "there is no command to run");
@@ -364,6 +371,8 @@ bool api_serve(struct client *client, const char *method, char *target, const js
                struct error *err)
 {
     const char *path = strsep(&target, "?"), *rest = text_after(path, "/v1/sandboxes/");
+    if (text_after(path, PROVIDERS_PATH))
+        return providers_serve(client, method, text_after(path, PROVIDERS_PATH), request, err);
     scoped_free char *name = rest ? xstrndup(rest, strcspn(rest, "/")) : NULL;
     struct call call = { client, client->node, request, target ?: "", .name = name };
     for (const struct route *route = routes; route < routes + ARRAY_LEN(routes); route++) {

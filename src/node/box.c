@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "node/daemon.h"
+#include "node/delivery.h"
 #include "node/store.h"
 #include "sandbox/messages.h"
 
@@ -74,10 +75,11 @@ void box_await(struct box *box, struct client *client, bool for_ports,
 json_t *box_receipt(const json_t *record, const char *kind, json_int_t time)
 {
     const json_t *policy = json_object_get(record, "policy");
-    return json_pack("{s:s, s:i, s:O, s:I, s:O, s:O}", "kind", kind, "version", RECEIPT_VERSION,
-                     "sandbox", json_object_get(record, "name"), "time", time, "policy_digest",
-                     json_object_get(policy, "digest"), "revision",
-                     json_object_get(policy, "revision"));
+    return json_pack("{s:s, s:i, s:O, s:I, s:O, s:O, s:O}", "kind", kind, "version",
+                     RECEIPT_VERSION, "sandbox", json_object_get(record, "name"), "time", time,
+                     "policy_digest", json_object_get(policy, "digest"), "revision",
+                     json_object_get(policy, "revision"), "provider_revision",
+                     json_object_get(policy, "provider_revision"));
 }
 
 /* `digest` is what the supervisor made of the bytes that it was given, or NULL. */
@@ -86,7 +88,9 @@ static bool note_enforced(json_t *record, const char *digest)
     const char *wanted = json_get_string(json_object_get(record, "policy"), "digest");
     bool loaded = digest && wanted && strcmp(digest, wanted) == 0;
     json_object_set_new(json_object_get(record, "enforced"), "status",
-                        json_string(loaded ? "loaded" : "failed"));
+                        json_string(!loaded                      ? "failed"
+                                    : delivery_is_behind(record) ? "pending"
+                                                                 : "loaded"));
     return loaded;
 }
 
@@ -129,6 +133,7 @@ static void end(struct box *box, const json_t *said)
     if (!close_record(box->node, box->record, said, &err)) /* the next node will try again */
         fprintf(stderr, "cordond: cannot record a sandbox's end: %s\n", err.message);
     wake_all(box, false);
+    delivery_settle(box->node);
     node_stir(box->node);
     json_decref(box->record);
     free(box);
@@ -137,8 +142,11 @@ static void end(struct box *box, const json_t *said)
 static bool on_loaded(struct box *box, const json_t *said)
 {
     json_object_set_new(box->record, "supervisor_pid", json_integer(json_get_integer(said, "pid")));
+    json_object_set_new(json_object_get(box->record, "enforced"), "provider_revision",
+                        json_integer(json_get_integer(said, "provider_revision")));
     if (!note_enforced(box->record, json_get_string(said, "digest")))
         link_send(box->link, SUPERVISOR_STOP, NUMBERS(0), NULL, 0);
+    delivery_settle(box->node);
     return true;
 }
 

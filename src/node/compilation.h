@@ -40,6 +40,7 @@ struct repository {
 struct compilation {
     const json_t *request;
     const struct dirs *dirs;
+    const json_t *providers; /* see node/providers.h */
     struct compiled *out;
     struct error *err;
 
@@ -54,6 +55,7 @@ struct compilation {
     struct source *sources;
     size_t source_count;
     struct layer merged;
+    unsigned presets; /* a bit for each of builtin_presets that --allow names */
 
     struct file_policy files;
     struct strv own_dirs; /* Cordon's config, state and run in that order, real */
@@ -61,6 +63,9 @@ struct compilation {
     struct strv lifted;   /* what an author made writable by its exact name */
     json_t *links;        /* link -> target, for those on the way to grants */
 };
+
+/* compile.c: adds a layer that the person chose. */
+void compilation_merge(struct compilation *c, struct layer *layer);
 
 /* caller.c: the members of the request that say who asks, and from where. */
 must_check bool caller_read(struct compilation *c);
@@ -93,3 +98,10 @@ void protect_defaults(struct compilation *c);
 void protect_policy_files(struct compilation *c);
 void protect_path(struct compilation *c, const char *dir, const char *name);
 void protect_links(struct compilation *c, const struct trail *trail);
+
+/* preset.c: gives the request without the presets in `allow`, and later adds their registries. */
+must_check json_t *presets_split(struct compilation *c);
+must_check bool presets_apply(struct compilation *c);
+
+/* provision.c: the providers that the layers name. */
+must_check bool provision_attach(struct compilation *c);

@@ -75,9 +75,10 @@ static bool read_layers(struct compilation *c)
     if (policies && !json_is_array(policies))
         return fail(c->err, "bad_request", "the request's `policies` must be an array");
     scoped_free char *workspace = path_join(c->dirs->config, "policy.yaml");
+    scoped_json json_t *flags = presets_split(c);
     return add_file(c, workspace, c->repository.root, SOURCE_CHOSEN) &&
            (json_array_size(policies) > 0 ? add_chosen(c, policies) : add_found(c)) &&
-           layer_read_flags(&add_source(c, c->repository.root)->layer, c->request, c->err);
+           layer_read_flags(&add_source(c, c->repository.root)->layer, flags, c->err);
 }
 
 /* The kernel names a running program by its real path. Of a pattern, the part before the first
@@ -92,6 +93,12 @@ static char *resolve_binary(void *compilation, const char *text)
     scoped_free char *literal = xstrndup(path, (size_t)(rest - path));
     scoped_trail struct trail trail = resolve(&c->resolver, "/", literal);
     return path_clean(trail.real, star ? rest + 1 : "");
+}
+
+void compilation_merge(struct compilation *c, struct layer *layer)
+{
+    rules_resolve_binaries(layer->rules, resolve_binary, c);
+    layer_merge(&c->merged, layer);
 }
 
 static void merge_layers(struct compilation *c)
@@ -147,7 +154,7 @@ static bool run_stages(struct compilation *c, const struct baseline *baseline)
     toolchain_grant(c);
     protect_defaults(c);
     protect_policy_files(c);
-    if (!gitsettings_read(c))
+    if (!gitsettings_read(c) || !presets_apply(c) || !provision_attach(c))
         return false;
     grants_finish(c);
 
@@ -179,12 +186,16 @@ static void compilation_free(struct compilation *c)
 }
 
 bool compile_request(const json_t *request, const struct baseline *baseline,
-                     const struct dirs *dirs, struct compiled *ret, struct error *err)
+                     const struct dirs *dirs, const json_t *providers, struct compiled *ret,
+                     struct error *err)
 {
     struct compiled out = { 0 };
-    scoped(compilation_free) struct compilation c = {
-        .request = request, .dirs = dirs, .out = &out, .err = err, .links = json_object()
-    };
+    scoped(compilation_free) struct compilation c = { .request = request,
+                                                      .dirs = dirs,
+                                                      .providers = providers,
+                                                      .out = &out,
+                                                      .err = err,
+                                                      .links = json_object() };
     if (!run_stages(&c, baseline)) {
         compiled_free(&out);
         return false;
@@ -201,5 +212,7 @@ void compiled_free(struct compiled *compiled)
     strv_free(&compiled->env);
     strv_free(&compiled->policy_files);
     free(compiled->gitconfig);
+    json_decref(compiled->home_files);
+    json_decref(compiled->providers);
     *compiled = (struct compiled){ 0 };
 }

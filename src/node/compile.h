@@ -11,9 +11,20 @@ struct compiled {
     struct strv env;          /* NAME=VALUE that a granted toolchain needs, such as RUSTUP_HOME */
     struct strv policy_files; /* those given with --policy that the workload could write */
     char *gitconfig; /* the user's Git identity, as a ~/.gitconfig; NULL if there is none */
+
+    /* Either may be NULL. */
+    json_t *home_files; /* {PATH: TEXT}: more files that the home starts with */
+    json_t *providers;  /* {NAME: {binding, secrets: [{variable, placeholder}]}} */
 };
 
-/* `request` is a launch request (docs/api.md), not yet checked. */
+/* `request` is a launch request (docs/api.md), not yet checked. `providers` is the node's. */
 must_check bool compile_request(const json_t *request, const struct baseline *baseline,
-                                const struct dirs *dirs, struct compiled *ret, struct error *err);
+                                const struct dirs *dirs, const json_t *providers,
+                                struct compiled *ret, struct error *err);
 void compiled_free(struct compiled *compiled);
+
+/* Refuses a provider that is unknown or disabled. */
+must_check bool provider_is_usable(const json_t *providers, const char *name, struct error *err);
+
+/* What decides where a provider's secret may go, to compare with json_equal. */
+must_check json_t *provider_binding(const json_t *provider);

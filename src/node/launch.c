@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "node/box.h"
 #include "node/compile.h"
+#include "node/delivery.h"
 #include "node/pool.h"
 #include "node/request.h"
 #include "node/settings.h"
@@ -172,6 +173,7 @@ static bool record_launch(struct launch *launch, struct error *err)
     json_int_t now = clock_ms(CLOCK_REALTIME);
     json_t *enforced = json_copy(json_object_get(record, "policy"));
     json_object_del(enforced, "file");
+    json_object_set_new(enforced, "provider_revision", json_integer(0));
     json_object_set_new(enforced, "status", json_string("pending"));
     json_object_set_new(record, "enforced", enforced);
     json_object_set_new(record, "state", json_string("running"));
@@ -220,8 +222,10 @@ static bool lay_out(struct launch *launch, struct error *err)
             return fail_errno(err, "state_unusable", "cannot make %s", home);
     }
     scoped_free char *real_home = home ? realpath(home, NULL) : NULL;
-    struct site site = { launch->compiled.policy, real_home, gitconfig,
-                         &launch->compiled.policy_files, launch->trust };
+    struct site site = {
+        launch->compiled.policy,        real_home,     gitconfig,
+        &launch->compiled.policy_files, launch->trust, json_object_get(launch->recipe, "home_files")
+    };
     launch->layout = launch->node->driver->lay_out(&site, err);
     return launch->layout != NULL;
 }
@@ -276,6 +280,10 @@ static bool keep_policy(const struct launch *launch, struct error *err)
 static bool carry_out(struct launch *launch, struct error *err)
 {
     struct node *node = launch->node;
+    const json_t *providers = json_object_get(launch->recipe, "providers");
+    if (!delivery_screen(node, launch->request, providers, &launch->compiled.notices, err) ||
+        !delivery_prepare(node, providers, launch->record, err))
+        return false;
     if (!read_settings(launch, err) || !lay_out(launch, err) || !describe_process(launch, err))
         return false;
     launch->supervisor = pool_take(node->pool, launch->layout, err);
@@ -284,6 +292,7 @@ static bool carry_out(struct launch *launch, struct error *err)
         return false;
 
     struct box *box = box_new(node, launch->record, move_fd(&launch->supervisor));
+    delivery_send(box, providers);
     uint32_t flags = (json_get_bool(launch->request, "detach") ? RUN_DETACH | RUN_KEEP_OUTPUT : 0) |
                      (json_get_bool(launch->recipe, "keep") ? RUN_KEEP_OUTPUT : 0);
     request_run(box->link, launch->client, &launch->spawn, flags, &launch->compiled.notices);
@@ -315,7 +324,8 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
     if (!name && json_object_get(request, "name"))
         name = "";
     if (!begin(&launch, request, err) || (name && !check_name(&launch, name, err)) ||
-        !compile_request(request, node->driver->baseline, &node->dirs, &launch.compiled, err) ||
+        !compile_request(request, node->driver->baseline, &node->dirs, node->providers,
+                         &launch.compiled, err) ||
         !request_read_list(request, "env", &launch.compiled.env, err) ||
         !request_read_list(request, "passed_env", &passed, err))
         return false;
@@ -327,9 +337,11 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
     scoped_free char *made_up =
         name ? NULL : make_up_name(launch.spawn.argv.items[0], launch.files->id);
     launch.record = new_record(&launch, name ?: made_up, &passed);
-    launch.recipe = json_pack("{s:o, s:o*, s:b}", "env", json_from_strv(&launch.compiled.env),
-                              "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep",
-                              name || json_get_bool(request, "detach"));
+    launch.recipe =
+        json_pack("{s:o, s:o*, s:b, s:O*, s:O*}", "env", json_from_strv(&launch.compiled.env),
+                  "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep",
+                  name || json_get_bool(request, "detach"), "providers", launch.compiled.providers,
+                  "home_files", launch.compiled.home_files);
     if (launch.compiled.policy_files.len > 0)
         json_object_set_new(launch.recipe, "policy_files",
                             json_from_strv(&launch.compiled.policy_files));

@@ -7,7 +7,9 @@
 #include "base/file.h"
 #include "node/box.h"
 #include "node/daemon.h"
+#include "node/delivery.h"
 #include "node/pool.h"
+#include "node/providers.h"
 #include "node/server.h"
 #include "node/store.h"
 
@@ -87,7 +89,10 @@ static bool start(struct node *node, struct error *err)
     node->idle = evtimer_new(node->loop, on_idle, node);
     node->pool = pool_new(node->driver, err);
     node->store = node->pool ? store_open(node->dirs.state, err) : NULL;
-    return node->store && boxes_reconcile(node, err) && server_open(node, err);
+    if (!node->store || !providers_load(node, err) || !boxes_reconcile(node, err))
+        return false;
+    delivery_refresh(node);
+    return server_open(node, err);
 }
 
 static int report_failure(const struct error *err)

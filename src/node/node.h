@@ -16,6 +16,8 @@ struct node {
     struct pool *pool;
     struct box_files *next_files; /* made ahead, for the next new sandbox */
     LIST_HEAD(, box) running;
+    json_t *providers;                       /* see node/providers.h */
+    LIST_HEAD(, confirmation) confirmations; /* see node/delivery.h */
 
     struct event *listening;
     size_t clients;

@@ -7,9 +7,11 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/stream.h"
+#include "base/wipe.h"
 #include "http/head.h"
 #include "node/api.h"
 #include "node/daemon.h"
+#include "node/providers.h"
 
 enum {
     MAX_REQUEST_BODY = 32 << 20,
@@ -21,10 +23,11 @@ static const struct {
     const char *code;
     unsigned status;
 } statuses[] = {
-    { "not_found", 404 },     { "name_taken", 409 },        { "not_running", 409 },
-    { "still_running", 409 }, { "request_too_large", 413 }, { "internal", 500 },
-    { "store_failed", 500 },  { "state_unusable", 500 },    { "sandbox_failed", 500 },
-    { "node_failed", 500 },   { "node_leaving", 503 },
+    { "not_found", 404 },       { "name_taken", 409 },           { "not_running", 409 },
+    { "still_running", 409 },   { "request_too_large", 413 },    { "internal", 500 },
+    { "store_failed", 500 },    { "state_unusable", 500 },       { "sandbox_failed", 500 },
+    { "node_failed", 500 },     { "node_leaving", 503 },         { "provider_unknown", 404 },
+    { "provider_exists", 409 }, { "provider_unconfirmed", 504 },
 };
 
 static void forget(struct client *client)
@@ -139,6 +142,7 @@ static bool check_framing(const struct http_head *head, struct error *err)
 
 static void take_request(struct client *client, const struct http_head *head, struct cursor body)
 {
+    WIPE_JSON_IF(client->wire.in.secret);
     const struct cursor *upgrade = http_find_field(head, "upgrade");
     client->asked = true;
     client->upgrades = upgrade && upgrade->len == strlen(STREAM_PROTOCOL) &&
@@ -168,6 +172,9 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     enum http_parse parsed = http_parse_request(in, &head, &err);
     if (parsed == HTTP_PARTIAL)
         return;
+    if (parsed == HTTP_COMPLETE)
+        client->wire.in.secret =
+            cursor_take(&(struct cursor){ head.target.data, head.target.len }, PROVIDERS_PATH);
     if (parsed == HTTP_INVALID || !check_framing(&head, &err))
         client_refuse(client, &err);
     else if (cursor_skip(&in, head.len) && cursor_slice(&in, head.content_length, &body))

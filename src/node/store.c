@@ -18,6 +18,7 @@ static const char *const migrations[] = {
     "  running INTEGER NOT NULL, record TEXT NOT NULL, recipe TEXT NOT NULL);"
     "CREATE INDEX running ON sandboxes (seq) WHERE running;"
     "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt TEXT NOT NULL);",
+    "CREATE TABLE providers (name TEXT PRIMARY KEY, provider TEXT NOT NULL);",
 };
 
 enum statement {
@@ -29,6 +30,8 @@ enum statement {
     ADD_RECEIPT,
     DELETE_RECEIPTS,
     DELETE,
+    SET_PROVIDER,
+    DELETE_PROVIDER,
     STATEMENTS,
 };
 
@@ -44,6 +47,7 @@ static const char *const sql[STATEMENTS] = {
     [STORE_RECEIPTS] = "SELECT receipt" ITS_RECEIPTS " ORDER BY seq",
     [STORE_RUNNING] = "SELECT record FROM sandboxes WHERE running ORDER BY seq",
     [STORE_ALL] = "SELECT record FROM sandboxes ORDER BY seq",
+    [STORE_PROVIDERS] = "SELECT provider FROM providers",
     [BEGIN] = "BEGIN IMMEDIATE",
     [COMMIT] = "COMMIT",
     [ROLLBACK] = "ROLLBACK",
@@ -54,6 +58,8 @@ static const char *const sql[STATEMENTS] = {
         "INSERT INTO receipts VALUES (" FIRST_RECEIPT " + (SELECT count(*)" ITS_RECEIPTS "), ?2)",
     [DELETE_RECEIPTS] = "DELETE" ITS_RECEIPTS,
     [DELETE] = "DELETE FROM sandboxes WHERE name = ?1",
+    [SET_PROVIDER] = "REPLACE INTO providers VALUES (?1, ?2)",
+    [DELETE_PROVIDER] = "DELETE FROM providers WHERE name = ?1",
 };
 
 struct store {
@@ -142,10 +148,13 @@ struct store *store_open(const char *state_dir, struct error *err)
     struct store *store = xnew(struct store);
     store->path = path_join(state_dir, "cordon.db");
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    bool opened = sqlite3_open_v2(store->path, &store->db, flags, NULL) == SQLITE_OK &&
-                  sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS) == SQLITE_OK &&
-                  sqlite3_exec(store->db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL",
-                               NULL, NULL, NULL) == SQLITE_OK;
+    bool opened =
+        sqlite3_open_v2(store->path, &store->db, flags, NULL) == SQLITE_OK &&
+        sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS) == SQLITE_OK &&
+        sqlite3_exec(
+            store->db,
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON",
+            NULL, NULL, NULL) == SQLITE_OK;
     if (opened ? migrate(store, err) : store_failed(store, err)) {
         sqlite3_wal_hook(store->db, note_log_size, store);
         return store;
@@ -201,16 +210,40 @@ bool store_remove(struct store *store, const char *name, struct error *err)
     return conclude(store, done, err);
 }
 
+bool store_set_provider(struct store *store, const char *name, const json_t *provider,
+                        struct error *err)
+{
+    scoped_buf struct buf text = { .secret = true };
+    if (provider)
+        json_write(&text, provider);
+    return run(store, provider ? SET_PROVIDER : DELETE_PROVIDER, VALUES(name, text.data), NULL,
+               err);
+}
+
+/* secure_delete has zeroed the old content in the newest copy of each page. The older copies are
+ * in the database, which a checkpoint overwrites, and in the log, which this kind also empties. */
+bool store_purge(struct store *store, struct error *err)
+{
+    if (sqlite3_wal_checkpoint_v2(store->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ==
+        SQLITE_OK) {
+        store->log_pages = 0;
+        return true;
+    }
+    error_set(err, "store_failed", "the change is made, but %s may still hold an old secret: %s",
+              store->path, sqlite3_errmsg(store->db));
+    return fail_hint(err, "close any program that has it open, and run `cordon node stop`");
+}
+
 json_t *store_find(struct store *store, enum store_query query, const char *key, struct error *err)
 {
-    scoped_buf struct buf text = { 0 };
+    scoped_buf struct buf text = { .secret = query == STORE_PROVIDERS };
     buf_add_text(&text, "[");
     if (!run(store, (int)query, VALUES(key), &text, err))
         return NULL;
     buf_add_text(&text, "]");
     json_t *found = json_parse(buf_view(&text), err);
     if (!found) {
-        error_set(err, "store_failed", "%s holds a damaged record: %s", store->path, err->message);
+        error_set(err, "store_failed", "%s holds a damaged record", store->path);
         error_set_hint(err, "restore that file, or move it away to start without the records");
     }
     return found;

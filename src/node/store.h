@@ -1,6 +1,6 @@
 /* The node's records, in SQLite: each sandbox as docs/api.md shows it, what it takes to start it
- * again, and its receipts. A commit survives the node's death at once, and a power cut from the
- * next checkpoint on. */
+ * again, and its receipts; and the providers. A commit survives the node's death at once, and a
+ * power cut from the next checkpoint on. */
 #pragma once
 
 #include "base/json.h"
@@ -18,11 +18,19 @@ must_check bool store_save(struct store *store, const json_t *sandbox, const jso
                            const json_t *receipt, struct error *err);
 must_check bool store_remove(struct store *store, const char *name, struct error *err);
 
+/* Adds or replaces a provider, or with NULL removes it. */
+must_check bool store_set_provider(struct store *store, const char *name, const json_t *provider,
+                                   struct error *err);
+
+/* Leaves in the files no trace of what was replaced or removed, and waits for the disk. */
+must_check bool store_purge(struct store *store, struct error *err);
+
 enum store_query {
     STORE_SANDBOX, /* by name */
     STORE_RECIPE,
     STORE_RECEIPTS,
-    STORE_RUNNING, /* these two take no key */
+    STORE_RUNNING, /* these three take no key */
+    STORE_PROVIDERS,
     STORE_ALL,
 };
 

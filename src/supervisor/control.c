@@ -9,8 +9,9 @@
 
 static void acknowledge(const struct supervisor *sup)
 {
-    scoped_json json_t *status = json_pack("{s:i, s:s, s:i}", "pid", getpid(), "digest",
-                                           sup->policy->digest, "revision", sup->revision);
+    scoped_json json_t *status = json_pack(
+        "{s:i, s:s, s:i, s:I}", "pid", getpid(), "digest", sup->policy->digest, "revision",
+        sup->revision, "provider_revision", (json_int_t)keyring_revision(sup->keyring));
     link_send_json(sup->node, SUPERVISOR_LOADED, status, NULL, 0);
 }
 
@@ -67,6 +68,23 @@ static bool load(struct supervisor *sup, struct frame *frame)
         acknowledge(sup);
     else
         supervisor_fail(sup, &err);
+    return true;
+}
+
+/* One that cannot be loaded may have withdrawn a secret, so the sandbox cannot go on. */
+static bool load_keyring(struct supervisor *sup, struct frame *frame)
+{
+    struct error err;
+    bool loaded = keyring_load(&sup->keyring, frame->body, &err);
+    explicit_bzero((char *)frame->body.data, frame->body.len);
+    if (!loaded) {
+        supervisor_fail(sup, &err);
+        return true;
+    }
+    if (sup->egress)
+        egress_set_keyring(sup->egress, sup->keyring);
+    if (sup->policy)
+        acknowledge(sup);
     return true;
 }
 
@@ -127,6 +145,8 @@ static bool on_frame(void *owner, struct frame *frame)
     switch (frame->type) {
     case SUPERVISOR_LOAD:
         return load(sup, frame);
+    case SUPERVISOR_KEYRING:
+        return load_keyring(sup, frame);
     case SUPERVISOR_RUN:
         return run(sup, frame);
     case SUPERVISOR_ATTACH:

@@ -44,6 +44,8 @@ void inside_serve_network(struct supervisor *sup)
         .verdict = send_verdict,
         .owner = sup,
     });
+    if (sup->keyring)
+        egress_set_keyring(sup->egress, sup->keyring);
 }
 
 void inside_watch_programs(const struct supervisor *sup)

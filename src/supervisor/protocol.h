@@ -31,9 +31,12 @@ enum supervisor_frame {
     SUPERVISOR_LIST_PORTS,
 
     /* To the node */
-    SUPERVISOR_LOADED, /* JSON {pid, digest, revision}; also the greeting to a later node */
+    SUPERVISOR_LOADED, /* JSON {pid, digest, revision, provider_revision}; also a greeting */
     SUPERVISOR_PORTS,  /* as INIT_PORTS */
     SUPERVISOR_ENDED,  /* JSON {reason, code, time, digest, error}; `digest` if one was loaded */
+
+    /* From the node: see credential/keyring.h. Answered with SUPERVISOR_LOADED. */
+    SUPERVISOR_KEYRING,
 };
 
 enum load_fd {

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "base/link.h"
+#include "credential/keyring.h"
 #include "proxy/egress.h"
 #include "proxy/publish.h"
 #include "sandbox/spawn.h"
@@ -27,6 +28,7 @@ struct supervisor {
     struct policy *policy; /* NULL if it could not be loaded */
     unsigned revision;
     json_t *settings;
+    struct keyring *keyring; /* NULL without providers */
     struct audit *audit;
     struct egress *egress;
     struct publish *publish;

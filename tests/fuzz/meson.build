@@ -5,6 +5,8 @@ fuzzers = [
   'host',
   'policy',
   'classify',
+  'provider',
+  'toolconfig',
   'dns',
   'graphql',
   'http_head',
@@ -23,7 +25,8 @@ foreach name : fuzzers
   fuzzer = executable('fuzz_' + name, 'fuzz_' + name + '.c',
     include_directories: src,
     c_args: '-Wno-missing-prototypes',
-    link_with: (fuzzing ? [] : [replay]) + [proxy_lib, tls_lib, protocol_lib, http_lib, policy_lib, base_lib],
+    link_with: (fuzzing ? [] : [replay]) +
+      [compile_lib, proxy_lib, tls_lib, protocol_lib, http_lib, policy_lib, base_lib],
     link_args: fuzzing ? ['-fsanitize=fuzzer'] : [],
     dependencies: [jansson, libcrypto, libyaml, libevent, cares])
   if not fuzzing

@@ -19,10 +19,9 @@ endforeach
 test('guard', executable('test_guard', 'test_guard.c',
   include_directories: src, link_with: [sandbox_lib, policy_lib, base_lib], dependencies: cmocka))
 
-foreach name : ['gitconfig', 'layer', 'network', 'compile']
+foreach name : ['gitconfig', 'layer', 'network', 'compile', 'toolconfig']
   test(name, executable('test_' + name, 'test_' + name + '.c',
-    name == 'compile' ? compile_sources : [],
-    include_directories: src, link_with: [tls_lib, policy_lib, base_lib],
+    include_directories: src, link_with: [compile_lib, policy_lib, base_lib],
     dependencies: [cmocka, jansson, libcrypto, libyaml]))
 endforeach
 
@@ -38,7 +37,7 @@ test('tls', executable('test_tls', 'test_tls.c',
   include_directories: src, link_with: [tls_lib, policy_lib, base_lib],
   dependencies: [cmocka, libssl, libcrypto]))
 
-test('trust', executable('test_trust', 'test_trust.c', compile_sources,
+test('trust', executable('test_trust', 'test_trust.c',
   '../../src/supervisor/pins.c',
-  include_directories: src, link_with: [proxy_lib, tls_lib, http_lib, policy_lib, base_lib],
+  include_directories: src, link_with: [compile_lib, proxy_lib, tls_lib, http_lib, policy_lib, base_lib],
   dependencies: [cmocka, jansson, libevent, libcrypto, libyaml]))

@@ -80,7 +80,7 @@ static bool try_compile(const char *workdir, const char *policy, const char *mem
         json_object_set_new(request, "policies",
                             json_pack("[{s:s, s:s}]", "file", "mine.yaml", "text", yaml));
     compiled_free(&out);
-    bool compiled = compile_request(request, &linux_baseline, &dirs, &out, &err);
+    bool compiled = compile_request(request, &linux_baseline, &dirs, NULL, &out, &err);
     files = compiled ? &out.policy->files : NULL;
     return compiled;
 }

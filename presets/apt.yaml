@@ -1,0 +1,1 @@
+each: {protocol: rest, access: read-only}

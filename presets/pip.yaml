@@ -1,0 +1,2 @@
+each: {protocol: rest, access: read-only}
+with_public:

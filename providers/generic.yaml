@@ -1,0 +1,3 @@
+description: Any HTTP service at --host
+secrets:
+  - variables: []

@@ -1,0 +1,12 @@
+/* The data files that are built into the node: providers/ and presets/. */
+#pragma once
+
+struct builtin {
+    const char *name, *text;
+};
+
+/* Each ends with an empty row. */
+extern const struct builtin builtin_providers[], builtin_presets[];
+
+/* NULL if there is none. Letter case does not count. */
+const struct builtin *builtin_find(const struct builtin *table, const char *name);

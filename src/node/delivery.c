@@ -1,0 +1,273 @@
+#include "node/delivery.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/wipe.h"
+#include "node/compile.h"
+#include "node/store.h"
+#include "sandbox/messages.h"
+
+enum {
+    PATIENCE_SECONDS = 10,
+};
+
+struct confirmation {
+    LIST_ENTRY(confirmation) entry;
+    struct client *client;
+    char *provider;
+    json_t *answer;
+    struct event *patience;
+};
+
+/* The stored provider, unless the name has since been given to one for other hosts. */
+static const json_t *still_bound(const struct node *node, const char *name, const json_t *holding)
+{
+    const json_t *provider = json_object_get(node->providers, name);
+    scoped_json json_t *binding = provider_binding(provider);
+    return json_equal(binding, json_object_get(holding, "binding")) ? provider : NULL;
+}
+
+static json_int_t revision_in(const json_t *record, const char *member)
+{
+    return json_get_integer(json_object_get(record, member), "provider_revision");
+}
+
+/* Whether that changed the record. */
+static bool revise(const struct node *node, const json_t *held, json_t *record)
+{
+    const char *name;
+    const json_t *holding;
+    scoped_json json_t *states = json_object();
+    json_object_foreach ((json_t *)held, name, holding) {
+        const json_t *provider = still_bound(node, name, holding);
+        const char *state = json_get_bool(provider, "enabled") ? "enabled" : "disabled";
+        json_object_set_new(states, name,
+                            json_pack("{s:s, s:O?}", "state", provider ? state : "removed",
+                                      "updated", json_object_get(provider, "updated")));
+    }
+    if (json_equal(states, json_object_get(record, "providers")))
+        return false;
+    json_object_set(record, "providers", states);
+    json_object_set_new(json_object_get(record, "policy"), "provider_revision",
+                        json_integer(revision_in(record, "policy") + 1));
+    return true;
+}
+
+bool delivery_prepare(const struct node *node, const json_t *held, json_t *record,
+                      struct error *err)
+{
+    const char *name;
+    const json_t *holding;
+    json_object_foreach ((json_t *)held, name, holding) {
+        if (!provider_is_usable(node->providers, name, err))
+            return false;
+        if (!still_bound(node, name, holding)) {
+            error_set(err, "provider_changed", "the provider %s is now for other hosts", name);
+            return fail_hint(err, "make a new sandbox with `cordon run`");
+        }
+    }
+    if (held)
+        revise(node, held, record);
+    return true;
+}
+
+static json_t *keyring_entry(const json_t *provider, const json_t *holding)
+{
+    size_t i;
+    const json_t *slot;
+    bool enabled = json_get_bool(provider, "enabled");
+    json_t *variables = json_object();
+    json_array_foreach (json_object_get(holding, "secrets"), i, slot) {
+        const json_t *secret = json_array_get(json_object_get(provider, "secrets"), i);
+        json_t *value = enabled ? json_object_get(secret, "value") : NULL;
+        if (value || !enabled)
+            json_object_set_new(variables, json_get_string(slot, "variable"),
+                                json_pack("{s:O*, s:O}", "secret", value, "placeholder",
+                                          json_object_get(slot, "placeholder")));
+    }
+    return json_pack("{s:b, s:o}", "enabled", enabled, "variables", variables);
+}
+
+void delivery_send(const struct box *box, const json_t *held)
+{
+    if (!held)
+        return;
+    WIPE_JSON_IF(true);
+    const char *name;
+    const json_t *holding;
+    scoped_json json_t *keyring =
+        json_pack("{s:I, s:{}}", "revision", revision_in(box->record, "policy"), "providers");
+    json_object_foreach ((json_t *)held, name, holding)
+        json_object_set_new(json_object_get(keyring, "providers"), name,
+                            keyring_entry(still_bound(box->node, name, holding), holding));
+    scoped_buf struct buf text = { .secret = true };
+    json_write(&text, keyring);
+    link_send_secret(box->link, SUPERVISOR_KEYRING, buf_view(&text));
+}
+
+/* A revision that is not on record is still sent: the next node would only count it again. */
+static void record_revision(const struct box *box)
+{
+    struct error err;
+    scoped_json json_t *receipt = box_receipt(box->record, "revision", clock_ms(CLOCK_REALTIME));
+    json_object_set(receipt, "providers", json_object_get(box->record, "providers"));
+    if (!store_save(box->node->store, box->record, NULL, receipt, &err))
+        fprintf(stderr, "cordond: cannot record a change of providers: %s\n", err.message);
+}
+
+bool delivery_is_behind(const json_t *record)
+{
+    return revision_in(record, "enforced") != revision_in(record, "policy");
+}
+
+static void refresh(struct box *box)
+{
+    struct error err;
+    const char *name = json_get_string(box->record, "name");
+    scoped_json json_t *recipes = store_find(box->node->store, STORE_RECIPE, name, &err);
+    const json_t *held = json_object_get(json_array_get(recipes, 0), "providers");
+    if (!held) { /* it may hold a secret that has been withdrawn */
+        fprintf(stderr, "cordond: stopping %s, whose providers cannot be read\n", name);
+        link_send(box->link, SUPERVISOR_STOP, NUMBERS(0), NULL, 0);
+        return;
+    }
+    if (revise(box->node, held, box->record)) {
+        json_object_set_new(json_object_get(box->record, "enforced"), "status",
+                            json_string("pending"));
+        record_revision(box);
+    }
+    if (delivery_is_behind(box->record))
+        delivery_send(box, held);
+}
+
+void delivery_refresh(struct node *node)
+{
+    struct box *box;
+    LIST_FOREACH (box, &node->running, entry)
+        if (json_object_get(box->record, "providers"))
+            refresh(box);
+}
+
+/* Waiting for supervisors */
+
+/* The name of a sandbox that has yet to load a change, or NULL. */
+static const char *laggard(const struct confirmation *confirmation)
+{
+    const struct box *box;
+    LIST_FOREACH (box, &confirmation->client->node->running, entry)
+        if (delivery_is_behind(box->record) &&
+            json_object_get(json_object_get(box->record, "providers"), confirmation->provider))
+            return json_get_string(box->record, "name");
+    return NULL;
+}
+
+static void forget_confirmation(struct client *client)
+{
+    struct confirmation *confirmation = move_ptr(&client->state);
+    LIST_REMOVE(confirmation, entry);
+    event_free(confirmation->patience);
+    json_decref(confirmation->answer);
+    free(confirmation->provider);
+    free(confirmation);
+}
+
+static void on_patience_lost(evutil_socket_t fd, short what, void *arg)
+{
+    const struct confirmation *confirmation = arg;
+    const char *name = laggard(confirmation);
+    struct error err;
+    error_set(&err, "provider_unconfirmed",
+              "the change to %s is stored, but %s has not loaded it in %d s",
+              confirmation->provider, name, PATIENCE_SECONDS);
+    error_set_hint(&err, "its supervisor may be suspended; `cordon inspect %s` shows when it has",
+                   name);
+    client_refuse(confirmation->client, &err);
+}
+
+void delivery_settle(struct node *node)
+{
+    for (struct confirmation *at = LIST_FIRST(&node->confirmations), *next; at; at = next) {
+        next = LIST_NEXT(at, entry);
+        if (!laggard(at))
+            client_reply(at->client, at->answer);
+    }
+}
+
+void delivery_answer_when_loaded(struct client *client, const char *name, json_t *answer)
+{
+    struct confirmation *confirmation = xnew(struct confirmation);
+    *confirmation = (struct confirmation){
+        .client = client,
+        .provider = xstrdup(name),
+        .answer = json_incref(answer),
+        .patience = evtimer_new(client->node->loop, on_patience_lost, confirmation),
+    };
+    event_add(confirmation->patience, &(struct timeval){ PATIENCE_SECONDS });
+    LIST_INSERT_HEAD(&client->node->confirmations, confirmation, entry);
+    client->state = confirmation;
+    client->forget = forget_confirmation;
+    delivery_settle(client->node);
+}
+
+/* The other ways in */
+
+/* The name of a provider whose secret is in `text`, or NULL. One that is attached comes first. */
+static const char *whose_secret(const struct node *node, const json_t *attached, const char *text)
+{
+    size_t i;
+    const char *name, *found = NULL;
+    const json_t *provider, *secret;
+    json_object_foreach (node->providers, name, provider) {
+        json_array_foreach (json_object_get(provider, "secrets"), i, secret) {
+            const char *value = json_get_string(secret, "value");
+            if (value && strstr(text, value) && (!found || json_object_get(attached, name)))
+                found = name;
+        }
+    }
+    return found;
+}
+
+static bool screen_word(const struct node *node, const char *member, const char *word,
+                        const json_t *attached, struct strv *notices, struct error *err)
+{
+    bool is_variable = strcmp(member, "command") != 0;
+    const char *value = is_variable ? strchrnul(word, '=') : word;
+    const char *provider = whose_secret(node, attached, value);
+    if (!provider)
+        return true;
+    scoped_free char *variable = xstrndup(word, (size_t)(value - word));
+    if (strcmp(member, "passed_env") == 0 && !json_object_get(attached, provider)) {
+        scoped_free char *notice =
+            xasprintf("--env %s gives the sandbox the real secret of the provider %s; with "
+                      "--provider %s instead it would stay outside",
+                      variable, provider, provider);
+        strv_add_owned(notices, text_escaped(notice));
+        return true;
+    }
+    error_set(err, "secret_exposed", "%s%s holds the real secret of the provider %s",
+              is_variable ? "the variable " : "the command", variable, provider);
+    return fail_hint(err,
+                     is_variable ? "leave that --env out: --provider %s sets a placeholder"
+                                 : "use --provider %s, and quote the variable so that a shell "
+                                   "inside expands it: sh -c '... $VARIABLE'",
+                     provider);
+}
+
+bool delivery_screen(const struct node *node, const json_t *request, const json_t *attached,
+                     struct strv *notices, struct error *err)
+{
+    static const char *const members[] = { "command", "env", "passed_env" };
+    for (size_t m = 0; json_object_size(node->providers) > 0 && m < ARRAY_LEN(members); m++) {
+        const json_t *words = json_object_get(request, members[m]);
+        for (size_t i = 0; i < json_array_size(words); i++) {
+            scoped_wiped char *word = json_to_bytes(json_array_get(words, i));
+            if (word && !screen_word(node, members[m], word, attached, notices, err))
+                return false;
+        }
+    }
+    return true;
+}

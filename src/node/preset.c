@@ -1,0 +1,149 @@
+#include "node/preset.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/wipe.h"
+#include "base/wire.h"
+#include "node/builtin.h"
+#include "node/url.h"
+#include "policy/endpoint.h"
+#include "policy/schema.h"
+
+enum {
+    MAX_TOOL_CONFIG = 1 << 20,
+    MAX_REGISTRIES = 1024,
+};
+
+static bool add_endpoint(struct preset *preset, const char *text, const struct url *url)
+{
+    struct error *err = preset->c->err;
+    scoped_tree struct tree *endpoint = url_endpoint(url, preset->each, err);
+    bool is_public = preset->public && strcmp(text, preset->public) == 0;
+    return endpoint && endpoint_read("endpoint", endpoint, preset->endpoints, err) &&
+           (!is_public || !preset->with_public ||
+            schema_list("with_public", preset->with_public, endpoint_read, preset->endpoints, err));
+}
+
+char *preset_allow(struct preset *preset, const char *setting, const char *url)
+{
+    struct url parsed;
+    const char *why = "is one registry too many";
+    if (preset->failed)
+        return xstrdup("");
+    if (json_array_size(preset->endpoints) >= MAX_REGISTRIES || !url_parse(url, &parsed, &why)) {
+        error_set(preset->c->err, "registry_invalid", "--allow %s cannot use your `%s`: it %s",
+                  preset->name, setting, why);
+        error_set_hint(preset->c->err, "make it a plain URL, or name the host with --allow HOST");
+        preset->failed = true;
+        return xstrdup("");
+    }
+    char *text = url_format(&parsed);
+    if (parsed.had_credentials)
+        caller_notice(preset->c, "--allow %s leaves out the credentials in your `%s`", preset->name,
+                      setting);
+    preset->failed = !add_endpoint(preset, text, &parsed);
+    return text;
+}
+
+bool preset_read(struct preset *preset, const char *path, toolconfig_reader *read, json_t *settings)
+{
+    struct compilation *c = preset->c;
+    scoped_free char *expanded = caller_expand(c, c->files.workdir, path);
+    scoped_trail struct trail trail = resolve(&c->resolver, "/", expanded);
+    if (preset->failed || !S_ISREG(trail.st.st_mode))
+        return false;
+    if (grants_exposed(c, trail.real) || grants_planted_link(c, &trail)) {
+        caller_notice(c, "--allow %s ignores %s, which a sandbox could have written", preset->name,
+                      expanded);
+        return false;
+    }
+    scoped_buf struct buf text = { .secret = true };
+    if (file_read(AT_FDCWD, trail.real, MAX_TOOL_CONFIG, &text)) {
+        read(buf_view(&text), settings);
+        return true;
+    }
+    if (errno == EACCES) /* nor can the tool */
+        return false;
+    error_set_errno(c->err, "registry_invalid", "--allow %s cannot read %s", preset->name,
+                    expanded);
+    error_set_hint(c->err, "it may have up to %d KiB", MAX_TOOL_CONFIG >> 10);
+    preset->failed = true;
+    return false;
+}
+
+void preset_seed(struct preset *preset, const char *path, const char *text)
+{
+    struct compiled *out = preset->c->out;
+    out->home_files = out->home_files ?: json_object();
+    json_object_set_new(out->home_files, path, json_string(text));
+}
+
+static bool keep_key(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct preset *preset = target;
+    if (strcmp(key, "each") == 0)
+        preset->each = value;
+    else if (strcmp(key, "with_public") == 0)
+        preset->with_public = value;
+    else
+        *(strcmp(key, "public") == 0 ? &preset->public : &preset->public_checksums) = value->text;
+    return true;
+}
+
+static bool apply(struct compilation *c, const struct builtin *file)
+{
+    static const struct schema_key keys[] = {
+        { "each", keep_key },
+        { "public", keep_key },
+        { "public_checksums", keep_key },
+        { "with_public", keep_key },
+        { 0 },
+    };
+    WIPE_JSON_IF(true); /* these files hold tokens too */
+    scoped_json json_t *endpoints = json_array();
+    struct preset preset = { c, file->name, .endpoints = endpoints };
+    scoped_tree struct tree *root =
+        tree_parse(file->name, (struct cursor){ file->text, strlen(file->text) }, c->err);
+    if (!root || !schema_map("a preset", root, keys, &preset, c->err))
+        return false;
+    registries_find(&preset);
+    if (preset.failed)
+        return false;
+    if (json_array_size(endpoints) == 0) {
+        caller_notice(c, "--allow %s allows nothing: its settings name no registry", file->name);
+        return true;
+    }
+    scoped(layer_free) struct layer layer = {
+        .rules = json_pack("{s+:{s:O}}", "--allow ", file->name, "endpoints", endpoints),
+    };
+    compilation_merge(c, &layer);
+    return true;
+}
+
+json_t *presets_split(struct compilation *c)
+{
+    const json_t *allow = json_object_get(c->request, "allow");
+    if (!json_is_array(allow))
+        return json_incref((json_t *)c->request);
+    size_t i;
+    json_t *word, *hosts = json_array(), *rest = json_copy((json_t *)c->request);
+    json_array_foreach (allow, i, word) {
+        const struct builtin *file = builtin_find(builtin_presets, json_string_value(word) ?: "");
+        if (file)
+            c->presets |= 1U << (file - builtin_presets);
+        else
+            json_array_append(hosts, word);
+    }
+    json_object_set_new(rest, "allow", hosts);
+    return rest;
+}
+
+bool presets_apply(struct compilation *c)
+{
+    for (unsigned i = 0; c->presets >> i; i++)
+        if ((c->presets >> i & 1) && !apply(c, &builtin_presets[i]))
+            return false;
+    return true;
+}

@@ -1,0 +1,30 @@
+/* `--allow npm` and its like. presets/NAME.yaml says what a registry may be asked, registries.c
+ * finds those that the user's tool is set to, and preset.c makes a rule of the two. */
+#pragma once
+
+#include "node/compilation.h"
+#include "node/toolconfig.h"
+
+struct preset {
+    struct compilation *c;
+    const char *name;
+    const struct tree *each, *with_public; /* the keys of the file; all but `each` may be NULL */
+    const char *public, *public_checksums;
+    json_t *endpoints;
+    bool failed; /* with c->err set. What is done after that has no effect. */
+};
+
+/* Allows a registry, and gives its URL as the sandbox must spell it, without credentials. On
+ * failure that is empty. `setting` is what the user knows it by. */
+must_check char *preset_allow(struct preset *preset, const char *setting, const char *url);
+
+/* Reads a file into `settings`, if it exists and no workload of this project can have written it.
+ * `path` may start with `~/`. */
+bool preset_read(struct preset *preset, const char *path, toolconfig_reader *read,
+                 json_t *settings);
+
+/* Gives the sandbox's home a file. */
+void preset_seed(struct preset *preset, const char *path, const char *text);
+
+/* registries.c */
+void registries_find(struct preset *preset);

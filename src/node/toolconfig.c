@@ -1,0 +1,260 @@
+#include "node/toolconfig.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/wire.h"
+
+enum {
+    MAX_KEY = 512, /* with its section, which each key would otherwise multiply */
+    MAX_TOML_DEPTH = 16,
+};
+
+static bool starts_with_any(struct cursor text, const char *chars)
+{
+    return text.len > 0 && text.data[0] && strchr(chars, text.data[0]);
+}
+
+/* Takes what comes before any of `stops`. */
+static struct cursor take_until_any(struct cursor *in, const char *stops)
+{
+    struct cursor taken = { in->data, 0 };
+    while (in->len > 0 && !starts_with_any(*in, stops) && cursor_skip(in, 1))
+        taken.len++;
+    return taken;
+}
+
+static void skip_any(struct cursor *in, const char *chars)
+{
+    while (starts_with_any(*in, chars) && cursor_skip(in, 1))
+        ;
+}
+
+static struct cursor take_word(struct cursor *in)
+{
+    skip_any(in, " \t");
+    return take_until_any(in, " \t");
+}
+
+static bool is_word(struct cursor text, const char *word)
+{
+    return text.len == strlen(word) && strncasecmp(text.data, word, text.len) == 0;
+}
+
+static void set(json_t *settings, struct cursor key, struct cursor value)
+{
+    if (key.len > 0 && key.len <= MAX_KEY && !memchr(key.data, '\0', key.len))
+        json_object_setn_new(settings, key.data, key.len,
+                             json_stringn(value.len ? value.data : "", value.len));
+}
+
+static void key_cut(struct buf *key, size_t len)
+{
+    key->len = len;
+    buf_add(key, "", 0);
+}
+
+static void key_add(struct buf *key, struct cursor part)
+{
+    if (key->len > MAX_KEY)
+        return;
+    buf_add(key, ".", key->len > 0);
+    buf_add(key, part.data, part.len > MAX_KEY ? MAX_KEY + 1 : part.len);
+}
+
+static bool read_section(struct cursor line, struct buf *key)
+{
+    if (!cursor_take(&line, "["))
+        return false;
+    key_cut(key, 0);
+    key_add(key, cursor_trimmed(take_until_any(&line, "]")));
+    return true;
+}
+
+void toolconfig_read_npmrc(struct cursor text, json_t *settings)
+{
+    scoped_buf struct buf key = { 0 };
+    (void)cursor_take(&text, UTF8_BOM);
+    for (struct cursor line, name; cursor_line(&text, &line);) {
+        line = cursor_trimmed(line);
+        if (starts_with_any(line, "#;") || read_section(line, &key) ||
+            !cursor_until(&line, '=', &name))
+            continue;
+        size_t section = key.len;
+        line = cursor_trimmed(line);
+        key_add(&key, cursor_unquoted(cursor_trimmed(name)));
+        set(settings, buf_view(&key), cursor_unquoted(cursor_trimmed(take_until_any(&line, "#;"))));
+        key_cut(&key, section);
+    }
+}
+
+/* Python's configparser: a line that is indented further than its key goes on with the value. */
+void toolconfig_read_pip(struct cursor text, json_t *settings)
+{
+    scoped_buf struct buf key = { 0 }, value = { 0 };
+    size_t section = 0, key_indent = SIZE_MAX;
+    (void)cursor_take(&text, UTF8_BOM);
+    for (struct cursor whole; cursor_line(&text, &whole);) {
+        struct cursor line = cursor_trimmed(whole);
+        size_t indent = (size_t)(line.data - whole.data);
+        if (line.len == 0 || starts_with_any(line, "#;"))
+            continue;
+        if (indent <= key_indent) {
+            if (key_indent != SIZE_MAX)
+                set(settings, buf_view(&key), cursor_trimmed(buf_view(&value)));
+            key_cut(&value, 0);
+            key_indent = SIZE_MAX;
+            if (read_section(line, &key)) {
+                section = key.len;
+                continue;
+            }
+            key_indent = indent;
+            key_cut(&key, section);
+            key_add(&key, cursor_trimmed(take_until_any(&line, "=:")));
+            for (size_t i = section; i < key.len; i++)
+                key.data[i] = (char)(key.data[i] == '_' ? '-' : tolower((uint8_t)key.data[i]));
+            (void)!cursor_skip(&line, 1);
+        }
+        buf_add(&value, " ", 1);
+        buf_add(&value, line.data, line.len);
+    }
+    if (key_indent != SIZE_MAX)
+        set(settings, buf_view(&key), cursor_trimmed(buf_view(&value)));
+}
+
+/* TOML 1.0. Escapes stay as they are written: no URL needs one. */
+
+static void toml_skip_space(struct cursor *in)
+{
+    for (skip_any(in, " \t\r\n"); starts_with_any(*in, "#"); skip_any(in, " \t\r\n"))
+        take_until_any(in, "\n");
+}
+
+static bool toml_string(struct cursor *in, struct cursor *ret)
+{
+    static const char *const quotes[] = { "\"\"\"", "'''", "\"", "'" };
+    for (size_t i = 0; i < ARRAY_LEN(quotes); i++) {
+        if (!cursor_take(in, quotes[i]))
+            continue;
+        for (*ret = (struct cursor){ in->data, 0 }; in->len > 0 && !cursor_take(in, quotes[i]);) {
+            bool escape = quotes[i][0] == '"' && in->data[0] == '\\' && in->len > 1;
+            ret->len += cursor_skip(in, 1 + escape) ? 1 + escape : 0;
+        }
+        return true;
+    }
+    return false;
+}
+
+static void toml_key(struct cursor *in, struct buf *key)
+{
+    do {
+        struct cursor part;
+        skip_any(in, " \t");
+        if (!toml_string(in, &part))
+            part = take_until_any(in, " \t\r\n.=]},#");
+        key_add(key, part);
+        skip_any(in, " \t");
+    } while (cursor_take(in, "."));
+}
+
+static bool toml_pair(struct cursor *in, struct buf *key, json_t *settings, unsigned depth);
+
+/* What an array holds is read into NULL, which jansson ignores. */
+static bool toml_value(struct cursor *in, struct buf *key, json_t *settings, unsigned depth)
+{
+    struct cursor text;
+    if (toml_string(in, &text)) {
+        set(settings, buf_view(key), text);
+        return true;
+    }
+    bool table = cursor_take(in, "{");
+    if (!table && !cursor_take(in, "["))
+        return take_until_any(in, "\n,]}#").len > 0;
+    for (toml_skip_space(in); !cursor_take(in, table ? "}" : "]"); toml_skip_space(in))
+        if (!cursor_take(in, ",") &&
+            (depth == MAX_TOML_DEPTH || !(table ? toml_pair(in, key, settings, depth + 1)
+                                                : toml_value(in, key, NULL, depth + 1))))
+            return false;
+    return true;
+}
+
+static bool toml_pair(struct cursor *in, struct buf *key, json_t *settings, unsigned depth)
+{
+    size_t outer = key->len;
+    toml_key(in, key);
+    bool sound = cursor_take(in, "=");
+    skip_any(in, " \t");
+    sound = sound && toml_value(in, key, settings, depth);
+    key_cut(key, outer);
+    return sound;
+}
+
+void toolconfig_read_toml(struct cursor text, json_t *settings)
+{
+    scoped_buf struct buf key = { 0 };
+    (void)cursor_take(&text, UTF8_BOM);
+    for (toml_skip_space(&text); text.len > 0; toml_skip_space(&text)) {
+        if (starts_with_any(text, "[")) {
+            skip_any(&text, "[");
+            key_cut(&key, 0);
+            toml_key(&text, &key);
+            skip_any(&text, "]");
+        } else if (!toml_pair(&text, &key, settings, 0)) {
+            return;
+        }
+    }
+}
+
+static void add_uri(json_t *settings, struct cursor uri)
+{
+    set(settings, uri, (struct cursor){ 0 });
+}
+
+void toolconfig_read_apt_list(struct cursor text, json_t *settings)
+{
+    (void)cursor_take(&text, UTF8_BOM);
+    for (struct cursor line, options; cursor_line(&text, &line);) {
+        line = cursor_trimmed(take_until_any(&line, "#"));
+        struct cursor type = take_word(&line);
+        skip_any(&line, " \t");
+        if ((is_word(type, "deb") || is_word(type, "deb-src")) &&
+            (!cursor_take(&line, "[") || cursor_until(&line, ']', &options)))
+            add_uri(settings, cursor_unquoted(take_word(&line)));
+    }
+}
+
+/* Takes one stanza off `text`. */
+static void read_stanza(struct cursor *text, json_t *settings)
+{
+    scoped_json json_t *uris = json_object();
+    struct cursor line, field = { "", 0 };
+    bool enabled = true;
+    while (cursor_line(text, &line) && cursor_trimmed(line).len > 0) {
+        if (starts_with_any(line, "#") ||
+            (!starts_with_any(line, " \t") && !cursor_until(&line, ':', &field)))
+            continue;
+        line = cursor_trimmed(line);
+        if (is_word(field, "Enabled"))
+            enabled = !is_word(line, "no") && !is_word(line, "false");
+        while (is_word(field, "URIs") && line.len > 0)
+            add_uri(uris, take_word(&line));
+    }
+    if (enabled)
+        json_object_update(settings, uris);
+}
+
+void toolconfig_read_apt_sources(struct cursor text, json_t *settings)
+{
+    (void)cursor_take(&text, UTF8_BOM);
+    while (text.len > 0)
+        read_stanza(&text, settings);
+}
+
+void toolconfig_read_apt_mirrors(struct cursor text, json_t *settings)
+{
+    for (struct cursor line; cursor_line(&text, &line);) {
+        line = cursor_trimmed(take_until_any(&line, "#"));
+        add_uri(settings, take_word(&line));
+    }
+}

@@ -1,0 +1,144 @@
+"""--allow npm and its like: which registries they find, and what they let through."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+MACHINE = "host.cordon.internal"
+TOKEN = "a-token-that-stays-outside"
+
+
+def hosts(cordon, preset, **options):
+    policy = cordon("policy", "compile", "--allow", preset, "--json", **options).json()
+    endpoints = policy["network_policies"].get(f"--allow {preset}", {}).get("endpoints", [])
+    return {f"{endpoint['host']}:{port}" for endpoint in endpoints for port in endpoint["ports"]}
+
+
+def inside(cordon, preset, files="", **options):
+    result = cordon.sh(f"env; cd; cat /dev/null {files}", "--allow", preset, **options)
+    assert TOKEN not in result.out + result.err
+    return result.out
+
+
+def test_npm(cordon):
+    settings = f"""\ufeff; mine
+        registry = "https://npm.example.test/all/"
+        @corp:registry=https://ada:{TOKEN}@corp.example.test:8443 ; at work
+        //npm.example.test/:_authToken={TOKEN}
+    """
+    cordon.write(cordon.home / ".npmrc", settings.replace("\n", "\r\n").encode())
+    cordon.write(".npmrc", "registry=https://project.example.test")
+    assert hosts(cordon, "npm") == {"npm.example.test:443", "corp.example.test:8443"}
+    seen = inside(cordon, "npm", ".npmrc")
+    assert "\nregistry=https://npm.example.test/all/\n" in seen
+    assert "\n@corp:registry=https://corp.example.test:8443/\n" in seen
+    env = {"NPM_CONFIG_REGISTRY": "http://localhost:4873"}
+    assert hosts(cordon, "npm", env=env) == {f"{MACHINE}:4873", "corp.example.test:8443"}
+
+
+def test_npms_own_default(cordon):
+    if not shutil.which("npm", path=cordon.env["PATH"]):
+        pytest.skip("npm is not installed")
+    default = cordon.host("npm config get registry").out.split("/")[2]
+    assert hosts(cordon, "npm") == {default if ":" in default else f"{default}:443"}
+    error = cordon("policy", "compile", "--allow", "npm", env={"PATH": "/nowhere"}, code=125)
+    assert "registry_invalid" in error.err
+
+
+def test_pip(cordon):
+    settings = f"""
+        [global]
+        index-url = https://unused.example.test/simple
+        extra_index_url =
+            https://ada:{TOKEN}@one.example.test/simple
+            http://two.example.test:81/simple
+        [install]
+        Index-URL: https://pip.example.test/simple/
+    """
+    cordon.write(cordon.home / ".config/pip/pip.conf", settings)
+    extra = {"one.example.test:443", "two.example.test:81"}
+    assert hosts(cordon, "pip") == {"pip.example.test:443", *extra}
+    assert "PIP_INDEX_URL=https://pip.example.test/simple\n" in inside(cordon, "pip")
+    env = {"PIP_INDEX_URL": "https://env.example.test"}
+    assert hosts(cordon, "pip", env=env) == {"env.example.test:443", *extra}
+    assert len(hosts(cordon, "pip", env={"PIP_CONFIG_FILE": "/dev/null"})) == 2  # index and files
+
+
+def test_cargo(cordon):
+    assert len(hosts(cordon, "cargo")) == 2  # index and downloads
+    settings = f"""
+        [build]
+        rustflags = [
+            "-C", # [source.crates-io]
+        ]
+        [source."crates-io"]
+        replace-with = 'first'
+        [source]
+        first.replace-with = "mirror"
+        mirror = {{ registry = "sparse+https://mirror.example.test/index/" }}
+        [registries.corp]
+        index = "https://git.example.test/index.git"
+        token = "{TOKEN}"
+    """
+    cordon.write(cordon.home / ".cargo/config.toml", settings)
+    copy = cordon.home / ".cargo/registry/index/mirror.example.test-0123/config.json"
+    cordon.write(copy, json.dumps({"dl": "https://dl.example.test/{crate}"}))
+    assert hosts(cordon, "cargo") == {f"{x}.example.test:443" for x in ("mirror", "dl", "git")}
+    seen = inside(cordon, "cargo", ".cargo/config.toml")
+    assert '"sparse+https://mirror.example.test/index/"' in seen
+
+
+def test_go(cordon):
+    settings = f"GOPROXY=https://ada:{TOKEN}@a.example.test/go|b.example.test,direct\n"
+    settings += "GOSUMDB=sums.example.test+01+key\nGOPRIVATE=corp.example.test\n"
+    cordon.write(cordon.home / ".config/go/env", settings)
+    assert hosts(cordon, "go") == {f"{x}.example.test:443" for x in ("a", "b", "sums")}
+    seen = inside(cordon, "go")
+    assert "GOPROXY=https://a.example.test/go|https://b.example.test,direct\n" in seen
+    assert "GOPRIVATE=corp.example.test\n" in seen
+    assert hosts(cordon, "go", env={"GOPROXY": "off", "GOSUMDB": "off"}) == set()
+
+
+def test_apt(cordon):
+    if not Path("/usr/bin/apt-get").exists():
+        pytest.skip("apt is not installed")
+    printed = cordon.host("apt-get update --print-uris").out
+    wanted = set(re.findall(r"^'https?://(?:[^/]*@)?([^/:]+)", printed, re.MULTILINE))
+    if not wanted:
+        pytest.skip("apt has no HTTP source")
+    assert {host.split(":")[0] for host in hosts(cordon, "apt")} >= wanted
+
+
+def test_a_file_in_the_project_has_no_say(cordon):
+    text = "[global]\nindex-url = https://chosen.example.test\n"
+    env = {"PIP_CONFIG_FILE": str(cordon.write(cordon.outside / "pip.conf", text))}
+    assert "chosen.example.test:443" in hosts(cordon, "pip", env=env)
+    planted = cordon.write("pip.conf", text)
+    assert "chosen.example.test:443" not in hosts(cordon, "pip", env={"PIP_CONFIG_FILE": "pip.conf"})
+    cordon.host(f"mkdir ~/.pip && ln -s {planted} ~/.pip/pip.conf")
+    assert "chosen.example.test:443" not in hosts(cordon, "pip")
+    assert "a sandbox could have written" in cordon.sh("true", "--allow", "pip").err
+
+
+@pytest.mark.parametrize("url", ["${REGISTRY}", f"https://a.example.test/?key={TOKEN}", "https://"])
+def test_an_unusable_registry_is_named_but_not_quoted(cordon, url):
+    cordon.write(cordon.home / ".npmrc", f"registry={url}")
+    error = cordon.sh("true", "--allow", "npm", code=125).err
+    assert "registry_invalid" in error and "`registry`" in error and TOKEN not in error
+
+
+def test_a_registry_can_be_read_but_not_written(cordon, website):
+    site = website()
+    script = f"""
+        for request in 'GET hello' 'GET @a%2fb' 'POST -/npm/v1/security/advisories/bulk' \
+                       'PUT hello' 'POST -/v1/login' 'DELETE hello'; do
+            set -- $request
+            curl -so /dev/null -w '%{{http_code}} ' -X $1 http://{MACHINE}:{site.port}/$2
+        done
+    """
+    env = {"npm_config_registry": f"http://127.0.0.1:{site.port}"}
+    assert cordon.sh(script, "--allow", "npm", env=env).out == "200 404 501 403 403 403 "
+    assert len(site.requests) == 3
