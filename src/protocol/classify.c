@@ -39,8 +39,13 @@ static bool names_field(struct cursor name, struct cursor known)
 static bool find_fields(struct reading *reading, size_t known_count)
 {
     const struct http_head *head = reading->input->head;
-    for (const struct http_field *field = head->fields; field < head->fields + head->field_count;
-         field++) {
+    uint64_t lengths = 0; /* most fields are told apart by that alone */
+    for (size_t known = 0; known < known_count; known++)
+        lengths |= UINT64_C(1) << field_names[known].len;
+    for (size_t i = 0; i < head->field_count; i++) {
+        const struct http_field *field = &head->fields[i];
+        if (!(lengths >> field->name.len % 64 & 1))
+            continue;
         for (size_t known = 0; known < known_count; known++) {
             if (!names_field(field->name, field_names[known]))
                 continue;

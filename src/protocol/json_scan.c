@@ -30,13 +30,18 @@ struct keys {
 };
 
 typedef int8_t block __attribute__((vector_size(16)));
+typedef uint64_t block_halves __attribute__((vector_size(16)));
+
+/* For what runs once a token, where a call would cost as much as the work. */
+#define per_token static inline __attribute__((always_inline))
 
 static const char simple_escapes[256] = {
     ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
     ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',
 };
 
-static const char *malformed(const struct scan *scan, const char *at, const char *why)
+__attribute__((cold)) static const char *malformed(const struct scan *scan, const char *at,
+                                                   const char *why)
 {
     error_set(scan->err, "json_malformed", "malformed JSON at byte %td: %s", at - scan->start,
               at == scan->end ? "the text ends too soon" : why);
@@ -63,7 +68,7 @@ static inline char peek(const struct scan *scan, const char *at)
     return at < scan->end ? *at : '\0';
 }
 
-static inline const char *skip_space(const struct scan *scan, const char *at)
+per_token const char *skip_space(const struct scan *scan, const char *at)
 {
     while (at < scan->end && (uint8_t)*at <= ' ' &&
            (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
@@ -75,13 +80,11 @@ static inline const char *skip_space(const struct scan *scan, const char *at)
 
 /* Up to the next quote, backslash, control or non-ASCII byte. Most of a body passes through here.
  * As signed bytes, the last two kinds are both less than a space. */
-static inline const char *skip_plain(const char *at, const char *end)
+per_token const char *skip_plain(const char *at, const char *end)
 {
     for (block bytes; end - at >= (ptrdiff_t)sizeof bytes; at += sizeof bytes) {
         memcpy(&bytes, at, sizeof bytes);
-        block stops = (bytes < ' ') | (bytes == '"') | (bytes == '\\');
-        uint64_t halves[2];
-        memcpy(halves, &stops, sizeof halves);
+        block_halves halves = (block_halves)((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
         if (halves[0])
             return at + __builtin_ctzll(le64toh(halves[0])) / 8;
         if (halves[1])
@@ -136,7 +139,7 @@ static const char *scan_wide(const struct scan *scan, const char *at)
     return at;
 }
 
-static inline const char *scan_string(const struct scan *scan, const char *at, bool *ret_escaped)
+per_token const char *scan_string(const struct scan *scan, const char *at, bool *ret_escaped)
 {
     for (at++; at;) {
         at = skip_plain(at, scan->end);
@@ -185,7 +188,7 @@ struct cursor json_scan_string(const struct json_span *string, char *room)
 
 /* Numbers and literals */
 
-static inline const char *scan_digits(const struct scan *scan, const char *at)
+per_token const char *scan_digits(const struct scan *scan, const char *at)
 {
     const char *first = at;
     while (at < scan->end && *at >= '0' && *at <= '9')
@@ -193,7 +196,7 @@ static inline const char *scan_digits(const struct scan *scan, const char *at)
     return at > first ? at : malformed(scan, at, "expected a digit");
 }
 
-static const char *scan_number(const struct scan *scan, const char *at)
+per_token const char *scan_number(const struct scan *scan, const char *at)
 {
     at += *at == '-';
     at = peek(scan, at) == '0' ? at + 1 : scan_digits(scan, at);
@@ -237,10 +240,13 @@ static char take_folded(struct cursor *text)
     }
 }
 
-static bool equal_folded(struct cursor key, struct cursor wanted)
+/* Whether a key is the wanted one in any case. Most differ in their first byte. */
+static bool matches(struct cursor key, struct cursor wanted)
 {
-    if (key.len < wanted.len)
+    if (key.len < wanted.len || ((int8_t)key.data[0] > 0 && (key.data[0] ^ wanted.data[0]) & ~0x20))
         return false;
+    if (cursor_equal(key, wanted))
+        return true;
     while (key.len > 0 && wanted.len > 0)
         if (take_folded(&key) != take_folded(&wanted))
             return false;
@@ -275,24 +281,20 @@ static bool pick_key(const struct scan *scan, struct keys *keys, int parent,
         return false;
     struct cursor name = keys->seen[keys->count - 1];
     for (int row = parent + 1; row < (int)scan->count; row++) {
-        if (scan->picks[row].parent != (unsigned)parent)
+        if (scan->picks[row].parent != (unsigned)parent || !matches(name, scan->picks[row].key))
             continue;
-        if (cursor_equal(name, scan->picks[row].key)) {
-            *ret_row = row;
-            break;
-        }
-        if (equal_folded(name, scan->picks[row].key))
-            return ambiguous(scan, key, "differs only in case from one that the protocol uses");
+        *ret_row = row;
+        return cursor_equal(name, scan->picks[row].key) ||
+               ambiguous(scan, key, "differs only in case from one that the protocol uses");
     }
     return true;
 }
 
 /* Values */
 
-static const char *scan_value(struct scan *scan, const char *at, int row);
+per_token const char *scan_value(struct scan *scan, const char *at, int row);
 
-static inline const char *scan_member(struct scan *scan, const char *at, int parent,
-                                      struct keys *keys)
+per_token const char *scan_member(struct scan *scan, const char *at, int parent, struct keys *keys)
 {
     struct json_span key = { .kind = JSON_KIND_STRING, .text.data = at };
     if (peek(scan, at) != '"')
@@ -341,7 +343,7 @@ __attribute__((noinline)) static const char *scan_picked(struct scan *scan, cons
     return scan_items(scan, at, '}', row, &keys);
 }
 
-static const char *scan_value(struct scan *scan, const char *at, int row)
+per_token const char *scan_value(struct scan *scan, const char *at, int row)
 {
     struct json_span span = { .text.data = at };
     switch (peek(scan, at)) {
