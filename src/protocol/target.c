@@ -30,12 +30,17 @@ static bool invalid(struct error *err, const char *why, const char *hint)
     return fail_hint(err, "%s", hint);
 }
 
+static int hex_pair_at(struct cursor text, size_t at)
+{
+    if (text.len - at < 2)
+        return -1;
+    int high = text_hex_digit(text.data[at]), low = text_hex_digit(text.data[at + 1]);
+    return high < 0 || low < 0 ? -1 : high << 4 | low;
+}
+
 int target_escape_at(struct cursor text, size_t at)
 {
-    if (text.len - at < 3 || text.data[at] != '%')
-        return -1;
-    int high = text_hex_digit(text.data[at + 1]), low = text_hex_digit(text.data[at + 2]);
-    return high < 0 || low < 0 ? -1 : high << 4 | low;
+    return at < text.len && text.data[at] == '%' ? hex_pair_at(text, at + 1) : -1;
 }
 
 static bool is_dots(struct cursor text)
@@ -82,9 +87,10 @@ static bool add_segment(struct buf *out, struct cursor segment, bool allow_encod
         if (segment.data[at] == '\\')
             return invalid(err, "has a backslash in its path", "Separate segments with `/`.");
         bool escaped = segment.data[at] == '%';
-        int byte = escaped ? target_escape_at(segment, at) : (uint8_t)segment.data[at];
-        if (!check_byte(byte, allow_encoded_slash, err))
+        int value = escaped ? target_escape_at(segment, at) : (uint8_t)segment.data[at];
+        if (!check_byte(value, allow_encoded_slash, err))
             return false;
+        uint8_t byte = (uint8_t)value;
         if (classes[byte] == UNRESERVED || (classes[byte] == DELIMITER && !escaped)) {
             *end++ = (char)byte;
         } else {
@@ -108,16 +114,31 @@ static bool drop_parameters(struct cursor *segment, struct error *err)
     return true;
 }
 
-/* A server that decodes before it resolves would find a dot segment in `a%2F..` or `..%3B`. */
+/* Takes the byte at `*at` of a canonical segment, decoded however often it was encoded. */
+static int take_decoded(struct cursor segment, size_t *at)
+{
+    int byte = (uint8_t)segment.data[(*at)++];
+    for (; byte == '%' && hex_pair_at(segment, *at) >= 0; *at += 2)
+        byte = hex_pair_at(segment, *at);
+    return byte;
+}
+
+/* A server that decodes before it resolves would find a dot segment in `a%2F..` or `..%3B`, and
+ * one behind a proxy that decodes too would find one in `%252e%252e`. */
 static bool check_hidden_dots(struct cursor segment, struct error *err)
 {
-    for (size_t at = 0, start = 0; at <= segment.len; at++) {
-        int byte = at < segment.len ? target_escape_at(segment, at) : '/';
-        if (byte != '/' && byte != '\\' && byte != ';')
-            continue;
-        if (is_dots((struct cursor){ segment.data + start, at - start }))
-            return invalid(err, "hides `.` or `..` beside an encoded separator", "Remove it.");
-        start = at + 3;
+    size_t len = 0, dots = 0;
+    for (size_t at = 0; at <= segment.len;) {
+        int byte = '/';
+        if (at < segment.len)
+            byte = take_decoded(segment, &at);
+        else
+            at++;
+        bool ends = byte == '/' || byte == '\\' || byte == ';';
+        if (ends && dots == len && (len == 1 || len == 2))
+            return invalid(err, "hides a `.` or `..` segment in escapes", "Remove it.");
+        len = ends ? 0 : len + 1;
+        dots = ends ? 0 : dots + (byte == '.');
     }
     return true;
 }

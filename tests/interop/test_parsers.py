@@ -16,7 +16,9 @@ NODE_READER = Path(__file__).with_name("read_samples.js")
 
 def readings(argv, samples):
     lines = "".join(sample.hex() + "\n" for sample in samples)
-    done = subprocess.run(argv, input=lines, capture_output=True, text=True, check=True, timeout=120)
+    done = subprocess.run(
+        argv, input=lines, capture_output=True, text=True, check=True, timeout=120
+    )
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 

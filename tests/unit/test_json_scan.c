@@ -167,10 +167,7 @@ static void agrees_with_jansson(void **state)
 /* Every way that a character can start, against each edge of a continuation byte. */
 static void agrees_with_jansson_on_utf8(void **state)
 {
-    static const char tails[][3] = { "aa",
-                                     "\x80"
-                                     "a",
-                                     "\x80\x80", "\xbf\xbf", "\xbf\xc0" };
+    static const char tails[][3] = { "aa", "\x80z", "\x80\x80", "\xbf\xbf", "\xbf\xc0" };
     for (int first = 0x80; first <= 0xff; first++)
         for (int second = 0x7f; second <= 0xc0; second++)
             for (size_t i = 0; i < ARRAY_LEN(tails); i++) {

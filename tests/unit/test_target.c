@@ -35,7 +35,7 @@ static void gives_a_resource_one_spelling(void **state)
         { "/a/./b/../c", "/a/c" }, { "/a/%2e%2E/b", "/b" },      { "/a/b/..", "/a/" },
         { "/a/.", "/a/" },         { "//a///b//", "/a/b/" },     { "/a//../b", "/b" },
         { "/%61%7e", "/a~" },      { "/a;v=1/b;j=2;k", "/a/b" }, { "/a/..;x=/b", "/b" },
-        { "/@s%2fp", "/@s%2Fp" },  { "/é[", "/%C3%A9%5B" },      { "/%252e%252e/", "/%252e%252e/" },
+        { "/@s%2fp", "/@s%2Fp" },  { "/é[", "/%C3%A9%5B" },      { "/a%252fb", "/a%252fb" },
         { "HTTP://h:1/a", "/a" },  { "https://h", "/" },
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
@@ -46,12 +46,34 @@ static void gives_a_resource_one_spelling(void **state)
 static void refuses_what_has_two_readings(void **state)
 {
     static const char *const cases[] = {
-        "",        "a",        "h:443",      "ftp://h/",    "http:///a",
-        "/..",     "/a/../..", "/a\\b",      "/a#b",        "/a?b#c",
-        "/a b",    "/a?\t",    "/%",         "/%4",         "/%zz",
-        "/%u002e", "/%00",     "/%0d%0a",    "/%7F",        "/%c0%ae",
-        "/a;b",    "/a/..;/b", "/a/..%3B/b", "/a%2F..%2Fb", "/a/%2e%2e%5cb",
+        "",
+        "a",
+        "h:443",
+        "ftp://h/",
+        "http:///a",
+        "/..",
+        "/a/../..",
+        "/a\\b",
+        "/a#b",
+        "/a?b#c",
+        "/a b",
+        "/a?\t",
+        "/%",
+        "/%4",
+        "/%zz",
+        "/%u002e",
+        "/%00",
+        "/%0d%0a",
+        "/%7F",
+        "/%c0%ae",
+        "/a;b",
+        "/a/..;/b",
+        "/a/..%3B/b",
+        "/a%2F..%2Fb",
+        "/a/%2e%2e%5cb",
         "/a%2f.",
+        "/a/%252e%252E/b",
+        "/a/..%25252fb",
     };
     struct target target;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
