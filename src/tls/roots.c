@@ -53,9 +53,9 @@ static bool fail_within(const char *file, struct cursor text, const char *at, co
                         struct error *err)
 {
     unsigned line = 1, column = 1;
-    for (const char *c = text.data; c < at; c++) {
-        line += *c == '\n';
-        column = *c == '\n' ? 1 : column + 1;
+    for (size_t i = 0; i < text.len && text.data + i < at; i++) {
+        line += text.data[i] == '\n';
+        column = text.data[i] == '\n' ? 1 : column + 1;
     }
     error_set(err, "ca_invalid", "%s", fault);
     error_set_position(err, file, line, column);

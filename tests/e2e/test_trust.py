@@ -122,6 +122,54 @@ def test_an_upstream_that_fails_verification_gets_no_request(
     assert bad.connections > 0 and bad.requests == []
 
 
+# Where each distribution keeps a root, $CA, whose hashed name is $HASH.
+LAYOUTS = {
+    "debian": """
+        mount -t tmpfs none /usr/share/ca-certificates
+        cp $CA /usr/share/ca-certificates/corp.crt
+        ln -s /usr/share/ca-certificates/corp.crt /etc/ssl/certs/$HASH.0
+        touch /etc/ssl/certs/ca-certificates.crt
+    """,
+    "fedora": """
+        mkdir -p /etc/pki/ca-trust/extracted/pem /etc/pki/ca-trust/source/anchors
+        cp $CA /etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem
+    """,
+    "arch": """
+        mkdir -p /etc/ca-certificates/extracted /etc/ca-certificates/trust-source/anchors
+        cp $CA /etc/ca-certificates/extracted/tls-ca-bundle.pem
+        ln -s ../../ca-certificates/extracted/tls-ca-bundle.pem /etc/ssl/certs/ca-certificates.crt
+    """,
+}
+STORES = {
+    "debian": [BUNDLE],
+    "fedora": [
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+        "/etc/pki/ca-trust/source/anchors/bundle.pem",
+    ],
+    "arch": [BUNDLE, "/etc/ca-certificates/trust-source/anchors/bundle.pem"],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_hosts_roots_are_found_on(cordon, website, site, authority, tmp_path, layout):
+    if cordon.account.credentials.get("user") or os.getuid() != 0:
+        pytest.skip("only root can give a node an /etc of its own")
+    configure(cordon)
+    stranger = website(certificate=Authority(tmp_path).issue())
+    fetches = [f"{curl(site)} --cacert {store}" for store in STORES[layout]]
+    script = f"""
+        CA={authority.file} HASH=$(openssl x509 -noout -hash -in {authority.file})
+        mount -t tmpfs -o mode=755 none /etc
+        mkdir -p /etc/ssl/certs
+        touch /etc/hosts /etc/resolv.conf /etc/nsswitch.conf
+        {LAYOUTS[layout]}
+        cordon run {" ".join(inspect(cordon, site.port))} -- sh -ec '{"; ".join(fetches)}'
+        cordon run {" ".join(inspect(cordon, stranger.port))} -- {curl(stranger)}
+    """
+    answers = cordon.command(["unshare", "-m", "sh", "-ec", script]).out
+    assert answers.startswith("hello\n" * len(fetches)) and "upstream_untrusted" in answers
+
+
 # Through a proxy
 
 
@@ -166,7 +214,9 @@ def test_pinned_names_and_the_machine_go_direct(cordon, website):
     plain = website()
     configure(cordon, upstream_proxy=f"127.0.0.1:{free_port()}")
     for host in (HOST, "host.cordon.internal"):
-        assert cordon.sh(f"curl -sS {host}:{plain.port}/hello", *allow(plain, host)).out == "hello\n"
+        assert (
+            cordon.sh(f"curl -sS {host}:{plain.port}/hello", *allow(plain, host)).out == "hello\n"
+        )
 
 
 def test_the_proxy_comes_from_each_caller_and_is_kept_nowhere(cordon, proxy, far, authority):

@@ -95,7 +95,11 @@ CLIENTS = {
     "curl-h2": ["curl", "-sS", "--http2"],
     "curl-tls1.2": ["curl", "-sS", "--tls-max", "1.2"],
     "wget-without-variables": ["env", "-i", "wget", "-qO-"],
-    "node": ["node", "-e", "fetch(process.argv[1]).then(r => r.text()).then(t => fs.writeSync(1, t))"],
+    "node": [
+        "node",
+        "-e",
+        "fetch(process.argv[1]).then(r => r.text()).then(t => fs.writeSync(1, t))",
+    ],
     "requests": python("import sys, requests; print(requests.get(sys.argv[1]).text, end='')"),
     "httpx": python("import sys, httpx; print(httpx.get(sys.argv[1]).text, end='')"),
     "ruby": ["ruby", "-rnet/http", "-e", "print Net::HTTP.get(URI(ARGV[0]))"],
@@ -247,5 +251,6 @@ def test_grpc(cordon, secure_daemon):
 def test_websocket(cordon, secure_daemon):
     port = secure_daemon(WEBSOCKET_SERVER)
     argv = [*python(WEBSOCKET_CLIENT), f"wss://{HOST}:{port}/chat"]
-    issuer, code = cordon("run", *inspect(cordon, port), "--", *argv).out.splitlines()
+    flags = inspect(cordon, port, protocol="websocket", access="read-write")
+    issuer, code = cordon("run", *flags, "--", *argv).out.splitlines()
     assert "Cordon sandbox CA" in issuer and code == "1000"
