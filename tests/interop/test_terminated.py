@@ -118,7 +118,7 @@ def settings(cordon, authority):
 
 @pytest.fixture
 def fetches(cordon, website, authority):
-    """fetches(*argv) gives a client a URL: an inspected one, one that the rules refuse, a tunnel."""
+    """fetches(*argv) gives a client a URL: inspected, tunnelled, and refused by a rule."""
 
     def check(*argv):
         inspected, tunnelled = (website(certificate=authority.issue()) for _ in range(2))
@@ -146,7 +146,7 @@ def fetches(cordon, website, authority):
 
 @pytest.fixture
 def secure_daemon(remote, daemon, authority):
-    """secure_daemon(source) runs a Python server beside a `certificate` and `key`. Gives its port."""
+    """secure_daemon(source) runs a server beside a `certificate` and `key`. Gives its port."""
 
     def start(source):
         port, issued = free_port(), authority.issue()
