@@ -71,8 +71,8 @@ static json_t *make_question(const struct args *args, struct error *err)
 static json_t *ask(const struct args *args, struct error *err)
 {
     const char *sandbox = args->operands.len == 2 ? args->operands.items[0] : NULL;
-    if (sandbox && (args->policies.len || args->allow.len || args->publish.len || args->profile ||
-                    args->timeout)) {
+    if (sandbox && (args->policies.len || args->allow.len || args->providers.len ||
+                    args->publish.len || args->profile || args->timeout)) {
         error_set(err, "usage", "a sandbox has its policy already");
         error_set_hint(err, "give either its name or the options of `run`");
         return NULL;

@@ -423,8 +423,10 @@ bool endpoint_bind(json_t *endpoint, const struct tree *written, const char *pro
                    struct error *err)
 {
     json_object_set_new(endpoint, "credential_binding", json_pack("{s:s}", "provider", provider));
-    if (allows_all(endpoint))
+    if (allows_all(endpoint)) {
         forget_rules(endpoint);
+        json_object_del(endpoint, "allow_uninspected_credentials"); /* it asked to be inspected */
+    }
     return !written || check_tunnel(written, endpoint, err);
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "policy/access.h"
 #include "policy/canonical.h"
 #include "policy/pattern.h"
@@ -11,20 +10,6 @@
 #define GLOB_HINT "a pattern may have *, ?, [a-z] and {a,b}; a backslash makes one of those itself"
 
 /* Values */
-
-static bool check_text(const char *key, const struct tree *value, struct error *err)
-{
-    if (!schema_text(key, value, err))
-        return false;
-    scoped_free char *shown = text_escaped(value->text);
-    bool unseen = value->text[0] == ' ' || text_ends_with(value->text, " ") ||
-                  strstr(value->text, "\u00a0") || strstr(value->text, "\u200b") ||
-                  strstr(value->text, "\ufeff") ||
-                  (strchr(shown, '\\') && !strchr(value->text, '\\'));
-    return !unseen || fail_at(err, &value->at, "remove it",
-                              "the %s `%.200s` holds a stray space or an invisible character", key,
-                              value->text);
-}
 
 static bool check_glob(const char *key, const struct tree *value, const char *glob,
                        struct error *err)
@@ -38,7 +23,7 @@ static bool check_glob(const char *key, const struct tree *value, const char *gl
 /* Outside a path, `**` is no more than `*`. */
 static bool add_glob(const char *key, const struct tree *value, void *list, struct error *err)
 {
-    if (!check_text(key, value, err) || !check_glob(key, value, value->text, err))
+    if (!schema_visible(key, value, err) || !check_glob(key, value, value->text, err))
         return false;
     strv_add(list, strcmp(value->text, "**") == 0 ? "*" : value->text);
     return true;
@@ -78,7 +63,7 @@ static bool read_glob(const char *key, const struct tree *value, void *object, s
 
 bool matcher_read_path(const char *key, const struct tree *value, void *object, struct error *err)
 {
-    if (!check_text(key, value, err))
+    if (!schema_visible(key, value, err))
         return false;
     scoped_buf struct buf spelt = { 0 };
     const char *why = pattern_spell_path(value->text, &spelt);
@@ -110,7 +95,7 @@ static bool read_http_method(const char *key, const struct tree *value, void *ma
 static bool read_parameter(const struct tree *name, const struct tree *value, void *query,
                            struct error *err)
 {
-    return check_text("parameter", name, err) && read_globs(name->text, value, query, err);
+    return schema_visible("parameter", name, err) && read_globs(name->text, value, query, err);
 }
 
 static bool read_query(const char *key, const struct tree *value, void *matcher, struct error *err)
@@ -470,7 +455,8 @@ static bool read_registered(const struct tree *id, const struct tree *value, voi
 {
     json_t *operation = json_object();
     json_object_set_new(registry, id->text, operation);
-    if (!check_text("id", id, err) || !schema_map(id->text, value, graphql_keys, operation, err) ||
+    if (!schema_visible("id", id, err) ||
+        !schema_map(id->text, value, graphql_keys, operation, err) ||
         !need(operation, "operation_type", "query", value, err))
         return false;
     scoped_json json_t *fields = json_pack("{s:O*}", "any", json_object_get(operation, "fields"));

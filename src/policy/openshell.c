@@ -48,13 +48,16 @@ static bool check_outside(const struct file_policy *files, const char *key,
     return true;
 }
 
-static json_t *list_paths(const struct strv *paths, const char *in_place_of_dev)
+/* Without those that another of them holds. */
+static json_t *list_paths(const struct file_policy *files, const struct strv *paths,
+                          const char *in_place_of_dev)
 {
-    json_t *list = json_array();
+    scoped_strv struct strv kept = { 0 };
     strv_foreach (path, paths)
-        json_array_append_new(list,
-                              json_string(strcmp(path, "/dev") == 0 ? in_place_of_dev : path));
-    return list;
+        if (!holder(files, &kept, path))
+            strv_add(&kept, strcmp(path, "/dev") == 0 ? in_place_of_dev : path);
+    strv_sort_unique(&kept);
+    return json_from_strv(&kept);
 }
 
 /* The project becomes `include_workdir`, which is a directory of OpenShell's sandbox and none of
@@ -86,8 +89,8 @@ static bool export_files(const json_t *section, const struct file_policy *files,
                  "the other protected files are writable: review them before copying it back.");
     json_object_set_new(out, "filesystem_policy",
                         json_pack("{s:b, s:o, s:o}", "include_workdir", project != NULL,
-                                  "read_only", list_paths(&files->read_only, "/dev/urandom"),
-                                  "read_write", list_paths(&writable, "/dev/null")));
+                                  "read_only", list_paths(files, &files->read_only, "/dev/urandom"),
+                                  "read_write", list_paths(files, &writable, "/dev/null")));
     return true;
 }
 

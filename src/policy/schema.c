@@ -180,30 +180,36 @@ bool schema_word(const char *key, const struct tree *value, const char *const *w
     return fail_at(err, &value->at, hint, "`%s` cannot be `%.200s`", key, value->text);
 }
 
-/* What would make a `deny` miss its file, and no reader would notice. */
-static bool has_unseen_character(const char *path)
+/* What would make a `deny` miss its file, or a deny rule its request, and no reader would notice.
+ */
+static bool has_unseen_character(const char *text)
 {
     static const char *const unseen[] = { "\u00a0", "\u200b", "\ufeff" };
     for (size_t i = 0; i < ARRAY_LEN(unseen); i++)
-        if (strstr(path, unseen[i]))
+        if (strstr(text, unseen[i]))
             return true;
-    for (const char *at = path; *at; at++)
+    for (const char *at = text; *at; at++)
         if ((uint8_t)*at < ' ' || *at == 0x7f)
             return true;
-    return path[0] == ' ' || text_ends_with(path, " ");
+    return text[0] == ' ' || text_ends_with(text, " ");
+}
+
+bool schema_visible(const char *key, const struct tree *value, struct error *err)
+{
+    return schema_text(key, value, err) &&
+           (!has_unseen_character(value->text) ||
+            fail_at(err, &value->at, "remove it",
+                    "`%.200s` holds a stray space or an invisible character", value->text));
 }
 
 bool schema_path(const char *key, const struct tree *value, struct error *err)
 {
-    if (!schema_text(key, value, err))
+    if (!schema_visible(key, value, err))
         return false;
     const char *path = value->text;
     if (strlen(path) >= PATH_MAX)
         return fail_at(err, &value->at, "shorten it", "a path is longer than %d bytes",
                        PATH_MAX - 1);
-    if (has_unseen_character(path))
-        return fail_at(err, &value->at, "remove it",
-                       "the path `%.200s` holds a stray space or an invisible character", path);
     if (text_after(path, "../") || strstr(path, "/../") || text_ends_with(path, "/..") ||
         strcmp(path, "..") == 0)
         return fail_at(err, &value->at, "write where it leads, starting with / or ~/",

@@ -35,6 +35,9 @@ must_check bool schema_number(const char *key, const struct tree *value, uint64_
 must_check bool schema_word(const char *key, const struct tree *value, const char *const *words,
                             size_t *ret, struct error *err);
 
+/* Text with no space at either end, and no control or other invisible character. */
+must_check bool schema_visible(const char *key, const struct tree *value, struct error *err);
+
 /* Absolute, or starting with `~/` or `./`, and without `..`. */
 must_check bool schema_path(const char *key, const struct tree *value, struct error *err);
 

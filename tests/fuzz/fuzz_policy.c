@@ -4,6 +4,7 @@
 
 #include "policy/canonical.h"
 #include "policy/layer.h"
+#include "policy/openshell.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -29,6 +30,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct policy *policy = policy_load((struct cursor){ bytes.data, bytes.len }, &err);
     require(policy != NULL);
+    scoped_buf struct buf yaml = { 0 };
+    scoped_strv struct strv notices = { 0 };
+    require(openshell_export(document, policy, &yaml, &notices, &err) || err.hint[0]);
     policy_free(policy);
     scoped_json json_t *parsed = json_parse((struct cursor){ bytes.data, bytes.len }, &err);
     require(json_equal(parsed, document));

@@ -3,6 +3,7 @@ fuzzers = [
   'archive',
   'gitconfig',
   'host',
+  'pattern',
   'policy',
   'classify',
   'provider',

@@ -41,3 +41,9 @@ test('trust', executable('test_trust', 'test_trust.c',
   '../../src/supervisor/pins.c',
   include_directories: src, link_with: [compile_lib, proxy_lib, tls_lib, http_lib, policy_lib, base_lib],
   dependencies: [cmocka, jansson, libevent, libcrypto, libyaml]))
+
+foreach name : ['pattern', 'matchers', 'judge']
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    include_directories: src, link_with: [protocol_lib, http_lib, policy_lib, base_lib],
+    dependencies: [cmocka, jansson, libcrypto, libyaml]))
+endforeach
