@@ -117,7 +117,9 @@ def test_a_file_in_the_project_has_no_say(cordon):
     env = {"PIP_CONFIG_FILE": str(cordon.write(cordon.outside / "pip.conf", text))}
     assert "chosen.example.test:443" in hosts(cordon, "pip", env=env)
     planted = cordon.write("pip.conf", text)
-    assert "chosen.example.test:443" not in hosts(cordon, "pip", env={"PIP_CONFIG_FILE": "pip.conf"})
+    assert "chosen.example.test:443" not in hosts(
+        cordon, "pip", env={"PIP_CONFIG_FILE": "pip.conf"}
+    )
     cordon.host(f"mkdir ~/.pip && ln -s {planted} ~/.pip/pip.conf")
     assert "chosen.example.test:443" not in hosts(cordon, "pip")
     assert "a sandbox could have written" in cordon.sh("true", "--allow", "pip").err

@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -215,6 +216,26 @@ def test_the_real_secret_is_not_passed_in_silently(cordon):
     assert meant.out == secret + "\n" and "real secret of the provider api" in meant.err
 
 
+def memory_holds(pid, secret):
+    found = False
+    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in maps:
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            if line.split()[1].startswith("rw") and end - start < 64 << 20:  # not a shadow map
+                found |= secret.encode() in os.pread(memory.fileno(), end - start, start)
+    return found
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can read a supervisor's memory")
+def test_a_supervisor_has_only_its_own_secrets(cordon):
+    own, other = new_secret(), new_secret()
+    add(cordon, "own", own, "--host", HOST)
+    add(cordon, "other", other, "--host", HOST)
+    cordon.detach("job", "--provider", "own")
+    supervisor = cordon.inspect("job")["supervisor_pid"]
+    assert memory_holds(supervisor, own) and not memory_holds(supervisor, other)
+
+
 def test_two_providers_of_one_type(cordon):
     add(cordon, "home", new_secret(), "--type", "openai", variable="HOME_KEY")
     add(cordon, "work", new_secret(), "--type", "openai", variable="OPENAI_API_KEY")
@@ -374,7 +395,7 @@ class Forge(GitSite):
 @pytest.mark.parametrize("forge", ["github", "gitlab"])
 def test_git_needs_no_set_up(cordon, cleanup, certificate, tmp_path, forge):
     secret = new_secret()
-    assert os.system(f"git init -q --bare -b main {tmp_path}/repo.git") == 0
+    subprocess.run(["git", "init", "-q", "--bare", "-bmain", tmp_path / "repo.git"], check=True)
     server = cleanup.enter_context(closing(Forge(tmp_path, certificate=certificate)))
     server.password = secret.encode()
     authority = cordon.write(cordon.outside / "ca.pem", certificate.file.read_bytes())

@@ -1,54 +1,13 @@
 """npm, pip and Node's fetch, over TLS."""
 
-import base64
-import hashlib
-import io
-import json
-import tarfile
-import zipfile
-
 import pytest
 
-from harness.servers import HOST
+from harness.packages import publish_to_npm, publish_wheel, url
 
 
 @pytest.fixture
 def site(website, certificate):
     return website(certificate=certificate)
-
-
-def url(site, path):
-    return f"https://{HOST}:{site.port}/{path}"
-
-
-def publish_to_npm(site, manifest, files):
-    tarball = site.directory / f"{manifest['name']}.tgz"
-    with tarfile.open(tarball, "w:gz") as archive:
-        for name, text in {"package.json": json.dumps(manifest), **files}.items():
-            entry = tarfile.TarInfo(f"package/{name}")
-            entry.size = len(text)
-            archive.addfile(entry, io.BytesIO(text.encode()))
-    digest = base64.b64encode(hashlib.sha512(tarball.read_bytes()).digest()).decode()
-    dist = {"tarball": url(site, tarball.name), "integrity": f"sha512-{digest}"}
-    versions = {manifest["version"]: {**manifest, "dist": dist}}
-    document = {"name": manifest["name"], "dist-tags": {"latest": manifest["version"]}}
-    (site.directory / manifest["name"]).write_text(json.dumps({**document, "versions": versions}))
-
-
-def publish_wheel(site, name, source):
-    info = f"{name}-1.0.dist-info"
-    files = {
-        f"{name}.py": source,
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
-    }
-    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
-    directory = site.directory / "simple" / name  # its listing is a valid index page
-    directory.mkdir(parents=True)
-    with zipfile.ZipFile(directory / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
-        for path, text in files.items():
-            wheel.writestr(path, text)
 
 
 def test_npm_install(cordon, reach, site):

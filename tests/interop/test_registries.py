@@ -1,16 +1,14 @@
 """Real package managers through --allow npm and its like, with no setting made inside."""
 
 import hashlib
-import io
 import json
 import shutil
-import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
-from test_packages import publish_to_npm, publish_wheel, url
 
+from harness.packages import publish_to_npm, publish_wheel, url, write_tarball
 from harness.servers import HOST
 
 
@@ -72,11 +70,7 @@ def test_cargo(cordon, site):
     env["CARGO_HOME"] = str(cordon.home / ".cargo")
     manifest = '[package]\nname = "{}"\nversion = "1.0.0"\n'
     crate = site.directory / "words.crate"
-    with tarfile.open(crate, "w:gz") as archive:
-        for name, text in {"Cargo.toml": manifest.format("words"), "src/lib.rs": ""}.items():
-            entry = tarfile.TarInfo(f"words-1.0.0/{name}")
-            entry.size = len(text)
-            archive.addfile(entry, io.BytesIO(text.encode()))
+    write_tarball(crate, "words-1.0.0", {"Cargo.toml": manifest.format("words"), "src/lib.rs": ""})
     checksum = hashlib.sha256(crate.read_bytes()).hexdigest()
     entry = {"name": "words", "vers": "1.0.0", "deps": [], "features": {}, "cksum": checksum}
     (site.directory / "wo/rd").mkdir(parents=True)
