@@ -167,7 +167,8 @@ void exchange_lose(struct leg *leg, enum leg_loss loss, const struct error *why)
         exchange->request.end_sent = false;
         exchange->stage = EXCHANGE_WAITING;
         upstreams_request(exchange);
-    } else if (loss == LEG_STALE && !conversation->client->multiplexes) {
+    } else if (exchange->response.begun ||
+               (loss == LEG_STALE && !conversation->client->multiplexes)) {
         /* Clients have their own rules for a server that closes as they ask again. */
         exchange->stage = EXCHANGE_BROKEN;
     } else {

@@ -39,6 +39,7 @@ struct request {
 struct response {
     bool begun, ended; /* towards the client */
     bool has_body;
+    unsigned interim_count;
     bool complete; /* from the upstream */
     bool blocked;
     bool expanding; /* the rewrite has more to give, from `unread` or from nothing */

@@ -141,7 +141,7 @@ static void serve(void *owner)
     struct h1_client *client = owner;
     struct h1 *h1 = &client->h1;
     struct transport *transport = h1->transport;
-    if (transport->deaf) {
+    if (transport->deaf || (transport->state == TRANSPORT_BROKEN && transport->paused)) {
         if (h1->leg.exchange)
             exchange_abandon(&h1->leg);
         transport_close(transport);

@@ -105,10 +105,6 @@ static void read_heads(struct h1_upstream *server)
     struct error err;
     server->heard |= !cursor_empty(&h1->transport->input);
     while (h1->leg.exchange && h1->reading == H1_HEAD) {
-        /* There is no end to interim responses. */
-        h1->transport->paused = server->heard && exchange_blocked(&h1->leg);
-        if (h1->transport->paused)
-            return;
         enum http_parse result = h1_read_head(h1, http_parse_response, &head, &err);
         if (result == HTTP_COMPLETE)
             take_response(server, &head);

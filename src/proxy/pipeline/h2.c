@@ -88,6 +88,19 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     return 0;
 }
 
+/* In the one form, a body of no stated length is chunked; and only such a one has room for the
+ * trailers that a head announces. */
+static void take_head(struct h2_stream *stream, struct h2_block *block, bool has_body)
+{
+    struct http_head *head = &block->head;
+    head->chunked = has_body && (!head->has_length || http_find_field(head, "trailer"));
+    if (head->chunked) {
+        head->has_length = false;
+        head->content_length = 0;
+    }
+    stream->h2->role->head(stream, block, has_body);
+}
+
 /* RFC 9110, 6.5.1, as for a chunked body. */
 static void take_trailers(struct h2_stream *stream, struct h2_block *block)
 {
@@ -110,7 +123,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         if (headers)
             h2_list_read(&h2->block, &block, &err);
         if (headers && !trailers)
-            h2->role->head(stream, &block, !last);
+            take_head(stream, &block, !last);
         bool ends = last && stream->leg.exchange && !stream->got_end;
         stream->got_end |= last;
         if (ends && trailers)
@@ -280,7 +293,8 @@ void h2_serve(struct h2 *h2)
 
     if (result < 0)
         end_session(h2, nghttp2_strerror((int)result));
-    else if (transport->deaf || (transport->state != TRANSPORT_OPEN && !transport->paused))
+    else if ((transport->deaf && h2->role->serves) ||
+             (transport->state != TRANSPORT_OPEN && !transport->paused))
         end_session(h2, "the connection closed");
     else if (!nghttp2_session_want_read(session) && !nghttp2_session_want_write(session))
         end_session(h2, "the session ended");

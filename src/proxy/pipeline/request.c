@@ -129,7 +129,7 @@ static void admit(struct exchange *exchange, bool whole)
     struct cursor body = held_body(request);
     struct error err;
     head->target = exchange->judgement.target;
-    if (whole && request->has_body && !request->trailers) {
+    if (request->ended && request->has_body && !request->trailers) {
         head->chunked = false;
         head->has_length = true;
         head->content_length = body.len;

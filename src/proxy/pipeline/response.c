@@ -1,6 +1,10 @@
 /* A response's way back: as it comes, unless secrets have to be taken out of it. */
 #include "proxy/pipeline/exchange.h"
 
+enum {
+    MAX_INTERIM = 64, /* no flow control holds them back; further ones are dropped */
+};
+
 static bool accept_switch(struct exchange *exchange, const struct http_head *head,
                           struct error *err)
 {
@@ -22,6 +26,9 @@ void response_head(struct exchange *exchange, struct http_head *head, bool has_b
     struct error err;
     bool has_content = has_body && http_response_has_content(
                                        head->status, http_text_is(exchange->head.method, "HEAD"));
+    if (head->status < 200 && head->status != 101 && response->interim_count == MAX_INTERIM)
+        return;
+    response->interim_count++;
     exchange->request.repeatable = false;
     if (exchange->request.end_sent)
         request_drop_body(exchange);

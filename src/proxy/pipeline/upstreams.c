@@ -113,7 +113,7 @@ static void serve_handshake(void *owner)
     struct upstream_attempt *attempt = owner;
     struct transport *transport = attempt->transport;
     struct error err;
-    if (!transport->handshaking) {
+    if (!transport->handshaking && transport->state == TRANSPORT_OPEN) {
         attempt_succeed(attempt, tls_protocol(transport->ssl));
     } else if (transport->state != TRANSPORT_OPEN) {
         tls_explain(transport->ssl, &err);
