@@ -4,7 +4,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from bench import memory, start, tunnel, work
+from bench import memory, proxy, start, tunnel, work
 from bench.figure import HEADING, Figure
 from harness import accounts
 from harness.cordon import Cordon
@@ -15,6 +15,7 @@ BENCHMARKS: dict[str, Callable[[Cordon, bool], Iterator[Figure]]] = {
     "start": start.measure,
     "memory": memory.measure,
     "tunnel": tunnel.measure,
+    "proxy": proxy.measure,
     "work": work.measure,
 }
 

@@ -15,21 +15,25 @@ class Figure:
     ours: float
     theirs: float
     peer: str
-    target: float  # for ours / theirs
+    target: float | None = None  # for ours / theirs
     more_is_better: bool = False
 
     def __str__(self) -> str:
         ratio = self.ours / self.theirs
-        met = ratio >= self.target if self.more_is_better else ratio <= self.target
+        target = verdict = ""
+        if self.target is not None:
+            met = ratio >= self.target if self.more_is_better else ratio <= self.target
+            target = f"{'>=' if self.more_is_better else '<='} {self.target:g}"
+            verdict = "met" if met else "MISSED"
         return ROW.format(
             self.what,
             f"{self.ours:.2f} {self.unit}",
             f"{self.theirs:.2f} {self.unit}",
             self.peer,
             f"{ratio:.3f}",
-            f"{'>=' if self.more_is_better else '<='} {self.target:g}",
-            "met" if met else "MISSED",
-        )
+            target,
+            verdict,
+        ).rstrip()
 
 
 def percentile(samples: Sequence[float], rank: int) -> float:
