@@ -1,4 +1,4 @@
-"""Inspected requests from wrk and curl to nginx, through a sandbox and through HAProxy, in turns."""
+"""Inspected requests from wrk and curl to nginx, through a sandbox and through HAProxy."""
 
 import json
 import os

@@ -13,9 +13,11 @@ import textwrap
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from harness.authority import configure
 from harness.cordon import eventually, read_line
 from harness.nginx import start_nginx
 from harness.servers import HOST, Certificate, free_port, is_listening
@@ -31,8 +33,7 @@ PING = '{"jsonrpc":"2.0","id":1,"method":"ping"}'
 @pytest.fixture(autouse=True)
 def settings(cordon, certificate):
     root = cordon.write(cordon.outside / "root.pem", certificate.file.read_text())
-    node = {"hosts": {HOST: "127.0.0.1"}, "extra_ca_certs": [str(root)]}
-    cordon.write(cordon.config / "node.yaml", json.dumps(node))
+    configure(cordon, extra_ca_certs=[str(root)])
 
 
 @pytest.fixture(params=["plain", "tls"])
@@ -117,6 +118,11 @@ def http_events(cordon):
     return [event for event in cordon.audit("job") if event["class_uid"] == 4002]
 
 
+def is_sanitized(cordon):
+    """Then freed memory is kept back, and sizes mean nothing."""
+    return b"__asan_init" in (cordon.bin / "cordon-supervisor").read_bytes()
+
+
 def supervisor_mib(cordon):
     status = Path(f"/proc/{cordon.inspect('job')['supervisor_pid']}/status").read_text()
     return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1024
@@ -197,7 +203,9 @@ def test_a_request_is_in_the_log_before_the_server_has_it(cordon, serve):
 
 def test_chunks_and_trailers_pass_both_ways(cordon, scripted, secured):
     chunked = b"Transfer-Encoding: chunked\r\n\r\n"
-    server = scripted(b"HTTP/1.1 200 OK\r\n" + chunked + b"2\r\nok\r\n0\r\nX-Sum: 2\r\n\r\n", **secured)
+    server = scripted(
+        b"HTTP/1.1 200 OK\r\n" + chunked + b"2\r\nok\r\n0\r\nX-Sum: 2\r\n\r\n", **secured
+    )
     source = r"""
         body = b"3;ext=1\r\nabc\r\n0\r\nX-Sum: 1\r\n\r\n"
         print(Peer().ask(head("POST /", "Transfer-Encoding: chunked") + body))
@@ -279,6 +287,7 @@ def test_a_body_that_rules_need_is_asked_for_and_sent_whole(cordon, scripted):
 def test_an_early_response_reaches_a_client_that_is_still_sending(cordon, serve, secured):
     def handle(peer):
         read_head(peer.makefile("rb"))
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or its own reset overtakes it
         peer.sendall(b"HTTP/1.1 413 No\r\nContent-Length: 2\r\nConnection: close\r\n\r\nno")
 
     source = r"""
@@ -339,7 +348,11 @@ def test_a_request_sent_just_before_the_workload_ends_arrives(cordon, scripted):
 @pytest.mark.parametrize(
     ("request_", "status", "code"),
     [
-        ('head("POST /", "Content-Length: 1", "Transfer-Encoding: chunked")', 400, "http_malformed"),
+        (
+            'head("POST /", "Content-Length: 1", "Transfer-Encoding: chunked")',
+            400,
+            "http_malformed",
+        ),
         ('head("GET /").replace(b"\\r\\n", b"\\n")', 400, "http_malformed"),
         ('head("GET /", "Connection: host")', 400, "http_malformed"),
         ('head("POST /", "Transfer-Encoding: chunked") + b"z\\r\\n"', 400, "http_malformed"),
@@ -389,10 +402,10 @@ def test_an_upstream_failure_is_a_502_with_the_cause(cordon, scripted, reply, ca
     assert re.match(f"502 .*upstream_failed.*{cause}", client(cordon, scripted(reply), source).out)
 
 
-def test_an_upstream_is_verified_whenever_the_client_spoke_tls(cordon, scripted, tmp_path):
-    untrusted, plain = scripted(certificate=Certificate.create(tmp_path)), scripted()
-    plain.secured = True
-    plain._handle = lambda peer: peer.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+def test_an_upstream_is_verified_whenever_the_client_spoke_tls(cordon, serve, scripted, tmp_path):
+    untrusted = scripted(certificate=Certificate.create(tmp_path))
+    plain = serve(lambda peer: (peer.recv(4096), peer.sendall(b"HTTP/1.1 400 No\r\n\r\n")))
+    plain.secured = True  # as the client believes
     for server, code in ((untrusted, "upstream_untrusted"), (plain, "upstream_tls_failed")):
         out = client(cordon, server, 'print(*Peer().ask(head("GET /")))').out
         assert re.match(f"502 .*{code}", out)
@@ -443,14 +456,13 @@ def test_events_pass_at_once_and_a_client_that_leaves_is_noticed(
     assert left.wait(10)
 
 
-@pytest.mark.parametrize("version", ["--http1.0", "--http1.1", "--http2"])
+@pytest.mark.parametrize("version", ["--http1.0 --no-alpn", "--http1.1", "--http2"])
 @pytest.mark.parametrize(
     "start", [EVENTS + b"4\r\npart\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\npart"]
 )
 def test_a_response_that_is_cut_short_stays_so(cordon, serve, certificate, version, start):
     server = serve(lambda peer: (peer.recv(4096), peer.sendall(start)), certificate=certificate)
-    script = f"curl -sSN --no-alpn {version} https://{HOST}:{server.port}/"
-    script = script.replace("--no-alpn --http2", "--http2")
+    script = f"curl -sSN {version} https://{HOST}:{server.port}/"
     result = cordon.sh(script, *inspected(cordon, server.port), code=None)
     assert result.code in (18, 56, 92), result
     assert result.out == "part" or version == "--http2"  # curl drops what came with the reset
@@ -490,9 +502,7 @@ def test_an_upload_that_is_cut_short_stays_so(cordon, serve):
 
 
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
-def test_a_stalled_reader_holds_back_its_peer_and_nobody_else(
-    cordon, serve, certificate, version
-):
+def test_a_stalled_reader_holds_back_its_peer_and_nobody_else(cordon, serve, certificate, version):
     size, sent, go = 128 << 20, [0], threading.Event()
 
     def handle(peer):
@@ -513,13 +523,15 @@ def test_a_stalled_reader_holds_back_its_peer_and_nobody_else(
     os.truncate(cordon.write("bulk", b""), size)
     cordon.detach("job", *inspected(cordon, server.port)[2:])
     curl = f"curl -sS {version} -H Expect: https://{HOST}:{server.port}"
-    down = cordon.start("exec", "job", "--", "sh", "-c", f"exec 3<&0; {curl}/down | (read -r _ <&3; wc -c)")
+    down = cordon.start(
+        "exec", "job", "--", "sh", "-c", f"exec 3<&0; {curl}/down | (read -r _ <&3; wc -c)"
+    )
     up = cordon.start("exec", "job", "--", "sh", "-c", f"{curl}/up -T bulk")
     eventually(lambda: sent[0] > 0 and server.connections == 2, "both transfers to start")
     before = supervisor_mib(cordon)
     time.sleep(1)
     assert sent[0] < size / 4
-    assert supervisor_mib(cordon) - before < 8
+    assert supervisor_mib(cordon) - before < 8 or is_sanitized(cordon)
     assert cordon.exec("job", f"{curl}/other").out == "ok"
     go.set()
     assert cordon.finish(up).out == "ok"
@@ -615,7 +627,9 @@ def test_trailers_cross_between_the_versions(cordon, scripted, certificate):
     port = free_port()
     key = cordon.write(cordon.outside / "key.pem", certificate.key.read_text())
     root = cordon.outside / "root.pem"
-    cordon.spawn(["/usr/sbin/nghttpd", "-a127.0.0.1", "--trailer=grpc-status: 0", str(port), key, root])
+    cordon.spawn(
+        ["/usr/sbin/nghttpd", "-a127.0.0.1", "--trailer=grpc-status: 0", str(port), key, root]
+    )
     eventually(lambda: is_listening(port), "nghttpd")
     script = f"""
         nghttp -v https://{HOST}:{port}/README | grep -c 'recv.*grpc-status: 0'
@@ -632,6 +646,19 @@ def test_trailers_cross_between_the_versions(cordon, scripted, certificate):
         assert part in server.requests[0]
 
 
+def test_a_body_of_no_stated_length_is_judged_in_http2_too(cordon, scripted, certificate):
+    server = scripted(certificate=certificate)
+    cordon.write("ping", PING)
+    cordon.write("drop", PING.replace("ping", "drop"))
+    url = f"https://{HOST}:{server.port}"
+    send = f"nghttp --no-content-length -H 'content-type: application/json' {url}"
+    script = f"{send} -d drop; {send} -d ping -H ':method: GET'; {send} -d ping"
+    assert cordon.sh(script, *inspected(cordon, server.port, **RPC)).out.endswith("ok")
+    assert [request[:4] + request[-len(PING) :] for request in server.requests] == [
+        b"POST" + PING.encode()
+    ]
+
+
 def test_a_grpc_call_is_refused_in_its_own_terms(cordon, nginx):
     script = f"nghttp -v -d README -H 'content-type: application/grpc' https://{HOST}:{nginx['h2']}/a.B/C"
     out = cordon.sh(script, *inspected(cordon, nginx["h2"], **READ_ONLY)).out
@@ -639,8 +666,8 @@ def test_a_grpc_call_is_refused_in_its_own_terms(cordon, nginx):
     assert "recv DATA" not in out
 
 
-def test_http2_floods_end_their_own_connection(cordon, nginx):
-    server = type("", (), {"port": nginx["h2c"], "secured": False})
+def test_http2_floods_hold_little_memory_and_nobody_else_up(cordon, nginx):
+    server = SimpleNamespace(port=nginx["h2c"], secured=False)
     source = r"""
         def frame(kind, flags, stream, payload=b""):
             return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream) + payload
@@ -667,8 +694,7 @@ def test_http2_floods_end_their_own_connection(cordon, nginx):
         assert cordon.exec("job", curl).out == "hello\n"
         child.stdin.write(b"\n")
     cordon.finish(child)
-    if "sanitize" not in os.environ.get("CORDON_BUILD", ""):
-        assert max(sizes) < 16
+    assert max(sizes) < 16 or is_sanitized(cordon)
 
 
 # WebSocket
@@ -678,7 +704,9 @@ def websocket_echo(received):
     def handle(peer):
         stream = peer.makefile("rb")
         received.append(read_head(stream))
-        peer.sendall(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81\2hi")
+        peer.sendall(
+            b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81\2hi"
+        )
         while start := stream.read(2):
             extended = stream.read({126: 2, 127: 8}.get(start[1] & 127, 0))
             mask = stream.read(4)

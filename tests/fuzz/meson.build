@@ -12,6 +12,7 @@ fuzzers = [
   'graphql',
   'http_head',
   'json_scan',
+  'pipeline',
   'screen',
   'target',
   'websocket',
