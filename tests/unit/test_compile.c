@@ -303,7 +303,7 @@ static void git_settings_are_followed(void **state)
     assert_non_null(strstr(out.gitconfig,
                            "[user]\n\tname = \"A \\\"B\\\" \\\\\"\n[user]\n\temail = \"work\"\n"));
     assert_true(lists(&files->protect, "p/shared") && lists(&files->protect, "p/tools/hooks"));
-    assert_true(lists(&files->protect, "p/mine.yaml"));
+    assert_true(lists(&out.policy_files, "p/mine.yaml"));
 
     sh("git config -f p/shared include.path shared");
     assert_refused("p", NULL, NULL, "git_config_invalid");
