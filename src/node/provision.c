@@ -171,5 +171,6 @@ bool provision_attach(struct compilation *c)
             if (!attach(c, name, owners))
                 return false;
     }
-    return layer_check_providers(&c->merged, c->err);
+    /* A file that is only checked may leave its providers to --provider. */
+    return json_get_bool(c->request, "check") || layer_check_providers(&c->merged, c->err);
 }

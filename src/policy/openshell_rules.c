@@ -300,7 +300,7 @@ static bool make_way(const struct exported *e, const struct exported *all, size_
 json_t *openshell_rules(const json_t *rules, struct error *err)
 {
     scoped_json json_t *out = json_object();
-    scoped_free struct exported *all = NULL;
+    scoped_free struct exported *all = xnew(struct exported);
     size_t count = 0, i;
     const char *id;
     json_t *rule, *endpoint;

@@ -108,8 +108,7 @@ static struct hearing begin(const struct route *route, const struct http_head *h
     judgement->matcher = NULL;
     judgement->protocol = PROTOCOL_REST;
     judgement->target = (struct cursor){ "", 0 };
-    note(judgement, head ? head->method : (struct cursor)CURSOR_OF("WEBSOCKET_TEXT"),
-         judgement->target);
+    note(judgement, judgement->target, judgement->target);
     return (struct hearing){ route,
                              { .head = head, .target = &state->target, .body = body },
                              .judgement = judgement,
@@ -190,6 +189,7 @@ static bool route_head(struct hearing *h)
     const struct http_head *head = h->input.head;
     const struct cursor *upgrade =
         cursor_is(head->method, "GET") ? http_find_field(head, "upgrade") : NULL;
+    h->judgement->operation = head->method;
     h->judgement->websocket = h->request.upgrade = upgrade && http_text_is(*upgrade, "websocket");
     return find_endpoints(h, head->target);
 }
@@ -283,6 +283,7 @@ void judge_message(const struct route *route, bool text, struct cursor message,
 {
     struct hearing h = begin(route, NULL, message, judgement);
     h.request.upgrade = h.request.message = true;
+    judgement->operation = (struct cursor)CURSOR_OF("WEBSOCKET_TEXT");
     if (find_endpoints(&h, (struct cursor){ h.state->upgrade.data, h.state->upgrade.len }) &&
         (text ? message.len <= h.selection.body_limit || refuse_size(&h) : check_binary(&h)))
         decide(&h);

@@ -89,7 +89,8 @@ char *destination_remedy(const struct destination *to, enum network_reason reaso
                          const char *address)
 {
     const char *name = to->host.name;
-    if (reason == NETWORK_ADDRESS_FORBIDDEN || to->host.kind == HOST_INTERNAL)
+    if (reason == NETWORK_ADDRESS_FORBIDDEN || reason == NETWORK_ADDRESS_RULED ||
+        to->host.kind == HOST_INTERNAL)
         return NULL;
     if (reason == NETWORK_ADDRESS_UNLISTED)
         return xasprintf("allowed_ips: [\"%s\"]", address);

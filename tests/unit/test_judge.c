@@ -281,7 +281,8 @@ static void a_found_file_only_denies(void **state)
     DENIED("POST /", "POST /mcp\n" TOOL("ls"));
     assert_true(use_both(ONE("protocol: tcp"), found).inspected);
     ALLOWED("POST /", "POST /mcp\n" TOOL("ls"));
-    DENIED("DELETE /", "POST /mcp\n" TOOL("rm"), "POST /mcp\n{", "WS /mcp", "GET /a%2Fb");
+    DENIED("POST /mcp\n" TOOL("rm"));
+    DENIED("DELETE /", "POST /mcp\n{", "WS /mcp", "GET /a%2Fb");
 }
 
 static void use_provider(const char *text, const char *endpoints)
@@ -353,7 +354,7 @@ static void draw_rule(struct buf *out, unsigned id, unsigned *seed)
                     "protocol: graphql, access: read-only",
                     "protocol: websocket, access: read-write",
                     "protocol: graphql, access: full, deny_rules: [{operation_type: mutation}]",
-                    ALL_MCP ", deny_rules: [{tool: rm}]",
+                    (ALL_MCP ", deny_rules: [{tool: rm}]"),
                     "protocol: json-rpc, rules: [{allow: {method: '*'}}]"));
 }
 

@@ -90,7 +90,7 @@ static void it_agrees_with_the_definition(void **state)
 {
     unsigned seed = 1, matched = 0;
     for (int round = 0; round < 300000; round++) {
-        char glob[10], text[10];
+        char glob[10] = "", text[10] = "";
         draw(glob, sizeof glob, "ab//***?", &seed);
         draw(text, sizeof text, "aab//", &seed);
         bool path = round % 4, expected = reference_matches(glob, glob, text, path);
