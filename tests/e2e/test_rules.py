@@ -139,6 +139,21 @@ def test_explain_prints_a_request_as_text(cordon):
     )
 
 
+def test_a_sandbox_gets_what_explain_says(cordon, website):
+    port = website().port
+    policy = endpoints("access: read-only, deny_rules: [{path: /secret}]")
+    policy = policy.replace("api.example.test", "host.cordon.internal").replace("443", str(port))
+    cordon.detach("job", *cordon.policy(policy), "--allow", f"host.cordon.internal:{port}")
+    for method, path, expected in (
+        ("GET", "/hello", ("allow", "200")),
+        ("POST", "/hello", ("deny", "403")),
+        ("GET", "/%73ecret", ("deny", "403")),
+    ):
+        url = f"http://host.cordon.internal:{port}{path}"
+        sent = cordon.exec("job", f"curl -so /dev/null -w '%{{http_code}}' -X {method} {url}")
+        assert (explain(cordon, "job", "-X", method, url)["verdict"], sent.out) == expected
+
+
 def test_allow_never_lifts_rules(cordon):
     allow = ["--allow", "api.example.test", "--allow", "*.example.test"]
     assert verdict(cordon, allow, f"sh POST {API}/a") == "allow"
