@@ -62,21 +62,21 @@ static size_t spell(char character, const struct spelling *spelling, char out[MA
     return len;
 }
 
-static bool has_pair(const struct patterns *patterns, const char *at)
+static bool has_pair(const pair_set pairs, const char *at)
 {
     uint16_t pair;
     memcpy(&pair, at, sizeof pair);
-    return patterns->pairs[pair / 8] >> (pair % 8) & 1;
+    return pairs[pair / 8] >> (pair % 8) & 1;
 }
 
-static void add_pair(struct patterns *patterns, char first, char second)
+static void add_pair(pair_set pairs, char first, char second)
 {
     for (unsigned cases = 0; cases < 4; cases++) {
         char bytes[] = { cases & 1 ? toupper(first) : tolower(first),
                          cases & 2 ? toupper(second) : tolower(second) };
         uint16_t pair;
         memcpy(&pair, bytes, sizeof pair);
-        patterns->pairs[pair / 8] |= 1 << (pair % 8);
+        pairs[pair / 8] |= 1 << (pair % 8);
     }
 }
 
@@ -90,16 +90,29 @@ static void index_pattern(struct patterns *patterns, struct cursor text)
             size_t len = spell(text.data[at], &spellings[i], bytes);
             if (len == 0)
                 continue;
-            if (at == 0)
-                patterns->starts[tolower(bytes[0])] = patterns->starts[toupper(bytes[0])] = true;
             for (size_t j = 0; j < before_count; j++)
-                add_pair(patterns, before[j], bytes[0]);
+                add_pair(patterns->pairs, before[j], bytes[0]);
             for (size_t j = 1; j < len; j++)
-                add_pair(patterns, bytes[j - 1], bytes[j]);
+                add_pair(patterns->pairs, bytes[j - 1], bytes[j]);
             ends[end_count++] = bytes[len - 1];
         }
         memcpy(before, ends, end_count);
         before_count = end_count;
+    }
+}
+
+static void index_opening(struct patterns *patterns, const char *text)
+{
+    char first[MAX_SPELLING], second[MAX_SPELLING];
+    for (size_t i = 0; i < ARRAY_LEN(spellings); i++) {
+        size_t len = spell(text[0], &spellings[i], first);
+        if (len > 0)
+            patterns->starts[tolower(first[0])] = patterns->starts[toupper(first[0])] = true;
+        if (len > 1)
+            add_pair(patterns->openings, first[0], first[1]);
+        for (size_t j = 0; len == 1 && j < ARRAY_LEN(spellings); j++)
+            if (spell(text[1], &spellings[j], second) > 0)
+                add_pair(patterns->openings, first[0], second[0]);
     }
 }
 
@@ -109,6 +122,7 @@ static void add_pattern(struct patterns *patterns, struct pattern pattern)
     patterns->window = len < window ? len : window;
     if (len * MAX_SPELLING > patterns->longest)
         patterns->longest = len * MAX_SPELLING;
+    index_opening(patterns, pattern.text.data);
     index_pattern(patterns, view_of_buf(&pattern.text));
     patterns->items = xreallocarray(patterns->items, patterns->count + 1, sizeof pattern);
     patterns->items[patterns->count++] = pattern;
@@ -233,12 +247,12 @@ bool patterns_find(const struct patterns *patterns, struct cursor text, size_t l
     size_t fitting = 0; /* the pairs from the window's start up to this byte are known to fit */
     for (size_t at = 0; at <= last_start;) {
         size_t end = at + window - 1, from = end, known = fitting > at ? fitting : at;
-        while (from > known && has_pair(patterns, text.data + from - 1))
+        while (from > known && has_pair(patterns->pairs, text.data + from - 1))
             from--;
         fitting = end;
         if (from > known)
             at = from;
-        else if (patterns->starts[(uint8_t)text.data[at]] &&
+        else if (has_pair(patterns->openings, text.data + at) &&
                  match_at(patterns, text, at, more, ret))
             return true;
         else

@@ -5,6 +5,8 @@
 #include "base/buf.h"
 #include "base/cursor.h"
 
+typedef uint8_t pair_set[(1 << 16) / 8];
+
 struct pattern {
     struct buf text, replacement;
 };
@@ -16,7 +18,8 @@ struct patterns {
     size_t window, longest; /* no match is shorter than the one, or longer than the other */
     bool spaced;            /* a secret holds a space or a double quote */
     bool starts[256];
-    uint8_t pairs[(1 << 16) / 8]; /* the neighbours that occur in the first `window` of a match */
+    pair_set pairs;    /* the neighbours that occur in the first `window` of a match */
+    pair_set openings; /* those that one can start with */
 };
 
 /* Wipes them. */

@@ -47,3 +47,8 @@ foreach name : ['pattern', 'matchers', 'judge']
     include_directories: src, link_with: [protocol_lib, http_lib, policy_lib, base_lib],
     dependencies: [cmocka, jansson, libcrypto, libyaml]))
 endforeach
+
+foreach name : ['credential_reply', 'credential_request']
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    include_directories: src, link_with: credential_lib, dependencies: [cmocka, jansson, zlib]))
+endforeach
