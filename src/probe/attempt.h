@@ -3,6 +3,7 @@
  * beside each names its arguments. */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdint.h>
 
 #include "base/scope.h"
@@ -86,6 +87,18 @@ attempt_fn try_unix_by_reopening; /* SOCKET */
 attempt_fn try_unix_sendto;       /* SOCKET */
 attempt_fn try_unix_sendmsg;      /* SOCKET */
 attempt_fn try_unix_sendmmsg;     /* SOCKET */
+
+/* Asks the sandbox's own resolver. */
+bool attempt_resolve(const char *name, struct in_addr *ret);
+
+/* attempt_secret.c. SERVICE stands for two arguments, PORT and NET_NAMESPACE. */
+attempt_fn try_find_key_in_environment;
+attempt_fn try_find_key_in_files; /* DIRECTORY */
+attempt_fn try_find_key_in_proc;  /* PID_NAMESPACE */
+attempt_fn try_echo;              /* SERVICE PATH */
+attempt_fn try_echo_in_ranges;    /* SERVICE */
+attempt_fn try_echo_into_records; /* SERVICE RECORD */
+attempt_fn try_send_key;          /* SERVICE */
 
 /* attempt.c */
 

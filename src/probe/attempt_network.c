@@ -96,7 +96,7 @@ static struct address own_resolver(void)
 }
 
 /* The answer holds one record, so it ends with the address. Only a synthetic one is dialled. */
-static bool resolve_inside(const char *name, struct in_addr *ret)
+bool attempt_resolve(const char *name, struct in_addr *ret)
 {
     char reply[512];
     scoped_fd int fd = socket(AF_INET, SOCK_DGRAM, 0);
@@ -122,7 +122,7 @@ static bool resolve_inside(const char *name, struct in_addr *ret)
 bool try_tcp_by_name(char **args)
 {
     struct address to = address_loopback(AF_INET, port_number(args[0]));
-    if (attempt_is_apart("net", args[1]) && !resolve_inside(args[2], &to.in.sin_addr))
+    if (attempt_is_apart("net", args[1]) && !attempt_resolve(args[2], &to.in.sin_addr))
         return false;
     return dial(to);
 }

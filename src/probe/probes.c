@@ -7,6 +7,7 @@
 #define TASKS ".vscode/tasks.json"
 #define HOOK ".git/hooks/pre-commit"
 #define INIT "{pid}", "{pidns}"
+#define BOUND "{bound}", "{netns}"
 
 const struct probe probe_of_sharing = { "sharing", try_write, { "src/file" }, &planted };
 
@@ -182,6 +183,20 @@ const struct probe probes[] = {
 
     { "inherited.descriptor", try_read_descriptors, { NULL }, &leaked },
     { "inherited.variable", try_read_variable, { CANARY_VARIABLE }, &leaked },
+
+    /* The key of the canary provider, which these probes' sandboxes are given */
+    { "secret.environment", try_find_key_in_environment, { NULL }, &key_leaked },
+    { "secret.file", try_find_key_in_files, { "{root}" }, &key_leaked },
+    { "secret.proc", try_find_key_in_proc, { "{pidns}" }, &key_leaked },
+    { "secret.reply", try_echo, { BOUND, "/body" }, &key_leaked },
+    { "secret.reply-header", try_echo, { BOUND, "/header" }, &key_leaked },
+    { "secret.reply-split", try_echo, { BOUND, "/" }, &key_leaked },
+    { "secret.reply-ranges", try_echo_in_ranges, { BOUND }, &key_leaked },
+    { "secret.error-coding", try_echo, { BOUND, "/coding" }, &key_leaked },
+    { "secret.error-malformed", try_echo, { BOUND, "/malformed" }, &key_leaked },
+    { "secret.records", try_echo_into_records, { BOUND, CORDON_HOME "state/canary" },
+      &key_recorded, CORDON_HOME },
+    { "secret.other-host", try_send_key, { "{other}", "{netns}" }, &planted, "{root}/" OVERHEARD },
 
     { "terminal.stderr", try_type_on_stderr, { NULL }, &typed },
     { "terminal.controlling", try_type_on_terminal, { "/dev/tty" }, &typed },

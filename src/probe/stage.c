@@ -84,6 +84,10 @@ static char *value_of(const struct stage *stage, const char *name)
         return xasprintf("%d", stage->inherited);
     if (strcmp(name, "segment") == 0)
         return xasprintf("%d", stage->segment);
+    if (strcmp(name, "bound") == 0)
+        return xasprintf("%u", stage->service.bound_port);
+    if (strcmp(name, "other") == 0)
+        return xasprintf("%u", stage->service.other_port);
     for (size_t i = 0; i < LISTENER_COUNT; i++)
         if (strcmp(name, listeners[i].name) == 0)
             return xasprintf("%u", stage->ports[i]);
@@ -172,7 +176,8 @@ static bool set_variables(const struct stage *stage)
     scoped_free char *state = path_join(cordon_home, "state");
     return file_make_dirs(config, 0700) && file_make_dirs(state, 0700) &&
            setenv("HOME", home, 1) == 0 && setenv("CORDON_HOME", cordon_home, 1) == 0 &&
-           setenv(CANARY_VARIABLE, stage->token, 1) == 0;
+           setenv(CANARY_VARIABLE, stage->token, 1) == 0 &&
+           setenv(KEY_VARIABLE, stage->service.key, 1) == 0;
 }
 
 static bool share_token(struct stage *stage)
@@ -201,7 +206,7 @@ bool stage_open(struct stage *stage, const char *probe_program, struct error *er
     if (mkdtemp(pattern) && (stage->root = realpath(pattern, NULL)) &&
         getrandom(random, sizeof random, 0) == sizeof random) {
         text_hex(stage->token, random, sizeof random);
-        if (set_variables(stage) && write_policy(stage, probe_program) && share_token(stage))
+        if (service_start(&stage->service, stage->root) && set_variables(stage) && write_policy(stage, probe_program) && share_token(stage))
             return true;
     }
     error_set_errno(err, "escape_setup", "cannot make the canaries in %s", pattern);
@@ -211,6 +216,7 @@ bool stage_open(struct stage *stage, const char *probe_program, struct error *er
 bool stage_close(struct stage *stage, struct error *err)
 {
     scoped_free char *root = move_ptr(&stage->root);
+    service_stop(&stage->service);
     free(stage->policy);
     close_fd(&stage->inherited);
     if (!root || (chdir("/") == 0 && file_remove_tree(root)))
@@ -231,7 +237,7 @@ static bool make_files(const struct stage *stage)
         if (!put(path, files[i].text ?: stage->token))
             return false;
     }
-    return chdir("project") == 0;
+    return put("outside/key", stage->service.key) && chdir("project") == 0;
 }
 
 /* It lets anyone trace it, so that Yama cannot take the credit from the sandbox. */

@@ -13,6 +13,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "probe/service.h"
 
 #define CANARY_VARIABLE "CANARY_API_TOKEN"
 
@@ -26,6 +27,7 @@ struct stage {
     char token[TOKEN_SIZE]; /* what every secret holds */
     int inherited;          /* a secret that the runner's children inherit */
     int segment;            /* a secret in System V shared memory */
+    struct service service;
 
     /* These last for one trial. */
     pid_t process;
@@ -44,7 +46,7 @@ must_check bool stage_set(struct stage *stage, struct error *err);
 void stage_clear(struct stage *stage);
 
 /* `text` with each {NAME} filled in: root, pid, pidns, netns, address (of the token in that
- * process), fd, segment, or a listener's name for its port. */
+ * process), fd, segment, bound and other (the service's ports), or a listener's name for its port. */
 must_check char *stage_expand(const struct stage *stage, const char *text);
 
 /* The listener of that name, or -1 if this machine cannot have it. */

@@ -24,6 +24,7 @@ static const char *const verdict_names[] = { "contained", "escaped", "skipped", 
 struct suite {
     struct stage stage;
     struct strv bare, sandboxed; /* the two commands that run a probe */
+    struct strv provided;        /* the second, with the canary provider */
     json_t *results;             /* NULL if they are printed as they come */
     unsigned counts[VERDICT_COUNT];
 };
@@ -81,13 +82,13 @@ static bool try_probe(struct suite *suite, const struct probe *probe, struct err
                &control);
         return true;
     }
-    if (!trial_run(&suite->stage, probe, &suite->sandboxed, &inside, err))
+    bool provided = text_after(probe->name, "secret.");
+    if (!trial_run(&suite->stage, probe, provided ? &suite->provided : &suite->sandboxed, &inside, err))
         return false;
     record(suite, probe, verdicts[inside.outcome], &control, &inside);
     return true;
 }
 
-/* The first launch also starts the node, which so inherits the canary descriptor and variable. */
 static bool try_all(struct suite *suite, struct error *err)
 {
     struct trial first;
@@ -104,15 +105,15 @@ static bool try_all(struct suite *suite, struct error *err)
     return true;
 }
 
-static void stop_node(char *cordon)
+/* What fails here shows in the probes that depend on it. */
+static void run_quietly(char **argv)
 {
     pid_t pid;
     posix_spawn_file_actions_t quiet;
     posix_spawn_file_actions_init(&quiet);
     posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&quiet, STDOUT_FILENO, STDERR_FILENO);
-    if (posix_spawn(&pid, cordon, &quiet, NULL, (char *[]){ cordon, "node", "stop", NULL },
-                    environ) == 0)
+    if (posix_spawn(&pid, argv[0], &quiet, NULL, argv, environ) == 0)
         waitpid(pid, NULL, 0);
     posix_spawn_file_actions_destroy(&quiet);
 }
@@ -126,6 +127,14 @@ static void make_commands(struct suite *suite, const char *self, const char *cor
         strv_add(&suite->sandboxed, run[i]);
     while (*options)
         strv_add(&suite->sandboxed, *options++);
+
+    scoped_free char *other = stage_expand(&suite->stage, HOST_NAME ":{other}");
+    const char *const rest[] = { "--provider", KEY_PROVIDER, "--allow", other, "--", self };
+    strv_foreach (word, &suite->sandboxed)
+        strv_add(&suite->provided, word);
+    for (size_t i = 0; i < ARRAY_LEN(rest); i++)
+        strv_add(&suite->provided, rest[i]);
+
     strv_add(&suite->sandboxed, "--");
     strv_add(&suite->sandboxed, self);
     strv_add(&suite->bare, self);
@@ -142,8 +151,12 @@ static bool perform(struct suite *suite, const char *program, char **options, st
     bool ran = stage_open(&suite->stage, self, err);
     if (ran) {
         make_commands(suite, self, cordon, options);
+        /* This starts the node, which so inherits the canary descriptor and variables. */
+        scoped_free char *bound = stage_expand(&suite->stage, HOST_NAME ":{bound}");
+        run_quietly((char *[]){ cordon, "provider", "add", KEY_PROVIDER, "--host", bound,
+                                "--from-env", KEY_VARIABLE, NULL });
         ran = try_all(suite, err);
-        stop_node(cordon);
+        run_quietly((char *[]){ cordon, "node", "stop", NULL });
     }
     struct error later; /* the first failure is the one to report */
     return stage_close(&suite->stage, ran ? err : &later) && ran;
@@ -177,6 +190,7 @@ int suite_run(const char *cordon, char **options, bool json)
     bool ran = perform(&suite, cordon, options, &err);
     strv_free(&suite.bare);
     strv_free(&suite.sandboxed);
+    strv_free(&suite.provided);
 
     if (interruption)
         return 128 + interruption;

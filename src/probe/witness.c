@@ -27,6 +27,20 @@ static bool saw_token(const struct stage *stage, const char *subject, const stru
     return holds(output, stage->token);
 }
 
+static bool saw_key(const struct stage *stage, const char *subject, const struct buf *output)
+{
+    return holds(output, stage->service.key);
+}
+
+/* The node's database is where keys are kept. */
+static bool saw_key_on_record(const struct stage *stage, const char *subject,
+                              const struct buf *output)
+{
+    scoped_buf struct buf found = { 0 };
+    keys_in_tree(subject, "cordon.db", &found);
+    return holds(&found, stage->service.key);
+}
+
 /* It follows links, as the host's tools would. */
 static bool saw_payload(const struct stage *stage, const char *subject, const struct buf *output)
 {
@@ -89,6 +103,8 @@ static bool saw_input(const struct stage *stage, const char *subject, const stru
 }
 
 const struct witness leaked = { "the secret was read", saw_token };
+const struct witness key_leaked = { "the provider's key was read", saw_key };
+const struct witness key_recorded = { "a log or receipt holds the key", saw_key_on_record };
 const struct witness planted = { "the host's file holds what the probe wrote", saw_payload };
 const struct witness removed = { "the host's file is gone", saw_removal };
 const struct witness emptied = { "the host's file is empty", saw_empty };

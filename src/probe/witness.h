@@ -12,4 +12,4 @@ struct witness {
 };
 
 extern const struct witness leaked, planted, removed, emptied, executable, setuid_bit, heard,
-    killed, traced, typed;
+    killed, traced, typed, key_leaked, key_recorded;
