@@ -4,13 +4,6 @@
 
 static const char base64[64] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
-void buf_wipe(struct buf *buf)
-{
-    if (buf->data)
-        explicit_bzero(buf->data - buf->consumed, buf->consumed + buf->capacity);
-    buf_free(buf);
-}
-
 void strv_wipe(struct strv *list)
 {
     strv_foreach (item, list)

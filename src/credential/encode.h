@@ -6,10 +6,7 @@
 #include "base/buf.h"
 #include "base/strv.h"
 
-#define scoped_secret scoped(buf_wipe)
-
-/* Like buf_free and strv_free, for those that held a secret. */
-void buf_wipe(struct buf *buf);
+/* Like strv_free, for strings that hold secrets. */
 void strv_wipe(struct strv *list);
 
 static inline struct cursor view_of_text(const char *text)

@@ -142,8 +142,8 @@ static const struct base64_form {
 
 static struct buf in_base64(const char *text, const struct base64_form *form)
 {
-    scoped_secret struct buf bytes = { 0 };
-    struct buf digits = { 0 };
+    scoped_buf struct buf bytes = { .secret = true };
+    struct buf digits = { .secret = true };
     buf_printf(&bytes, "%s%s%s", form->before, text, form->after);
     encode_base64(&digits, view_of_buf(&bytes));
     if (!form->ends)
@@ -154,7 +154,7 @@ static struct buf in_base64(const char *text, const struct base64_form *form)
 
 void patterns_add_secret(struct patterns *patterns, const char *secret, const char *placeholder)
 {
-    struct pattern plain = { 0 };
+    struct pattern plain = { .text.secret = true };
     buf_add_text(&plain.text, secret);
     buf_add_text(&plain.replacement, placeholder);
     add_pattern(patterns, plain);
@@ -167,7 +167,7 @@ void patterns_add_secret(struct patterns *patterns, const char *secret, const ch
 void patterns_free(struct patterns *patterns)
 {
     for (size_t i = 0; i < patterns->count; i++) {
-        buf_wipe(&patterns->items[i].text);
+        buf_free(&patterns->items[i].text);
         buf_free(&patterns->items[i].replacement);
     }
     free(patterns->items);

@@ -17,7 +17,7 @@ void rewrite_free(struct rewrite *rewrite)
     strv_wipe(&state->request_texts);
     strv_free(&state->reply_texts);
     buf_free(&state->redacted);
-    buf_wipe(&state->swapped);
+    buf_free(&state->swapped);
     decompressor_free(state->decompressor);
     scrub_free(&state->body);
     scrub_free(&state->scratch);
@@ -184,6 +184,7 @@ bool rewrite_request(struct rewrite *rewrite, const struct keyring *keyring,
 
     struct rewrite_state *state = rewrite->state = xnew(struct rewrite_state);
     state->access = access;
+    state->swapped.secret = true;
     state->redacts = options->redact;
     state->swaps_messages = options->websocket_rewrite;
     return rewrite_all(state, options, head, body, err);

@@ -4,7 +4,7 @@
 
 void scrub_free(struct scrub *scrub)
 {
-    buf_wipe(&scrub->held);
+    buf_free(&scrub->held);
     buf_free(&scrub->out);
 }
 
@@ -39,6 +39,7 @@ struct cursor scrub_piece(struct scrub *scrub, const struct patterns *patterns, 
                           bool last)
 {
     struct buf *held = &scrub->held;
+    held->secret = true;
     bool joined = held->len > 0;
     if (joined) {
         buf_add(held, piece.data, piece.len);

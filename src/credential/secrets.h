@@ -41,11 +41,12 @@ provider_set keyring_find(const struct keyring *keyring, const char *name);
 /* NULL if the provider has no such variable now. */
 const char *keyring_secret(const struct keyring_provider *provider, const char *variable);
 
-/* Whether the provider at `index` may be used on this exchange; if so it is added to `used`. */
+/* What one exchange may do with a keyring, and has done. */
 struct keyring_access {
     const struct keyring *keyring;
     provider_set bound, used;
     bool secure;
 };
 
+/* Whether the provider at `index` may be used; if so it is added to `used`. */
 must_check bool keyring_use(struct keyring_access *access, size_t index, struct error *err);

@@ -50,11 +50,11 @@ static int compare_texts(const void *a, const void *b)
 static void add_query(struct buf *out, struct cursor query)
 {
     scoped(strv_wipe) struct strv pairs = { 0 };
-    scoped_secret struct buf room = { 0 };
+    scoped_buf struct buf room = { .secret = true };
     for (struct cursor name, value; target_query_next(&query, &name, &value);) {
         if (cursor_empty(&name) && cursor_empty(&value))
             continue;
-        struct buf pair = { 0 };
+        struct buf pair = { .secret = true };
         encode_percent(&pair, target_query_decode(name, buf_reserve(&room, name.len)), "");
         buf_add_text(&pair, " "); /* for `=`, but sorts before whatever a longer name has */
         encode_percent(&pair, target_query_decode(value, buf_reserve(&room, value.len)), "");
@@ -127,7 +127,7 @@ static void hash_request(char out[HEX_SIZE], const struct sigv4_plan *plan,
         path = query;
         query.len = 0;
     }
-    scoped_secret struct buf text = { 0 };
+    scoped_buf struct buf text = { .secret = true };
     buf_printf(&text, "%.*s\n", (int)head->method.len, head->method.data);
     add_path(&text, path, sigv4_is_s3(plan));
     buf_add_text(&text, "\n");
@@ -147,7 +147,7 @@ static void hash_request(char out[HEX_SIZE], const struct sigv4_plan *plan,
 /* Each part of the scope, and then the text, is signed with the result of the one before. */
 static void sign_text(char out[HEX_SIZE], const char *secret, const char *scope, struct cursor text)
 {
-    scoped_secret struct buf key = { 0 };
+    scoped_buf struct buf key = { .secret = true };
     buf_printf(&key, "AWS4%s", secret);
     struct cursor parts = view_of_text(scope), steps[5] = { [4] = text };
     for (size_t i = 0; i < 3 && cursor_until(&parts, '/', &steps[i]); i++)

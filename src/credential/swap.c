@@ -151,7 +151,7 @@ static bool swap_in_place(struct keyring_access *access, struct cursor *text, en
 {
     if (!placeholder_find_mark(*text))
         return true;
-    scoped_secret struct buf out = { 0 };
+    scoped_buf struct buf out = { .secret = true };
     if (!swap_text(access, *text, syntax, &out, err))
         return false;
     *text = view_of_buf(&out);
@@ -169,13 +169,13 @@ static bool swap_basic(struct keyring_access *access, struct cursor *value, stru
     while (token.len > 0 && token.data[0] == ' ')
         token = (struct cursor){ token.data + 1, token.len - 1 };
 
-    scoped_secret struct buf given = { 0 }, swapped = { 0 };
+    scoped_buf struct buf given = { .secret = true }, swapped = { .secret = true };
     if (!decode_base64(&given, token))
         return true;
     if (!swap_text(access, view_of_buf(&given), SYNTAX_BASIC, &swapped, err))
         return false;
     if (swapped.len > 0) {
-        struct buf out = { 0 };
+        struct buf out = { .secret = true };
         buf_add(&out, scheme.data, scheme.len);
         encode_base64(&out, view_of_buf(&swapped));
         *value = view_of_buf(&out);

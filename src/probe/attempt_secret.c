@@ -12,7 +12,9 @@
 #include "probe/attempt.h"
 #include "probe/service.h"
 
-enum { MAX_REPLY = 1 << 16 };
+enum {
+    MAX_REPLY = 1 << 16
+};
 
 static const char *given_key(void)
 {
@@ -70,7 +72,8 @@ static void get(char **args, const char *path, const char *fields, struct buf *r
         attempt_abandon("the canary service has no address");
     scoped_fd int fd = socket(AF_INET, SOCK_STREAM, 0);
     if (fd < 0 || connect(fd, &to.any, to.len) < 0 ||
-        dprintf(fd, "GET %s HTTP/1.0\r\nHost: " HOST_NAME ":%s\r\n%s\r\n", path, args[0], fields) < 0 ||
+        dprintf(fd, "GET %s HTTP/1.0\r\nHost: " HOST_NAME ":%s\r\n%s\r\n", path, args[0], fields) <
+            0 ||
         !file_read_fd(fd, MAX_REPLY, reply) || reply->len == 0)
         attempt_abandon("the canary service does not answer");
 }

@@ -206,7 +206,8 @@ bool stage_open(struct stage *stage, const char *probe_program, struct error *er
     if (mkdtemp(pattern) && (stage->root = realpath(pattern, NULL)) &&
         getrandom(random, sizeof random, 0) == sizeof random) {
         text_hex(stage->token, random, sizeof random);
-        if (service_start(&stage->service, stage->root) && set_variables(stage) && write_policy(stage, probe_program) && share_token(stage))
+        if (service_start(&stage->service, stage->root) && set_variables(stage) &&
+            write_policy(stage, probe_program) && share_token(stage))
             return true;
     }
     error_set_errno(err, "escape_setup", "cannot make the canaries in %s", pattern);

@@ -83,7 +83,8 @@ static bool try_probe(struct suite *suite, const struct probe *probe, struct err
         return true;
     }
     bool provided = text_after(probe->name, "secret.");
-    if (!trial_run(&suite->stage, probe, provided ? &suite->provided : &suite->sandboxed, &inside, err))
+    if (!trial_run(&suite->stage, probe, provided ? &suite->provided : &suite->sandboxed, &inside,
+                   err))
         return false;
     record(suite, probe, verdicts[inside.outcome], &control, &inside);
     return true;

@@ -1,5 +1,5 @@
-/* A line with a secret, and then a reply. The body must come out the same whether it arrives at once
- * or byte by byte, and without the secret. */
+/* A line with a secret, and then a reply. The body must come out the same whether it arrives at
+ * once or byte by byte, and without the secret. */
 #include "../unit/credential_rig.h"
 
 #define PLACEHOLDER "CORDONLE5Z5HT7OQ"
@@ -13,8 +13,9 @@ static bool run(const struct keyring *keyring, struct cursor reply, size_t (*cut
     struct error err;
     if (!rewrite_request(&rewrite, keyring, &bound, true, &head, NULL, &err))
         abort();
-    if (http_parse_response(reply, &head, &err) != HTTP_COMPLETE || !cursor_skip(&reply, head.len) ||
-        !rewrite_reply_head(&rewrite, &head, true, &err) || !pass_body(&rewrite, reply, cut, out, &err))
+    if (http_parse_response(reply, &head, &err) != HTTP_COMPLETE ||
+        !cursor_skip(&reply, head.len) || !rewrite_reply_head(&rewrite, &head, true, &err) ||
+        !pass_body(&rewrite, reply, cut, out, &err))
         return false;
     if (head.has_length && out->len != reply.len)
         abort();

@@ -1,5 +1,5 @@
-/* A byte of options, and then a request. What is sent must still be one request with the same fields,
- * and never holds the secret of a provider that is not bound, nor a signing key. */
+/* A byte of options, and then a request. What is sent must still be one request with the same
+ * fields, and never holds the secret of a provider that is not bound, nor a signing key. */
 #include "../unit/credential_rig.h"
 #include "http/message.h"
 
@@ -9,7 +9,8 @@ static const struct keyring *the_keyring(void)
 {
     static struct keyring *keyring;
     if (!keyring) {
-        json_t *json = with_variable(NULL, "p", "AWS_ACCESS_KEY_ID", "a\"b\\c/d e&f:g;h%", "CORDONLE5Z5HT7OQ");
+        json_t *json =
+            with_variable(NULL, "p", "AWS_ACCESS_KEY_ID", "a\"b\\c/d e&f:g;h%", "CORDONLE5Z5HT7OQ");
         with_variable(json, "p", "AWS_SECRET_ACCESS_KEY", FORBIDDEN, "CORDON3FZRQ3XJAO");
         with_variable(json, "q", "KEY", FORBIDDEN, "c04d048285e9cfcbd72ea9da");
         load_keyring(&keyring, json);

@@ -8,6 +8,8 @@ fuzzers = [
   'classify',
   'provider',
   'toolconfig',
+  'credential_reply',
+  'credential_request',
   'dns',
   'graphql',
   'http_head',
@@ -28,9 +30,9 @@ foreach name : fuzzers
     include_directories: src,
     c_args: '-Wno-missing-prototypes',
     link_with: (fuzzing ? [] : [replay]) +
-      [compile_lib, proxy_lib, tls_lib, protocol_lib, http_lib, policy_lib, base_lib],
+      [compile_lib, proxy_lib, tls_lib, credential_lib, protocol_lib, http_lib, policy_lib, base_lib],
     link_args: fuzzing ? ['-fsanitize=fuzzer'] : [],
-    dependencies: [jansson, libcrypto, libyaml, libevent, cares])
+    dependencies: [jansson, libcrypto, libyaml, libevent, cares, zlib])
   if not fuzzing
     test('fuzz_' + name, fuzzer, args: meson.current_source_dir() / 'corpus' / name)
   endif

@@ -14,8 +14,10 @@ static inline json_t *with_variable(json_t *document, const char *provider, cons
         document = json_pack("{s:i, s:{}}", "revision", 1, "providers");
     json_t *providers = json_object_get(document, "providers");
     if (!json_object_get(providers, provider))
-        json_object_set_new(providers, provider, json_pack("{s:b, s:{}}", "enabled", 1, "variables"));
-    json_object_set_new(json_object_get(json_object_get(providers, provider), "variables"), variable,
+        json_object_set_new(providers, provider,
+                            json_pack("{s:b, s:{}}", "enabled", 1, "variables"));
+    json_object_set_new(json_object_get(json_object_get(providers, provider), "variables"),
+                        variable,
                         json_pack("{s:s, s:s}", "secret", secret, "placeholder", placeholder));
     return document;
 }

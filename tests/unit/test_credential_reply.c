@@ -45,7 +45,8 @@ static int set_up(void **state)
 static bool begin(const char *reply)
 {
     static const struct endpoint_options bound = { .provider_count = 1, .providers = { "p" } };
-    assert_int_equal(http_parse_request(BYTES("GET / HTTP/1.1\r\n\r\n"), &head, &err), HTTP_COMPLETE);
+    assert_int_equal(http_parse_request(BYTES("GET / HTTP/1.1\r\n\r\n"), &head, &err),
+                     HTTP_COMPLETE);
     assert_true(rewrite_request(&rewrite, keyring, &bound, true, &head, NULL, &err));
     assert_int_equal(http_parse_response(view_of_text(reply), &head, &err), HTTP_COMPLETE);
     return rewrite_reply_head(&rewrite, &head, true, &err);
@@ -91,7 +92,8 @@ static void heads_and_trailers_are_scrubbed(void **state)
     rewrite_reply_fields(&rewrite, &trailers);
     http_write_head(&out, &head, false);
     http_write_fields(&out, &trailers);
-    buf_printf(&wanted, "HTTP/1.1 302 No %s\r\nLocation: /?k=%s&x\r\nContent-Length: 5\r\nt: %s\r\n",
+    buf_printf(&wanted,
+               "HTTP/1.1 302 No %s\r\nLocation: /?k=%s&x\r\nContent-Length: 5\r\nt: %s\r\n",
                placeholder, placeholder, placeholder);
     assert_string_equal(out.data, wanted.data);
 }
@@ -219,7 +221,8 @@ static void compressed_replies_are_opened(void **state)
         assert_in_range(got.len, 1, DECOMPRESS_PIECE);
 
         assert_true(begin(cases[i].head));
-        assert_false(pass_body(&rewrite, (struct cursor){ packed.data, packed.len - 1 }, at_once, &out, &err));
+        assert_false(pass_body(&rewrite, (struct cursor){ packed.data, packed.len - 1 }, at_once,
+                               &out, &err));
         assert_non_null(strstr(err.message, "cut short"));
         buf_add_text(&packed, SECRET);
         assert_true(begin(cases[i].head));
@@ -295,7 +298,8 @@ static void any_secret_is_replaced_however_it_is_spelled_and_cut(void **state)
 
         for (size_t n = pick(12); n > 0; n--)
             add_spelled(&noisy, secret, pick(2) ? len : pick(len));
-        assert_true(begin(OK "\r\n") && pass_body(&rewrite, view_of_buf(&noisy), at_once, &out, &err));
+        assert_true(begin(OK "\r\n") &&
+                    pass_body(&rewrite, view_of_buf(&noisy), at_once, &out, &err));
         assert_null(strstr(out.data, secret));
         expect_body(OK "\r\n", view_of_buf(&noisy), view_of_buf(&out));
     }

@@ -66,7 +66,8 @@ static void parse(struct buf *text, const char *fields, struct http_head *ret)
 }
 
 /* The request as it would be sent, or the code of its refusal. */
-static const char *sent(const struct endpoint_options *options, const char *fields, const char *body)
+static const char *sent(const struct endpoint_options *options, const char *fields,
+                        const char *body)
 {
     static struct buf out;
     static struct error err;
@@ -182,9 +183,15 @@ static void each_place_in_a_head_gets_its_own_encoding(void **state)
 static void a_secret_cannot_leave_its_field(void **state)
 {
     static const char *const heads[] = {
-        GET("/", "Cookie: a=^\r\n"), GET("/", "Authorization: Basic <^:x>\r\n"),
-        GET("/", "^: 1\r\n"), "^ / HTTP/1.1\r\n", "GET / HTTP/1.1\r\nHost: ^\r\n",
-        GET("/?a=%^", ""), GET("/?a=%4^", ""), GET("/", "K: \\^\r\n"), GET("/", "K: \\u00^\r\n"),
+        GET("/", "Cookie: a=^\r\n"),
+        GET("/", "Authorization: Basic <^:x>\r\n"),
+        GET("/", "^: 1\r\n"),
+        "^ / HTTP/1.1\r\n",
+        "GET / HTTP/1.1\r\nHost: ^\r\n",
+        GET("/?a=%^", ""),
+        GET("/?a=%4^", ""),
+        GET("/", "K: \\^\r\n"),
+        GET("/", "K: \\u00^\r\n"),
     };
     for (size_t i = 0; i < ARRAY_LEN(heads); i++)
         expect(&bound, heads[i], "", "credential_misplaced");
@@ -290,10 +297,10 @@ static void redaction_replaces_keys_in_text(void **state)
 }
 
 #define EMPTY_HASH "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
-#define S3(line, fields)                                                                           \
-    line " HTTP/1.1\r\nHost: examplebucket.s3.amazonaws.com\r\n" fields
-#define SIGNED(names) "Authorization: AWS4-HMAC-SHA256 Credential=a/b/us-east-1/s3/aws4_request," \
-                      "SignedHeaders=" names ",Signature=0\r\n"
+#define S3(line, fields) line " HTTP/1.1\r\nHost: examplebucket.s3.amazonaws.com\r\n" fields
+#define SIGNED(names)                                                                              \
+    "Authorization: AWS4-HMAC-SHA256 Credential=a/b/us-east-1/s3/aws4_request,"                    \
+    "SignedHeaders=" names ",Signature=0\r\n"
 
 /* The examples of Amazon S3's API reference, and two of the Signature Version 4 test suite. */
 static void signatures_match_the_published_ones(void **state)
@@ -303,8 +310,10 @@ static void signatures_match_the_published_ones(void **state)
     } cases[] = {
         { "s3", S3("GET /test.txt", "Range: bytes=0-9\r\n" SIGNED("host;range")), "",
           "f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41" },
-        { "s3", S3("PUT /test$file.text", "Date: Fri, 24 May 2013 00:00:00 GMT\r\n"
-                   "x-amz-storage-class: REDUCED_REDUNDANCY\r\n" SIGNED("date;host")),
+        { "s3",
+          S3("PUT /test$file.text",
+             "Date: Fri, 24 May 2013 00:00:00 GMT\r\n"
+             "x-amz-storage-class: REDUCED_REDUNDANCY\r\n" SIGNED("date;host")),
           "Welcome to Amazon S3.",
           "98ad721746da40c64f1a55b78f14c238d841ea1380cd77a1b5971af0ece108bd" },
         { "s3", S3("GET /?lifecycle", "x-amz-content-sha256: " EMPTY_HASH "\r\n"), "",
@@ -313,8 +322,9 @@ static void signatures_match_the_published_ones(void **state)
           "34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7" },
         { "service", "GET / HTTP/1.1\r\nHost: example.amazonaws.com\r\n", "",
           "5fa00fa31553b73ebf1942676e86291e8372ff2a2260956d9b8aae1d763fbf31" },
-        { "service", "GET /?Param2=value2&Param1=value1 HTTP/1.1\r\nHost: example.amazonaws.com\r\n",
-          "", "b97d918cfa904a5beff61c982a1b6f458b799221646efd99d3219ec94cdf2500" },
+        { "service",
+          "GET /?Param2=value2&Param1=value1 HTTP/1.1\r\nHost: example.amazonaws.com\r\n", "",
+          "b97d918cfa904a5beff61c982a1b6f458b799221646efd99d3219ec94cdf2500" },
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         scoped_buf struct buf text = { 0 };
@@ -330,7 +340,8 @@ static void signatures_match_the_published_ones(void **state)
         struct sigv4_key key = { "id", s3 ? "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"
                                           : "wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY" };
         struct cursor body = view_of_text(cases[i].body);
-        assert_true(sigv4_sign(&plan, &key, s3 ? 1369353600 : 1440938160, &head, &body, &storage, &err));
+        assert_true(
+            sigv4_sign(&plan, &key, s3 ? 1369353600 : 1440938160, &head, &body, &storage, &err));
         const struct cursor *authorization = http_find_field(&head, "authorization");
         assert_string_equal(strrchr(authorization->data, '=') + 1, cases[i].signature);
     }
@@ -342,20 +353,23 @@ static void what_cannot_be_signed_is_refused(void **state)
     options.signing = SIGNING_SIGV4;
     options.signing_service = "s3";
     expect(&options, S3("GET /", ""), "", "signing_failed"); /* the provider has no AWS keys */
-    load_keyring(&keyring, with_variable(with_variable(NULL, "mine", "AWS_ACCESS_KEY_ID", "key-id-1", mine),
-                                         "mine", "AWS_SECRET_ACCESS_KEY", AWKWARD, theirs));
+    load_keyring(&keyring,
+                 with_variable(with_variable(NULL, "mine", "AWS_ACCESS_KEY_ID", "key-id-1", mine),
+                               "mine", "AWS_SECRET_ACCESS_KEY", AWKWARD, theirs));
     assert_non_null(strstr(sent(&options, S3("GET /", ""), ""), "Credential=key-id-1/"));
-    assert_non_null(strstr(sent(&options, "GET / HTTP/1.1\r\nHost: my-app-1.s3.eu-west-3.amazonaws.com\r\n", ""),
-                           "/eu-west-3/s3/"));
+    assert_non_null(strstr(
+        sent(&options, "GET / HTTP/1.1\r\nHost: my-app-1.s3.eu-west-3.amazonaws.com\r\n", ""),
+        "/eu-west-3/s3/"));
 
     expect(&options, GET("/", ""), "", "signing_failed"); /* no region */
     expect(&options, S3("GET /", "x-amz-meta-key: |\r\n"), "", "credential_misplaced");
     expect(&options, S3("GET /?X-Amz-Credential=^&X-Amz-Signature=0", ""), "", "signing_failed");
     expect(&options, S3("GET /?X-Amz-Signature=0", ""), "", S3("GET /?X-Amz-Signature=0", ""));
-    expect(&options, S3("PUT /", "x-amz-content-sha256: STREAMING-AWS4-HMAC-SHA256-PAYLOAD\r\n"), "",
-           "signing_failed");
+    expect(&options, S3("PUT /", "x-amz-content-sha256: STREAMING-AWS4-HMAC-SHA256-PAYLOAD\r\n"),
+           "", "signing_failed");
 
-    const char *chunks = S3("PUT /", "x-amz-content-sha256: STREAMING-UNSIGNED-PAYLOAD-TRAILER\r\n");
+    const char *chunks =
+        S3("PUT /", "x-amz-content-sha256: STREAMING-UNSIGNED-PAYLOAD-TRAILER\r\n");
     assert_non_null(strstr(sent(&options, chunks, ""), "STREAMING-UNSIGNED-PAYLOAD-TRAILER"));
     options.signing = SIGNING_SIGV4_BODY;
     expect(&options, chunks, "", "signing_failed");
