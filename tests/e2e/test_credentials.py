@@ -32,12 +32,12 @@ def issued(authority):
 
 @pytest.fixture
 def mirror(cordon, cleanup, tmp_path, authority, issued):
-    """mirror() starts a server at HOST, with TLS unless told otherwise."""
+    """mirror() starts a server at HOST."""
     configure(cordon, authority)
 
     def start(certificate=issued):
         server = cleanup.enter_context(closing(Mirror(tmp_path, certificate=certificate)))
-        server.url = f"{'https' if certificate else 'http'}://{HOST}:{server.port}"
+        server.url = f"https://{HOST}:{server.port}"
         return server
 
     return start
@@ -140,12 +140,11 @@ def test_a_placeholder_from_another_sandbox_is_refused(cordon, mirror):
     assert len(api.seen) == 1
 
 
-def test_the_secret_needs_verified_tls(cordon, mirror, certificate):
-    for server in (mirror(None), mirror(certificate)):
-        provide(cordon, server)
-        assert lines(cordon, f"{CURL} -o /dev/null -w '%{{http_code}}' {server.url}")[1] != "200"
-        assert server.seen == []
-        cordon("provider", "rm", "api")
+@pytest.mark.parametrize("trusted", [True, False])
+def test_the_secret_goes_only_to_a_verified_server(cordon, mirror, certificate, issued, trusted):
+    api = provide(cordon, mirror(issued if trusted else certificate))
+    _, status = lines(cordon, f"{CURL} -o /dev/null -w '%{{http_code}}' {api.url}")
+    assert (status, len(api.seen)) == (("200", 1) if trusted else ("502", 0))
 
 
 @pytest.mark.parametrize("opted_in", [False, True])

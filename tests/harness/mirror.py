@@ -41,6 +41,8 @@ class Mirror(Site):
                     self.reply(b"", {"Location": location}, 302)
                 case "/chunks":
                     self.reply_in_chunks(echo)
+                case _ if self.command == "PUT":  # as S3 answers
+                    self.reply(b"")
                 case _:
                     self.reply(echo, {"Echo": given})
 

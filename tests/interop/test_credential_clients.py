@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import secrets
+import textwrap
 import threading
 from contextlib import closing
 
@@ -37,6 +38,11 @@ CALLS = {
 }
 
 
+def run_python(cordon, source, *flags):
+    """With the distribution's modules."""
+    cordon("run", *flags, "--", "/usr/bin/python3", "-c", textwrap.dedent(source))
+
+
 def botocore_signature(seen, service):
     """What botocore makes of the request as it arrived, with the real keys."""
     fields = seen["headers"]
@@ -64,14 +70,15 @@ def test_botocore_agrees_with_the_new_signature(cordon, cleanup, tmp_path, servi
     }
     cordon.write(cordon.config / "providers/signed.yaml", json.dumps(kind))
     flags = ["--type", "signed", "--host", f"{MACHINE}:{aws.port}", "--from-stdin"]
-    cordon("provider", "add", "aws", *flags, input="".join(f"{k}={v}\n" for k, v in KEYS.items()))
+    lines = "".join(f"{name}={value}\n" for name, value in KEYS.items())
+    cordon("provider", "add", "aws", *flags, input=lines.encode())
     source = f"""
         import botocore.session
         SIZE = {1 << 20 if mode == "sigv4:body" else 11 << 20}
         client = botocore.session.Session().create_client(
             "{service}", "eu-west-3", endpoint_url="http://{MACHINE}:{aws.port}")
         {CALLS[service]}"""
-    cordon.python(source, "--provider", "aws")
+    run_python(cordon, source, "--provider", "aws")
 
     assert len(aws.seen) == (9 if service == "s3" else 1)
     for seen in aws.seen:
@@ -114,5 +121,5 @@ def test_a_websocket_message_is_swapped_both_ways(cordon, cleanup):
                 assert await socket.recv() == message
         asyncio.run(main())
     """
-    cordon.python(source, "--provider", "api", *inspect(cordon, port, MACHINE, **keys))
+    run_python(cordon, source, "--provider", "api", *inspect(cordon, port, MACHINE, **keys))
     assert heard == [{"token": secret}]
