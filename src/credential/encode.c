@@ -14,7 +14,7 @@ void strv_wipe(struct strv *list)
 bool is_unreserved(struct cursor text)
 {
     for (size_t i = 0; i < text.len; i++)
-        if (!isalnum((uint8_t)text.data[i]) && !memchr("-._~", text.data[i], 4))
+        if (!isalnum((uint8_t)text.data[i]) && !is_one_of(text.data[i], "-._~"))
             return false;
     return true;
 }
@@ -22,7 +22,7 @@ bool is_unreserved(struct cursor text)
 void encode_percent(struct buf *out, struct cursor text, const char *keep)
 {
     for (struct cursor byte; cursor_slice(&text, 1, &byte);) {
-        if (is_unreserved(byte) || memchr(keep, *byte.data, strlen(keep)))
+        if (is_unreserved(byte) || is_one_of(*byte.data, keep))
             buf_add(out, byte.data, 1);
         else
             buf_printf(out, "%%%02X", (uint8_t)*byte.data);
@@ -41,7 +41,7 @@ void encode_quoted(struct buf *out, struct cursor text)
 void encode_xml(struct buf *out, struct cursor text)
 {
     for (size_t i = 0; i < text.len; i++) {
-        if (memchr("<>&\"'", text.data[i], 5))
+        if (is_one_of(text.data[i], "<>&\"'"))
             buf_printf(out, "&#%d;", text.data[i]);
         else
             buf_add(out, text.data + i, 1);

@@ -19,6 +19,11 @@ static inline struct cursor view_of_buf(const struct buf *buf)
     return (struct cursor){ buf->data ? buf->data : "", buf->len };
 }
 
+static inline bool is_one_of(char byte, const char *set)
+{
+    return byte != '\0' && strchr(set, byte);
+}
+
 /* Whether `text` needs no escaping anywhere: RFC 3986, 2.3. */
 bool is_unreserved(struct cursor text);
 

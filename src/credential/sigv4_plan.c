@@ -80,7 +80,7 @@ static struct cursor parameter(struct cursor authorization, const char *name)
         return HTTP_TEXT("");
     struct cursor value = { found + strlen(name), 0 };
     const char *end = authorization.data + authorization.len;
-    while (value.data + value.len < end && !memchr(", ", value.data[value.len], 2))
+    while (value.data + value.len < end && !is_one_of(value.data[value.len], ", "))
         value.len++;
     return value;
 }

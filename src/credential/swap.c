@@ -227,7 +227,7 @@ enum syntax swap_body_syntax(const struct http_head *head)
     if (!field)
         return SYNTAX_TEXT;
     struct cursor type = { field->data, 0 };
-    while (type.len < field->len && !memchr("; \t", type.data[type.len], 3))
+    while (type.len < field->len && !is_one_of(type.data[type.len], "; \t"))
         type.len++;
     for (size_t i = 0; i < ARRAY_LEN(types); i++) {
         size_t len = strlen(types[i].ending);

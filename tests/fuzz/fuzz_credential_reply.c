@@ -26,7 +26,7 @@ static bool run(const struct keyring *keyring, struct cursor reply, size_t (*cut
 static bool touches_placeholder(const char *secret)
 {
     char ends[] = { secret[0], secret[strlen(secret) - 1], '\0' };
-    return strspn(ends, "!#$&()*,") < 2;
+    return strspn(ends, "!#$&()*,") < 2 || strchr(secret, PLACEHOLDER[0]);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     if (passed && (whole.len != pieces.len || memcmp(whole.data, pieces.data, whole.len) != 0))
         abort();
-    if (passed && !touches_placeholder(secret) && !strchr(secret, PLACEHOLDER[0]) &&
+    if (passed && !touches_placeholder(secret) &&
         memmem(whole.data, whole.len, secret, strlen(secret)))
         abort();
     keyring_free(keyring);

@@ -31,7 +31,9 @@ class Mirror(Site):
                 case "/deflate":
                     self.reply(zlib.compress(echo), {"Content-Encoding": "deflate"})
                 case "/large":
-                    self.reply(gzip.compress(bytes(64 << 20) + echo, 1), {"Content-Encoding": "gzip"})
+                    self.reply(
+                        gzip.compress(bytes(64 << 20) + echo, 1), {"Content-Encoding": "gzip"}
+                    )
                 case "/unreadable":
                     self.reply(echo, {"Content-Encoding": "br"})
                 case "/json":

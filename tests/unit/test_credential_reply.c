@@ -216,7 +216,7 @@ static void compressed_replies_are_opened(void **state)
         assert_false(head.has_length);
         assert_int_equal(head.field_count, 0);
 
-        struct cursor in = view_of_buf(&packed), got;
+        struct cursor in = view_of_buf(&packed), got = { 0 };
         assert_true(begin(cases[i].head) && rewrite_reply_body(&rewrite, &in, &got, &err));
         assert_in_range(got.len, 1, DECOMPRESS_PIECE);
 
