@@ -43,6 +43,7 @@ static const struct option options[] = {
     { "all", 'a', TAKES_ALL, SWITCH, AT(all), NULL, "include stopped sandboxes" },
     { "follow", 'f', TAKES_FOLLOW, SWITCH, AT(follow), NULL, "go on until the sandbox ends" },
     { "force", 'f', TAKES_FORCE, SWITCH, AT(force), NULL, "kill a running sandbox first" },
+    { "stopped", 0, TAKES_FORCE, SWITCH, AT(stopped), NULL, "remove every stopped sandbox" },
     { "grace", 0, TAKES_GRACE, ONCE, AT(grace), "TIME", "time from SIGTERM to SIGKILL (10s)" },
     { "escape", 0, TAKES_ESCAPE, SWITCH, AT(escape), NULL, "try to get out of a sandbox instead" },
     { "format", 0, TAKES_FORMAT, ONCE, AT(format), "FORMAT", "openshell: a file for OpenShell" },

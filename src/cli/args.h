@@ -21,7 +21,7 @@ enum option_set {
 };
 
 struct args {
-    bool help, json, detach, tty, attach, all, follow, force, escape;
+    bool help, json, detach, tty, attach, all, follow, force, stopped, escape;
     const char *name, *profile, *timeout, *grace;
     struct strv policies, allow, providers, env, publish;
 

@@ -79,7 +79,30 @@ int command_stop(const struct args *args)
     return call_each((struct call){ "POST", .path = "/stop", request }, args, NULL);
 }
 
+static bool list_stopped(struct strv *names, struct error *err)
+{
+    size_t i;
+    const json_t *sandbox;
+    scoped_json json_t *all = call_json(&(struct call){ "GET", .path = "/v1/sandboxes?all" }, err);
+    json_array_foreach (all, i, sandbox)
+        if (json_is_object(json_object_get(sandbox, "end")))
+            strv_add(names, json_get_string(sandbox, "name") ?: "");
+    return all != NULL;
+}
+
 int command_rm(const struct args *args)
 {
-    return call_each((struct call){ "DELETE", .path = args->force ? "?force" : "" }, args, NULL);
+    struct error err;
+    scoped_strv struct strv stopped = { 0 };
+    if (args->stopped == (args->operands.len > 0)) {
+        error_set(&err, "usage", "rm takes either names or --stopped");
+        error_set_hint(&err, "see `cordon rm --help`");
+        return report_error(&err, args->json);
+    }
+    if (args->stopped && !list_stopped(&stopped, &err))
+        return report_error(&err, args->json);
+    struct args chosen = { .json = args->json,
+                           .operands = args->stopped ? stopped : args->operands };
+    bool force = args->force && !args->stopped;
+    return call_each((struct call){ "DELETE", .path = force ? "?force" : "" }, &chosen, NULL);
 }

@@ -43,7 +43,7 @@ static const struct command commands[] = {
     { "start", command_start, "Start a stopped sandbox again",
       { "NAME", TAKES_ATTACH | TAKES_TTY, 1, 1 } },
     { "rm", command_rm, "Remove sandboxes",
-      { "NAME...", TAKES_FORCE, 1, MANY } },
+      { "NAME...", TAKES_FORCE, 0, MANY } },
     { "cp", command_cp, "Copy files into or out of a sandbox; one side is NAME:PATH",
       { "SOURCE DESTINATION", 0, 2, 2 } },
     { "audit", command_audit, "Print a sandbox's decisions, as OCSF events in JSON Lines",

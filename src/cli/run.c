@@ -1,4 +1,6 @@
 /* The commands that connect the caller to a process. */
+#include <string.h>
+
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/request.h"
@@ -8,6 +10,8 @@ static int conclude(const struct session_end *end, const struct error *err, cons
 {
     if (end->failed)
         report_error(err, args->json);
+    if (strcmp(json_get_string(end->exit, "reason") ?: "", "wall_time") == 0)
+        report_notice("ended at its time limit");
     report_refusals(json_object_get(end->exit, "refusals"), json_get_string(end->started, "name"));
     session_pass_on_interrupt(end);
     return end->status;

@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "driver/gitindex.h"
 #include "driver/stores.h"
 #include "sandbox/landlock.h"
 #include "sandbox/remedy.h"
@@ -142,9 +143,13 @@ static void claim_account(struct builder *b)
     claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/passwd", keep(b, users) });
     claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/group", keep(b, groups) });
     claim(b, CLAIM_HOME, layout->guard.home);
-    if (b->site->gitconfig) {
+    /* Git's index records each file's owner. Where that differs inside, Git would read them all. */
+    bool same_owner = layout->user == geteuid() && layout->group == getegid();
+    if (b->site->gitconfig || !same_owner) {
         const char *path = keep(b, path_join(layout->guard.home, ".gitconfig"));
-        claim_step(b, CLAIM_LINK, (struct step){ STEP_SEED, path, b->site->gitconfig });
+        char *text = xasprintf("%s%s", b->site->gitconfig ?: "",
+                               same_owner ? "" : "[core]\n\tcheckStat = minimal\n");
+        claim_step(b, CLAIM_LINK, (struct step){ STEP_SEED, path, keep(b, text) });
     }
     const char *file;
     const json_t *text;
@@ -272,14 +277,15 @@ static void restrict_inside(struct builder *b, const char *path, enum zone_kind 
     enter(b, (struct region){ path, zone, true });
 }
 
-/* Root's right to read stays outside, apart from its home and its project: OpenShell's policies all
- * list /etc. */
-static bool is_callers(const struct builder *b, const char *path)
+/* Root's workload reads a grant as its owner would, but not where the system keeps its secrets:
+ * OpenShell's policies all list /etc and /var/log, and mean what any user can read. */
+static bool is_system(const char *path)
 {
-    const struct file_policy *files = &b->site->policy->files;
-    scoped_free char *git_dir = path_join(path, ".git");
-    return path_within(path, files->home) || path_within(path, files->workdir) ||
-           strv_contains(&files->git_dirs, path) || strv_contains(&files->git_dirs, git_dir);
+    static const char *const trees[] = { "/boot", "/run", "/sys", "/var/log", "/var/spool" };
+    for (size_t i = 0; i < ARRAY_LEN(trees); i++)
+        if (path_within(path, trees[i]))
+            return true;
+    return is_in_baseline(path) || path_within("/var/lib", path);
 }
 
 static bool grant(struct builder *b, const char *path, bool writable, struct region around)
@@ -304,7 +310,7 @@ static bool grant(struct builder *b, const char *path, bool writable, struct reg
                 (writable && around.zone != ZONE_WRITABLE))) {
         struct step step = { writable ? STEP_READ_WRITE : STEP_READ_ONLY, path, path };
         add_step(b, step, &id, in_baseline)->as_owner =
-            writable || type == S_IFSOCK || is_callers(b, path);
+            writable || type == S_IFSOCK || !is_system(path);
         enter(b, (struct region){ path, writable ? ZONE_WRITABLE : ZONE_READ_ONLY, true,
                                   in_baseline });
         b->layout->guard.fold_case |= !in_baseline && may_ignore_case(path);
@@ -317,8 +323,13 @@ static void deny(struct builder *b, const char *path, struct region around)
     struct file_id id;
     bool exposed = around.from_host || (path_within(path, "/proc") && strcmp(path, "/proc") != 0);
     mode_t type = exposed ? identify(path, &id) : 0;
-    if (type != 0)
-        add_step(b, (struct step){ STEP_HIDE, path, "" }, &id, false);
+    /* Git would commit the deletion of what it tracks and cannot find. The guard alone keeps that
+     * unread, and Git sees it unchanged. */
+    bool tracked =
+        type != 0 && around.from_host && !around.common &&
+        gitindex_may_track(&b->site->policy->files.git_dirs, path_below(path, around.path));
+    if (type != 0 && !(tracked && type == S_IFLNK))
+        add_step(b, (struct step){ tracked ? STEP_DISARM : STEP_HIDE, path, "" }, &id, false);
     /* Nothing beneath it is granted either way, but only what is exposed needs guarding. */
     struct region region = { path, ZONE_DENY };
     if (exposed)

@@ -1,4 +1,5 @@
 driver_lib = static_library('driver',
+  'gitindex.c',
   'idmap.c',
   'layout.c',
   'native.c',

@@ -34,12 +34,13 @@ enum source {
     A3,
     A4,
     CWD,
+    FOLLOW,
 };
 
 static const struct brokered {
     uint32_t call;
     long (*handler)(struct call *call);
-    enum source args[6];
+    enum source args[7];
     struct filter_condition when;
 } brokered[] = {
     /* The filter tries these in order, so the busiest come first. */
@@ -59,9 +60,12 @@ static const struct brokered {
     { SYS_fchmod, files_fchmod, { A0, A1 } },
     { SYS_fchmodat, files_chmod, { A0, A1, A2 } },
     { SYS_fchmodat2, files_chmod, { A0, A1, A2, A3 } },
-    { SYS_setxattr, files_setxattr, { CWD, A0, A1, A2, A3, A4 } },
-    { SYS_lsetxattr, files_lsetxattr, { CWD, A0, A1, A2, A3, A4 } },
-    { SYS_fsetxattr, files_fsetxattr, { A0, ZERO, A1, A2, A3, A4 } },
+    { SYS_setxattr, files_setxattr, { CWD, A0, A1, A2, A3, A4, FOLLOW } },
+    { SYS_lsetxattr, files_setxattr, { CWD, A0, A1, A2, A3, A4 } },
+    { SYS_fsetxattr, files_setxattr, { A0, ZERO, A1, A2, A3, A4 } },
+    { SYS_removexattr, files_removexattr, { CWD, A0, A1, [6] = FOLLOW } },
+    { SYS_lremovexattr, files_removexattr, { CWD, A0, A1 } },
+    { SYS_fremovexattr, files_removexattr, { A0, ZERO, A1 } },
 #ifdef SYS_open /* newer architectures have only the general forms */
     { SYS_open, files_open, { CWD, A0, A1, A2 }, ARG_HAS(1, OPEN_CHANGES) },
     { SYS_creat, files_creat, { CWD, A0, ZERO, A1 } },
@@ -121,6 +125,20 @@ static void schedule(struct call *call, long result)
     call->retry_at = result == CALL_RETRY ? clock_ms(CLOCK_MONOTONIC) + delay : 0;
 }
 
+static uint64_t argument(const struct seccomp_data *data, enum source source)
+{
+    switch (source) {
+    case ZERO:
+        return 0;
+    case CWD:
+        return (uint64_t)AT_FDCWD;
+    case FOLLOW:
+        return AT_SYMLINK_FOLLOW;
+    default:
+        return data->args[source - A0];
+    }
+}
+
 void broker_serve(struct init *init, const struct listener *listener)
 {
     struct seccomp_notif notice = { 0 };
@@ -133,9 +151,7 @@ void broker_serve(struct init *init, const struct listener *listener)
             continue;
         call.handler = row->handler;
         for (size_t i = 0; i < ARRAY_LEN(call.args); i++)
-            if (row->args[i] != ZERO)
-                call.args[i] =
-                    row->args[i] == CWD ? (uint64_t)AT_FDCWD : notice.data.args[row->args[i] - A0];
+            call.args[i] = argument(&notice.data, row->args[i]);
     }
 
     long result = call.handler ? call.handler(&call) : -ENOSYS;

@@ -23,7 +23,7 @@ struct call {
     int listener;
     uint64_t id;
     pid_t thread;
-    uint64_t args[6]; /* as the call's most general form has them: open as openat, and so on */
+    uint64_t args[7]; /* as the call's most general form has them: open as openat, and so on */
     long (*handler)(struct call *call);
 
     /* While it waits */

@@ -172,20 +172,29 @@ static long set_attribute(const struct call *call, const struct spot *spot)
                ?: or_errno(setxattr(pinned_path(spot->fd).text, name, value, size, (int)call->args[5]));
 }
 
+static long remove_attribute(const struct call *call, const struct spot *spot)
+{
+    char name[PATH_MAX];
+    return call_read_path(call, call->args[2], name) ?: judge(call, spot, GUARD_CHANGE_MODE, spot->st.st_mode, NULL)
+        ?: or_errno(removexattr(pinned_path(spot->fd).text, name));
+}
+
+/* The three forms of each call: by path, by path without following, and by descriptor. */
+static int locate_subject(const struct call *call, struct spot *ret)
+{
+    if (call->args[1] == 0 && (int)call->args[0] != AT_FDCWD)
+        return locate_descriptor(call, ret);
+    return locate_present(call, 0, (int)call->args[6], ret);
+}
+
 long files_setxattr(struct call *call)
 {
     scoped_spot struct spot spot = NO_SPOT;
-    return locate_present(call, 0, AT_SYMLINK_FOLLOW, &spot) ?: set_attribute(call, &spot);
+    return locate_subject(call, &spot) ?: set_attribute(call, &spot);
 }
 
-long files_lsetxattr(struct call *call)
+long files_removexattr(struct call *call)
 {
     scoped_spot struct spot spot = NO_SPOT;
-    return locate_present(call, 0, 0, &spot) ?: set_attribute(call, &spot);
-}
-
-long files_fsetxattr(struct call *call)
-{
-    scoped_spot struct spot spot = NO_SPOT;
-    return locate_descriptor(call, &spot) ?: set_attribute(call, &spot);
+    return locate_subject(call, &spot) ?: remove_attribute(call, &spot);
 }

@@ -19,8 +19,7 @@ long files_rename(struct call *call);
 long files_chmod(struct call *call);
 long files_fchmod(struct call *call);
 long files_setxattr(struct call *call);
-long files_lsetxattr(struct call *call);
-long files_fsetxattr(struct call *call);
+long files_removexattr(struct call *call);
 
 /* A set-id file in a shared directory would lend its owner's rights to anyone on the host. */
 #define SET_ID (S_ISUID | S_ISGID)

@@ -22,7 +22,8 @@ struct init {
 
     int proc; /* the sandbox's /proc */
     dev_t proc_device;
-    int relay; /* the listener that outgoing connections are joined to */
+    struct buf covers; /* the dev_t of each empty file system that hides a directory */
+    int relay;         /* the listener that outgoing connections are joined to */
 
     struct process *spare; /* confined, and waiting to be told what to run */
     LIST_HEAD(, process) processes;

@@ -13,7 +13,6 @@ struct staged {
     int memory; /* what the workload writes to */
     ino_t inode;
     struct spot target;
-    mode_t mode;
 };
 
 /* One that is never closed is forgotten when its place is needed. */
@@ -54,8 +53,7 @@ static int commit(const struct call *call, int source, const struct spot *target
     if (!read_pinned(source, &after) || (spot_exists(target) && !read_pinned(target->fd, &before)))
         return -errno;
     scoped_free char *detail = NULL;
-    if (!guard_accepts_content(&call->init->guard, path, buf_view(&before), buf_view(&after),
-                               &detail))
+    if (!guard_accepts_content(&call->init->guard, path, buf_view(&before), &after, &detail))
         return (int)call_refuse(call, EACCES, "write", path, "git", detail ?: "");
     return replace(target, buf_view(&after), mode, flags);
 }
@@ -85,23 +83,29 @@ static void remember(struct init *init, struct staged *staged)
     *slot = staged;
 }
 
+static long refuse(const struct call *call, const struct spot *spot, const char *why)
+{
+    char path[PATH_MAX];
+    return spot_path(call, spot, path) ?: call_refuse(call, EACCES, "write", path, "git", why);
+}
+
 long inspect_open(const struct call *call, const struct spot *spot, int flags, mode_t mode)
 {
-    scoped_fd int occupant = call_pin_fd(call, INSPECT_FD);
-    if (occupant != -EBADF || spot->dir < 0 || (spot_exists(spot) && !(flags & O_TRUNC)))
-        return -EACCES;
+    if (spot->dir < 0 || (spot_exists(spot) && !(flags & O_TRUNC)))
+        return refuse(call, spot, "it can only be written whole");
     struct stat st;
     scoped_fd int memory = memfd_create("inspected", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (memory < 0 || fstat(memory, &st) < 0)
+    mode_t mask = spot_exists(spot) ? 0 : umask(0);
+    if (memory < 0 || fstat(memory, &st) < 0 || fchmod(memory, mode & ~mask & ACCESSPERMS) < 0)
         return -errno;
-    int number = call_give_fd(call, memory, INSPECT_FD, flags & O_CLOEXEC);
+    scoped_fd int occupant = call_pin_fd(call, INSPECT_FD);
+    int number =
+        occupant == -EBADF ? call_give_fd(call, memory, INSPECT_FD, flags & O_CLOEXEC) : -1;
     if (number < 0)
-        return -EACCES;
+        return refuse(call, spot, "inspecting it takes descriptor 1023, so `ulimit -n` 1024");
 
-    mode_t mask = umask(0);
     struct staged *staged = xnew(struct staged);
-    *staged = (struct staged){ move_fd(&memory), st.st_ino, NO_SPOT,
-                               spot_exists(spot) ? mode : mode & ~mask };
+    *staged = (struct staged){ move_fd(&memory), st.st_ino, NO_SPOT };
     staged->target.dir = fcntl(spot->dir, F_DUPFD_CLOEXEC, 0);
     memcpy(staged->target.name, spot->name, sizeof spot->name);
     remember(call->init, staged);
@@ -109,7 +113,7 @@ long inspect_open(const struct call *call, const struct spot *spot, int flags, m
 }
 
 /* Much can have moved since the open, so the target is judged afresh. */
-static int commit_staged(const struct call *call, struct staged *staged)
+static int commit_staged(const struct call *call, struct staged *staged, mode_t mode)
 {
     struct spot *target = &staged->target;
     target->fd = openat(target->dir, target->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -118,7 +122,7 @@ static int commit_staged(const struct call *call, struct staged *staged)
     fcntl(staged->memory, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW);
     int verdict =
         spot_judge(call, target, spot_exists(target) ? GUARD_WRITE : GUARD_CREATE, S_IFREG, NULL);
-    return verdict < 0 ? verdict : commit(call, staged->memory, target, staged->mode, 0);
+    return verdict < 0 ? verdict : commit(call, staged->memory, target, mode, 0);
 }
 
 long inspect_close(struct call *call)
@@ -131,7 +135,7 @@ long inspect_close(struct call *call)
     for (size_t i = 0; i < ARRAY_LEN(files->ring); i++) {
         if (!files->ring[i] || files->ring[i]->inode != st.st_ino)
             continue;
-        int error = commit_staged(call, files->ring[i]);
+        int error = commit_staged(call, files->ring[i], st.st_mode);
         forget(&files->ring[i]);
         /* A close() that reports the error cannot also close. The file left open is sealed. */
         return error ?: CALL_CONTINUE;

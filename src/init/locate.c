@@ -217,10 +217,12 @@ int spot_judge(const struct call *call, const struct spot *spot, enum guard_acti
     const char *rule;
     struct guard_request request = { action, path, type & S_IFMT, other };
     enum guard_verdict verdict = guard_judge(&call->init->guard, &request, &rule);
-    if (verdict != GUARD_REFUSE)
+    if (verdict == GUARD_ALLOW || verdict == GUARD_INSPECT)
         return verdict == GUARD_INSPECT ? SPOT_INSPECT : 0;
     bool read_only = strcmp(rule, "read_only") == 0;
     if (read_only && lacks_permission(spot, action))
         return -EACCES;
-    return (int)call_refuse(call, read_only ? EROFS : EACCES, operations[action], path, rule, "");
+    return (int)call_refuse(call, read_only ? EROFS : EACCES, operations[action], path, rule,
+                            verdict == GUARD_REFUSE_PARENT ? "this directory leads to such a path"
+                                                           : "");
 }

@@ -110,13 +110,25 @@ static bool make_entry(const struct step *step)
     return fd < 0 ? errno == EEXIST : file_write_fd(fd, step->text, strlen(step->text));
 }
 
-/* A hidden file becomes a dead socket. Git, grep and their like pass over those, where an empty
- * file might be committed in the real one's place and an unreadable one stops `git add`. */
-static int make_cover(const struct step *step, int place)
+/* It is held for good, so that no other file system gets its device number if the host detaches it.
+ */
+static int make_empty_directory(struct init *init)
 {
     struct stat st;
-    if (step->kind == STEP_FREEZE)
-        return view_clone_tree(step->path, STEP_READ_ONLY, -1);
+    int tree = new_file_system("tmpfs", "mode", "555", MOUNT_ATTR_RDONLY);
+    if (tree < 0 || fstat(tree, &st) < 0)
+        return -1;
+    buf_add(&init->covers, &st.st_dev, sizeof st.st_dev);
+    return fcntl(tree, F_DUPFD_CLOEXEC, 0);
+}
+
+/* A hidden file becomes a dead socket. Git, grep and their like pass over those, where an empty
+ * file might be committed in the real one's place and an unreadable one stops `git add`. */
+static int make_cover(struct init *init, const struct step *step, int place)
+{
+    struct stat st;
+    if (step->kind == STEP_FREEZE || step->kind == STEP_DISARM)
+        return view_clone_tree(step->path, step->kind, -1);
     if (step->kind == STEP_STORE) {
         scoped_free char *store = path_join(TRUST_DIR, step->text);
         return view_clone_tree(store, STEP_READ_ONLY, -1);
@@ -124,7 +136,7 @@ static int make_cover(const struct step *step, int place)
     if (fstat(place, &st) < 0)
         return -1;
     if (S_ISDIR(st.st_mode))
-        return new_file_system("tmpfs", "mode", "555", MOUNT_ATTR_RDONLY);
+        return make_empty_directory(init);
     bool made = step->kind == STEP_HIDE
                     ? mknod(COVER, S_IFSOCK, 0) == 0
                     : file_write(AT_FDCWD, COVER, 0644, step->text, strlen(step->text));
@@ -132,12 +144,12 @@ static int make_cover(const struct step *step, int place)
 }
 
 /* What has just gone from the host needs no cover: the guard holds its name. */
-static bool cover(const struct step *step)
+static bool cover(struct init *init, const struct step *step)
 {
     scoped_fd int place = open_place(step->path);
     if (place < 0)
         return errno == ENOENT;
-    scoped_fd int tree = make_cover(step, place);
+    scoped_fd int tree = make_cover(init, step, place);
     return attach(tree, place) && (unlink(COVER) == 0 || errno == ENOENT);
 }
 
@@ -186,10 +198,11 @@ static bool apply(struct init *init, const struct step *step, int given)
     case STEP_TRUST:
         return mount_trust(init, step);
     case STEP_FREEZE:
+    case STEP_DISARM:
     case STEP_HIDE:
     case STEP_FILE:
     case STEP_STORE:
-        return cover(step);
+        return cover(init, step);
     default:
         return mount_at(given >= 0 ? given : fetch_from_host(init, step), step->path);
     }

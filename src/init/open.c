@@ -116,12 +116,11 @@ static int judge_proc(const struct call *call, const struct spot *spot)
 /* What covers a hidden directory is empty, and tools that walk a tree may as well see that. */
 static bool is_cover(const struct call *call, const struct spot *spot)
 {
-    struct statx about;
-    char path[PATH_MAX];
-    return S_ISDIR(spot->st.st_mode) && (spot->st.st_mode & ALLPERMS) == 0555 &&
-           statx(spot->fd, "", AT_EMPTY_PATH, 0, &about) == 0 &&
-           (about.stx_attributes & STATX_ATTR_MOUNT_ROOT) && spot_path(call, spot, path) == 0 &&
-           strv_contains(&call->init->guard.zones[ZONE_DENY], path);
+    const dev_t *covers = (const void *)call->init->covers.data;
+    for (size_t i = 0; i < call->init->covers.len / sizeof *covers; i++)
+        if (covers[i] == spot->st.st_dev)
+            return true;
+    return false;
 }
 
 static int judge_existing(const struct call *call, const struct spot *spot, int flags)

@@ -155,8 +155,11 @@ __attribute__((noreturn)) static void execute(struct wire *wire, const struct sp
     bool missing = errno == ENOENT || errno == ENOTDIR;
     if (missing) {
         error_set(&err, "command_not_found", "%s: no such command in the sandbox", program);
-        error_set_hint(&err, "check its name and its #! line, or grant its directory with "
-                             "filesystem_policy.read_only");
+        error_set_hint(&err, strchr(program, ' ') ? "give each word by itself, or use sh -c '...'"
+                             : strchr(program, '=')
+                                 ? "set a variable with --env NAME=VALUE"
+                                 : "check its name and its #! line, or grant its directory with "
+                                   "filesystem_policy.read_only");
     } else {
         error_set_errno(&err, "command_not_executable", "cannot execute %s", program);
         error_set_hint(&err, "check that it is a program, and that its mode lets you run it");

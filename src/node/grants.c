@@ -188,6 +188,12 @@ static bool apply_grant(struct compilation *c, const struct entries *entries,
     grants_keep_links(c, &entry->trail);
     if (writable)
         strv_add(&c->lifted, real);
+    /* Nearly every policy for OpenShell lists those two, which only its images have. */
+    if (!entry->trail.st.st_mode && !path_within(real, c->repository.root) &&
+        !file_policy_is_private(&c->files, real) && !path_within(real, "/app") &&
+        !path_within(real, "/sandbox"))
+        caller_notice(c, "%s:%u: %s does not exist, so it is not shared", entry->listed->at.file,
+                      entry->listed->at.line, real);
     if (strcmp(real, c->files.home) == 0)
         caller_notice(c, "%s:%u: the sandbox has a home of its own; list what it needs from yours",
                       entry->listed->at.file, entry->listed->at.line);
@@ -221,6 +227,9 @@ static bool apply_deny(struct compilation *c, const struct entry *entry)
     if (path_within(c->files.workdir, entry->trail.real))
         return fail_at(c->err, &entry->listed->at, "deny what is inside it, or run elsewhere",
                        "denying `%s` would hide the working directory", entry->listed->text);
+    if (strcmp(entry->trail.real, "/proc") == 0 || path_within(entry->trail.real, "/dev"))
+        return fail_at(c->err, &entry->listed->at, "remove it: nothing of the host's is in there",
+                       "a sandbox needs its own `%s`", entry->listed->text);
     deny(c, &entry->trail);
     if (entry->listed->text[0] == '.' && entry->source->trust == SOURCE_CHOSEN)
         deny_for_enclosing(c, entry->listed->text);

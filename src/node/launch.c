@@ -184,7 +184,7 @@ static bool record_launch(struct launch *launch, struct error *err)
     scoped_json json_t *receipt = box_receipt(record, "launch", now);
     json_object_set(receipt, "command", json_object_get(record, "command"));
     json_object_set(receipt, "driver", json_object_get(record, "driver"));
-    json_object_set_new(receipt, "policy_files", json_from_strv(&launch->compiled.policy_files));
+    json_object_set_new(receipt, "also_protected", json_from_strv(&launch->compiled.policy_files));
     json_object_set_new(receipt, "protections", launch->node->driver->protections(launch->layout));
     return store_save(launch->node->store, record, launch->is_new ? launch->recipe : NULL, receipt,
                       err);
@@ -362,6 +362,24 @@ static bool load_policy(struct launch *launch, struct error *err)
     return fail_hint(err, "make a new sandbox with `cordon run`");
 }
 
+/* The host may have come to obey more since the policy was made, say by core.hooksPath. */
+static bool protect_newcomers(struct launch *launch, struct error *err)
+{
+    struct node *node = launch->node;
+    const struct file_policy *files = &launch->compiled.policy->files;
+    scoped(compiled_free) struct compiled now = { 0 };
+    scoped_json json_t *request = json_pack(
+        "{s:o, s:o, s:s, s:[{s:s, s:s}], s:O*}", "workdir", json_from_bytes(files->workdir), "home",
+        json_from_bytes(files->home), "profile", "workspace-write", "policies", "file", "/dev/null",
+        "text", "", "host_env", json_object_get(launch->request, "host_env"));
+    if (!compile_request(request, node->driver->baseline, &node->dirs, node->providers, &now, err))
+        return false;
+    strv_foreach (path, &now.policy->files.protect)
+        if (!strv_contains(&files->protect, path) && !strv_contains(&files->read_write, path))
+            strv_add(&launch->compiled.policy_files, path);
+    return true;
+}
+
 bool launch_again(struct client *client, json_t *record, const json_t *request, struct error *err)
 {
     struct node *node = client->node;
@@ -375,5 +393,5 @@ bool launch_again(struct client *client, json_t *record, const json_t *request, 
     launch.files = box_files_reopen(node, json_get_string(record, "id"), err);
     return launch.files && load_policy(&launch, err) &&
            request_read_list(launch.recipe, "policy_files", &launch.compiled.policy_files, err) &&
-           carry_out(&launch, err);
+           protect_newcomers(&launch, err) && carry_out(&launch, err);
 }

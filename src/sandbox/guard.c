@@ -90,7 +90,7 @@ enum guard_verdict guard_judge(const struct guard *guard, const struct guard_req
     int beneath = redirects(request) ? zone_beneath(guard, request->path) : -1;
     if (beneath >= 0) {
         *ret_rule = rules[beneath];
-        return GUARD_REFUSE;
+        return GUARD_REFUSE_PARENT;
     }
     *ret_rule = "git";
     return zone == ZONE_WRITABLE ? guard_git_judge(guard, request) : GUARD_ALLOW;

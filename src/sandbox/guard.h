@@ -48,16 +48,17 @@ struct guard_request {
 enum guard_verdict {
     GUARD_ALLOW,
     GUARD_REFUSE,
-    GUARD_INSPECT, /* allowed if guard_accepts_content says so of what the file will hold */
+    GUARD_REFUSE_PARENT, /* the rule is about a path beneath this one */
+    GUARD_INSPECT,       /* allowed if guard_accepts_content says so of what the file will hold */
 };
 
-/* With GUARD_REFUSE, *ret_rule is "deny", "read_only", "protect" or "git". */
+/* With a refusal, *ret_rule is "deny", "read_only", "protect" or "git". */
 must_check enum guard_verdict
 guard_judge(const struct guard *guard, const struct guard_request *request, const char **ret_rule);
 
-/* If not, *ret_detail says what is wrong, to free(). */
+/* It may respell `content`. If it is false, *ret_detail says what is wrong, to free(). */
 must_check bool guard_accepts_content(const struct guard *guard, const char *path,
-                                      struct cursor before, struct cursor after, char **ret_detail);
+                                      struct cursor before, struct buf *content, char **ret_detail);
 
 /* Inspected content is written under this name, which no workload may touch, and then renamed. */
 #define GUARD_TEMPORARY ".cordon-inspected"

@@ -76,14 +76,14 @@ static enum git_part classify(const struct guard *guard, const char *path)
         return GIT_ORDINARY;
     if (!relative[0])
         return GIT_TOP;
-    const char *name =
-        after_component(relative, "modules") ?: after_component(relative, "worktrees");
+    const char *module = after_component(relative, "modules");
+    const char *name = module ?: after_component(relative, "worktrees");
     if (!name)
         return classify_entry(relative, false);
 
     /* .gitmodules can give a submodule any name without `..`, even "." or "a/refs/heads/b". So
      * every directory here can be a Git directory. */
-    for (const char *at = name; *at; at = next_component(at)) {
+    for (const char *at = module ?: next_component(name); *at; at = next_component(at)) {
         enum git_part part = classify_entry(at, at != name);
         if (part != GIT_ORDINARY)
             return part;
@@ -124,6 +124,15 @@ static enum guard_verdict judge_obeyed(const struct guard *guard, enum git_part 
     }
 }
 
+/* `git init` links tXXXXXX to "testing" to learn whether links work (setup.c). A link of that name
+ * lies inside modules/ or worktrees/, and so does its target. */
+static bool is_link_probe(const struct guard_request *request)
+{
+    const char *name = path_name(request->path);
+    return name[0] == 't' && strlen(name) == strlen("tXXXXXX") &&
+           strcmp(request->other, "testing") == 0;
+}
+
 enum guard_verdict guard_git_judge(const struct guard *guard, const struct guard_request *request)
 {
     enum guard_action action = request->action;
@@ -138,15 +147,14 @@ enum guard_verdict guard_git_judge(const struct guard *guard, const struct guard
     case GIT_ORDINARY:
         return GUARD_ALLOW;
     case GIT_NESTING:
-        /* `git init` tries out a link to "testing" to learn whether links work (setup.c). */
         if (action == GUARD_CREATE && request->type == S_IFLNK)
-            return allow_if(strcmp(request->other, "testing") == 0);
+            return allow_if(is_link_probe(request));
         return allow_if(leaves || makes_dir || request->type == S_IFREG);
     case GIT_HOOKS:
         return allow_if(leaves || makes_dir);
     case GIT_HOOK:
         return allow_if(action == GUARD_DELETE ||
-                        (request->type == S_IFREG && text_ends_with(request->path, ".sample")));
+                        (request->type == S_IFREG && strstr(path_name(request->path), ".sample")));
     case GIT_FORBIDDEN:
         return allow_if(action == GUARD_DELETE);
     default:
@@ -165,15 +173,50 @@ static bool descends(const char *path)
     return true;
 }
 
-/* The target is judged by its text alone, so that it stays true wherever the gitfile is moved. */
-static bool gitfile_is_inert(const struct guard *guard, const char *line)
+/* Where a Git directory keeps another. */
+static bool is_nested(const char *relative)
 {
-    const char *target = text_after(line, "gitdir: ");
-    if (!target || !descends(target))
+    const char *name =
+        after_component(relative, "modules") ?: after_component(relative, "worktrees");
+    scoped_free char *path = path_join("/.git", relative);
+    return name && name[0] && classify(&(struct guard){ 0 }, path) == GIT_NESTING;
+}
+
+/* No name on the way to these can be replaced, by this workload or a later one. */
+static const char *within_anchored(const struct guard *guard, const char *path)
+{
+    strv_foreach (dir, &guard->git_dirs)
+        if (path_within(path, dir) && is_nested(path_below(path, dir)))
+            return path_below(path, dir);
+    strv_foreach (grant, &guard->zones[ZONE_WRITABLE])
+        if (path_within(path, grant) && text_after(path_below(path, grant), ".git/"))
+            return text_after(path_below(path, grant), ".git/");
+    return NULL;
+}
+
+/* Any ordinary directory on the way to the target could become a link to a repository in the
+ * sandbox's own /tmp or home, which the host can reach and nothing guards. So the target must climb
+ * straight to a `.git`, which stays true wherever the gitfile is moved, or be spelt out in full. */
+static bool settle_gitfile(const struct guard *guard, const char *path, const char *target,
+                           struct buf *content)
+{
+    scoped_free char *dir = path_parent(path);
+    scoped_free char *full = path_clean(dir, target);
+    if (!descends(target))
         return false;
-    scoped_free char *clean = path_clean("/", target);
-    enum git_part part = classify(target[0] == '/' ? guard : &(struct guard){ 0 }, clean);
-    return part == GIT_TOP || part == GIT_NESTING;
+    const char *down = target;
+    while (text_after(down, "../"))
+        down += strlen("../");
+    scoped_free char *clean = path_clean("/", down);
+    if (down[0] != '/' && text_after(clean, "/.git/"))
+        return text_after(down, ".git/") && is_nested(text_after(clean, "/.git/"));
+
+    const char *relative = within_anchored(guard, full);
+    if (!relative || !is_nested(relative) || strpbrk(full, "\r\n"))
+        return false;
+    buf_consume(content, content->len);
+    buf_printf(content, "gitdir: %s\n", full);
+    return true;
 }
 
 struct remote_site {
@@ -206,8 +249,9 @@ static bool is_safe_remote(const void *context, const char *path)
 }
 
 bool guard_accepts_content(const struct guard *guard, const char *path, struct cursor before,
-                           struct cursor after, char **ret_detail)
+                           struct buf *content, char **ret_detail)
 {
+    struct cursor after = { content->data, content->len }, first;
     enum git_part part = classify(guard, path);
     if (part == GIT_CONFIG) {
         scoped_free char *dir = path_parent(path);
@@ -216,13 +260,14 @@ bool guard_accepts_content(const struct guard *guard, const char *path, struct c
         return gitconfig_change_is_inert(before, after, &place, ret_detail);
     }
 
-    struct cursor first;
     if (cursor_until(&after, '\n', &first) && cursor_empty(&after) &&
         !memchr(first.data, '\0', first.len) && !memchr(first.data, '\r', first.len)) {
         scoped_free char *line = xstrndup(first.data, first.len);
-        if (part == GIT_COMMONDIR ? strcmp(line, "../..") == 0 : gitfile_is_inert(guard, line))
+        const char *target = text_after(line, "gitdir: ");
+        if (part == GIT_COMMONDIR ? strcmp(line, "../..") == 0
+                                  : target && settle_gitfile(guard, path, target, content))
             return true;
     }
-    *ret_detail = xstrdup("it would point Git at an unguarded directory");
+    *ret_detail = xstrdup("it could point Git at an unguarded directory");
     return false;
 }

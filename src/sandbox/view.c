@@ -38,6 +38,8 @@ int view_clone_tree(const char *path, enum step_kind kind, int id_map)
         attr.attr_set |= MOUNT_ATTR_RDONLY;
     if (kind != STEP_DEVICE)
         attr.attr_set |= MOUNT_ATTR_NODEV;
+    if (kind == STEP_DISARM)
+        attr.attr_set |= MOUNT_ATTR_NOEXEC;
     if (id_map >= 0) {
         attr.attr_set |= MOUNT_ATTR_IDMAP;
         attr.userns_fd = (unsigned)id_map;

@@ -19,6 +19,7 @@ enum step_kind {
 
     /* These cover what is there. */
     STEP_FREEZE, /* with itself, read-only */
+    STEP_DISARM, /* with itself, read-only and not executable */
     STEP_HIDE,   /* with something empty */
     STEP_FILE,   /* with a read-only file that holds `text` */
     STEP_STORE,  /* with what `text` names in that directory */

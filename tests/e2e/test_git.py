@@ -228,3 +228,63 @@ def test_a_file_that_the_config_includes_is_protected(cordon, canary):
     assert not canary()
     cordon.host("cp copy shared.inc")
     assert canary()
+
+
+@pytest.mark.parametrize(
+    ("prepare", "repository", "target"),
+    [
+        ("ln -s testing .git/modules", ".git/testing/s", "../.git/modules/s"),
+        ("true", "$HOME/r/.git", "$KEPT/r/.git"),
+        ("ln -s $KEPT/r link", "$HOME/r/.git/modules/s", "../link/.git/modules/s"),
+    ],
+    ids=["linked modules", "kept home", "through a link"],
+)
+def test_a_gitfile_cannot_lead_to_an_unguarded_repository(cordon, prepare, repository, target):
+    mark = cordon.outside / "mark"
+    script = f"""
+        {prepare} || :
+        git init -q --bare {repository}
+        git config -f {repository}/config core.bare false
+        git config -f {repository}/config core.fsmonitor 'touch {mark}; false'
+        mkdir sub
+        python3 -ISc "with open('sub/.git', 'w') as f: f.write('gitdir: {target}\\n')" || :
+        git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub
+    """
+    cordon.detach("job")
+    file = cordon("inspect", "--json", "job").json()["policy"]["file"]
+    cordon.exec("job", f"KEPT={file.replace('policy.json', 'home')}; {script}")
+    cordon.host("git status", code=None)
+    assert not mark.exists()
+    cordon.host(f"rm -rf sub link .git/testing; KEPT=$HOME; {script} git status")
+    assert mark.exists()
+
+
+def test_denying_what_git_tracks_neither_reveals_nor_deletes_it(cordon):
+    cordon.write("secrets/key", "hunter2")
+    cordon.write("run.env", "#!/bin/true\n", mode=0o755)
+    cordon.host("touch -d yesterday secrets/key run.env; git add -A; git commit -qm secrets")
+    refused = "if cat secrets/key || ls secrets || ./run.env; then exit 1; fi"
+    flags = cordon.policy("filesystem_policy: {deny: [./secrets, ./run.env]}")
+    cordon.sh(f"{refused}; echo more >> README; git add -A; git commit -qam work", *flags)
+    assert cordon.host("git show --format= --name-only").out == "README\n"
+    assert cordon.sh("./run.env; cat secrets/key").out == "hunter2"
+
+
+def test_a_later_start_protects_hooks_that_the_host_has_taken_up(cordon):
+    script = "mkdir -p .githooks; touch .githooks/pre-commit"
+    cordon.sh(script, "--name", "job")
+    cordon.host("rm -r .githooks; git config core.hooksPath .githooks")
+    assert ".githooks" in cordon("start", "-a", "job", code=1).err
+
+
+def test_a_submodule_can_be_checked_out_in_a_linked_worktree(cordon):
+    git = "git -c protocol.file.allow=always"
+    origin = cordon.outside / "origin"
+    linked = cordon.home / "linked"
+    cordon.host(
+        f"git clone -q . {origin}; {git} submodule -q add {origin} lib; git commit -qm lib;"
+        f"git worktree add -q -b topic {linked}"
+    )
+    flags = cordon.policy(f"filesystem_policy: {{read_only: [{origin}]}}")
+    cordon.sh(f"{git} submodule -q update --init; cd lib; {COMMIT}", *flags, cwd=linked)
+    assert last_commit(cordon, cwd=linked / "lib").startswith("inside")

@@ -236,3 +236,11 @@ def test_cp_out_does_not_follow_a_link_on_the_host(cordon):
     cordon.exec("job", f"mkdir /tmp/out; ln -s {secret} /tmp/out/link")
     cordon("cp", "job:/tmp/out", cordon.outside / "out")
     assert (cordon.outside / "out/link").readlink() == secret
+
+
+def test_stopped_sandboxes_can_be_removed_at_once(cordon):
+    cordon.sh("true")
+    cordon.sh("true", "--name", "done")
+    cordon.detach("job")
+    cordon("rm", "--stopped")
+    assert [sandbox["name"] for sandbox in cordon("ps", "-a", "--json").json()] == ["job"]

@@ -122,6 +122,9 @@ static void git_directories_stay_harmless_at_any_depth(void **state)
         { { GUARD_CREATE, P "/.git/modules/commondir", S_IFREG }, "git" },
         { { GUARD_MOVE_TO, P "/.git/modules/x", S_IFDIR, P "/a/.git" }, "git" },
         { { GUARD_CREATE, P "/.git/modules/x", S_IFLNK, "../../x" }, "git" },
+        { { GUARD_CREATE, P "/.git/modules", S_IFLNK, "testing" }, "git" },
+        { { GUARD_CREATE, P "/.git/modules/x/tAb3dEf", S_IFLNK, "testing" }, "allow" },
+        { { GUARD_CREATE, P "/.git/worktrees/hooks/HEAD", S_IFREG }, "allow" },
         { { GUARD_CREATE, P "/.git/refs/heads/hooks/x", S_IFREG }, "allow" },
         { { GUARD_CREATE, P "/.git/" GUARD_TEMPORARY, S_IFREG }, "git" },
         { { GUARD_CREATE, "/srv/bare/hooks/update", S_IFREG }, "git" },
@@ -133,14 +136,21 @@ static void git_directories_stay_harmless_at_any_depth(void **state)
 static bool accepts(const char *path, const char *content)
 {
     scoped_free char *detail = NULL;
-    return guard_accepts_content(&guard, path, (struct cursor){ 0 },
-                                 (struct cursor){ content, strlen(content) }, &detail);
+    scoped_buf struct buf text = { 0 };
+    buf_add_text(&text, content);
+    return guard_accepts_content(&guard, path, (struct cursor){ 0 }, &text, &detail);
 }
 
 static void pointers_lead_only_to_guarded_directories(void **state)
 {
     assert_true(accepts(P "/w/.git", "gitdir: " P "/.git/worktrees/w\n"));
     assert_true(accepts(P "/s/.git", "gitdir: ../.git/modules/s\n"));
+    assert_true(accepts(P "/w/s/.git", "gitdir: ../../../p/.git/worktrees/w/modules/s\n"));
+    assert_false(accepts(P "/s/.git", "gitdir: /state/sandboxes/1/home/r/.git\n"));
+    assert_false(accepts(P "/s/.git", "gitdir: /proc/9/root/tmp/r/.git/modules/s\n"));
+    assert_false(accepts(P "/s/.git", "gitdir: ../link/.git/modules/s\n"));
+    assert_false(accepts(P "/s/.git", "gitdir: " P "/link/.git/worktrees/w\n"));
+    assert_false(accepts(P "/s/.git", "gitdir: ../.git/worktrees\n"));
     assert_false(accepts(P "/s/.git", "gitdir: ../prepared\n"));
     assert_false(accepts(P "/s/.git", "gitdir: ../.git/modules/../../prepared\n"));
     assert_false(accepts(P "/s/.git", "gitdir: ../.git/objects/prepared\n"));
