@@ -69,11 +69,6 @@ void buf_add(struct buf *buf, const void *data, size_t len)
     buf_commit(buf, len);
 }
 
-void buf_add_text(struct buf *buf, const char *text)
-{
-    buf_add(buf, text, strlen(text));
-}
-
 void buf_printf(struct buf *buf, const char *format, ...)
 {
     for (size_t room = 128;;) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
 #include "base/scope.h"
 
@@ -25,8 +26,13 @@ void buf_commit(struct buf *buf, size_t written);
 void buf_consume(struct buf *buf, size_t len);
 
 void buf_add(struct buf *buf, const void *data, size_t len);
-void buf_add_text(struct buf *buf, const char *text);
 printf_like(2) void buf_printf(struct buf *buf, const char *format, ...);
+
+/* Inline, so that a literal's length is known. */
+static inline void buf_add_text(struct buf *buf, const char *text)
+{
+    buf_add(buf, text, strlen(text));
+}
 
 /* The fields of a message, as cursor_u32 and cursor_string read them. */
 void buf_put_u32(struct buf *buf, uint32_t value);

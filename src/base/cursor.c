@@ -3,22 +3,6 @@
 #include <endian.h>
 #include <string.h>
 
-bool cursor_slice(struct cursor *in, size_t len, struct cursor *ret)
-{
-    if (len > in->len)
-        return false;
-    *ret = (struct cursor){ in->data, len };
-    if (len > 0)
-        *in = (struct cursor){ in->data + len, in->len - len };
-    return true;
-}
-
-bool cursor_skip(struct cursor *in, size_t len)
-{
-    struct cursor skipped;
-    return cursor_slice(in, len, &skipped);
-}
-
 bool cursor_copy(struct cursor *in, void *ret, size_t len)
 {
     struct cursor field;

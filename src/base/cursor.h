@@ -22,10 +22,23 @@ must_check bool cursor_u8(struct cursor *in, uint8_t *ret);
 must_check bool cursor_u16(struct cursor *in, uint16_t *ret);
 must_check bool cursor_u32(struct cursor *in, uint32_t *ret);
 must_check bool cursor_copy(struct cursor *in, void *ret, size_t len);
-must_check bool cursor_skip(struct cursor *in, size_t len);
 
 /* The next `len` bytes as a view of their own. */
-must_check bool cursor_slice(struct cursor *in, size_t len, struct cursor *ret);
+must_check static inline bool cursor_slice(struct cursor *in, size_t len, struct cursor *ret)
+{
+    if (len > in->len)
+        return false;
+    *ret = (struct cursor){ in->data, len };
+    if (len > 0)
+        *in = (struct cursor){ in->data + len, in->len - len };
+    return true;
+}
+
+must_check static inline bool cursor_skip(struct cursor *in, size_t len)
+{
+    struct cursor skipped;
+    return cursor_slice(in, len, &skipped);
+}
 
 /* What comes before the next `delimiter`, which is consumed too. */
 must_check bool cursor_until(struct cursor *in, char delimiter, struct cursor *ret);

@@ -210,14 +210,6 @@ enum http_parse http_parse_response(struct cursor in, struct http_head *ret, str
     return parse(in, ret, err, read_status_line);
 }
 
-const struct cursor *http_find_field(const struct http_head *head, const char *name)
-{
-    for (size_t i = 0; i < head->field_count; i++)
-        if (http_text_is(head->fields[i].name, name))
-            return &head->fields[i].value;
-    return NULL;
-}
-
 const char *http_reason(unsigned status)
 {
     static const struct {

@@ -43,9 +43,6 @@ must_check enum http_parse http_parse_request(struct cursor in, struct http_head
 must_check enum http_parse http_parse_response(struct cursor in, struct http_head *ret,
                                                struct error *err);
 
-/* The first field of that name, in any case, or NULL. */
-const struct cursor *http_find_field(const struct http_head *head, const char *name);
-
 /* One `name: value` line without its CRLF, as in a trailer section. The value is trimmed. */
 must_check bool http_parse_field(struct cursor line, struct http_field *ret, struct error *err);
 
@@ -66,6 +63,15 @@ bool http_too_large(struct error *err, int limit, const char *unit);
 static inline bool http_text_is(struct cursor text, const char *word)
 {
     return text.len == strlen(word) && strncasecmp(text.data, word, text.len) == 0;
+}
+
+/* The first field of that name, in any case, or NULL. */
+static inline const struct cursor *http_find_field(const struct http_head *head, const char *name)
+{
+    for (size_t i = 0; i < head->field_count; i++)
+        if (http_text_is(head->fields[i].name, name))
+            return &head->fields[i].value;
+    return NULL;
 }
 
 const char *http_reason(unsigned status);

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-static size_t span_outside(struct cursor text, const char *stops)
+static size_t span_until(struct cursor text, char one, char other)
 {
     size_t len = 0;
-    while (len < text.len && !strchr(stops, text.data[len]))
+    while (len < text.len && text.data[len] != one && text.data[len] != other)
         len++;
     return len;
 }
@@ -22,7 +22,7 @@ static bool is_port_suffix(struct cursor text)
 static bool read_authority(struct cursor text, struct cursor *ret, struct error *err)
 {
     bool bracketed = text.len > 0 && text.data[0] == '[';
-    size_t len = bracketed ? span_outside(text, "]") + 1 : span_outside(text, ":@");
+    size_t len = bracketed ? span_until(text, ']', ']') + 1 : span_until(text, ':', '@');
     if (len == 0 || !cursor_slice(&text, len, ret) || !is_port_suffix(text))
         return http_malformed(err, "the request's authority is not HOST or HOST:PORT");
     return true;
@@ -35,7 +35,7 @@ static bool read_absolute(struct cursor target, struct cursor *ret, struct error
         !cursor_slice(&target, 2, &slashes) || !http_text_is(slashes, "//"))
         return http_malformed(err, "the request target is neither a path nor an absolute URL");
     /* A fragment has no place here, and `host#@other` has been read both ways. */
-    target.len = span_outside(target, "/?");
+    target.len = span_until(target, '/', '?');
     return read_authority(target, ret, err);
 }
 

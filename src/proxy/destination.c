@@ -61,6 +61,8 @@ static bool is_loopback_name(const char *name)
 bool destination_agrees(const struct destination *to, struct cursor name)
 {
     struct host said;
+    if (cursor_is(name, to->host.name))
+        return true;
     if (!host_parse(name, &said, NULL))
         return false;
     return strcmp(said.name, to->host.name) == 0 ||

@@ -140,18 +140,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct conversation_ops ops = { agrees, record, dial, drop_dial, done };
     static struct event_base *loop;
     static struct network_policy *policy;
+    static struct pipeline *pipeline; /* its buffers are costly under a sanitizer */
     static struct host host;
     static struct strv programs;
     struct error err;
     if (!loop) {
         scoped_json json_t *document = json_loads(rules, 0, NULL);
         loop = event_base_new();
+        pipeline = pipeline_new(loop, NULL);
         policy = network_policy_new(document, &err);
         require(policy && host_parse(HTTP_TEXT("good"), &host, NULL));
     }
     audit = audit_new(open("/dev/null", O_WRONLY), &(struct audit_source){ "box", "id", "sum", 1 });
     struct route *route = route_new(policy, &(struct network_query){ &host, 80, &programs });
-    struct pipeline *pipeline = pipeline_new(loop, audit);
+    pipeline->audit = audit;
     struct rig rig = { loop };
     rig.conversation = conversation_new(&(struct conversation_config){
         .pipeline = pipeline,
@@ -170,7 +172,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     end_server(&rig);
     close_fd(&rig.client);
     require(pipeline->held == 0 && pipeline->exchange_count == 0);
-    pipeline_free(pipeline);
     route_free(route);
     audit_free(audit);
     return 0;

@@ -13,6 +13,9 @@ struct pipeline {
     struct exchange_queue recording; /* allowed in this turn, and not yet in the log */
     struct task commit;
     size_t exchange_count, held;
+    struct exchange_queue spares; /* freed ones, with their buffers, for the next second or so */
+    size_t spare_count;
+    struct alarm spares_due;
 };
 
 struct conversation {

@@ -2,12 +2,51 @@
 
 enum {
     MAX_REPEATS = 2,
+    MAX_SPARES = 64,
 };
+
+static struct exchange *take_spare(struct pipeline *pipeline)
+{
+    struct exchange *exchange = TAILQ_LAST(&pipeline->spares, exchange_queue);
+    if (!exchange)
+        return xnew(struct exchange);
+    exchange_enqueue(exchange, NULL);
+    pipeline->spare_count--;
+    memset(exchange, 0, offsetof(struct exchange, judgement));
+    memset(&exchange->head, 0, offsetof(struct http_head, fields));
+    /* The judge sets the rest, but a request may be refused before it is asked. */
+    exchange->judgement.rule = NULL;
+    return exchange;
+}
+
+static void destroy(struct exchange *exchange)
+{
+    judgement_free(&exchange->judgement);
+    buf_free(&exchange->head_storage);
+    free(exchange);
+}
+
+static void keep_spare(struct pipeline *pipeline, struct exchange *exchange)
+{
+    if (pipeline->spare_count == MAX_SPARES) {
+        destroy(exchange);
+        return;
+    }
+    exchange_enqueue(exchange, &pipeline->spares);
+    pipeline->spare_count++;
+    if (pipeline->spares_due.ticks == 0)
+        turn_set_alarm(&pipeline->turn, &pipeline->spares_due, 1);
+}
+
+void exchange_free_spares(void *pipeline)
+{
+    while (((struct pipeline *)pipeline)->spare_count > 0)
+        destroy(take_spare(pipeline));
+}
 
 static struct exchange *exchange_new(struct conversation *conversation, struct leg *client)
 {
-    struct exchange *exchange = xreallocarray(NULL, 1, sizeof *exchange);
-    memset(exchange, 0, offsetof(struct exchange, head.fields));
+    struct exchange *exchange = take_spare(conversation->pipeline);
     exchange->conversation = conversation;
     exchange->client = client;
     client->exchange = exchange;
@@ -43,15 +82,13 @@ void exchange_free(struct exchange *exchange)
     exchange_discard(exchange);
     release(exchange->client);
     websocket_free(exchange);
-    judgement_free(&exchange->judgement);
     rewrite_free(&exchange->rewrite);
     kept_head_free(exchange->request.trailers);
     kept_head_free(exchange->response.trailers);
     buf_free(&exchange->response.unread);
-    buf_free(&exchange->head_storage);
     LIST_REMOVE(exchange, link);
     exchange->conversation->pipeline->exchange_count--;
-    free(exchange);
+    keep_spare(exchange->conversation->pipeline, exchange);
 }
 
 static bool response_blocked(const struct exchange *exchange)

@@ -55,19 +55,22 @@ struct exchange {
     struct request request;
     struct response response;
     struct websocket *websocket;
-    struct judgement judgement;
     struct cursor path; /* for the audit log: canonical once it is known, and never rewritten */
     struct rewrite rewrite;
     struct exchange_queue *queue;
     TAILQ_ENTRY(exchange) queue_link;
     LIST_ENTRY(exchange) link;
+
+    /* These outlast it, in a spare. */
+    struct judgement judgement;
     struct buf head_storage;
-    struct http_head head; /* last: its fields are not cleared */
+    struct http_head head;
 };
 
 /* Frees it if it is over. */
 void exchange_settle(struct exchange *exchange);
 void exchange_free(struct exchange *exchange);
+void exchange_free_spares(void *pipeline);
 
 /* Moves it to the end of `queue`, or out of any if that is NULL. */
 void exchange_enqueue(struct exchange *exchange, struct exchange_queue *queue);

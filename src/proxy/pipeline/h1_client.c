@@ -114,11 +114,10 @@ static void read_body(struct h1_client *client)
     struct h1 *h1 = &client->h1;
     struct error err;
     client->expects &= cursor_empty(&h1->transport->input);
-    if (client->expects && h1->writing == H1_DONE)
-        exchange_abandon(&h1->leg);
-    else if (h1_read_body(h1, &err))
+    bool unwanted = client->expects && h1->writing == H1_DONE;
+    if (!unwanted && h1_read_body(h1, &err))
         return;
-    else if (h1->transport->state == TRANSPORT_OPEN)
+    if (!unwanted && h1->transport->state == TRANSPORT_OPEN)
         reject(client, &err);
     else
         exchange_abandon(&h1->leg);

@@ -22,7 +22,9 @@ struct pipeline *pipeline_new(struct event_base *loop, struct audit *audit)
     turn_init(&pipeline->turn, loop);
     pipeline->audit = audit;
     pipeline->commit = (struct task){ commit, pipeline };
+    pipeline->spares_due.task = (struct task){ exchange_free_spares, pipeline };
     TAILQ_INIT(&pipeline->recording);
+    TAILQ_INIT(&pipeline->spares);
     return pipeline;
 }
 
@@ -30,6 +32,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
+    exchange_free_spares(pipeline);
     turn_close(&pipeline->turn);
     free(pipeline);
 }

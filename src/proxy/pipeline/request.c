@@ -91,12 +91,13 @@ static bool supply_host(struct exchange *exchange, struct error *err)
 {
     const struct conversation_config *config = &exchange->conversation->config;
     struct http_head head = exchange->head;
-    scoped_buf struct buf earlier = exchange->head_storage;
+    struct buf storage = { 0 };
     scoped_free char *host = xasprintf(strchr(config->host->name, ':') ? "[%s]:%u" : "%s:%u",
                                        config->host->name, config->port);
     bool added = http_add_field(&head, HTTP_TEXT("Host"), (struct cursor){ host, strlen(host) });
-    exchange->head_storage = (struct buf){ 0 };
-    http_head_copy(&exchange->head, &head, &exchange->head_storage);
+    http_head_copy(&exchange->head, &head, &storage);
+    buf_free(&exchange->head_storage);
+    exchange->head_storage = storage;
     return added || http_too_large(err, HTTP_MAX_FIELDS, "fields");
 }
 
