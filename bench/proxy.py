@@ -6,9 +6,12 @@ import re
 import socket
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
 
@@ -25,6 +28,7 @@ SITE = """
     keepalive_requests 1000000000;
     client_max_body_size 0;
     client_body_buffer_size 2m;
+    location /status { stub_status; }
     location /rpc { return 200 '{"jsonrpc":"2.0","id":1,"result":{}}'; }
     location /large { mirror /rpc; try_files /none /rpc; }  # so that the body is read first
 """
@@ -37,7 +41,7 @@ class Side:
     """One of the two ways to the upstream."""
 
     run: Callable[..., str]  # a command, as its client
-    pids: list[int]
+    pids: Callable[[], Iterable[int]]
     host: str
     port: int
     tls: bool
@@ -45,10 +49,20 @@ class Side:
     def url(self, path: str) -> str:
         return f"{'https' if self.tls else 'http'}://{self.host}:{self.port}{path}"
 
-    def cpu_seconds(self) -> float:
-        stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2] for pid in self.pids)
-        ticks = sum(int(field) for stat in stats for field in stat.split()[11:13])
-        return ticks / os.sysconf("SC_CLK_TCK")
+    def cpu_ticks(self) -> Counter[int]:
+        ticks: Counter[int] = Counter()
+        for pid in self.pids():
+            with suppress(FileNotFoundError, ProcessLookupError):  # an earlier round's
+                fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+                ticks[pid] = int(fields[11]) + int(fields[12])
+        return ticks
+
+
+@dataclass(frozen=True)
+class Load:
+    seconds: float
+    calls: int
+    cpu_seconds: float
 
 
 def call_of(size: int) -> str:
@@ -73,9 +87,9 @@ def stream_events(peer: socket.socket) -> None:
 
 
 class Contest:
-    def __init__(self, cordon: Cordon, quick: bool):
-        self.cordon = cordon
-        self.rounds, self.seconds = (1, 1) if quick else (5, 2)
+    def __init__(self, cordon: Cordon, status_port: int, quick: bool):
+        self.cordon, self.status_port = cordon, status_port
+        self.rounds, self.seconds = (1, 1) if quick else (3, 2)
 
     def compare(
         self, trial: Callable[[Side], float], port: int, tls: bool, body: int = 0
@@ -86,11 +100,12 @@ class Contest:
         ours, theirs = [], []
         for _ in range(self.rounds):  # each with a new log, which would otherwise fill up
             cordon.detach("bench", *flags)
-            inside = Side(self.inside, list(cordon.processes()), HOST, port, tls)
+            inside = Side(self.inside, cordon.processes, HOST, port, tls)
             ours.append(trial(inside))
             cordon("rm", "--force", "bench")
             with haproxy(cordon, port, tls, body) as peer:
-                theirs.append(trial(Side(self.outside, [peer.pid], "127.0.0.1", peer.port, tls)))
+                pids = [peer.pid].copy
+                theirs.append(trial(Side(self.outside, pids, "127.0.0.1", peer.port, tls)))
         return median(ours), median(theirs)
 
     def inside(self, *argv: str) -> str:
@@ -99,29 +114,42 @@ class Contest:
     def outside(self, *argv: str) -> str:
         return self.cordon.command(argv).out
 
-    def load(self, side: Side, size: int, *options: str) -> int:
-        """How many calls were answered."""
+    def load(self, side: Side, size: int, *options: str) -> Load:
+        """What happens between two moments of a run, after its first handshakes."""
         script = f"""
             wrk.method, wrk.body = "POST", [[{call_of(size)}]]
             wrk.headers["Content-Type"] = "application/json"
         """
         lua = str(self.cordon.write("call.lua", script))
-        wrk = ["wrk", "-t1", "-c32", f"-d{self.seconds}s", "-s", lua, *options]
-        report = side.run(*wrk, side.url("/large" if size > KIB else "/rpc"))
-        assert not re.search("Non-2xx|Socket errors", report), report
-        return int(re.findall(r"(\d+) requests in", report)[0])
+        wrk = ["wrk", "-t1", "-c32", f"-d{self.seconds + 2}s", "-s", lua, *options]
+        with ThreadPoolExecutor() as pool:
+            run = pool.submit(side.run, *wrk, side.url("/large" if size > KIB else "/rpc"))
+            time.sleep(1)
+            ticks, calls, start = side.cpu_ticks(), self.calls(), time.monotonic()
+            time.sleep(self.seconds)
+            cpu_seconds = (side.cpu_ticks() - ticks).total() / os.sysconf("SC_CLK_TCK")
+            calls = self.calls() - calls
+            load = Load(time.monotonic() - start, calls, cpu_seconds)
+        assert not re.search("Non-2xx|Socket errors", run.result()), run.result()
+        return load
+
+    def calls(self) -> int:
+        """How many requests have reached nginx."""
+        with closing(HTTPConnection("127.0.0.1", self.status_port)) as connection:
+            connection.request("GET", "/status")
+            return int(connection.getresponse().read().splitlines()[2].split()[2])
 
     def cpu(self, port: int, tls: bool, size: int) -> tuple[float, float]:
         def trial(side: Side) -> float:
-            before = side.cpu_seconds()
-            calls = self.load(side, size)
-            return (side.cpu_seconds() - before) / calls * 1e6
+            load = self.load(side, size)
+            return load.cpu_seconds / load.calls * 1e6
 
         return self.compare(trial, port, tls, size)
 
     def connections(self, port: int, tls: bool) -> tuple[float, float]:
         def trial(side: Side) -> float:
-            return self.load(side, KIB, "-H", "Connection: close") / self.seconds / 1000
+            load = self.load(side, KIB, "-H", "Connection: close")
+            return load.calls / load.seconds / 1000
 
         return self.compare(trial, port, tls, KIB)
 
@@ -155,7 +183,7 @@ def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
         start_nginx(cordon, [str(plain), f"{secured} ssl"], SITE, certificate)
         events = Server(stream_events, certificate=certificate)
 
-    contest, peer = Contest(cordon, quick), "HAProxy"
+    contest, peer = Contest(cordon, plain, quick), "HAProxy"
     ways = [("plain", plain, False), ("TLS", secured, True)]
     for way, port, tls in ways:
         yield Figure(f"CPU per 1 KiB call, {way}", "us", *contest.cpu(port, tls, KIB), peer, 0.85)

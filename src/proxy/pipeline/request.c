@@ -223,6 +223,9 @@ static void hold_data(struct exchange *exchange, struct cursor data)
         refuse_as_busy(exchange);
         return;
     }
+    /* Room for all of it saves moving it as it grows, and costs no memory until it is filled. */
+    if (request->charged == 0 && exchange->head.content_length <= request->limit)
+        (void)!buf_reserve(&request->held, exchange->head.content_length);
     request->charged += data.len;
     buf_add(&request->held, data.data, data.len);
     turn_set_alarm(turn_of(exchange), &request->stall, STALL_SECONDS);
