@@ -201,6 +201,19 @@ def test_a_request_is_in_the_log_before_the_server_has_it(cordon, serve):
     assert '"path":"/early"' in "".join(seen)
 
 
+def test_a_request_that_cannot_be_recorded_is_refused(cordon, scripted):
+    server = scripted()
+    cordon.detach("job", *inspected(cordon, server.port)[2:])
+    cordon("stop", "job")
+    (log,) = (path for path in cordon.state.rglob("audit.jsonl") if path.stat().st_size)
+    os.truncate(log, (1 << 30) - 8000)
+    cordon("start", "job")
+    answers = cordon.exec("job", f"curl -s '{HOST}:{server.port}/[1-20]'").out
+    assert 0 < len(server.requests) < 20
+    assert answers.startswith("ok" * len(server.requests))
+    assert answers.count("audit_failed") == 20 - len(server.requests)
+
+
 def test_chunks_and_trailers_pass_both_ways(cordon, scripted, secured):
     chunked = b"Transfer-Encoding: chunked\r\n\r\n"
     server = scripted(
@@ -468,6 +481,40 @@ def test_a_response_that_is_cut_short_stays_so(cordon, serve, certificate, versi
     assert result.out == "part" or version == "--http2"  # curl drops what came with the reset
 
 
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_disabling_a_provider_ends_the_streams_that_used_it(cordon, serve, certificate, version):
+    more = threading.Event()
+
+    def handle(peer):
+        read_head(peer.makefile("rb"))
+        peer.sendall(EVENTS + b"2\r\n1\n\r\n")
+        more.wait(30)
+        peer.sendall(b"2\r\n2\n\r\n0\r\n\r\n")
+
+    server = serve(handle, certificate=certificate)
+    add = "provider", "add", "api", "--host", f"{HOST}:{server.port}", "--from-env", "KEY"
+    cordon(*add, env={"KEY": "a-secret-of-some-length"})
+    cordon.detach("job", "--provider", "api")
+    curl = f"exec curl -sSN {version} https://{HOST}:{server.port}/"
+    scripts = f'{curl} -H "X-Key: $KEY"', curl
+    keyed, keyless = (cordon.start("exec", "job", "--", "sh", "-c", one) for one in scripts)
+    assert read_line(keyed) == read_line(keyless) == "1\n"
+    cordon("provider", "disable", "api")
+    assert cordon.finish(keyed, code=None).code in (56, 92)
+    more.set()
+    assert cordon.finish(keyless).out == "2\n"
+
+
+def test_a_plain_tunnel_refuses_a_placeholder(cordon, scripted):
+    server = scripted()
+    add = "provider", "add", "api", "--host", "other.example.test", "--from-env", "KEY"
+    cordon(*add, env={"KEY": "a-secret-of-some-length"})
+    curl = f"curl -s -o /dev/null -w '%{{http_code}} ' {HOST}:{server.port}"
+    flags = "--provider", "api", "--allow", f"{HOST}:{server.port}"
+    assert cordon.sh(f'{curl} -H "X-Key: $KEY"; {curl}', *flags).out == "403 200 "
+    assert len(server.requests) == 1
+
+
 def test_a_reset_within_a_close_delimited_body_is_no_end(cordon, serve):
     def handle(peer):
         peer.recv(4096)
@@ -602,8 +649,8 @@ def test_every_pairing_carries_bulk_and_many_requests(cordon, nginx, option, ups
         $curl -T bulk {url}/sized
         $curl -T - {url}/unsized < bulk
         for name in sized unsized; do $curl {url}/$name | sha256sum; done
-        $curl -I -o /dev/null -w '%{{http_version}} %header{{x-seen}} %header{{content-length}}\\n' \\
-            -H 'Cookie: a=1' {url}/bulk
+        report='%{{http_version}} %header{{x-seen}} %header{{content-length}}'
+        $curl -I -o /dev/null -w "$report" -H 'Cookie: a=1' {url}/bulk
     """
     lines = cordon.sh(script, *inspected(cordon, nginx[upstream])).out.splitlines()
     assert lines == [f"{hashlib.sha256(bulk).hexdigest()}  -"] * 2 + [f"{versions} a=1 {len(bulk)}"]
