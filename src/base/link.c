@@ -7,6 +7,7 @@ struct link {
     struct event *readable, *writable;
     const struct link_handlers *handlers;
     void *owner;
+    const char *preamble;
     bool dispatching, freed;
 };
 
@@ -83,9 +84,16 @@ void link_set_owner(struct link *link, const struct link_handlers *handlers, voi
     link->owner = owner;
 }
 
+void link_set_preamble(struct link *link, const char *text)
+{
+    link->preamble = text;
+}
+
 void link_send(struct link *link, uint16_t type, struct cursor body, const int *fds, size_t count)
 {
     bool waiting = link->wire.out.len > 0;
+    if (link->preamble)
+        buf_add_text(&link->wire.out, move_ptr(&link->preamble));
     wire_queue(&link->wire, type, body, fds, count);
     if (!waiting)
         flush(link);

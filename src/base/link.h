@@ -21,6 +21,9 @@ must_check struct link *link_new(struct event_base *loop, int fd,
 void link_free(struct link *link);
 void link_set_owner(struct link *link, const struct link_handlers *handlers, void *owner);
 
+/* Bytes to go out ahead of the first frame, and not before it. */
+void link_set_preamble(struct link *link, const char *text);
+
 /* These take over the descriptors. A link whose peer has left swallows what it is given. */
 void link_send(struct link *link, uint16_t type, struct cursor body, const int *fds, size_t count);
 void link_send_json(struct link *link, uint16_t type, const json_t *body, const int *fds,

@@ -1,8 +1,11 @@
-/* The frames between a client and one process in a sandbox, after the node has answered
- * `Upgrade: cordon-stream` and handed the connection to the supervisor. See docs/api.md. */
+/* The frames between a client and one process in a sandbox, after the node has handed a request
+ * for `Upgrade: cordon-stream` to the supervisor. See docs/api.md. */
 #pragma once
 
 #define STREAM_PROTOCOL "cordon-stream"
+#define STREAM_ACCEPTED                                                                            \
+    "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " STREAM_PROTOCOL         \
+    "\r\n\r\n"
 
 enum {
     STREAM_INPUT_WINDOW = 256 << 10, /* bytes of input that a client may have unacknowledged */

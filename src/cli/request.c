@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -93,21 +92,6 @@ static bool add_variable(const char *variable, json_t *set, json_t *passed, stru
     return true;
 }
 
-static json_t *json_from_limit(rlim_t limit)
-{
-    return json_integer(limit > INT64_MAX ? -1 : (json_int_t)limit);
-}
-
-static json_t *resource_limits(void)
-{
-    json_t *limits = json_array();
-    struct rlimit limit;
-    for (int resource = 0; resource < RLIM_NLIMITS && getrlimit(resource, &limit) == 0; resource++)
-        json_array_append_new(limits, json_pack("[o, o]", json_from_limit(limit.rlim_cur),
-                                                json_from_limit(limit.rlim_max)));
-    return limits;
-}
-
 bool request_add_process(json_t *request, const struct strv *variables, enum request_kind kind,
                          struct error *err)
 {
@@ -126,7 +110,6 @@ bool request_add_process(json_t *request, const struct strv *variables, enum req
     mode_t mask = umask(0);
     umask(mask);
     json_object_set_new(request, "umask", json_integer(mask));
-    json_object_set_new(request, "rlimits", resource_limits());
     return true;
 }
 

@@ -16,6 +16,6 @@ enum request_kind {
     REQUEST_START, /* only the terminal is new: our PATH or TZ must not undo an earlier --env */
 };
 
-/* Adds `env`, `passed_env`, `umask` and `rlimits`. `variables` are as --env takes them. */
+/* Adds `env`, `passed_env` and `umask`. `variables` are as --env takes them. */
 must_check bool request_add_process(json_t *request, const struct strv *variables,
                                     enum request_kind kind, struct error *err);

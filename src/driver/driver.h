@@ -39,8 +39,8 @@ struct driver {
     /* Builds ahead what it can of `like`; with `common`, only what most layouts have. */
     struct place *(*prepare)(const struct layout *like, bool common, struct error *err);
 
-    /* How much of `layout` the place has already, or -1 if it cannot become that. */
-    int (*fit)(struct place *place, const struct layout *layout);
+    /* Whether the place can still become exactly `layout`. */
+    bool (*fits)(struct place *place, const struct layout *layout);
 
     /* Completes a place that fits. A failure from then on reaches the supervisor. */
     bool (*attach)(struct place *place, const struct layout *layout, struct error *err);

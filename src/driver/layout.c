@@ -313,7 +313,8 @@ static bool grant(struct builder *b, const char *path, bool writable, struct reg
             writable || type == S_IFSOCK || !is_system(path);
         enter(b, (struct region){ path, writable ? ZONE_WRITABLE : ZONE_READ_ONLY, true,
                                   in_baseline });
-        b->layout->guard.fold_case |= !in_baseline && may_ignore_case(path);
+        bool has_exceptions = writable || b->site->policy->files.deny.len > 0;
+        b->layout->guard.fold_case |= has_exceptions && may_ignore_case(path);
     }
     return true;
 }
@@ -380,8 +381,11 @@ static bool settle(struct builder *b, const struct claim *claim)
     case CLAIM_READ_ONLY:
         return grant(b, claim->path, claim->kind == CLAIM_READ_WRITE, around);
     case CLAIM_PROTECT:
-        if (around.zone == ZONE_WRITABLE)
+        /* The guard is enough. Hooks, which the host runs unasked, get a mount as well. */
+        if (around.zone == ZONE_WRITABLE && strcmp(path_name(claim->path), "hooks") == 0)
             restrict_inside(b, claim->path, ZONE_PROTECT);
+        else if (around.zone == ZONE_WRITABLE)
+            enter(b, (struct region){ claim->path, ZONE_PROTECT, true });
         break;
     case CLAIM_DENY:
         deny(b, claim->path, around);

@@ -150,24 +150,23 @@ static bool same_step(const struct layout_step *a, const struct layout_step *b)
 
 /* Whatever was built ahead must be in the layout, with the very same files behind it, and nothing
  * that remains may come to lie on top of it. So a spare adds nothing to the policy. */
-static int fit(struct place *place, const struct layout *layout)
+static bool fits(struct place *place, const struct layout *layout)
 {
     struct native_place *self = native(place);
     struct pollfd changes[] = { { self->init.fd, POLLIN }, { self->mount_table, POLLPRI } };
     if (self->mount_table < 0 || poll(changes, ARRAY_LEN(changes), 0) != 0) {
         close_fd(&self->mount_table); /* it signals only once */
-        return -1;
+        return false;
     }
     size_t matched = 0;
     for (size_t i = 0; i < layout->count && matched < self->built_count; i++) {
         if (same_step(&layout->steps[i], &self->built[matched]))
             matched++;
         else if (path_within(self->built[matched].step.path, layout->steps[i].step.path))
-            return -1;
+            return false;
     }
-    bool fits =
-        matched == self->built_count && self->user == layout->user && self->group == layout->group;
-    return fits ? (int)matched : -1;
+    return matched == self->built_count && self->user == layout->user &&
+           self->group == layout->group;
 }
 
 static bool attach(struct place *place, const struct layout *layout, struct error *err)
@@ -210,7 +209,7 @@ const struct driver native_driver = {
     .protections = protections,
     .account_env = account_env,
     .prepare = prepare,
-    .fit = fit,
+    .fits = fits,
     .attach = attach,
     .place_free = place_free,
 };

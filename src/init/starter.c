@@ -99,26 +99,21 @@ static bool take_streams(struct frame *frame, const struct spawn_settings *setti
 }
 
 /* No process can raise a hard limit. The node has said so if that matters. */
-static bool take_limits(const struct spawn_settings *settings)
+static bool take_limits(const struct rlimit *wanted, const struct rlimit *present)
 {
-    for (uint32_t resource = 0; resource < settings->rlimit_count; resource++) {
-        struct rlimit now,
-            wanted = { settings->rlimits[resource][0], settings->rlimits[resource][1] };
-        if (setrlimit(resource, &wanted) == 0)
-            continue;
-        if (getrlimit(resource, &now) < 0)
-            return false;
-        wanted.rlim_max = MIN(wanted.rlim_max, now.rlim_max);
-        wanted.rlim_cur = MIN(wanted.rlim_cur, wanted.rlim_max);
-        if (setrlimit(resource, &wanted) < 0)
+    for (int resource = 0; resource < SPAWN_RLIMITS; resource++, wanted++, present++) {
+        rlim_t hard = MIN(wanted->rlim_max, present->rlim_max);
+        struct rlimit limit = { MIN(wanted->rlim_cur, hard), hard };
+        if (memcmp(&limit, present, sizeof limit) != 0 && setrlimit(resource, &limit) < 0)
             return false;
     }
     return true;
 }
 
-static bool settle_in(struct frame *frame, const struct spawn *spawn, struct error *err)
+static bool settle_in(struct frame *frame, const struct spawn *spawn, const struct rlimit *limits,
+                      struct error *err)
 {
-    if (!take_streams(frame, &spawn->settings) || !take_limits(&spawn->settings))
+    if (!take_streams(frame, &spawn->settings) || !take_limits(spawn->settings.rlimits, limits))
         return fail_errno(err, "sandbox_failed", "cannot set up the process");
     if (chdir(spawn->workdir) < 0)
         return fail_errno(err, "sandbox_failed", "cannot enter %s in the sandbox", spawn->workdir);
@@ -180,11 +175,15 @@ void starter_main(const struct init *init, int fd)
         give_up(&wire, EXIT_CORDON, &err);
     wire_queue(&wire, STARTER_CONFINED, NO_BODY, &listener, 1);
 
+    struct rlimit limits[SPAWN_RLIMITS] = { 0 };
+    for (int resource = 0; resource < SPAWN_RLIMITS; resource++)
+        getrlimit(resource, &limits[resource]);
+
     struct frame frame;
     struct spawn spawn = { 0 };
     if (!wire_drain(&wire) || !wire_wait(&wire, &frame) || !cursor_spawn(&frame.body, &spawn))
         _exit(EXIT_CORDON);
-    if (!settle_in(&frame, &spawn, &err))
+    if (!settle_in(&frame, &spawn, limits, &err))
         give_up(&wire, EXIT_CORDON, &err);
     if (spawn.settings.task == SPAWN_COMMAND)
         execute(&wire, &spawn);

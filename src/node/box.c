@@ -125,16 +125,18 @@ static bool close_record(struct node *node, json_t *record, const json_t *said, 
     return store_save(node->store, record, NULL, receipt, err);
 }
 
-static void end(struct box *box, const json_t *said)
+static void end(struct box *box)
 {
     struct error err;
     LIST_REMOVE(box, entry);
     link_free(box->link);
-    if (!close_record(box->node, box->record, said, &err)) /* the next node will try again */
+    if (!close_record(box->node, box->record, box->last_words,
+                      &err)) /* the next node will try again */
         fprintf(stderr, "cordond: cannot record a sandbox's end: %s\n", err.message);
     wake_all(box, false);
     delivery_settle(box->node);
     node_stir(box->node);
+    json_decref(box->last_words);
     json_decref(box->record);
     free(box);
 }
@@ -171,7 +173,13 @@ static bool on_frame(void *owner, struct frame *frame)
     struct error malformed;
     scoped_json json_t *said = json_parse(frame->body, &malformed);
     if (said && frame->type == SUPERVISOR_ENDED) {
-        end(owner, said);
+        struct box *box = owner;
+        json_decref(box->last_words);
+        box->last_words = move_ptr(&said);
+        /* Storing that would take the CPU from the client that is exiting. It can wait until the
+         * supervisor has gone, unless someone wants to know. */
+        if (box->asked_after)
+            end(box);
         return true;
     }
     return said && frame->type == SUPERVISOR_LOADED && on_loaded(owner, said);
@@ -180,8 +188,8 @@ static bool on_frame(void *owner, struct frame *frame)
 static void on_closed(void *owner)
 {
     struct box *box = owner;
-    scoped_json json_t *said = read_end_file(box->node, box->record);
-    end(box, said);
+    box->last_words = box->last_words ?: read_end_file(box->node, box->record);
+    end(box);
 }
 
 struct box *box_new(struct node *node, json_t *record, int supervisor)
@@ -193,6 +201,16 @@ struct box *box_new(struct node *node, json_t *record, int supervisor)
     box->link = link_new(node->loop, supervisor, &handlers, box);
     LIST_INSERT_HEAD(&node->running, box, entry);
     return box;
+}
+
+/* This can free the box. */
+static void hear(struct box *box)
+{
+    box->asked_after = true;
+    if (box->last_words)
+        end(box);
+    else
+        link_poll(box->link);
 }
 
 static struct box *by_name(const struct node *node, const char *name)
@@ -209,7 +227,7 @@ struct box *box_find(struct node *node, const char *name)
     struct box *box = by_name(node, name);
     if (!box)
         return NULL;
-    link_poll(box->link);
+    hear(box);
     return by_name(node, name);
 }
 
@@ -217,7 +235,7 @@ void boxes_poll(struct node *node)
 {
     for (struct box *box = LIST_FIRST(&node->running), *next; box; box = next) {
         next = LIST_NEXT(box, entry);
-        link_poll(box->link);
+        hear(box);
     }
 }
 

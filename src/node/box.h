@@ -10,6 +10,8 @@ struct box {
     struct node *node;
     json_t *record; /* as docs/api.md shows it; newer than the store's */
     struct link *link;
+    json_t *last_words; /* its SUPERVISOR_ENDED, until that is stored */
+    bool asked_after;   /* by some client, since its launch */
     LIST_HEAD(, waiter) waiters;
 };
 

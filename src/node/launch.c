@@ -78,7 +78,7 @@ static bool suit_caller(struct launch *launch, struct error *err)
 
     /* A node that has served nobody yet is most likely this caller's own. */
     boxes_poll(node);
-    if (node->has_launched && node->clients == 1 && LIST_EMPTY(&node->running)) {
+    if (node->last_launch && node->clients == 1 && LIST_EMPTY(&node->running)) {
         node_leave(node);
         return fail(err, "node_leaving", "the node is making way for one that suits this caller");
     }
@@ -298,7 +298,7 @@ static bool carry_out(struct launch *launch, struct error *err)
     request_run(box->link, launch->client, &launch->spawn, flags, &launch->compiled.notices);
     box_files_free(move_ptr(&launch->files));
     pool_expect(node->pool, move_ptr(&launch->layout));
-    node->has_launched = true;
+    node_note_launch(node);
     return true;
 }
 

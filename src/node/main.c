@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "node/box.h"
 #include "node/daemon.h"
@@ -16,9 +17,10 @@
 enum {
     READY_FD = 3, /* see docs/api.md, "Starting the node" */
     IDLE_SECONDS = 120,
+    BURST_GAP_MS = 10,
     KEPT_HEAP = 1 << 20,
     /* Long enough for a short command to finish first, and have both of a small machine's cores. */
-    CHORES_DELAY_US = 2000,
+    CHORES_DELAY_US = 4000,
 };
 
 static struct timespec program_change_time(void)
@@ -42,6 +44,15 @@ void node_stir(struct node *node)
     event_add(node->idle, &(struct timeval){ IDLE_SECONDS });
     if (!event_pending(node->chores, EV_TIMEOUT, NULL))
         event_add(node->chores, &(struct timeval){ 0, CHORES_DELAY_US });
+}
+
+void node_note_launch(struct node *node)
+{
+    /* In a burst, the best time to replace a spare is now, before the next client has started. */
+    int64_t now = clock_ms(CLOCK_MONOTONIC);
+    if (now - node->last_launch < BURST_GAP_MS)
+        event_active(node->chores, EV_TIMEOUT, 0);
+    node->last_launch = now;
 }
 
 void node_leave(struct node *node)
@@ -80,7 +91,12 @@ static void on_terminate(evutil_socket_t signal, short what, void *node)
 static bool start(struct node *node, struct error *err)
 {
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP); /* or each launch would fault its memory in again */
-    node->loop = event_base_new();
+    mallopt(M_MXFAST, 0); /* or it would pay for merging the last one's small blocks */
+    /* The default clock ticks too coarsely to keep the chores out of a launch. */
+    struct event_config *config = event_config_new();
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
+    node->loop = event_base_new_with_config(config);
+    event_config_free(config);
     if (!node->loop)
         return fail_errno(err, "node_failed", "cannot make an event loop");
     node->driver = &native_driver;

@@ -24,11 +24,12 @@ struct node {
     struct event *chores; /* what can wait until nobody does */
     struct event *idle;
     struct timespec program_changed; /* to notice an upgrade */
-    bool has_launched;
+    int64_t last_launch;             /* 0 before the first */
 };
 
 /* Call when a client or a sandbox has come or gone. */
 void node_stir(struct node *node);
+void node_note_launch(struct node *node);
 
 /* Stops listening, and exits once the present turn of the loop is over. */
 void node_leave(struct node *node);

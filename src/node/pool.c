@@ -88,36 +88,26 @@ static bool make_spare(struct pool *pool, const struct layout *like, bool common
     return true;
 }
 
-static struct spare take_best(struct pool *pool, const struct layout *layout)
+/* They are in order of how much they have, and of a pair the older has had time to finish. */
+static struct spare take_first_fit(struct pool *pool, const struct layout *layout)
 {
-    struct spare *best = NULL;
-    int best_fit = -1;
     for (struct spare *spare = pool->spares; spare < pool->spares + SPARES; spare++) {
+        if (spare->place &&
+            (has_hung_up(spare->supervisor) || !pool->driver->fits(spare->place, layout)))
+            discard(pool, spare);
         if (!spare->place)
             continue;
-        int fit = has_hung_up(spare->supervisor) ? -1 : pool->driver->fit(spare->place, layout);
-        if (fit < 0)
-            discard(pool, spare);
-        else if (fit > best_fit)
-            best = spare;
-        best_fit = fit > best_fit ? fit : best_fit;
+        struct spare taken = { move_ptr(&spare->place), spare->supervisor };
+        if (spare == &pool->spares[0])
+            *spare = (struct spare){ move_ptr(&spare[1].place), spare[1].supervisor };
+        return taken;
     }
-    if (!best)
-        return (struct spare){ NULL, -1 };
-    struct spare taken = *best;
-    best->place = NULL;
-
-    /* The older of a pair is the one that has had time to finish. */
-    if (best == &pool->spares[0] && pool->spares[1].place) {
-        *best = pool->spares[1];
-        pool->spares[1].place = NULL;
-    }
-    return taken;
+    return (struct spare){ NULL, -1 };
 }
 
 int pool_take(struct pool *pool, const struct layout *layout, struct error *err)
 {
-    struct spare spare = take_best(pool, layout);
+    struct spare spare = take_first_fit(pool, layout);
     if (!spare.place && !make_spare(pool, layout, false, &spare, err))
         return -1;
     int supervisor =

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -52,15 +51,13 @@ static void read_terminal(const json_t *terminal, struct spawn_settings *ret)
         ret->control_chars[i] = (uint8_t)json_integer_value(json_array_get(chars, i));
 }
 
-static bool read_limits(const json_t *limits, struct spawn_settings *ret)
+/* A caller that we may not look at, in another pid namespace or group, gets ours. */
+static bool read_limits(pid_t caller, struct spawn_settings *ret, struct error *err)
 {
-    ret->rlimit_count = (uint32_t)MIN(json_array_size(limits), SPAWN_RLIMITS);
-    for (size_t i = 0; i < 2 * (size_t)ret->rlimit_count; i++) {
-        const json_t *limit = json_array_get(json_array_get(limits, i / 2), i % 2);
-        if (!json_is_integer(limit))
-            return false;
-        ret->rlimits[i / 2][i % 2] = (uint64_t)json_integer_value(limit); /* -1 is RLIM_INFINITY */
-    }
+    for (int resource = 0; resource < SPAWN_RLIMITS; resource++)
+        if (prlimit(caller, resource, NULL, &ret->rlimits[resource]) < 0 &&
+            prlimit(0, resource, NULL, &ret->rlimits[resource]) < 0)
+            return fail_errno(err, "node_failed", "cannot read the caller's resource limits");
     return true;
 }
 
@@ -91,17 +88,17 @@ bool request_read_settings(const struct client *client, const json_t *request,
         return bad_member(err, "stdio.stdin");
     read_terminal(json_object_get(stdio, "terminal"), ret);
     ret->umask = mask ? json_integer_value(mask) & ACCESSPERMS : S_IWGRP | S_IWOTH;
-    return read_limits(json_object_get(request, "rlimits"), ret) || bad_member(err, "rlimits");
+    return read_limits(client->pid, ret, err);
 }
 
 bool request_exceeds_node(const struct spawn_settings *settings)
 {
     static struct rlimit own[SPAWN_RLIMITS];
     static uint32_t known;
-    for (uint32_t resource = 0; resource < settings->rlimit_count; resource++) {
+    for (uint32_t resource = 0; resource < SPAWN_RLIMITS; resource++) {
         if (resource == known)
             getrlimit(known++, &own[resource]);
-        if (settings->rlimits[resource][1] > own[resource].rlim_max)
+        if (settings->rlimits[resource].rlim_max > own[resource].rlim_max)
             return true;
     }
     return false;

@@ -5,7 +5,7 @@
 #include "node/server.h"
 #include "sandbox/spawn.h"
 
-/* Reads `stdio`, `umask` and `rlimits`, and checks that the client can take the stream. */
+/* Reads `stdio`, `umask` and the client's resource limits, and checks that it can take a stream. */
 must_check bool request_read_settings(const struct client *client, const json_t *request,
                                       struct spawn_settings *ret, struct error *err);
 

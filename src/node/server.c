@@ -119,9 +119,6 @@ void client_refuse(struct client *client, const struct error *err)
 
 int client_upgrade(struct client *client)
 {
-    buf_add_text(&client->wire.out, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\n"
-                                    "Upgrade: " STREAM_PROTOCOL "\r\n\r\n");
-    wire_flush(&client->wire);
     int fd = move_fd(&client->wire.fd);
     client_free(client);
     return fd;
@@ -181,11 +178,10 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         take_request(client, &head, body);
 }
 
-static bool is_own_user(int fd)
+static bool is_own_user(int fd, struct ucred *ret)
 {
-    struct ucred peer;
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0 &&
-           peer.uid == geteuid();
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret, &(socklen_t){ sizeof *ret }) == 0 &&
+           ret->uid == geteuid();
 }
 
 static void on_resume(evutil_socket_t fd, short what, void *arg)
@@ -203,11 +199,13 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
         event_base_once(node->loop, -1, EV_TIMEOUT, on_resume, node,
                         &(struct timeval){ 0, ACCEPT_PAUSE_MS * 1000L });
     }
-    if (fd < 0 || !is_own_user(fd))
+    struct ucred peer;
+    if (fd < 0 || !is_own_user(fd, &peer))
         return;
     struct client *client = xnew(struct client);
     *client = (struct client){
         .node = node,
+        .pid = peer.pid,
         .readable = event_new(node->loop, fd, EV_READ | EV_PERSIST, on_readable, client),
         .writable = event_new(node->loop, fd, EV_WRITE, on_writable, client),
         .passed = -1,

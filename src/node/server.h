@@ -6,6 +6,7 @@
 
 struct client {
     struct node *node;
+    pid_t pid;
     struct wire wire;
     struct event *readable, *writable;
     bool asked;    /* the request is in, and anything further means that the client has left */
@@ -26,7 +27,8 @@ void server_close(struct node *node);
 void client_reply(struct client *client, const json_t *body);
 void client_reply_text(struct client *client, struct cursor json);
 void client_refuse(struct client *client, const struct error *err);
-must_check int client_upgrade(struct client *client); /* gives the connection */
+must_check int
+client_upgrade(struct client *client); /* gives the connection, for the supervisor to answer */
 void client_free(struct client *client);
 
 /* An answer of unknown length: after this, client_send any number of times and then client_free. */

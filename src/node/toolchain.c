@@ -107,6 +107,9 @@ static bool is_too_wide(const struct compilation *c, const char *real)
 /* Every grant of this file is made here. */
 static void grant(struct compilation *c, const char *dir, const char *name)
 {
+    scoped_free char *path = path_clean(dir, name);
+    if (strv_contains(&c->files.read_only, path) && !strstr(name, ".."))
+        return; /* a PATH often has several parts of one installation */
     scoped_trail struct trail trail = resolve(&c->resolver, dir, name);
     if (!(S_ISDIR(trail.st.st_mode) || S_ISREG(trail.st.st_mode)) ||
         grants_exposed(c, trail.real) || grants_planted_link(c, &trail) ||

@@ -32,6 +32,5 @@ bool cursor_spawn(struct cursor *in, struct spawn *ret)
         return false;
     ret->workdir = xstrdup(workdir);
     return cursor_strv(in, &ret->argv) && cursor_strv(in, &ret->env) &&
-           ret->argv.len >= (ret->settings.task == SPAWN_UNPACK ? 2 : 1) &&
-           ret->settings.rlimit_count <= SPAWN_RLIMITS;
+           ret->argv.len >= (ret->settings.task == SPAWN_UNPACK ? 2 : 1);
 }

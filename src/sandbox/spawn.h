@@ -1,6 +1,8 @@
 /* A process to start inside a sandbox. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "base/strv.h"
 
 enum spawn_task {
@@ -37,8 +39,7 @@ struct spawn_settings {
     uint32_t task;
     uint32_t streams[3];
     uint32_t umask;
-    uint32_t rlimit_count;
-    uint64_t rlimits[SPAWN_RLIMITS][2];
+    struct rlimit rlimits[SPAWN_RLIMITS];
     uint32_t rows, columns;
     uint32_t has_modes, iflag, oflag, lflag;
     uint8_t control_chars[SPAWN_CONTROL_CHARS];

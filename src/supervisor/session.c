@@ -308,6 +308,7 @@ static struct client *client_new(struct session *session, int fd)
     struct client *client = xnew(struct client);
     client->session = session;
     client->link = link_new(session->sup->loop, fd, &handlers, client);
+    link_set_preamble(client->link, STREAM_ACCEPTED);
     LIST_INSERT_HEAD(&session->clients, client, entry);
     session->client_count++;
     return client;
