@@ -15,7 +15,7 @@ struct init {
     int landlock_abi;
     int host_mounts; /* a mount namespace with the host's view, until the seal */
     int own_mounts;
-    int trust; /* a writable view of TRUST_DIR, for as long as host_mounts; or -1 */
+    int trust; /* a writable view of TRUST_DIR, or -1 */
     bool trust_awaited;
     char *digest; /* of the policy; NULL until the seal */
     struct guard guard;

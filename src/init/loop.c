@@ -36,6 +36,13 @@ static bool seal(struct init *init, struct cursor body, struct error *err)
     return mounts_seal(init, err);
 }
 
+static bool take_trust(struct init *init, const struct frame *frame, struct error *err)
+{
+    bool filled = mounts_fill_trust(init, frame->body, err);
+    wire_trim(&init->supervisor);
+    return filled;
+}
+
 /* Only where the driver has no more to say for now: until then there may be no supervisor. */
 static bool await_trust(struct init *init, struct error *err)
 {
@@ -44,10 +51,7 @@ static bool await_trust(struct init *init, struct error *err)
         return true;
     if (!wire_drain(&init->supervisor) || !wire_wait(&init->supervisor, &frame))
         return fail(err, "sandbox_failed", "the supervisor has gone");
-    bool filled = frame.type == INIT_TRUST ? mounts_fill_trust(init, frame.body, err)
-                                           : malformed(err, "supervisor");
-    wire_trim(&init->supervisor);
-    return filled;
+    return frame.type == INIT_TRUST ? take_trust(init, &frame, err) : malformed(err, "supervisor");
 }
 
 static bool build(struct init *init, struct error *err)
@@ -86,6 +90,8 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
     struct cursor *in = &frame->body;
     uint32_t id = 0, value, group;
     const char *digest;
+    if (frame->type == INIT_TRUST)
+        return take_trust(init, frame, err);
     if (frame->type == INIT_WATCH)
         return cursor_strv(in, &init->watched) || malformed(err, "supervisor");
     bool has_id = cursor_u32(in, &id);
@@ -192,10 +198,8 @@ void loop_run(struct init *init, struct error *err)
     scoped_buf struct buf set = { 0 };
     do {
         int timeout = broker_retry(init);
-        if (init->host_mounts >= 0 && clock_ms(CLOCK_MONOTONIC) >= release_at) {
+        if (init->host_mounts >= 0 && clock_ms(CLOCK_MONOTONIC) >= release_at)
             close_fd(&init->host_mounts);
-            close_fd(&init->trust);
-        }
         if (init->host_mounts >= 0 && timeout < 0)
             timeout = RELEASE_HOST_MS;
         wire_flush(&init->supervisor);

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <linux/openat2.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
@@ -15,6 +16,7 @@
 #include "sandbox/trust.h"
 
 #define COVER "/.cover" /* exists only while a step is applied */
+#define DRAFT ".draft"  /* in TRUST_DIR, until it is whole */
 
 static const char *const trust_files[] = { TRUST_BUNDLE, TRUST_ADDED, TRUST_KEYSTORE };
 
@@ -122,6 +124,22 @@ static int make_empty_directory(struct init *init)
     return fcntl(tree, F_DUPFD_CLOEXEC, 0);
 }
 
+/* A file's mount would keep showing it after it has been replaced, so the cover is a link. */
+static int make_store_cover(const char *name)
+{
+    if (strcmp(name, ".") == 0)
+        return view_clone_tree(TRUST_DIR, STEP_READ_ONLY, -1);
+    scoped_free char *store = path_join(TRUST_DIR, name);
+    struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+    if (symlink(store, COVER) < 0)
+        return -1;
+    scoped_fd int tree =
+        open_tree(AT_FDCWD, COVER, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+    return tree >= 0 && mount_setattr(tree, "", AT_EMPTY_PATH, &read_only, sizeof read_only) == 0
+               ? move_fd(&tree)
+               : -1;
+}
+
 /* A hidden file becomes a dead socket. Git, grep and their like pass over those, where an empty
  * file might be committed in the real one's place and an unreadable one stops `git add`. */
 static int make_cover(struct init *init, const struct step *step, int place)
@@ -129,10 +147,8 @@ static int make_cover(struct init *init, const struct step *step, int place)
     struct stat st;
     if (step->kind == STEP_FREEZE || step->kind == STEP_DISARM)
         return view_clone_tree(step->path, step->kind, -1);
-    if (step->kind == STEP_STORE) {
-        scoped_free char *store = path_join(TRUST_DIR, step->text);
-        return view_clone_tree(store, STEP_READ_ONLY, -1);
-    }
+    if (step->kind == STEP_STORE)
+        return make_store_cover(step->text);
     if (fstat(place, &st) < 0)
         return -1;
     if (S_ISDIR(st.st_mode))
@@ -162,9 +178,6 @@ static bool mount_trust(struct init *init, const struct step *step)
     struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
     if (init->trust < 0 || mount_setattr(AT_FDCWD, step->path, 0, &read_only, sizeof read_only) < 0)
         return false;
-    for (size_t i = 0; i < ARRAY_LEN(trust_files); i++)
-        if (mknodat(init->trust, trust_files[i], S_IFREG | 0644, 0) < 0)
-            return false;
     init_tell(init, INIT_WANT_TRUST, (struct cursor){ step->text, strlen(step->text) + 1 }, -1);
     init->trust_awaited = true;
     return true;
@@ -178,7 +191,8 @@ bool mounts_fill_trust(struct init *init, struct cursor body, struct error *err)
         struct cursor content;
         if (!cursor_u32(&body, &len) || !cursor_slice(&body, len, &content))
             return fail(err, "internal", "init got malformed certificates from its supervisor");
-        if (!file_write(init->trust, trust_files[i], 0, content.data, content.len))
+        if (!file_write(init->trust, DRAFT, 0644, content.data, content.len) ||
+            renameat(init->trust, DRAFT, init->trust, trust_files[i]) < 0)
             return fail_errno(err, "sandbox_failed", "cannot put certificates into the sandbox");
     }
     return true;

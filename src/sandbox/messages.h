@@ -27,7 +27,7 @@ enum init_frame {
     INIT_SEAL,     /* string digest, struct guard: no more steps ever */
 
     /* From the supervisor */
-    INIT_TRUST,      /* u32 length and bytes of: bundle, added, keystore; before any other frame */
+    INIT_TRUST,      /* u32 length and bytes of: bundle, added, keystore; first, and then daily */
     INIT_WATCH,      /* a list of patterns: the programs to send INIT_PROGRAM for */
     INIT_SPAWN,      /* u32 id, string digest, struct spawn; standard input, if it is passed */
     INIT_SIGNAL,     /* u32 id, u32 signal, u32 whether for the group */

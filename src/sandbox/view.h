@@ -22,7 +22,7 @@ enum step_kind {
     STEP_DISARM, /* with itself, read-only and not executable */
     STEP_HIDE,   /* with something empty */
     STEP_FILE,   /* with a read-only file that holds `text` */
-    STEP_STORE,  /* with what `text` names in that directory */
+    STEP_STORE,  /* with that directory, or a link to the file in it that `text` names */
 
     STEP_KINDS,
 };

@@ -40,7 +40,8 @@ static const struct filter_rule allowed[] = {
     { SYS_socket, FILTER_ALLOW, { ARG_IS(0, AF_INET) } },
     { SYS_socket, FILTER_ALLOW, { ARG_IS(0, AF_INET6) } },
 
-    ALLOW(epoll_ctl), ALLOW(epoll_pwait), ALLOW(epoll_pwait2), ALLOW(ppoll), ALLOW(timerfd_settime),
+    ALLOW(epoll_ctl), ALLOW(epoll_pwait), ALLOW(epoll_pwait2), ALLOW(ppoll),
+    ALLOW(timerfd_create), ALLOW(timerfd_settime),
 #ifdef SYS_poll
     ALLOW(epoll_wait), ALLOW(poll),
 #endif

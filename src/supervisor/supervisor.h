@@ -22,6 +22,7 @@ struct supervisor {
     int dns_udp, dns_tcp; /* from init, until there is a policy to answer by */
     struct tls *tls;      /* NULL unless the sandbox terminates something */
     bool trust_provided, trust_in_flight;
+    char *roots_inside; /* the extra ones in init's files, for writing those again */
 
     /* From SUPERVISOR_LOAD on */
     char *name;

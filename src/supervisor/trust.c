@@ -2,10 +2,17 @@
  * when its init asks, which keeps it off the start path. */
 #include "sandbox/trust.h"
 
+#include <sys/timerfd.h>
+
+#include "base/alloc.h"
 #include "base/text.h"
 #include "sandbox/messages.h"
 #include "supervisor/supervisor.h"
 #include "tls/roots.h"
+
+enum {
+    RENEWAL_SECONDS = 24 * 60 * 60,
+};
 
 static void put_file(struct buf *body, const struct buf *content)
 {
@@ -13,10 +20,10 @@ static void put_file(struct buf *body, const struct buf *content)
     buf_add(body, content->data, content->len);
 }
 
-static bool send_files(struct supervisor *sup, const char *extra_roots, struct error *err)
+static bool send_files(struct supervisor *sup, struct error *err)
 {
     scoped_buf struct buf bundle = { 0 }, added = { 0 }, keystore = { 0 }, body = { 0 };
-    buf_printf(&added, "%s%s", extra_roots, sup->tls ? tls_authority(sup->tls) : "");
+    buf_printf(&added, "%s%s", sup->roots_inside, sup->tls ? tls_authority(sup->tls) : "");
     roots_read_host(&bundle);
     buf_printf(&bundle, "\n%s", added.data);
     if (!roots_to_keystore(buf_view(&bundle), &keystore))
@@ -29,15 +36,46 @@ static bool send_files(struct supervisor *sup, const char *extra_roots, struct e
     return true;
 }
 
+/* By the calendar, as certificates are: the loop's own clock stands still while the machine sleeps.
+ * Setting the date also ends the wait (timerfd_create(2)). */
+static bool await_renewal(int timer)
+{
+    struct itimerspec when = { .it_value.tv_sec = time(NULL) + RENEWAL_SECONDS };
+    return timerfd_settime(timer, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &when, NULL) == 0;
+}
+
+/* After a failure, what is inside has weeks left for another try. */
+static void on_renewal(evutil_socket_t timer, short what, void *arg)
+{
+    struct supervisor *sup = arg;
+    struct error unheard;
+    await_renewal(timer);
+    if (tls_renew(sup->tls) && send_files(sup, &unheard))
+        inside_trim(sup);
+}
+
+static bool make_authority(struct supervisor *sup, struct error *err)
+{
+    if (!(sup->tls = tls_new(NULL, err)))
+        return false;
+    int timer = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+    return (timer >= 0 && await_renewal(timer) &&
+            event_add(event_new(sup->loop, timer, EV_READ | EV_PERSIST, on_renewal, sup), NULL) ==
+                0) ||
+           fail_errno(err, "sandbox_failed",
+                      "cannot set the timer that renews the sandbox's authority");
+}
+
 bool trust_provide(struct supervisor *sup, const char *recipe, struct error *err)
 {
     if (sup->trust_provided)
         return true;
     sup->trust_provided = true;
     const char *after_mark = text_after(recipe, TRUST_WITH_AUTHORITY);
-    if (after_mark && !(sup->tls = tls_new(NULL, err)))
+    if (after_mark && !make_authority(sup, err))
         return false;
-    bool sent = send_files(sup, after_mark ?: recipe, err);
+    sup->roots_inside = xstrdup(after_mark ?: recipe);
+    bool sent = send_files(sup, err);
     inside_trim(sup);
     return sent;
 }

@@ -13,9 +13,9 @@ enum {
     DAY = 24 * 60 * 60,
     /* For a clock that is set back, or a guest's that differs from ours. */
     BACKDATED_DAYS = 7,
-    /* Programs read their roots once, so the authority cannot be renewed under them. What makes it
-     * short-lived is that its key ends with the sandbox; the date only must not come first. */
-    AUTHORITY_DAYS = 3650,
+    /* Programs read their roots once, so this is how long one can run without reading them again.
+     */
+    AUTHORITY_DAYS = 30,
     LEAF_DAYS = 30,
     SERIAL_BITS = 127, /* positive, and within 20 octets (RFC 5280, 4.1.2.2) */
 };
@@ -23,7 +23,7 @@ enum {
 struct authority {
     EVP_PKEY *key, *leaf_key;
     X509 *certificate;
-    char *pem;
+    char *name, *pem;
     struct cache leaves;
 };
 
@@ -79,11 +79,11 @@ static bool describe(X509 *certificate, const char *name, EVP_PKEY *key, time_t 
            X509_set_pubkey(certificate, key);
 }
 
-static bool sign(const struct authority *authority, X509 *certificate,
+static bool sign(const struct authority *authority, X509 *issuer, X509 *certificate,
                  const struct extension *extensions)
 {
     X509V3_CTX context = { 0 };
-    X509V3_set_ctx(&context, authority->certificate, certificate, NULL, NULL, 0);
+    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
     for (const struct extension *row = extensions; row->nid; row++) {
         X509_EXTENSION *extension = X509V3_EXT_nconf_nid(NULL, &context, row->nid, row->value);
         bool added = extension && X509_add_ext(certificate, extension, -1);
@@ -91,7 +91,7 @@ static bool sign(const struct authority *authority, X509 *certificate,
         if (!added)
             return false;
     }
-    return X509_set_issuer_name(certificate, X509_get_subject_name(authority->certificate)) &&
+    return X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) &&
            X509_sign(certificate, authority->key, EVP_sha256()) > 0;
 }
 
@@ -124,7 +124,8 @@ X509 *authority_leaf(struct authority *authority, const struct host *host, time_
     *leaf = (struct leaf){ X509_new(), now };
     if (!leaf->certificate ||
         !describe(leaf->certificate, host->name, authority->leaf_key, now, LEAF_DAYS) ||
-        !add_host(leaf->certificate, host) || !sign(authority, leaf->certificate, of_leaf)) {
+        !add_host(leaf->certificate, host) ||
+        !sign(authority, authority->certificate, leaf->certificate, of_leaf)) {
         leaf_free(leaf);
         return NULL;
     }
@@ -132,27 +133,37 @@ X509 *authority_leaf(struct authority *authority, const struct host *host, time_
     return leaf->certificate;
 }
 
-/* Its name is its own, since verifiers find an issuer by name and may know another sandbox's. */
-static bool certify_self(struct authority *authority, time_t now)
+bool authority_renew(struct authority *authority, time_t now)
 {
-    uint8_t id[8], *der = NULL;
-    char hex[2 * sizeof id + 1];
-    if (RAND_bytes(id, sizeof id) != 1)
+    uint8_t *der = NULL;
+    X509 *certificate = X509_new();
+    bool made = certificate &&
+                describe(certificate, authority->name, authority->key, now, AUTHORITY_DAYS) &&
+                sign(authority, certificate, certificate, of_authority);
+    int len = made ? i2d_X509(certificate, &der) : 0;
+    if (len <= 0) {
+        X509_free(certificate);
         return false;
-    text_hex(hex, id, sizeof id);
-    scoped_free char *name = xasprintf("Cordon sandbox CA %s", hex);
-    if (!describe(authority->certificate, name, authority->key, now, AUTHORITY_DAYS) ||
-        !sign(authority, authority->certificate, of_authority))
-        return false;
-
-    int len = i2d_X509(authority->certificate, &der);
-    if (len <= 0)
-        return false;
+    }
     struct buf pem = { 0 };
     pem_write(&pem, (struct cursor){ (const char *)der, (size_t)len });
-    authority->pem = buf_take(&pem);
     OPENSSL_free(der);
+    X509_free(authority->certificate);
+    free(authority->pem);
+    authority->certificate = certificate;
+    authority->pem = buf_take(&pem);
     return true;
+}
+
+/* Its name is its own, since verifiers find an issuer by name and may know another sandbox's. */
+static char *make_name(void)
+{
+    uint8_t id[8];
+    char hex[2 * sizeof id + 1];
+    if (RAND_bytes(id, sizeof id) != 1)
+        return NULL;
+    text_hex(hex, id, sizeof id);
+    return xasprintf("Cordon sandbox CA %s", hex);
 }
 
 struct authority *authority_new(time_t now)
@@ -161,9 +172,9 @@ struct authority *authority_new(time_t now)
     cache_init(&authority->leaves, AUTHORITY_MAX_LEAVES, leaf_free);
     authority->key = EVP_EC_gen(SN_X9_62_prime256v1);
     authority->leaf_key = EVP_EC_gen(SN_X9_62_prime256v1);
-    authority->certificate = X509_new();
-    if (!authority->key || !authority->leaf_key || !authority->certificate ||
-        !certify_self(authority, now))
+    authority->name = make_name();
+    if (!authority->key || !authority->leaf_key || !authority->name ||
+        !authority_renew(authority, now))
         authority_free(move_ptr(&authority));
     return authority;
 }
@@ -176,6 +187,7 @@ void authority_free(struct authority *authority)
     EVP_PKEY_free(authority->key);
     EVP_PKEY_free(authority->leaf_key);
     X509_free(authority->certificate);
+    free(authority->name);
     free(authority->pem);
     free(authority);
 }

@@ -16,6 +16,11 @@ struct authority;
 must_check struct authority *authority_new(time_t now);
 void authority_free(struct authority *authority);
 
+/* Dates its certificate from `now`. The key and the name stay, so old and new vouch for the same
+ * leaves. A failure changes nothing. */
+must_check bool authority_renew(struct authority *authority, time_t now);
+
+/* Borrowed until it is renewed. */
 const char *authority_pem(const struct authority *authority);
 
 /* A server's certificate for the name or address, good for days either side of `now`, or NULL.

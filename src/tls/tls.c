@@ -351,6 +351,11 @@ void tls_free(struct tls *tls)
     free(tls);
 }
 
+bool tls_renew(struct tls *tls)
+{
+    return authority_renew(tls->authority, time(NULL));
+}
+
 const char *tls_authority(const struct tls *tls)
 {
     return authority_pem(tls->authority);

@@ -35,7 +35,10 @@ void tls_free(struct tls *tls);
 /* For one that was made before they were known. Only before the first tls_connect. */
 void tls_set_extra_roots(struct tls *tls, const char *extra_roots);
 
-/* The authority's certificate, as PEM. */
+/* Issues the authority's certificate again, for 30 days from now. A failure changes nothing. */
+must_check bool tls_renew(struct tls *tls);
+
+/* That certificate as PEM, until it is renewed. */
 const char *tls_authority(const struct tls *tls);
 
 /* For a workload's connection to `host`, which must outlast the SSL. The certificate is for `host`

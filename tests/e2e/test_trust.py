@@ -1,16 +1,18 @@
 """Whom a sandbox trusts, whom Cordon trusts for it, the way out through a proxy, and pins."""
 
 import base64
+import ctypes
 import json
 import os
 import shutil
 from contextlib import closing
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
 from harness.authority import Authority, configure, inspect
-from harness.cordon import Cordon, eventually
+from harness.cordon import Cordon, eventually, read_line
 from harness.servers import HOST, free_port, is_listening
 
 BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
@@ -72,6 +74,49 @@ def test_the_bundle_has_the_hosts_roots_and_cannot_be_changed(cordon, authority)
         assert cordon.exec("box", f"cat {path}").out == f"{BUNDLE.read_text()}\n{added}"
     assert not cordon.succeeds("box", "touch /.cordon-trust/new")
     assert cordon.succeeds("box", 'cp "$SSL_CERT_FILE" /tmp/own; echo >>/tmp/own; rm /tmp/own')
+
+
+def test_the_systems_bundle_can_be_read_where_init_judges_reads(cordon, authority):
+    configure(cordon, authority)
+    cordon.write("private", "x")
+    flags = cordon.policy("filesystem_policy: {deny: [./private]}")
+    cordon.sh(f'cmp {BUNDLE} "$SSL_CERT_FILE"; ! cat private', *flags)
+
+
+def end_the_day(supervisor):
+    """Makes the supervisor's one timer go off now."""
+    libc, pidfd_getfd = ctypes.CDLL(None), 438
+    (timer,) = (x for x in Path(f"/proc/{supervisor}/fd").iterdir() if "timerfd" in os.readlink(x))
+    left = (timer.parents[1] / "fdinfo" / timer.name).read_text().split("it_value: (")[1]
+    assert 86000 < int(left.split(",")[0]) <= 86400
+    process = os.pidfd_open(supervisor)
+    copy = libc.syscall(pidfd_getfd, process, int(timer.name), 0)
+    assert libc.timerfd_settime(copy, 0, (ctypes.c_long * 4)(0, 0, 0, 1), None) == 0
+    os.close(copy)
+    os.close(process)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can reach a supervisor's timer")
+def test_the_authority_is_renewed_under_its_readers(cordon, site, authority):
+    configure(cordon, authority)
+    cordon.detach("box", *inspect(cordon, site.port))
+    cordon.exec("box", f"cp {BUNDLE} /tmp/old")
+    script = f"exec 3<{BUNDLE}; echo open; read go; cmp /tmp/old - <&3"
+    reader = cordon.start("exec", "box", "--", "sh", "-c", script, stdin=PIPE)
+    assert read_line(reader) == "open\n"
+    for _ in range(2):
+        cordon.exec("box", f"cp {BUNDLE} /tmp/last; cp /.cordon-trust/cacerts /tmp/keystore")
+        end_the_day(cordon.inspect("box")["supervisor_pid"])
+        same = "cmp /tmp/keystore /.cordon-trust/cacerts"
+        eventually(lambda same=same: not cordon.succeeds("box", same), "new files")
+        cordon.exec("box", f'! cmp -s /tmp/last {BUNDLE} && cmp {BUNDLE} "$SSL_CERT_FILE"')
+    reader.stdin.write(b"\n")
+    reader.stdin.flush()
+    cordon.finish(reader)
+    for roots in (BUNDLE, "/tmp/old"):
+        assert cordon.exec("box", f"{curl(site)} --cacert {roots}").out == "hello\n"
+    through_init = "for n in $(seq 40); do touch /proc/1/fd/$n/new && exit 1; done; true"
+    cordon.exec("box", through_init)
 
 
 def test_extra_authorities_reach_tunnels_and_follow_the_file(cordon, site, authority, tmp_path):

@@ -83,6 +83,20 @@ static void leaves_pass_strict_checks(void **state)
     authority_free(other);
 }
 
+static void the_authority_lasts_a_month_unless_it_is_renewed(void **state)
+{
+    time_t now = time(NULL);
+    struct authority *authority = authority_new(now);
+    struct host host = host_of("a.test");
+    X509 *leaf = authority_leaf(authority, &host, now + 29 * DAY);
+    assert_int_equal(verify_strictly(authority, leaf, &host, now + 29 * DAY), X509_V_OK);
+    assert_int_equal(verify_strictly(authority, leaf, &host, now + 31 * DAY),
+                     X509_V_ERR_CERT_HAS_EXPIRED);
+    assert_true(authority_renew(authority, now + 2 * DAY));
+    assert_int_equal(verify_strictly(authority, leaf, &host, now + 31 * DAY), X509_V_OK);
+    authority_free(authority);
+}
+
 static void leaves_follow_the_clock(void **state)
 {
     time_t now = time(NULL), later = now + 500 * DAY;
@@ -90,10 +104,12 @@ static void leaves_follow_the_clock(void **state)
     struct host host = host_of("a.test");
     X509 *first = authority_leaf(authority, &host, now);
     assert_ptr_equal(authority_leaf(authority, &host, now + 60), first);
+    assert_true(authority_renew(authority, later));
     assert_int_equal(verify_strictly(authority, first, &host, later), X509_V_ERR_CERT_HAS_EXPIRED);
     assert_int_equal(
         verify_strictly(authority, authority_leaf(authority, &host, later), &host, later),
         X509_V_OK);
+    assert_true(authority_renew(authority, now));
     assert_int_equal(verify_strictly(authority, authority_leaf(authority, &host, now), &host, now),
                      X509_V_OK);
     authority_free(authority);
@@ -297,6 +313,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(leaves_pass_strict_checks),
+        cmocka_unit_test(the_authority_lasts_a_month_unless_it_is_renewed),
         cmocka_unit_test(leaves_follow_the_clock),
         cmocka_unit_test(the_least_used_leaf_makes_way),
         cmocka_unit_test(upstreams_are_verified),
