@@ -1,1 +1,4 @@
-each: {protocol: rest, access: read-only}
+each:
+  protocol: rest
+  rules:
+    - allow: {method: GET, path: "${path}/**"}

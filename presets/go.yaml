@@ -1,4 +1,7 @@
-each: {protocol: rest, access: read-only}
+each:
+  protocol: rest
+  rules:
+    - allow: {method: GET, path: "${path}/**"}
 with_public:
   # Large modules are redirected to the proxy's own bucket.
   - host: storage.googleapis.com

@@ -16,10 +16,24 @@ enum {
     MAX_REGISTRIES = 1024,
 };
 
+/* The file, with the registry's path for each ${path}. */
+static struct tree *fill_in(const struct preset *preset, const struct url *url)
+{
+    static const char mark[] = "${path}";
+    scoped_buf struct buf text = { 0 };
+    const char *rest = preset->text;
+    for (const char *at; (at = strstr(rest, mark)); rest = at + strlen(mark))
+        buf_printf(&text, "%.*s%s", (int)(at - rest), rest, url->path);
+    buf_add_text(&text, rest);
+    return tree_parse(preset->name, buf_view(&text), preset->c->err);
+}
+
 static bool add_endpoint(struct preset *preset, const char *text, const struct url *url)
 {
     struct error *err = preset->c->err;
-    scoped_tree struct tree *endpoint = url_endpoint(url, preset->each, err);
+    scoped_tree struct tree *file = fill_in(preset, url);
+    scoped_tree struct tree *endpoint =
+        file ? url_endpoint(url, tree_find(file, "each"), err) : NULL;
     bool is_public = preset->public && strcmp(text, preset->public) == 0;
     return endpoint && endpoint_read("endpoint", endpoint, preset->endpoints, err) &&
            (!is_public || !preset->with_public ||
@@ -83,11 +97,9 @@ void preset_seed(struct preset *preset, const char *path, const char *text)
 static bool keep_key(const char *key, const struct tree *value, void *target, struct error *err)
 {
     struct preset *preset = target;
-    if (strcmp(key, "each") == 0)
-        preset->each = value;
-    else if (strcmp(key, "with_public") == 0)
+    if (strcmp(key, "with_public") == 0)
         preset->with_public = value;
-    else
+    else if (strcmp(key, "each") != 0) /* which is read for each registry */
         *(strcmp(key, "public") == 0 ? &preset->public : &preset->public_checksums) = value->text;
     return true;
 }
@@ -103,7 +115,7 @@ static bool apply(struct compilation *c, const struct builtin *file)
     };
     WIPE_JSON_IF(true); /* these files hold tokens too */
     scoped_json json_t *endpoints = json_array();
-    struct preset preset = { c, file->name, .endpoints = endpoints };
+    struct preset preset = { c, file->name, file->text, .endpoints = endpoints };
     scoped_tree struct tree *root =
         tree_parse(file->name, (struct cursor){ file->text, strlen(file->text) }, c->err);
     if (!root || !schema_map("a preset", root, keys, &preset, c->err))
@@ -140,8 +152,38 @@ json_t *presets_split(struct compilation *c)
     return rest;
 }
 
+/* As a host, such a word would allow nothing that its tool needs. */
+static bool check_not_near(const char *word, struct error *err)
+{
+    static const struct {
+        const char *preset, *words[12];
+    } rows[] = {
+        { "apt", { "apt-get", "deb", "debian", "ubuntu" } },
+        { "cargo", { "crate", "crates", "crates-io", "rust" } },
+        { "go", { "golang", "gomod", "goproxy" } },
+        { "npm", { "bun", "nmp", "node", "nodejs", "npmjs", "npx", "pnpm", "yarn" } },
+        { "pip",
+          { "pdm", "pip3", "pipenv", "pipx", "poetry", "pypi", "python", "python3", "uv", "uvx" } },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        for (const char *const *near = rows[i].words; *near; near++) {
+            if (strcasecmp(word, *near) != 0)
+                continue;
+            error_set(err, "policy_invalid", "--allow %s is no preset: that registry's is %s", word,
+                      rows[i].preset);
+            return fail_hint(err, "use --allow %s, or --allow %s:443 for a host of that name",
+                             rows[i].preset, word);
+        }
+    }
+    return true;
+}
+
 bool presets_apply(struct compilation *c)
 {
+    const json_t *allow = json_object_get(c->request, "allow");
+    for (size_t i = 0; i < json_array_size(allow); i++)
+        if (!check_not_near(json_string_value(json_array_get(allow, i)) ?: "", c->err))
+            return false;
     for (unsigned i = 0; c->presets >> i; i++)
         if ((c->presets >> i & 1) && !apply(c, &builtin_presets[i]))
             return false;

@@ -7,8 +7,8 @@
 
 struct preset {
     struct compilation *c;
-    const char *name;
-    const struct tree *each, *with_public; /* the keys of the file; all but `each` may be NULL */
+    const char *name, *text;
+    const struct tree *with_public; /* the keys of the file but `each`; they may be NULL */
     const char *public, *public_checksums;
     json_t *endpoints;
     bool failed; /* with c->err set. What is done after that has no effect. */

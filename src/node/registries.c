@@ -17,6 +17,15 @@ static void allow(struct preset *preset, const char *setting, const char *url)
     free(preset_allow(preset, setting, url));
 }
 
+/* How much of a URL comes before the first segment with a query or something to fill in. */
+static size_t fixed_len(const char *url, const char *host)
+{
+    const char *path = strchrnul(host, '/'), *end = path + strcspn(path, "{$?#");
+    if (*end)
+        end = memrchr(path, '/', (size_t)(end - path));
+    return (size_t)(end - url);
+}
+
 static void set_variable(struct preset *preset, const char *name, const char *value)
 {
     if (value && value[0])
@@ -206,8 +215,7 @@ static void read_download_host(struct cursor text, json_t *hosts)
     scoped_json json_t *config = json_parse(text, &ignored);
     const char *url = json_get_string(config, "dl"), *host = url ? strstr(url, "://") : NULL;
     if (host)
-        json_object_setn_new(hosts, url, (size_t)(host + 3 - url) + strcspn(host + 3, "/"),
-                             json_true());
+        json_object_setn_new(hosts, url, fixed_len(url, host + 3), json_true());
 }
 
 /* Only the index knows where its crates are, so that is taken from Cargo's copy, if it has one. */
@@ -346,8 +354,8 @@ static void find_apt(struct preset *preset)
     json_object_foreach (uris, uri, unused) {
         const char *host = text_after(uri, "http://") ?: text_after(uri, "https://");
         if (host) {
-            scoped_free char *origin = xstrndup(uri, (size_t)(host - uri) + strcspn(host, "/"));
-            allow(preset, "sources.list", origin);
+            scoped_free char *archive = xstrndup(uri, fixed_len(uri, host));
+            allow(preset, "sources.list", archive);
         }
     }
 }

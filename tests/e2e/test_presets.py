@@ -144,3 +144,37 @@ def test_a_registry_can_be_read_but_not_written(cordon, website):
     env = {"npm_config_registry": f"http://127.0.0.1:{site.port}"}
     assert cordon.sh(script, "--allow", "npm", env=env).out == "200 404 501 403 403 403 "
     assert len(site.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("preset", "allowed", "denied"),
+    [
+        (
+            "npm",
+            ["GET /r/a", "POST /r/-/npm/v1/security/x", "GET /projects/1/@s/a/-/@s/a-1.tgz"],
+            ["POST /any/-/npm/v1/security/x", "POST /r/a/-/npm/v1/security/x"],
+        ),
+        ("pip", ["GET /r/a/", "GET /files/a-1.whl", "HEAD /files/a-1.whl.metadata"], []),
+        (
+            "cargo",
+            ["GET /r/config.json", "POST /r/git-upload-pack", "GET /api/a/1.0.0/download"],
+            ["POST /other.git/git-upload-pack"],
+        ),
+        ("go", ["GET /r/a/@v/list"], []),
+    ],
+)
+def test_a_preset_keeps_to_the_registrys_path(cordon, preset, allowed, denied):
+    site = "https://reg.example.test"
+    env = dict.fromkeys(["npm_config_registry", "PIP_INDEX_URL", "GOPROXY"], f"{site}/r/")
+    cordon.write(cordon.home / ".cargo/config.toml", f'[registries.r]\nindex = "{site}/r"')
+    for request in [*allowed, *denied, "GET /not-r/admin"]:
+        method, path = request.split()
+        flags = ["--json", "--allow", preset, "-X", method, site + path]
+        said = cordon("policy", "explain", *flags, env=env, code=None).json()
+        assert (said["verdict"] == "allow") == (request in allowed), request
+
+
+@pytest.mark.parametrize(("word", "meant"), [("yarn", "npm"), ("PyPI", "pip"), ("uv", "pip")])
+def test_a_word_near_a_preset_names_it(cordon, word, meant):
+    assert f"use --allow {meant}" in cordon("policy", "compile", "--allow", word, code=125).err
+    cordon("policy", "compile", "--allow", f"{word}:443")
