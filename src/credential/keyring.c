@@ -36,16 +36,42 @@ const char *keyring_secret(const struct keyring_provider *provider, const char *
     return found ? found->secret : NULL;
 }
 
+static bool check_enabled(const struct keyring_provider *provider, struct error *err)
+{
+    if (provider->enabled)
+        return true;
+    error_set(err, "provider_disabled", "the provider %s %s", provider->name,
+              provider->removed ? "has been removed" : "is disabled");
+    if (provider->removed)
+        return fail_hint(err, "Outside the sandbox, add it again with the same type and hosts.");
+    return fail_hint(err, "Outside the sandbox, run: cordon provider enable %s", provider->name);
+}
+
+bool keyring_any_enabled(const struct keyring *keyring, const char *const *names, size_t count,
+                         struct error *err)
+{
+    provider_set named = 0;
+    for (size_t i = 0; i < count; i++)
+        named |= keyring_find(keyring, names[i]);
+    if (!named) {
+        error_set(err, "request_denied", "no one provider allows all of this request");
+        return fail_hint(err, "Send its parts one by one, or allow it in the policy.");
+    }
+    for (; named; named &= named - 1)
+        if (check_enabled(&keyring->providers[__builtin_ctzll(named)], err))
+            return true;
+    return false;
+}
+
 bool keyring_use(struct keyring_access *access, size_t index, struct error *err)
 {
     const char *name = access->keyring->providers[index].name;
-    if (!access->keyring->providers[index].enabled) {
-        error_set(err, "provider_disabled", "the provider %s is disabled", name);
-        return fail_hint(err, "Outside the sandbox, run: cordon provider enable %s", name);
-    }
+    if (!check_enabled(&access->keyring->providers[index], err))
+        return false;
     if (!(access->bound >> index & 1)) {
         error_set(err, "credential_misdirected",
-                  "the request carries the key of the provider %s, which is not for this endpoint",
+                  "the request carries the key of the provider %s, which is not for this host, "
+                  "path or operation",
                   name);
         return fail_hint(err, "Leave the key out, or bind this endpoint to the provider.");
     }
@@ -127,6 +153,7 @@ static void load_variable(struct keyring_provider *provider, const char *name, c
 static void load_provider(struct keyring_provider *provider, json_t *json)
 {
     provider->enabled = json_get_bool(json, "enabled");
+    provider->removed = !json || json_get_bool(json, "removed");
     for (size_t i = 0; i < provider->variable_count; i++)
         provider->variables[i].secret = NULL;
     const char *name;

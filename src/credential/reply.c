@@ -4,6 +4,10 @@
 #include "credential/state.h"
 #include "http/message.h"
 
+enum {
+    MAX_UNCLEARED = 4 << 20,
+};
+
 /* NULL if this reply is not searched. */
 static const struct patterns *patterns_for(const struct rewrite *rewrite)
 {
@@ -86,6 +90,28 @@ static bool choose_decompressor(struct rewrite_state *state, const struct http_h
     return true;
 }
 
+/* Anything else may count its own bytes, as gRPC's messages and Git's packet lines do. */
+static bool is_text(const struct http_head *head)
+{
+    static const char *const framed[] = { "application/grpc", "application/connect+",
+                                          "multipart/" };
+    static const char *const texts[] = { "text/", "json",       "/xml",      "+xml",
+                                         "yaml",  "javascript", "urlencoded" };
+    const struct cursor *field = http_find_field(head, "content-type");
+    if (!field)
+        return true;
+    struct cursor rest = *field, type;
+    if (!cursor_until(&rest, ';', &type))
+        type = *field;
+    for (size_t i = 0; i < ARRAY_LEN(framed); i++)
+        if (holds_word(&type, framed[i]))
+            return false;
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        if (holds_word(&type, texts[i]))
+            return true;
+    return false;
+}
+
 /* A secret that needs escaping comes back in many lengths. But S3's clients need the length more
  * than they need an exact placeholder. */
 static bool can_keep_length(const struct rewrite_state *state)
@@ -120,17 +146,56 @@ bool rewrite_reply_head(struct rewrite *rewrite, struct http_head *head, bool ha
     bool stored = state->signs_for_s3 && head->status / 100 == 2;
     if (!stored && !choose_decompressor(state, head, err))
         return false;
+    /* A coding that nobody asked for is how the file is stored, and its checksum is of that. */
+    state->verbatim = state->decompressor && !state->accepts_gzip && !state->access.used;
+    if (state->verbatim)
+        return true;
     if (state->decompressor) {
         static const char *const stale[] = { "content-encoding", "content-md5", "content-digest",
                                              "repr-digest",      "digest",      "x-amz-crc32" };
         for (size_t i = 0; i < ARRAY_LEN(stale); i++)
             http_remove_field(head, stale[i]);
     }
-    if (state->decompressor || !can_keep_length(state)) {
+    bool text = is_text(head);
+    if (state->decompressor || (text && !can_keep_length(state))) {
         head->has_length = false;
         http_remove_field(head, "content-length");
     }
-    state->body.keep_length = head->has_length;
+    state->body.keep_length = head->has_length || !text;
+    return true;
+}
+
+static bool check_clean(struct scrub *scrub, const struct patterns *patterns, struct cursor piece,
+                        bool last, struct error *err)
+{
+    scrub_piece(scrub, patterns, piece, last);
+    return scrub->out.len == 0 ||
+           reply_unreadable(err, "a secret is in it, and it is stored compressed");
+}
+
+/* Compressed bytes go on once no secret has begun in them, nor in what they stand for. */
+static bool pass_verbatim(struct rewrite_state *state, struct cursor *in, bool last,
+                          struct cursor *ret, struct error *err)
+{
+    const struct patterns *patterns = &state->access.keyring->patterns;
+    struct cursor plain;
+    *ret = HTTP_TEXT("");
+    if (cursor_empty(in) && !last)
+        return true;
+    buf_add(&state->packed, in->data, in->len);
+    if (!check_clean(&state->scratch, patterns, *in, last, err))
+        return false;
+    do {
+        plain = HTTP_TEXT("");
+        if ((!last && !decompressor_read(state->decompressor, in, &plain, err)) ||
+            !check_clean(&state->body, patterns, plain, last, err))
+            return false;
+    } while (!cursor_empty(&plain));
+    if (state->body.held.len > 0 || state->scratch.held.len > 0)
+        return state->packed.len <= MAX_UNCLEARED ||
+               reply_unreadable(err, "it is stored compressed, and keeps resembling a secret");
+    *ret = view_of_buf(&state->packed);
+    state->packed.len = 0;
     return true;
 }
 
@@ -138,6 +203,8 @@ bool rewrite_reply_body(struct rewrite *rewrite, struct cursor *in, struct curso
                         struct error *err)
 {
     const struct patterns *patterns = patterns_for(rewrite);
+    if (patterns && rewrite->state->verbatim)
+        return pass_verbatim(rewrite->state, in, false, ret, err);
     for (;;) {
         if (!patterns || !rewrite->state->decompressor) {
             *ret = *in;
@@ -162,6 +229,8 @@ bool rewrite_reply_end(struct rewrite *rewrite, struct cursor *ret, struct error
         return true;
     if (rewrite->state->decompressor && !decompressor_end(rewrite->state->decompressor, err))
         return false;
+    if (rewrite->state->verbatim)
+        return pass_verbatim(rewrite->state, &HTTP_TEXT(""), true, ret, err);
     *ret = scrub_piece(&rewrite->state->body, patterns, *ret, true);
     return true;
 }

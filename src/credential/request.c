@@ -18,6 +18,7 @@ void rewrite_free(struct rewrite *rewrite)
     strv_free(&state->reply_texts);
     buf_free(&state->redacted);
     buf_free(&state->swapped);
+    buf_free(&state->packed);
     decompressor_free(state->decompressor);
     scrub_free(&state->body);
     scrub_free(&state->scratch);
@@ -98,19 +99,22 @@ static bool accepts(struct cursor list, const char *coding)
 
 /* Asks for a reply in which a secret can be found: whole, and in an encoding that is understood.
  * A signing key is never sent, so nothing is lost where S3's clients depend on ranges. */
-static void ask_for_readable_reply(struct http_head *head, bool signs)
+static void ask_for_readable_reply(struct rewrite_state *state, struct http_head *head)
 {
     size_t kept = 0;
     for (size_t i = 0; i < head->field_count; i++) {
         struct http_field field = head->fields[i];
-        if (http_text_is(field.name, "accept-encoding"))
-            field.value = accepts(field.value, "gzip") ? HTTP_TEXT("gzip") : HTTP_TEXT("identity");
-        else if (http_text_is(field.name, "grpc-accept-encoding"))
+        if (http_text_is(field.name, "accept-encoding")) {
+            bool gzip = accepts(field.value, "gzip");
+            field.value = gzip ? HTTP_TEXT("gzip") : HTTP_TEXT("identity");
+            state->accepts_gzip |= gzip;
+        } else if (http_text_is(field.name, "grpc-accept-encoding")) {
             field.value = HTTP_TEXT("identity");
-        else if (http_text_is(field.name, "accept-charset") ||
-                 (!signs && http_text_is(field.name, "range") && field.value.len >= 5 &&
-                  strncasecmp(field.value.data, "bytes", 5) == 0))
+        } else if (http_text_is(field.name, "accept-charset") ||
+                   (!state->signs && http_text_is(field.name, "range") && field.value.len >= 5 &&
+                    strncasecmp(field.value.data, "bytes", 5) == 0)) {
             continue;
+        }
         head->fields[kept++] = field;
     }
     head->field_count = kept;
@@ -148,7 +152,7 @@ static bool rewrite_all(struct rewrite_state *state, const struct endpoint_optio
     if (body && !rewrite_body(state, options, head, body, err))
         return false;
     if (state->access.bound)
-        ask_for_readable_reply(head, state->signs);
+        ask_for_readable_reply(state, head);
     struct sigv4_key key;
     return !plan.wanted ||
            (find_signing_key(&state->access, &key, err) &&
@@ -176,6 +180,9 @@ bool rewrite_request(struct rewrite *rewrite, const struct keyring *keyring,
     }
 
     rewrite->status = 403;
+    if (keyring && options->lent &&
+        !keyring_any_enabled(keyring, options->providers, options->provider_count, err))
+        return false;
     struct keyring_access access = { keyring, .secure = secure };
     for (size_t i = 0; i < options->provider_count; i++)
         access.bound |= keyring_find(keyring, options->providers[i]);
@@ -185,6 +192,7 @@ bool rewrite_request(struct rewrite *rewrite, const struct keyring *keyring,
     struct rewrite_state *state = rewrite->state = xnew(struct rewrite_state);
     state->access = access;
     state->swapped.secret = true;
+    state->lent = options->lent && access.bound;
     state->redacts = options->redact;
     state->swaps_messages = options->websocket_rewrite;
     return rewrite_all(state, options, head, body, err);
@@ -209,8 +217,8 @@ bool rewrite_is_revoked(const struct rewrite *rewrite)
     if (!rewrite->state)
         return false;
     const struct keyring_access *access = &rewrite->state->access;
-    for (size_t i = 0; access->used && i < access->keyring->provider_count; i++)
-        if ((access->used >> i & 1) && !access->keyring->providers[i].enabled)
-            return true;
-    return false;
+    provider_set enabled = 0;
+    for (size_t i = 0; access->bound && i < access->keyring->provider_count; i++)
+        enabled |= (provider_set)access->keyring->providers[i].enabled << i;
+    return (access->used & ~enabled) || (rewrite->state->lent && !(access->bound & enabled));
 }

@@ -45,8 +45,8 @@ must_check bool rewrite_request(struct rewrite *rewrite, const struct keyring *k
  * placeholder. The status is 403. */
 must_check bool rewrite_screen(const struct http_head *head, struct error *err);
 
-/* Ask after keyring_load: whether the exchange used a provider that is now disabled, and must end.
- */
+/* Ask after keyring_load: whether the exchange must end, because it used a provider that is now
+ * disabled or was allowed only by such. */
 bool rewrite_is_revoked(const struct rewrite *rewrite);
 
 /* For each head of the reply, interim ones too. If the body's length may change this clears

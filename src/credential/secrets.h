@@ -18,7 +18,7 @@ struct keyring_variable {
 
 struct keyring_provider {
     char *name;
-    bool enabled;
+    bool enabled, removed;
     bool same_lengths; /* each secret is as long as its placeholder */
     bool unreserved;   /* and none needs escaping */
     struct keyring_variable *variables;

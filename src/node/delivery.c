@@ -89,7 +89,8 @@ static json_t *keyring_entry(const json_t *provider, const json_t *holding)
                                 json_pack("{s:O*, s:O}", "secret", value, "placeholder",
                                           json_object_get(slot, "placeholder")));
     }
-    return json_pack("{s:b, s:o}", "enabled", enabled, "variables", variables);
+    return json_pack("{s:b, s:b, s:o}", "enabled", enabled, "removed", !provider, "variables",
+                     variables);
 }
 
 void delivery_send(const struct box *box, const json_t *held)

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/wire.h"
+#include "http/message.h"
 #include "protocol/judge.h"
 
 static const struct scheme {
@@ -120,8 +121,10 @@ static bool write_head(const struct inquiry *q, const char *body, struct buf *he
 
     scoped_free char *host = xasprintf("Host: %.*s", (int)q->authority.len, q->authority.data);
     add_default(head, &headers, host);
-    if (q->scheme->websocket)
+    if (q->scheme->websocket) {
+        add_default(head, &headers, "Connection: Upgrade");
         add_default(head, &headers, "Upgrade: websocket");
+    }
     if (body) {
         scoped_free char *length = xasprintf("Content-Length: %zu", strlen(body));
         add_default(head, &headers, "Content-Type: application/json");
@@ -194,6 +197,7 @@ static bool judge_request(struct inquiry *q, const struct policy *policy, struct
         return true;
     }
 
+    http_take_hop_fields(&head);
     struct route *route = route_new(policy->network, &q->query);
     scoped_judgement struct judgement judgement = { 0 };
     json_object_set_new(q->input, "method", shown(head.method));

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "node/builtin.h"
 #include "node/url.h"
 #include "policy/provider.h"
@@ -236,28 +237,125 @@ void provider_type_free(struct provider_type *type)
     free(type->file);
 }
 
+/* --host and --url */
+
+static const char *text_at(const struct tree *map, const char *key)
+{
+    const struct tree *value = tree_find(map, key);
+    return value && value->kind == TREE_TEXT ? value->text : "";
+}
+
+static bool restricts(const struct tree *endpoint)
+{
+    static const char *const keys[] = { "path",       "access", "rules",
+                                        "deny_rules", "mcp",    "allowed_ips" };
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        if (tree_find(endpoint, keys[i]))
+            return true;
+    return false;
+}
+
+/* The type's endpoints if other hosts are to have their restrictions, or else NULL. */
+static bool find_models(const struct provider_type *type, const struct tree **ret,
+                        struct error *err)
+{
+    const struct tree *all = type->endpoints;
+    bool restricted = false, one_host = true;
+    *ret = NULL;
+    if (!all || restricts(type->host_options))
+        return true;
+    for (size_t i = 0; i < all->len; i++) {
+        if (all->kind != TREE_LIST || all->items[i]->kind != TREE_MAP)
+            return fail_at(err, &all->at, "write [{host: HOST, port: 443}]",
+                           "`endpoints` is not a list of maps");
+        restricted |= restricts(all->items[i]);
+        one_host &= strcasecmp(text_at(all->items[i], "host"), text_at(all->items[0], "host")) == 0;
+    }
+    *ret = restricted ? all : NULL;
+    return !restricted || one_host ||
+           fail_at_as(err, "provider_invalid", &all->at,
+                      "leave out --host and --url, or give the type `host_options` with `access` "
+                      "or `rules`",
+                      "this type restricts several hosts, so it is not clear what another may do");
+}
+
+static bool is_within(const char *path, const char *root, size_t root_len)
+{
+    return strncmp(path, root, root_len) == 0 && (!path[root_len] || path[root_len] == '/');
+}
+
+/* Gives the endpoint the narrower of the URL's path and the type's. */
+static bool bind_path(struct tree *endpoint, const char *root, const char *own, struct error *err)
+{
+    if (!root[0] || is_within(own, root, strlen(root)))
+        return true;
+    if (own[0] &&
+        !(text_ends_with(own, "/**") && is_within(root, own, strlen(own) - strlen("/**")))) {
+        error_set(err, "provider_invalid", "the type's path %.200s is outside that of --url", own);
+        return fail_hint(err, "use --host, or change the type's path");
+    }
+    scoped_free char *text = xasprintf("{path: \"%s/**\"}", root);
+    scoped_tree struct tree *path = tree_parse(NULL, (struct cursor){ text, strlen(text) }, err);
+    url_endpoint_add(endpoint, path);
+    return path != NULL;
+}
+
+static bool add_host(const struct provider_type *type, const struct tree *models,
+                     const struct url *url, struct tree *list, struct error *err)
+{
+    for (size_t i = 0; i < (models ? models->len : 1); i++) {
+        const struct tree *model = models ? models->items[i] : type->host_options;
+        struct tree *endpoint = url_endpoint(url, NULL, err);
+        if (!endpoint)
+            return false;
+        list->items = xreallocarray(list->items, list->len + 1, sizeof(struct tree *));
+        list->items[list->len++] = endpoint;
+        if (!bind_path(endpoint, url->path, text_at(model, "path"), err))
+            return false;
+        url_endpoint_add(endpoint, model);
+        url_endpoint_add(endpoint, type->host_options);
+    }
+    return true;
+}
+
+static bool add_hosts(const struct provider_type *type, const json_t *provider, struct tree *list,
+                      struct error *err)
+{
+    const struct tree *models;
+    const json_t *text;
+    const char *why;
+    struct url given, host;
+    size_t i;
+    if (!find_models(type, &models, err))
+        return false;
+    bool has_url = url_parse(json_get_string(provider, "url") ?: "", &given, &why);
+    json_array_foreach (json_object_get(provider, "hosts"), i, text) {
+        if (!url_parse_host(json_string_value(text) ?: "", &host, &why))
+            return fail(err, "store_failed", "a stored host of %s %s",
+                        json_get_string(provider, "name"), why);
+        bool is_url =
+            has_url && host.port == given.port && strcmp(host.host.name, given.host.name) == 0;
+        if (!add_host(type, models, is_url ? &given : &host, list, err))
+            return false;
+    }
+    return true;
+}
+
 bool provider_type_layer(const struct provider_type *type, const json_t *provider,
                          const struct strv *variables, struct layer *layer, struct error *err)
 {
-    const json_t *hosts = json_object_get(provider, "hosts");
-    struct tree *endpoints[PROVIDER_MAX_HOSTS];
-    struct tree list = { .kind = TREE_LIST, .items = endpoints };
+    bool has_hosts = json_array_size(json_object_get(provider, "hosts")) > 0;
+    struct tree list = { .kind = TREE_LIST };
     struct provider_source source = {
         .name = json_get_string(provider, "name"),
-        .endpoints = json_array_size(hosts) > 0 ? &list : type->endpoints,
+        .endpoints = has_hosts ? &list : type->endpoints,
         .binaries = type->binaries,
         .variables = variables,
     };
-    bool sound = true;
-    while (sound && list.len < json_array_size(hosts) && list.len < PROVIDER_MAX_HOSTS) {
-        struct url url;
-        const char *why, *host = json_string_value(json_array_get(hosts, list.len)) ?: "";
-        sound = url_parse_host(host, &url, &why) ||
-                fail(err, "store_failed", "a stored host of %s %s", source.name, why);
-        sound = sound && (endpoints[list.len++] = url_endpoint(&url, type->host_options, err));
-    }
-    sound = sound && layer_add_provider(layer, &source, err);
+    bool sound = (!has_hosts || add_hosts(type, provider, &list, err)) &&
+                 layer_add_provider(layer, &source, err);
     while (list.len > 0)
-        tree_release(&endpoints[--list.len]);
+        tree_release(&list.items[--list.len]);
+    free(list.items);
     return sound;
 }

@@ -38,8 +38,8 @@ must_check bool provider_type_read(struct provider_type *type, const char *file,
                                    struct error *err);
 void provider_type_free(struct provider_type *type);
 
-/* Fills an empty layer with the endpoints of `provider`: its `hosts`, or if it
- * has none the type's. */
+/* Fills an empty layer with the endpoints of `provider`: the type's, or its `hosts` with
+ * the type's restrictions and the path of its `url`. */
 must_check bool provider_type_layer(const struct provider_type *type, const json_t *provider,
                                     const struct strv *variables, struct layer *layer,
                                     struct error *err);

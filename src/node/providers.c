@@ -14,6 +14,7 @@
 #include "node/store.h"
 #include "node/url.h"
 #include "policy/provider.h"
+#include "sandbox/trust.h"
 
 struct call {
     struct client *client;
@@ -174,6 +175,56 @@ static bool check_among(const char *chosen, const json_t *secrets, struct error 
                      variables.len > 0 ? variables.items[0] : "");
 }
 
+static bool is_reserved(const char *variable, const struct provider_type *type)
+{
+    static const char *const names[] = {
+        "PATH",
+        "HOME",
+        "USER",
+        "LOGNAME",
+        "TERM",
+        "COLORTERM",
+        "TERM_PROGRAM",
+        "NO_COLOR",
+        "LANG",
+        "LANGUAGE",
+        /* For toolchains and presets */
+        "PYENV_ROOT",
+        "PYENV_VERSION",
+        "RUSTUP_HOME",
+        "RUSTUP_TOOLCHAIN",
+        "VIRTUAL_ENV",
+        "CONDA_PREFIX",
+        "GOROOT",
+        "JAVA_HOME",
+        "PIP_INDEX_URL",
+        "PIP_EXTRA_INDEX_URL",
+        "PIP_TRUSTED_HOST",
+        "GOPROXY",
+        "GOSUMDB",
+        "GOPRIVATE",
+        "GONOPROXY",
+        "GONOSUMDB",
+    };
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (strcmp(variable, names[i]) == 0)
+            return true;
+    return trust_sets_variable(variable) || tree_find(type->url_variables, variable);
+}
+
+static bool check_unreserved(const struct provider_type *type, struct error *err)
+{
+    size_t i, j;
+    const json_t *secret, *variable;
+    json_array_foreach (type->secrets, i, secret)
+        json_array_foreach (json_object_get(secret, "variables"), j, variable)
+            if (is_reserved(json_string_value(variable), type))
+                return invalid(err, "choose another name, as in --as MY_API_KEY",
+                               json_string_value(variable),
+                               " is set by Cordon, so it cannot hold a placeholder");
+    return true;
+}
+
 /* All but the secrets' values. */
 static json_t *define(const struct call *call, struct error *err)
 {
@@ -193,7 +244,7 @@ static json_t *define(const struct call *call, struct error *err)
     bool named = json_array_size(type.secrets) == 1
                      ? name_only_secret(call, json_array_get(type.secrets, 0), err)
                      : check_among(json_get_string(call->request, "variable"), type.secrets, err);
-    return named ? move_ptr(&provider) : NULL;
+    return named && check_unreserved(&type, err) ? move_ptr(&provider) : NULL;
 }
 
 /* Requests */

@@ -96,17 +96,25 @@ char *url_format(const struct url *url)
     return xasprintf("%s://%s%s", url->secure ? "https" : "http", authority, url->path);
 }
 
+void url_endpoint_add(struct tree *endpoint, const struct tree *options)
+{
+    for (size_t i = 0; options && i < options->len; i += 2) {
+        const char *key = options->items[i]->text;
+        if (tree_find(endpoint, key) || strcmp(key, "ports") == 0)
+            continue;
+        endpoint->items = xreallocarray(endpoint->items, endpoint->len + 2, sizeof(struct tree *));
+        for (size_t j = i; j < i + 2; j++) {
+            options->items[j]->references++;
+            endpoint->items[endpoint->len++] = options->items[j];
+        }
+    }
+}
+
 struct tree *url_endpoint(const struct url *url, const struct tree *options, struct error *err)
 {
     scoped_free char *text = xasprintf("{host: \"%s\", port: %u}", url->host.name, url->port);
     struct tree *endpoint = tree_parse(NULL, (struct cursor){ text, strlen(text) }, err);
-    if (!endpoint || !options)
-        return endpoint;
-    endpoint->items =
-        xreallocarray(endpoint->items, endpoint->len + options->len, sizeof(struct tree *));
-    for (size_t i = 0; i < options->len; i++) {
-        options->items[i]->references++;
-        endpoint->items[endpoint->len++] = options->items[i];
-    }
+    if (endpoint)
+        url_endpoint_add(endpoint, options);
     return endpoint;
 }

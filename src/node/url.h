@@ -32,3 +32,6 @@ must_check char *url_authority(const struct url *url); /* without the scheme's o
  * may be NULL. */
 must_check struct tree *url_endpoint(const struct url *url, const struct tree *options,
                                      struct error *err);
+
+/* Gives such an endpoint those keys of another map, or NULL, that it lacks. */
+void url_endpoint_add(struct tree *endpoint, const struct tree *options);

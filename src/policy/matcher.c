@@ -191,7 +191,8 @@ static bool http_holds(const struct matcher *matcher, const struct request_facts
     if (matcher->word.len > 0 && !is_word(operation->name, matcher->word) &&
         !(is_word(operation->name, view("HEAD")) && is_word(matcher->word, view("GET"))))
         return false;
-    if (!admits(&matcher->target, operation->target, PATTERN_PATH | (deny ? PATTERN_LOOSE : 0)))
+    unsigned near = PATTERN_LOOSE | (request->format_named ? 0 : PATTERN_FORMAT);
+    if (!admits(&matcher->target, operation->target, PATTERN_PATH | (deny ? near : 0)))
         return false;
     for (size_t i = 0; i < matcher->parameter_count; i++)
         if (!parameter_holds(&matcher->parameters[i], request, deny))

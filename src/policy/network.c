@@ -6,12 +6,15 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "policy/glob.h"
+#include "policy/provider.h"
 #include "policy/route.h"
 
 struct endpoint {
     const char *key, *host; /* host is NULL if only allowed_ips says where */
     bool wildcard;
+    bool supplied; /* by a provider, not by an author */
     const char *rule;
     const json_t *ports, *binaries; /* binaries is NULL for any program */
     struct cidr *ranges;
@@ -160,10 +163,35 @@ static const struct endpoint *walk_next_for(struct walk *walk, const struct netw
     return endpoint;
 }
 
+static bool asks_inspection(const struct inspection *inspection)
+{
+    return inspection->role == ROLE_RULED ||
+           ((inspection->provider || inspection->signing) && !inspection->allow_uninspected);
+}
+
+/* Whether an author has requests to this host and port inspected, for whichever program. Providers'
+ * endpoints then allow nothing there. `address` is NULL until it is known. */
+static bool is_governed(const struct network_policy *policy, const struct network_query *query,
+                        const struct in6_addr *address)
+{
+    if (query->host->kind == HOST_ADDRESS)
+        address = &query->host->address;
+    struct walk walk = walk_start(policy, query->host);
+    for (const struct endpoint *endpoint; (endpoint = walk_next(&walk));)
+        if (!endpoint->supplied && asks_inspection(inspection_of(endpoint)) &&
+            has_host(endpoint, query->host) && has_port(endpoint, query->port) &&
+            (endpoint->host || (address && has_address(endpoint, address))))
+            return true;
+    return false;
+}
+
 /* What the endpoints for one connection say together. */
 struct survey {
     bool named; /* one names the host, so those with only allowed_ips may be about other places */
-    bool ruled, denies, keyed, waived, skips_tls;
+    bool governed;
+    bool authored;          /* it is governed, or an author's endpoint grants */
+    bool ruled, type_ruled; /* by an author, and by a provider's type */
+    bool denies, keyed, waived, skips_tls;
     enum redaction redaction;
 };
 
@@ -175,15 +203,19 @@ static bool grants(const struct endpoint *endpoint, const struct survey *survey)
 static struct survey take_survey(const struct network_policy *policy,
                                  const struct network_query *query)
 {
-    struct survey survey = { 0 };
+    bool governed = is_governed(policy, query, NULL);
+    struct survey survey = { .governed = governed, .authored = governed };
     struct walk walk = walk_start(policy, query->host);
     for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));) {
         const struct inspection *inspection = inspection_of(endpoint);
         survey.denies |= inspection->denies.count > 0;
         if (!grants(endpoint, &survey))
             continue;
-        survey.named |= endpoint->host && query->host->kind != HOST_ADDRESS;
-        survey.ruled |= inspection->role == ROLE_RULED;
+        survey.named |= endpoint->host && query->host->kind != HOST_ADDRESS &&
+                        !(endpoint->supplied && governed);
+        survey.authored |= !endpoint->supplied;
+        *(endpoint->supplied ? &survey.type_ruled : &survey.ruled) |=
+            inspection->role == ROLE_RULED;
         survey.keyed |= inspection->provider || inspection->signing;
         survey.waived |= inspection->allow_uninspected;
         survey.skips_tls |= inspection->skips_tls;
@@ -194,7 +226,8 @@ static struct survey take_survey(const struct network_policy *policy,
 
 static bool is_inspected(const struct survey *survey)
 {
-    return survey->ruled || survey->denies || (survey->keyed && !survey->waived) ||
+    return survey->ruled || survey->type_ruled || survey->denies ||
+           (survey->keyed && !survey->waived) ||
            survey->redaction > (survey->skips_tls ? REDACTION_OPTIONAL : REDACTION_NONE);
 }
 
@@ -212,7 +245,7 @@ static void check_inspected_address(const struct network_policy *policy,
             continue;
         if (grants(endpoint, survey) && !has_address(endpoint, address))
             *verdict = (struct network_verdict){ false, NETWORK_ADDRESS_UNLISTED, endpoint->rule };
-        else if (ruled && !survey->ruled && has_address(endpoint, address))
+        else if (ruled && !endpoint->supplied && !survey->ruled && has_address(endpoint, address))
             *verdict = (struct network_verdict){ false, NETWORK_ADDRESS_RULED, endpoint->rule };
     }
 }
@@ -224,6 +257,8 @@ struct network_verdict network_decide_address(const struct network_policy *polic
     struct network_verdict best = { false, NETWORK_NO_HOST, NETWORK_DEFAULT_RULE };
     struct walk walk = walk_start(policy, query->host);
     for (const struct endpoint *endpoint; !best.allowed && (endpoint = walk_next(&walk));) {
+        if (endpoint->supplied && is_governed(policy, query, address))
+            continue;
         enum network_reason reason = judge(endpoint, query, address);
         if (reason > best.reason && inspection_of(endpoint)->role != ROLE_LIMIT)
             best = (struct network_verdict){ reason == NETWORK_ALLOWED, reason, endpoint->rule };
@@ -261,9 +296,20 @@ enum network_addresses network_addresses(const struct network_policy *policy,
             continue;
         if (endpoint->range_count > 0)
             return NETWORK_LISTED_ADDRESSES;
-        exact |= !endpoint->wildcard;
+        exact |= !endpoint->wildcard && !(endpoint->supplied && survey.governed);
     }
     return exact ? NETWORK_ANY_ADDRESS : NETWORK_PUBLIC_ADDRESSES;
+}
+
+void network_lenders(const struct network_policy *policy, const struct network_query *query,
+                     struct strv *names)
+{
+    struct survey survey = take_survey(policy, query);
+    struct walk walk = walk_start(policy, query->host);
+    for (const struct endpoint *endpoint;
+         !survey.authored && (endpoint = walk_next_for(&walk, query));)
+        if (grants(endpoint, &survey))
+            strv_add(names, endpoint->inspection->provider);
 }
 
 void network_binaries(const struct network_policy *policy, struct strv *patterns)
@@ -282,32 +328,84 @@ bool network_inspects(const struct network_policy *policy)
     return policy->inspects;
 }
 
+static void add_member(struct route *route, struct member member)
+{
+    route->reads_query |= member.inspection->allows.query || member.inspection->denies.query;
+    route->members = xreallocarray(route->members, route->total + 1, sizeof member);
+    route->members[route->total++] = member;
+}
+
+static bool is_for(const struct member *member, const char *provider)
+{
+    return member->inspection->provider && strcmp(member->inspection->provider, provider) == 0;
+}
+
+/* `own` holds the endpoints of every provider. One whose type has rules here gets a route of its
+ * own endpoints alone, unless that would be the whole route again. */
+static void add_ceiling(struct route *route, const struct route *own, const char *provider)
+{
+    struct route ceiling = { route->host };
+    for (size_t i = 0; i < own->total; i++) {
+        if (is_for(&own->members[i], provider)) {
+            add_member(&ceiling, own->members[i]);
+            ceiling.ruled |= own->members[i].inspection->role == ROLE_RULED;
+        }
+    }
+    ceiling.count = ceiling.total;
+    if ((route->lent && ceiling.total == own->total) ||
+        route->ceiling_count == POLICY_MAX_PROVIDERS) {
+        free(ceiling.members);
+        return;
+    }
+    for (size_t i = 0; i < route->total; i++)
+        if (is_for(&route->members[i], provider))
+            route->members[i].ceiling = 1U << route->ceiling_count;
+    route->ceilings = xreallocarray(route->ceilings, route->ceiling_count + 1, sizeof ceiling);
+    route->ceilings[route->ceiling_count++] = ceiling;
+}
+
+static void add_providers(struct route *route, const struct route *own)
+{
+    size_t first = route->count = route->total;
+    for (size_t i = 0; i < own->total; i++)
+        add_member(route, own->members[i]);
+    if (route->lent)
+        route->count = route->total;
+    for (const struct member *at = route->members + first; first < route->total; first++, at++)
+        if (at->inspection->role == ROLE_RULED && !at->ceiling)
+            add_ceiling(route, own, at->inspection->provider);
+}
+
 struct route *route_new(const struct network_policy *policy, const struct network_query *query)
 {
-    struct route *route = xnew(struct route);
+    struct route *route = xnew(struct route), own = { 0 };
     route->host = *query->host;
     if (!network_decide(policy, query).inspected)
         return route;
     struct survey survey = take_survey(policy, query);
     struct walk walk = walk_start(policy, query->host);
-    route->ruled = survey.ruled;
+    route->lent = !survey.authored;
+    route->ruled = route->lent ? survey.type_ruled : survey.ruled;
     route->redaction = survey.redaction;
     for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));) {
         struct member member = { inspection_of(endpoint), endpoint->rule,
                                  grants(endpoint, &survey) };
-        if (!member.grants && member.inspection->denies.count == 0)
-            continue;
-        route->reads_query |= member.inspection->allows.query || member.inspection->denies.query;
-        route->members = xreallocarray(route->members, route->count + 1, sizeof member);
-        route->members[route->count++] = member;
+        if (member.grants || member.inspection->denies.count > 0)
+            add_member(endpoint->supplied && member.grants ? &own : route, member);
     }
+    add_providers(route, &own);
+    free(own.members);
     return route;
 }
 
 void route_free(struct route *route)
 {
-    if (route)
-        free(route->members);
+    if (!route)
+        return;
+    for (size_t i = 0; i < route->ceiling_count; i++)
+        free(route->ceilings[i].members);
+    free(route->ceilings);
+    free(route->members);
     free(route);
 }
 
@@ -360,9 +458,8 @@ struct network_policy *network_policy_new(const json_t *rules, struct error *err
                 return NULL;
             }
             const struct inspection *inspection = inspection_of(endpoint);
-            policy->inspects |=
-                inspection->role != ROLE_OPEN ||
-                ((inspection->provider || inspection->signing) && !inspection->allow_uninspected);
+            endpoint->supplied = inspection->provider && text_after(id, PROVIDER_RULE_PREFIX);
+            policy->inspects |= inspection->role == ROLE_LIMIT || asks_inspection(inspection);
         }
     }
     qsort(policy->endpoints, policy->count, sizeof *policy->endpoints, compare_endpoints);

@@ -54,6 +54,10 @@ enum network_addresses {
 enum network_addresses network_addresses(const struct network_policy *policy,
                                          const struct network_query *query);
 
+/* If nothing but providers' own endpoints allows the connection, appends those providers' names. */
+void network_lenders(const struct network_policy *policy, const struct network_query *query,
+                     struct strv *names);
+
 /* Appends each pattern that any rule has in `binaries`, once. */
 void network_binaries(const struct network_policy *policy, struct strv *patterns);
 

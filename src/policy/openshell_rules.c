@@ -18,6 +18,7 @@ struct exported {
     const char *rule;
     json_t *endpoint; /* a copy, being changed */
     bool open;        /* it allows everything only where nothing else has rules */
+    bool for_some;    /* its rule has `binaries` */
 };
 
 static const char *text_of(const json_t *object, const char *key)
@@ -282,9 +283,18 @@ static bool check_pairs(const struct exported *all, size_t count, struct error *
 static bool make_way(const struct exported *e, const struct exported *all, size_t count,
                      struct error *err)
 {
-    for (const struct exported *other = all; e->open && other < all + count; other++) {
+    bool supplied = text_after(e->rule, PROVIDER_RULE_PREFIX);
+    for (const struct exported *other = all; (e->open || supplied) && other < all + count;
+         other++) {
         if (other->open || !json_object_get(other->endpoint, "protocol") ||
             !meet(e->endpoint, other->endpoint))
+            continue;
+        if (supplied && !text_after(other->rule, PROVIDER_RULE_PREFIX) &&
+            (e->open ? other->for_some : json_object_get(e->endpoint, "protocol") != NULL))
+            return openshell_cannot(err, "endpoints", e->rule,
+                                    "OpenShell would let them lift the rules for the same host",
+                                    "leave the provider out, and attach it in OpenShell");
+        if (!e->open)
             continue;
         if (json_object_get(e->endpoint, "path"))
             return openshell_cannot(err, "path", e->rule,
@@ -313,7 +323,8 @@ json_t *openshell_rules(const json_t *rules, struct error *err)
             json_pack("{s:s, s:o, s:o}", "name", id, "endpoints", endpoints, "binaries", binaries));
         all = xreallocarray(all, count + json_array_size(endpoints) + 1, sizeof *all);
         json_array_foreach (endpoints, i, endpoint) {
-            all[count] = (struct exported){ id, endpoint };
+            all[count] =
+                (struct exported){ id, endpoint, .for_some = json_object_get(rule, "binaries") };
             if (!export_endpoint(&all[count++], err))
                 return NULL;
         }

@@ -185,6 +185,7 @@ struct retry {
 struct subject {
     struct cursor text;
     size_t len;
+    size_t suffix_from; /* where a `.` can first start a format's suffix */
 };
 
 static uint8_t byte_at(const struct subject *subject, size_t at)
@@ -210,11 +211,23 @@ static bool try_again(const struct subject *subject, struct retry *near, struct 
     return far->at++ < subject->len;
 }
 
+/* Whether the glob has named a path, and the rest of the text leads to the same handler. */
+static bool ends_near(const char *rest, const struct subject *subject, size_t at, unsigned flags)
+{
+    if (at == 0 || at >= subject->text.len || byte_at(subject, at - 1) == '/')
+        return false;
+    uint8_t byte = byte_at(subject, at);
+    return (byte == '/' ? flags & PATTERN_BELOW : byte == '.' && at >= subject->suffix_from) &&
+           (!*rest || strcmp(rest, "/") == 0 || strcmp(rest, "/**") == 0);
+}
+
 static bool match(const char *glob, const struct subject *subject, unsigned flags)
 {
     struct retry near = { 0 }, far = { 0 };
     const char *rest = glob;
     for (size_t at = 0;;) {
+        if ((flags & PATTERN_FORMAT) && ends_near(rest, subject, at, flags))
+            return true;
         const char *next = rest;
         while (*next == '*')
             next++;
@@ -245,9 +258,12 @@ static bool choice_matches(const struct pattern_choice *choice, struct cursor te
 {
     if (flags & PATTERN_LOOSE) {
         bool slashed = text.len > 0 && text.data[text.len - 1] == '/';
-        return match(choice->glob, &(struct subject){ text, text.len }, flags) ||
-               match(choice->glob, &(struct subject){ text, slashed ? text.len - 1 : text.len + 1 },
-                     flags);
+        const char *last =
+            text.len > 1 && !(flags & PATTERN_BELOW) ? memrchr(text.data, '/', text.len - 1) : NULL;
+        size_t from = last ? (size_t)(last - text.data) : 0;
+        return match(choice->glob, &(struct subject){ text, text.len, from }, flags) ||
+               match(choice->glob,
+                     &(struct subject){ text, slashed ? text.len - 1 : text.len + 1, from }, flags);
     }
     size_t same = choice->literal;
     if (text.len < same || (same > 0 && memcmp(text.data, choice->glob, same) != 0))

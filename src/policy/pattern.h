@@ -13,6 +13,10 @@ enum {
 enum pattern_flags {
     PATTERN_PATH = 1 << 0,  /* only `**` takes a `/`; between two, it also stands for no segment */
     PATTERN_LOOSE = 1 << 1, /* any letter case, and with or without a final `/` */
+
+    /* With both of those: */
+    PATTERN_FORMAT = 1 << 2, /* also with a suffix such as `.json` */
+    PATTERN_BELOW = 1 << 3,  /* and, with that too, whatever is beneath any path but `/` */
 };
 
 /* Any of several globs. Zero-initialized has none. */

@@ -32,9 +32,9 @@ struct provider_source {
     const struct strv *variables;            /* may be NULL */
 };
 
-/* Fills an empty layer, to be merged like any other, and freed even if this fails. An endpoint with
- * no rules of its own allows every request, unless another has rules for the same
- * host: attaching a key never lifts those. */
+/* Fills an empty layer, to be merged like any other, and freed even if this fails. Its endpoints
+ * allow requests only where no author's do, and are otherwise a ceiling on where the secret goes.
+ */
 must_check bool layer_add_provider(struct layer *layer, const struct provider_source *source,
                                    struct error *err);
 

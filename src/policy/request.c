@@ -10,6 +10,8 @@
 static const char *const reason_texts[] = {
     [REQUEST_ALLOWED] = "is allowed",
     [REQUEST_NO_PATH] = "is outside the paths of this host's endpoints",
+    [REQUEST_NEAR_PATH] =
+        "may reach a GraphQL, JSON-RPC or MCP endpoint by another path than its own",
     [REQUEST_NO_RULE] = "matches no rule that allows it",
     [REQUEST_DENY_RULE] = "matches a deny rule",
     [REQUEST_ENCODED_SLASH] = "has an encoded slash, and the endpoint lacks allow_encoded_slash",
@@ -29,6 +31,19 @@ const struct host *route_host(const struct route *route)
     return &route->host;
 }
 
+const char *route_rule(const struct route *route)
+{
+    for (size_t i = 0; i < route->count; i++)
+        if (route->members[i].grants)
+            return route->members[i].rule;
+    return NETWORK_DEFAULT_RULE;
+}
+
+const struct route *route_ceiling(const struct route *route, size_t index)
+{
+    return index < route->ceiling_count ? &route->ceilings[index] : NULL;
+}
+
 bool route_reads_query(const struct route *route)
 {
     return route->reads_query;
@@ -45,16 +60,21 @@ static bool holds(const struct inspection *inspection, const struct request_fact
            pattern_matches(&inspection->path, request->path, PATTERN_PATH);
 }
 
-/* Many servers answer /GraphQL/ as they do /graphql. That is enough to restrict, not to allow. */
-static bool may_hold(const struct inspection *inspection, const struct request_facts *request)
-{
-    return holds(inspection, request) ||
-           pattern_matches(&inspection->path, request->path, PATTERN_PATH | PATTERN_LOOSE);
-}
-
 static bool reads_bodies(enum protocol protocol)
 {
     return protocol >= PROTOCOL_GRAPHQL;
+}
+
+/* Many servers answer /GraphQL/, /graphql.json and /graphql/x as they do /graphql. That is enough
+ * to restrict, not to allow. */
+static bool may_hold(const struct inspection *inspection, const struct request_facts *request)
+{
+    unsigned flags = PATTERN_PATH | PATTERN_LOOSE;
+    if (!reads_bodies(inspection->protocol))
+        flags |= request->format_named ? 0 : PATTERN_FORMAT;
+    else if (!inspection->audit && inspection->specificity >= request->specificity)
+        flags |= PATTERN_FORMAT | PATTERN_BELOW;
+    return holds(inspection, request) || pattern_matches(&inspection->path, request->path, flags);
 }
 
 static struct request_verdict refusal(enum request_reason reason, const char *rule)
@@ -64,8 +84,24 @@ static struct request_verdict refusal(enum request_reason reason, const char *ru
 
 /* Selecting */
 
-static void add_options(const struct inspection *inspection, struct endpoint_options *options,
-                        size_t *signing_specificity)
+static void place(const struct route *route, struct request_facts *request)
+{
+    request->specificity = 0;
+    request->format_named = false;
+    for (size_t i = 0; i < route->count; i++) {
+        const struct inspection *inspection = route->members[i].inspection;
+        if (inspection->path.count == 0 || !route->members[i].grants ||
+            inspection->role != ROLE_RULED || !holds(inspection, request))
+            continue;
+        const char *dot = memrchr(request->path.data, '.', request->path.len);
+        request->specificity = MAX(request->specificity, inspection->specificity);
+        request->format_named |=
+            dot && pattern_prefix(&inspection->path).len > (size_t)(dot - request->path.data);
+    }
+}
+
+static void add_options(const struct inspection *inspection, bool withheld,
+                        struct endpoint_options *options, size_t *signing_specificity)
 {
     options->body_rewrite |= inspection->body_rewrite;
     options->websocket_rewrite |= inspection->websocket_rewrite;
@@ -76,7 +112,7 @@ static void add_options(const struct inspection *inspection, struct endpoint_opt
         options->signing_service = inspection->signing_service;
         options->signing_region = inspection->signing_region;
     }
-    if (!inspection->provider)
+    if (!inspection->provider || withheld)
         return;
     for (size_t i = 0; i < options->provider_count; i++)
         if (strcmp(options->providers[i], inspection->provider) == 0)
@@ -95,12 +131,15 @@ static const struct member *gather_options(const struct route *route,
     memset(options, 0, offsetof(struct endpoint_options, providers));
     options->redact = route->redaction != REDACTION_NONE;
     options->redact_fails_open = route->redaction == REDACTION_OPTIONAL;
-    for (size_t i = 0; i < route->count; i++) {
+    options->lent = route->lent;
+    for (size_t i = 0; i < route->total; i++) {
         const struct member *member = &route->members[i];
-        if (member->grants && holds(member->inspection, request)) {
-            first = first ?: member;
-            add_options(member->inspection, options, &signing_specificity);
-        }
+        bool decides = i < route->count, withheld = member->ceiling & request->withheld;
+        if (!member->grants || (withheld && !decides) || !holds(member->inspection, request))
+            continue;
+        if (decides && !first)
+            first = member;
+        add_options(member->inspection, withheld, options, &signing_specificity);
     }
     return first;
 }
@@ -130,6 +169,15 @@ static const struct member *find_governor(const struct route *route,
             best = member;
     }
     return websocket && best->inspection->protocol == PROTOCOL_REST ? websocket : best;
+}
+
+static bool is_held_as(const struct route *route, const struct request_facts *request,
+                       enum protocol protocol)
+{
+    for (const struct member *at = route->members; at < route->members + route->count; at++)
+        if (at->grants && at->inspection->protocol == protocol && holds(at->inspection, request))
+            return true;
+    return false;
 }
 
 /* Adds what one member needs read, whether or not it can allow the request. */
@@ -163,15 +211,18 @@ static bool minds_encoded_slash(const struct member *member)
             (reads_bodies(inspection->protocol) && inspection->path.count > 0));
 }
 
-struct request_verdict route_select(const struct route *route, const struct request_facts *request,
+struct request_verdict route_select(const struct route *route, struct request_facts *request,
                                     struct selection *ret, struct endpoint_options *ret_options)
 {
+    place(route, request);
     const struct member *holder = gather_options(route, request, ret_options);
     const struct member *governor = route->ruled ? find_governor(route, request) : holder;
     *ret = (struct selection){ PROTOCOL_REST, .body_limit = SIZE_MAX };
     if (!governor)
-        return refusal(REQUEST_NO_PATH, route->count ? route->members->rule : NETWORK_DEFAULT_RULE);
+        return refusal(REQUEST_NO_PATH, route_rule(route));
     ret->protocol = governor->inspection->protocol ?: PROTOCOL_REST;
+    if (reads_bodies(ret->protocol) && !is_held_as(route, request, ret->protocol))
+        return refusal(REQUEST_NEAR_PATH, governor->rule);
     if (request->upgrade && reads_bodies(ret->protocol))
         return refusal(REQUEST_UPGRADE, governor->rule);
     if (!request->upgrade && ret->protocol == PROTOCOL_WEBSOCKET)
@@ -267,7 +318,7 @@ static struct request_verdict find_allowance(const struct route *route,
                                              enum protocol selected,
                                              const struct operation *operation)
 {
-    struct request_verdict nearest = refusal(REQUEST_NO_PATH, route->members->rule);
+    struct request_verdict nearest = refusal(REQUEST_NO_PATH, route_rule(route));
     bool enforced = false;
     for (size_t i = 0; i < route->count; i++) {
         const struct member *member = &route->members[i];

@@ -56,6 +56,7 @@ struct endpoint_options {
     bool redact_fails_open; /* what cannot be redacted goes as it is, and is not refused */
     enum signing signing;
     const char *signing_service, *signing_region; /* the region may be NULL */
+    bool lent; /* only providers' own endpoints allow it, so one of these must be enabled */
     size_t provider_count;
     const char *providers[POLICY_MAX_PROVIDERS]; /* whose secrets this request may carry */
 };
@@ -71,6 +72,13 @@ must_check struct route *route_new(const struct network_policy *policy,
 void route_free(struct route *route);
 
 const struct host *route_host(const struct route *route);
+
+/* The id to name in a refusal that is no single endpoint's. */
+const char *route_rule(const struct route *route);
+
+/* A ceiling is a route of one provider's own endpoints. A request that it refuses may still be
+ * allowed, but without that provider's secret. NULL past the last. */
+const struct route *route_ceiling(const struct route *route, size_t index);
 
 /* Whether any rule looks at a query. If not, a request need not list its parameters. */
 bool route_reads_query(const struct route *route);
@@ -88,6 +96,11 @@ struct request_facts {
     bool upgrade; /* to WebSocket */
     bool message; /* on such a WebSocket; `upgrade` is set too */
     struct cursor mcp_version;
+    uint32_t withheld; /* a bit for each ceiling that refuses it */
+
+    /* route_select finds these, from the endpoints with rules that hold the path. */
+    size_t specificity; /* the greatest */
+    bool format_named;  /* one spells out the suffix that the path has */
 };
 
 /* How a request must be read, given its path. */
@@ -103,6 +116,7 @@ struct selection {
 enum request_reason {
     REQUEST_ALLOWED,
     REQUEST_NO_PATH,       /* no endpoint holds the path */
+    REQUEST_NEAR_PATH,     /* nor does the one whose handler it may reach */
     REQUEST_NO_RULE,       /* one does, and has no rule for this */
     REQUEST_DENY_RULE,     /* a deny rule matches */
     REQUEST_ENCODED_SLASH, /* without allow_encoded_slash */
@@ -120,7 +134,7 @@ struct request_verdict {
 };
 
 /* The first step, which may already refuse. */
-struct request_verdict route_select(const struct route *route, const struct request_facts *request,
+struct request_verdict route_select(const struct route *route, struct request_facts *request,
                                     struct selection *ret, struct endpoint_options *ret_options);
 
 /* The second, for each operation that reading the request as `protocol` finds. */

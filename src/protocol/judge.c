@@ -19,6 +19,7 @@ struct judge_state {
     struct buf parameters, decoded; /* of the query */
     struct classification found;
     struct error why;
+    uint32_t withheld; /* the ceilings that refused the request */
 };
 
 /* One call's work. */
@@ -103,7 +104,7 @@ static struct hearing begin(const struct route *route, const struct http_head *h
     classification_reset(&state->found, PROTOCOL_REST);
     judgement->outcome = JUDGE_ALLOW;
     judgement->audited = false;
-    judgement->rule = NETWORK_DEFAULT_RULE;
+    judgement->rule = route_rule(route);
     judgement->code = judgement->reason = judgement->hint = NULL;
     judgement->matcher = NULL;
     judgement->protocol = PROTOCOL_REST;
@@ -127,10 +128,6 @@ static bool check_hosts(struct hearing *h)
 {
     const struct host *host = route_host(h->route);
     struct http_hosts hosts;
-    if (cursor_is(h->input.head->method, "CONNECT")) {
-        error_set(&h->state->why, "request_denied", "CONNECT would open a tunnel past the rules");
-        return refuse(h, 403);
-    }
     if (!http_request_hosts(h->input.head, &hosts, &h->state->why))
         return refuse(h, 400);
     if (names_host(hosts.field, host) && names_host(hosts.target, host))
@@ -138,6 +135,24 @@ static bool check_hosts(struct hearing *h)
     error_set(&h->state->why, "host_mismatch", "the request names another host than %s",
               host->name);
     error_set_hint(&h->state->why, "Connect to the host that the request is for.");
+    return refuse(h, 403);
+}
+
+/* What followed any switch but to WebSocket could not be judged. */
+static bool check_switch(struct hearing *h)
+{
+    const struct http_head *head = h->input.head;
+    bool refused = http_text_is(head->method, "CONNECT");
+    for (size_t i = 0; i < head->field_count; i++)
+        if (http_text_is(head->fields[i].name, "upgrade"))
+            refused |= !http_text_is(head->fields[i].value, "websocket") ||
+                       !cursor_is(head->method, "GET") || head->chunked || head->content_length > 0;
+    if (!refused)
+        return true;
+    error_set(&h->state->why, "upgrade_refused",
+              "an inspected endpoint takes no CONNECT, and no upgrade but to WebSocket");
+    error_set_hint(&h->state->why,
+                   "Allow the endpoint as a tunnel, without `protocol` or a provider.");
     return refuse(h, 403);
 }
 
@@ -239,30 +254,66 @@ static bool needs_body(const struct hearing *h)
     return false;
 }
 
+/* `body` is NULL if it has not been read. */
+static void hear_request(const struct route *route, const struct http_head *head,
+                         const struct cursor *body, uint32_t withheld, struct judgement *judgement)
+{
+    struct hearing h = begin(route, head, body ? *body : (struct cursor){ "", 0 }, judgement);
+    h.request.withheld = withheld;
+    if (!route_head(&h))
+        return;
+    bool reads = needs_body(&h);
+    if (reads && (body ? body->len : head->content_length) > h.selection.body_limit)
+        refuse_size(&h);
+    else if (reads && !body)
+        judgement->outcome = JUDGE_NEED_BODY;
+    else
+        decide(&h);
+}
+
+/* The ceilings come first, since they say which secrets the request may carry. The body is read as
+ * far as any of them or the route needs it. */
+static void judge_request(const struct route *route, const struct http_head *head,
+                          const struct cursor *body, struct judgement *judgement)
+{
+    uint32_t withheld = 0;
+    size_t wanted = 0;
+    const struct route *ceiling;
+    for (size_t i = 0; (ceiling = route_ceiling(route, i)); i++) {
+        hear_request(ceiling, head, body, 0, judgement);
+        if (judgement->outcome != JUDGE_ALLOW)
+            withheld |= 1U << i;
+        if (judgement->outcome == JUDGE_NEED_BODY)
+            wanted = MAX(wanted, judgement->body_limit);
+    }
+    hear_request(route, head, body, withheld, judgement);
+    judgement->state->withheld = withheld;
+    if (wanted == 0 || judgement->outcome == JUDGE_DENY)
+        return;
+    if (judgement->outcome == JUDGE_ALLOW || judgement->body_limit < wanted)
+        judgement->body_limit = wanted;
+    judgement->outcome = JUDGE_NEED_BODY;
+}
+
 void judge_head(const struct route *route, const struct http_head *head,
                 struct judgement *judgement)
 {
     struct hearing h = begin(route, head, (struct cursor){ "", 0 }, judgement);
-    if (!route_head(&h) || !check_hosts(&h))
+    judgement->operation = head->method;
+    judgement->websocket = false;
+    if (!check_hosts(&h) || !check_switch(&h))
         return;
+    judge_request(route, head, NULL, judgement);
     if (judgement->websocket) {
         h.state->upgrade.len = 0;
         buf_add(&h.state->upgrade, judgement->target.data, judgement->target.len);
     }
-    if (!needs_body(&h))
-        decide(&h);
-    else if (head->content_length > h.selection.body_limit)
-        refuse_size(&h);
-    else
-        judgement->outcome = JUDGE_NEED_BODY;
 }
 
 void judge_body(const struct route *route, const struct http_head *head, struct cursor body,
                 struct judgement *judgement)
 {
-    struct hearing h = begin(route, head, body, judgement);
-    if (route_head(&h) && (body.len <= h.selection.body_limit || refuse_size(&h)))
-        decide(&h);
+    judge_request(route, head, &body, judgement);
 }
 
 /* A rule for messages that does not look into them gives a binary one nothing that a text one has
@@ -278,8 +329,8 @@ static bool check_binary(struct hearing *h)
     return refuse(h, 403);
 }
 
-void judge_message(const struct route *route, bool text, struct cursor message,
-                   struct judgement *judgement)
+static void hear_message(const struct route *route, bool text, struct cursor message,
+                         struct judgement *judgement)
 {
     struct hearing h = begin(route, NULL, message, judgement);
     h.request.upgrade = h.request.message = true;
@@ -289,6 +340,21 @@ void judge_message(const struct route *route, bool text, struct cursor message,
         decide(&h);
     if (!text)
         judgement->operation = (struct cursor)CURSOR_OF("WEBSOCKET_BINARY");
+}
+
+/* A secret that could go with the upgrade stands behind every message. */
+void judge_message(const struct route *route, bool text, struct cursor message,
+                   struct judgement *judgement)
+{
+    const struct route *ceiling;
+    for (size_t i = 0; (ceiling = route_ceiling(route, i)); i++) {
+        if (judgement->state->withheld >> i & 1)
+            continue;
+        hear_message(ceiling, text, message, judgement);
+        if (judgement->outcome == JUDGE_DENY)
+            return;
+    }
+    hear_message(route, text, message, judgement);
 }
 
 void judge_write_refusal(const struct judgement *judgement, uint64_t revision, struct buf *out)

@@ -46,8 +46,9 @@ struct judgement {
 
 void judgement_free(struct judgement *judgement);
 
-/* The head's target is in origin form or absolute form, and its Host field (for HTTP/2, made of
- * :authority) must name the route's host. A length above the limit is refused here. */
+/* The head has been through http_take_hop_fields. Its target is in origin form or absolute form,
+ * and its Host field (for HTTP/2, made of :authority) must name the route's host. CONNECT, an
+ * upgrade to anything but WebSocket and a length above the limit are refused here. */
 void judge_head(const struct route *route, const struct http_head *head,
                 struct judgement *judgement);
 

@@ -337,7 +337,11 @@ static void refuse_request(struct audit *audit, const struct audit_connection *c
 {
     const char *host = connection->name ? connection->name : connection->address;
     scoped_buf struct buf subject = { 0 };
-    buf_add(&subject, event->method.data, event->method.len < 32 ? event->method.len : 32);
+    buf_add_text(&subject, event->under_way ? "the rest of " : "");
+    if (event->websocket)
+        buf_add_text(&subject, "the WebSocket to");
+    else
+        buf_add(&subject, event->method.data, event->method.len < 32 ? event->method.len : 32);
     buf_printf(&subject, strchr(host, ':') ? "%s[%s]:%u" : "%s%s:%u", subject.len > 0 ? " " : "",
                host, connection->port);
     buf_add(&subject, event->path.data, event->path.len < MAX_TEXT ? event->path.len : MAX_TEXT);

@@ -67,8 +67,9 @@ struct audit_request {
     const char *rule;
     const char *reason; /* NULL if plainly allowed */
     bool tls;
-    struct cursor method, path;      /* without the query; empty if they could not be read */
-    const char *protocol;            /* NULL for REST, and else with */
+    bool under_way, websocket;  /* it was allowed, and its response has begun; as a WebSocket */
+    struct cursor method, path; /* without the query; empty if they could not be read */
+    const char *protocol;       /* NULL for REST, and else with */
     struct cursor operation, target; /* what the request does in it */
 };
 

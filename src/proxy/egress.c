@@ -24,7 +24,8 @@ struct egress {
     struct dns *dns;
     struct resolver resolver;
     struct pipes pipes;
-    struct pipeline *pipeline; /* made when first needed */
+    const struct keyring *keyring; /* NULL without providers */
+    struct pipeline *pipeline;     /* made when first needed */
     TAILQ_HEAD(, connection) all;
     TAILQ_HEAD(, connection) expected; /* given a verdict of 0 and not yet joined, oldest first */
     size_t count;
@@ -37,6 +38,7 @@ struct connection {
     struct destination to;
     const char *rule; /* that allowed it */
     bool inspected;
+    bool undialled; /* on purpose: it is left to a request that is allowed */
 
     struct event *hold;
     bool answered, expected;
@@ -183,7 +185,7 @@ static void start_interception(struct connection *conn)
  * is carried all the same: its first request dials again, and can be told what went wrong. */
 static void hand_over(struct connection *conn)
 {
-    bool reached = conn->server >= 0 || conn->error != 0;
+    bool reached = conn->server >= 0 || conn->error != 0 || conn->undialled;
     if (conn->notice.text ? conn->egress->config.tls && conn->to.port == HTTPS_PORT
                           : conn->inspected && reached)
         start_interception(conn);
@@ -284,6 +286,19 @@ static void reach_out(struct connection *conn, bool blocking)
     conn->reach = reach_new(&config, &conn->to, &conn->actor.programs, on_reached, conn);
 }
 
+/* Whether only providers allowed it, and none of them is enabled now. */
+static bool is_withdrawn(const struct connection *conn, struct error *err)
+{
+    const struct egress *egress = conn->egress;
+    struct network_query query = { &conn->to.host, conn->to.port, &conn->actor.programs };
+    scoped_strv struct strv lenders = { 0 };
+    if (egress->keyring)
+        network_lenders(egress->config.policy->network, &query, &lenders);
+    return lenders.len > 0 &&
+           !keyring_any_enabled(egress->keyring, (const char *const *)lenders.items, lenders.len,
+                                err);
+}
+
 static void judge(struct connection *conn, bool blocking)
 {
     const struct egress_config *config = &conn->egress->config;
@@ -296,12 +311,20 @@ static void judge(struct connection *conn, bool blocking)
     }
     conn->rule = verdict.rule;
     conn->inspected = verdict.inspected;
+    struct error why;
+    conn->undialled = is_withdrawn(conn, &why);
+    if (conn->undialled && !conn->inspected) {
+        refuse(conn, &(struct refusal){ why.code, conn->rule, why.message, .hint = why.hint });
+        return;
+    }
     struct audit_connection event =
         describe(conn, verdict.rule, network_reason_text(verdict.reason), NULL);
-    if (audit_connection_allowed(config->audit, &event))
-        reach_out(conn, blocking);
-    else
+    if (!audit_connection_allowed(config->audit, &event))
         refuse(conn, &(struct refusal){ "audit_failed", AUDIT_FAILURE_RULE, AUDIT_FAILURE_REASON });
+    else if (conn->undialled)
+        settle(conn, 0);
+    else
+        reach_out(conn, blocking);
 }
 
 void egress_connect(struct egress *egress, const struct dial *dial)
@@ -352,7 +375,19 @@ void egress_joined(struct egress *egress, uint32_t id, int fd)
 
 void egress_set_keyring(struct egress *egress, const struct keyring *keyring)
 {
+    egress->keyring = keyring;
     pipeline_set_keyring(pipeline_of(egress), keyring);
+    for (struct connection *conn = TAILQ_FIRST(&egress->all), *next; conn; conn = next) {
+        struct error why;
+        next = TAILQ_NEXT(conn, link);
+        if (!conn->rule || conn->inspected || conn->notice.text || !is_withdrawn(conn, &why))
+            continue;
+        record_refusal(conn, &(struct refusal){ why.code, conn->rule, why.message });
+        if (conn->answered)
+            connection_free(conn);
+        else
+            settle(conn, EACCES);
+    }
 }
 
 static bool connection_busy(const struct connection *conn)

@@ -1,6 +1,7 @@
 #include "sandbox/trust.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 #define INSTEAD "=" TRUST_DIR "/" TRUST_BUNDLE
 #define BESIDES "=" TRUST_DIR "/" TRUST_ADDED
@@ -29,6 +30,16 @@ char *trust_recipe(bool with_authority, const char *extra_roots)
     if (!with_authority && !extra_roots)
         return NULL;
     return xasprintf("%s%s", with_authority ? TRUST_WITH_AUTHORITY : "", extra_roots ?: "");
+}
+
+bool trust_sets_variable(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++) {
+        const char *rest = text_after(variables[i], name);
+        if (rest && *rest == '=')
+            return true;
+    }
+    return false;
 }
 
 void trust_add_variables(struct strv *env)

@@ -16,5 +16,7 @@
 /* NULL if there is nothing to add. `extra_roots` may be NULL. */
 must_check char *trust_recipe(bool with_authority, const char *extra_roots);
 
+bool trust_sets_variable(const char *name);
+
 /* Appends the variables that lead programs to the files. */
 void trust_add_variables(struct strv *env);

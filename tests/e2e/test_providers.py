@@ -142,6 +142,9 @@ def test_bad_definitions(cordon):
         (f"new --type gateway --url http://{HOST}", "provider_invalid"),
         (f"new --host https://{HOST}", "provider_invalid"),
         (f"new --host {HOST}:0", "provider_invalid"),
+        (f"new --host {HOST} --as PATH", "provider_invalid"),
+        (f"new --host {HOST} --as SSL_CERT_FILE", "provider_invalid"),
+        ("new --type openai --as OPENAI_BASE_URL", "provider_invalid"),
         ("new --type aws", "provider_invalid"),
         (f"a/b --host {HOST}", "name_invalid"),
         ("taken --host other.example.test", "provider_exists"),
@@ -272,6 +275,25 @@ def test_changes_reach_a_running_sandbox(cordon, api):
     assert [receipt["provider_revision"] for receipt in receipts] == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("tunnel", [False, True])
+def test_what_only_a_provider_allowed_closes_with_it(cordon, api, tunnel):
+    options = json.dumps({"allow_uninspected_credentials": tunnel})
+    text = f"secrets: [{{variables: [KEY]}}]\nhost_options: {options}"
+    cordon.write(cordon.config / "providers/mine.yaml", text)
+    add(cordon, "api", new_secret(), "--type", "mine", "--host", api.host)
+    cordon.detach("job", "--provider", "api")
+    cordon.detach("allowed", "--provider", "api", "--allow", api.host)
+    keyless = f"curl -sS --fail-with-body http://{api.host}/"
+    for change, is_open in [("disable", False), ("enable", True), ("rm", False)]:
+        cordon("provider", change, "api")
+        assert cordon.succeeds("job", keyless) == is_open
+        assert cordon.succeeds("allowed", keyless)
+    assert len(api.seen) == 4
+    if not tunnel:
+        said = cordon.exec("job", f"{keyless} || true").out
+        assert "has been removed" in said and "enable" not in said
+
+
 def test_a_reused_name_does_not_lend_its_secret_to_the_old_hosts(cordon, api):
     add(cordon, "api", new_secret(), "--host", api.host)
     cordon.detach("job", "--provider", "api")
@@ -374,6 +396,35 @@ def test_a_type_of_ones_own(cordon, api):
     cordon.write(file, text)  # what was added stays as it was
     cordon.sh(f"{api.call}; ! {api.call} -d x", "--provider", "api")
     assert len(api.requests) == 1
+
+
+def statuses(cordon, api, requests, *flags):
+    call = 'curl -so /dev/null -w "%{http_code} " -H "Authorization: $KEY"'
+    script = "; ".join(f"{call} -X {one.replace(' ', f' http://{api.host}')}" for one in requests)
+    return cordon.sh(script, "--provider", "api", *flags).out.split()
+
+
+def test_the_path_of_a_url_binds_the_key(cordon, api):
+    add(cordon, "api", new_secret(), "--url", f"http://{api.host}/a/v1")
+    requests = ["GET /a/v1", "GET /a/v1/x", "GET /b/admin", "GET /a/v1x"]
+    for flags in [], ["--allow", api.host]:
+        assert statuses(cordon, api, requests, *flags) == ["204", "204", "403", "403"]
+
+
+def test_another_host_gets_the_types_restrictions(cordon, api):
+    file = cordon.config / "providers/mine.yaml"
+    text = "secrets: [{variables: [KEY]}]\nendpoints:\n"
+    text += "- {host: a.example.test, port: 443, path: /v1/**, access: read-only}\n"
+    cordon.write(file, text)
+    requests = ["GET /v1/a/x", "DELETE /v1/a/x", "GET /v2", "GET /v1/b"]
+    for where, last in [(f"--host={api.host}", "204"), (f"--url=http://{api.host}/v1/a", "403")]:
+        add(cordon, "api", new_secret(), "--type", "mine", where)
+        assert statuses(cordon, api, requests) == ["204", "403", "403", last]
+        cordon("provider", "rm", "api")
+    flags = ["provider", "add", "api", "--type", "mine", "--from-stdin"]
+    assert "outside" in refusal(cordon, *flags, "--url", f"https://{HOST}/v2")["message"]
+    cordon.write(file, text + "- {host: b.example.test, port: 443}\n")
+    assert "several hosts" in refusal(cordon, *flags, "--host", HOST)["message"]
 
 
 class Forge(GitSite):

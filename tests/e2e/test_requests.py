@@ -481,8 +481,9 @@ def test_a_response_that_is_cut_short_stays_so(cordon, serve, certificate, versi
     assert result.out == "part" or version == "--http2"  # curl drops what came with the reset
 
 
+@pytest.mark.parametrize("allowed", [False, True])
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
-def test_disabling_a_provider_ends_the_streams_that_used_it(cordon, serve, certificate, version):
+def test_disabling_a_provider_ends_what_needed_it(cordon, serve, certificate, version, allowed):
     more = threading.Event()
 
     def handle(peer):
@@ -494,7 +495,7 @@ def test_disabling_a_provider_ends_the_streams_that_used_it(cordon, serve, certi
     server = serve(handle, certificate=certificate)
     add = "provider", "add", "api", "--host", f"{HOST}:{server.port}", "--from-env", "KEY"
     cordon(*add, env={"KEY": "a-secret-of-some-length"})
-    cordon.detach("job", "--provider", "api")
+    cordon.detach("job", "--provider", "api", *["--allow", f"{HOST}:{server.port}"] * allowed)
     curl = f"exec curl -sSN {version} https://{HOST}:{server.port}/"
     scripts = f'{curl} -H "X-Key: $KEY"', curl
     keyed, keyless = (cordon.start("exec", "job", "--", "sh", "-c", one) for one in scripts)
@@ -502,7 +503,7 @@ def test_disabling_a_provider_ends_the_streams_that_used_it(cordon, serve, certi
     cordon("provider", "disable", "api")
     assert cordon.finish(keyed, code=None).code in (56, 92)
     more.set()
-    assert cordon.finish(keyless).out == "2\n"
+    assert cordon.finish(keyless, code=None).out == ("2\n" if allowed else "")
 
 
 def test_a_plain_tunnel_refuses_a_placeholder(cordon, scripted):
@@ -799,3 +800,35 @@ def test_a_refused_or_malformed_message_closes_the_websocket(cordon, serve, fram
     assert int(client(cordon, server, source, protocol="websocket", **READ_ONLY).out) == status
     assert eventually(lambda: received[1:], "a Close") == [(0x88, status.to_bytes(2, "big"))]
     assert [event["action"] for event in http_events(cordon)] == ["Allowed", "Denied"]
+
+
+def test_the_summary_tells_a_closed_websocket_from_a_refused_upgrade(cordon, serve):
+    source = """
+        peer = Peer()
+        peer.upgrade()
+        peer.frame()
+        peer.send(masked(0x81, b"write"))
+        peer.frame()
+        Peer().ask(head("GET /plain"))
+    """
+    summary = client(cordon, serve(websocket_echo([])), source, protocol="websocket", **READ_ONLY)
+    assert summary.err.count("refused the rest of the WebSocket to ") == 1
+    assert summary.err.count("refused GET ") == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        (["Upgrade: foo", "Connection: upgrade"], 403),
+        (["Upgrade: foo"], 200),
+        (["X-HTTP-Method-Override: DELETE"], 403),
+        (["X-HTTP-Method-Override: DELETE", "Connection: x-http-method-override"], 200),
+    ],
+)
+def test_explain_agrees_with_the_proxy(cordon, scripted, fields, status):
+    server = scripted()
+    source = f'print(Peer().ask(head("GET /", *{fields}))[0])'
+    assert int(client(cordon, server, source, **READ_ONLY).out) == status
+    flags = inspected(cordon, server.port, **READ_ONLY)[2:] + [f"--header={x}" for x in fields]
+    said = cordon("policy", "explain", "--json", *flags, f"http://{HOST}:{server.port}/", code=None)
+    assert said.json().get("status", 200) == status

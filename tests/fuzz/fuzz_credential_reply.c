@@ -11,6 +11,9 @@ static bool run(const struct keyring *keyring, struct cursor reply, size_t (*cut
     scoped_rewrite struct rewrite rewrite = { 0 };
     struct http_head head = { .method = { "GET", 3 }, .target = { "/", 1 } };
     struct error err;
+    if (reply.len % 2)
+        head.fields[head.field_count++] =
+            (struct http_field){ CURSOR_OF("Accept-Encoding"), CURSOR_OF("gzip") };
     if (!rewrite_request(&rewrite, keyring, &bound, true, &head, NULL, &err))
         abort();
     if (http_parse_response(reply, &head, &err) != HTTP_COMPLETE ||

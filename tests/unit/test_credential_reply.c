@@ -3,6 +3,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/alloc.h"
 #include "credential/decompress.h"
 #include "credential_rig.h"
 #include "http/message.h"
@@ -15,6 +16,7 @@ static char *placeholder;
 static struct rewrite rewrite;
 static struct http_head head;
 static struct error err;
+static const char *request;
 
 static void rotate(const char *secret)
 {
@@ -39,14 +41,14 @@ static void use_secret(const char *secret)
 static int set_up(void **state)
 {
     use_secret(SECRET);
+    request = "GET / HTTP/1.1\r\nAccept-Encoding: gzip\r\n\r\n";
     return 0;
 }
 
 static bool begin(const char *reply)
 {
     static const struct endpoint_options bound = { .provider_count = 1, .providers = { "p" } };
-    assert_int_equal(http_parse_request(BYTES("GET / HTTP/1.1\r\n\r\n"), &head, &err),
-                     HTTP_COMPLETE);
+    assert_int_equal(http_parse_request(view_of_text(request), &head, &err), HTTP_COMPLETE);
     assert_true(rewrite_request(&rewrite, keyring, &bound, true, &head, NULL, &err));
     assert_int_equal(http_parse_response(view_of_text(reply), &head, &err), HTTP_COMPLETE);
     return rewrite_reply_head(&rewrite, &head, true, &err);
@@ -184,6 +186,18 @@ static void a_length_that_is_kept_stays_true(void **state)
     assert_false(head.has_length);
 }
 
+static void what_is_not_text_keeps_its_length(void **state)
+{
+    static const char *const framed[] = { "grpc", "grpc+json", "x-git-upload-pack-result" };
+    rotate("a-shorter-one");
+    for (size_t i = 0; i < ARRAY_LEN(framed); i++) {
+        scoped_free char *reply = xasprintf(OK "Content-Type: application/%s\r\n\r\n", framed[i]);
+        expect_body(reply, BYTES("a-shorter-one"), (struct cursor){ placeholder, 13 });
+    }
+    expect_body(OK "Content-Type: application/json\r\n\r\n", BYTES("a-shorter-one"),
+                view_of_text(placeholder));
+}
+
 static void compress_into(struct buf *out, struct cursor text, int format)
 {
     z_stream stream = { .next_in = (const Bytef *)text.data, .avail_in = text.len };
@@ -229,6 +243,24 @@ static void compressed_replies_are_opened(void **state)
         assert_false(pass_body(&rewrite, view_of_buf(&packed), at_once, &out, &err));
         assert_string_equal(err.code, "reply_unreadable");
     }
+}
+
+static void stored_compression_is_searched_but_kept(void **state)
+{
+    const char *reply = OK "Content-Encoding: gzip\r\nContent-Length: 1\r\n\r\n";
+    scoped_buf struct buf text = { 0 }, clean = { 0 }, leaky = { 0 };
+    request = "GET / HTTP/1.1\r\n\r\n";
+    buf_printf(&text, "%*s sk-proj-", 3 * DECOMPRESS_PIECE, "");
+    compress_into(&clean, view_of_buf(&text), MAX_WBITS + 16);
+    expect_body(reply, view_of_buf(&clean), view_of_buf(&clean));
+    assert_true(head.has_length && http_find_field(&head, "content-encoding"));
+
+    scoped_buf struct buf out = { 0 };
+    compress_into(&leaky, BYTES("a " SECRET), MAX_WBITS + 16);
+    assert_true(begin(reply));
+    assert_false(pass_body(&rewrite, view_of_buf(&leaky), bytewise, &out, &err));
+    assert_string_equal(err.code, "reply_unreadable");
+    assert_in_range(out.len, 10, 16); /* gzip's header, and what comes before the secret */
 }
 
 static void what_cannot_be_searched_is_refused(void **state)
@@ -317,7 +349,9 @@ int main(void)
         TEST(only_a_possible_secret_is_held_back),
         TEST(rotation_leaves_the_old_secret_scrubbed),
         TEST(a_length_that_is_kept_stays_true),
+        TEST(what_is_not_text_keeps_its_length),
         TEST(compressed_replies_are_opened),
+        TEST(stored_compression_is_searched_but_kept),
         TEST(what_cannot_be_searched_is_refused),
         TEST(a_ping_may_interrupt_a_secret),
         TEST(any_secret_is_replaced_however_it_is_spelled_and_cut),

@@ -285,7 +285,7 @@ static void a_found_file_only_denies(void **state)
     DENIED("DELETE /", "POST /mcp\n{", "WS /mcp", "GET /a%2Fb");
 }
 
-static void use_provider(const char *text, const char *endpoints)
+static struct network_verdict use_provider(const char *text, const char *endpoints)
 {
     scoped(layer_free) struct layer merged = { 0 };
     scoped(layer_free) struct layer layer = { 0 };
@@ -294,7 +294,7 @@ static void use_provider(const char *text, const char *endpoints)
     assert_true(layer_add_provider(&layer, &(struct provider_source){ "key", tree }, &err));
     layer_merge(&merged, &layer);
     assert_true(layer_check_providers(&merged, &err));
-    assert_true(use_layers(&merged).inspected);
+    return use_layers(&merged);
 }
 
 static void a_key_goes_where_it_is_bound_and_lifts_no_rule(void **state)
@@ -321,6 +321,76 @@ static void a_key_goes_where_it_is_bound_and_lifts_no_rule(void **state)
         true);
     assert_false(layer_check_providers(&merged, &err));
     assert_false(use_layers(&merged).inspected);
+}
+
+#define TYPE(keys) "[{host: a.test, port: 443, " keys "}]"
+
+static bool carries_key(const char *request)
+{
+    ALLOWED(request);
+    return judgement.options.provider_count > 0;
+}
+
+static void a_key_lifts_no_rule_for_another_program(void **state)
+{
+    const char *text = POLICY("  a: {endpoints: [{host: a.test, port: 443, access: read-only}], "
+                              "binaries: [{path: /bin/curl}]}\n");
+    assert_true(use_provider("", TYPE("access: full")).allowed);
+    assert_int_equal(use_provider(text, TYPE("access: full")).reason, NETWORK_NO_PROGRAM);
+    DENIED("DELETE /");
+    strv_add(&programs, "/bin/curl");
+    assert_true(connect_to("a.test").inspected);
+    strv_free(&programs);
+    assert_true(carries_key("GET /"));
+    DENIED("DELETE /");
+
+    use_provider(POLICY(RANGE("access: read-only")), TYPE("access: read-write"));
+    assert_int_equal(reach("10.0.0.1"), NETWORK_ADDRESS_RULED);
+    assert_int_equal(reach("192.0.2.1"), NETWORK_ALLOWED);
+}
+
+static void a_types_rules_are_a_ceiling(void **state)
+{
+    const char *type = TYPE("path: /v1/**, access: read-only, deny_rules: [{path: /v1/keys}]");
+    use_provider("", type);
+    assert_true(carries_key("GET /v1/a") && judgement.options.lent);
+    DENIED("DELETE /v1/a", "GET /v2", "GET /v1/keys", "GET /v1/..%2Fv2");
+    use_provider(ONE("rules: [{allow: {method: GET, path: /ok}}]"), type);
+    DENIED("GET /v1/a");
+    assert_false(carries_key("GET /ok"));
+    use_provider(ONE("access: full"), type);
+    assert_true(carries_key("GET /v1/a") && !judgement.options.lent);
+    assert_false(carries_key("DELETE /v1/a") || carries_key("GET /v2") ||
+                 carries_key("GET /v1/keys"));
+
+    use_provider(ONE("access: read-write"), TYPE("protocol: graphql, access: read-only"));
+    assert_true(carries_key("POST /\n" GQL("{a}")));
+    assert_false(carries_key("POST /\n" GQL("mutation {a}")) || carries_key("POST /\n{"));
+    use_provider(ONE("access: read-write"),
+                 TYPE("path: /ro, protocol: websocket, access: read-only"));
+    ALLOWED("WS /ro", "WS /other\nhi");
+    DENIED("WS /ro\nhi");
+}
+
+static void nearby_paths_lift_nothing(void **state)
+{
+    use(POLICY(RULE("rest", "access: read-write, deny_rules: [{path: /admin/users}, {path: /x/**}]")
+                   RULE("gql", "path: /graphql, protocol: graphql, access: read-only")
+                       RULE("docs", "path: /graphql/docs/**, access: read-write")
+                           RULE("list", "path: /admin/users.csv, access: read-only")));
+    ALLOWED("POST /graphql\n" GQL("{a}"), "POST /graphqlx", "POST /graphql/docs/a",
+            "GET /admin/users.csv", "GET /admin/users/1", "GET /admin/users.d/a",
+            "GET /admin/users2.json");
+    DENIED("GET /admin/users.json", "GET /admin/Users.tar.gz/", "GET /x.json");
+    static const char *const near[] = { "/graphql/x", "/graphql.json", "/GraphQL", "/graphql/",
+                                        "/graphql.json/x" };
+    for (size_t i = 0; i < ARRAY_LEN(near); i++) {
+        scoped_free char *request = xasprintf("POST %s\n" GQL("mutation {a}"), near[i]);
+        DENIED(request);
+        assert_non_null(strstr(judgement.reason, "by another path than its own"));
+    }
+    use(POLICY(RULE("rest", "access: read-write") RULE("mcp", "path: /, " ALL_MCP)));
+    ALLOWED("POST /a");
 }
 
 static void the_middleware_opens_the_tunnels_that_it_selects(void **state)
@@ -446,6 +516,9 @@ int main(void)
         cmocka_unit_test(a_range_neither_lends_its_rules_nor_loses_them),
         cmocka_unit_test(a_found_file_only_denies),
         cmocka_unit_test(a_key_goes_where_it_is_bound_and_lifts_no_rule),
+        cmocka_unit_test(a_key_lifts_no_rule_for_another_program),
+        cmocka_unit_test(a_types_rules_are_a_ceiling),
+        cmocka_unit_test(nearby_paths_lift_nothing),
         cmocka_unit_test(the_middleware_opens_the_tunnels_that_it_selects),
         cmocka_unit_test(neither_a_found_file_nor_a_tunnel_ever_widens),
         cmocka_unit_test(the_index_misses_no_rule),

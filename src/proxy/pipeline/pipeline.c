@@ -41,8 +41,9 @@ void pipeline_set_keyring(struct pipeline *pipeline, const struct keyring *keyri
 {
     struct conversation *conversation;
     struct error err;
-    error_set(&err, "provider_disabled", "a provider that this request uses has been disabled");
-    error_set_hint(&err, "Enable it with `cordon provider enable`.");
+    error_set(&err, "provider_disabled",
+              "a provider that this request needs is disabled or removed");
+    error_set_hint(&err, "Outside the sandbox, see `cordon provider list`.");
     pipeline->keyring = keyring;
     LIST_FOREACH (conversation, &pipeline->conversations, link) {
         for (struct exchange *exchange = LIST_FIRST(&conversation->exchanges), *next; exchange;

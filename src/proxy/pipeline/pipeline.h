@@ -37,7 +37,7 @@ struct conversation;
 struct upstream_attempt;
 
 struct conversation_ops {
-    /* Whether a client that calls its peer `name`, in SNI or Host, means the upstream. */
+    /* Whether a client that calls its peer `name`, in SNI means the upstream. */
     bool (*agrees)(void *owner, struct cursor name);
 
     /* One call for each decision. What is allowed is stored by audit_commit. */

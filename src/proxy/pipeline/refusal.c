@@ -18,6 +18,8 @@ static struct audit_request describe(const struct exchange *exchange)
         .outcome = AUDIT_REFUSED,
         .rule = judgement->rule ?: conversation->config.rule,
         .tls = conversation->transport->ssl,
+        .under_way = exchange->response.begun,
+        .websocket = exchange->websocket,
         .method = exchange->head.method,
         .path = { path.data, query ? (size_t)(query - path.data) : path.len },
     };

@@ -1,6 +1,5 @@
 /* A request's way through: checked, judged, held whole if that is needed, rewritten, recorded, and
  * only then forwarded. */
-#include "http/target.h"
 #include "proxy/pipeline/exchange.h"
 
 enum {
@@ -46,46 +45,6 @@ static void on_stall(void *arg)
     exchange_settle(exchange);
 }
 
-static bool mismatch(struct error *err, const char *where)
-{
-    error_set(err, "host_mismatch", "%s names another host than the one that was dialled", where);
-    return fail_hint(err, "Connect to the host that the request is for.");
-}
-
-static bool check_names(const struct conversation *conversation, const struct http_hosts *hosts,
-                        struct error *err)
-{
-    const struct conversation_config *config = &conversation->config;
-    if (conversation->misnamed)
-        return mismatch(err, "the TLS server name");
-    if (!config->ops->agrees(config->owner, hosts->field))
-        return mismatch(err, "Host");
-    if (hosts->target.data && !config->ops->agrees(config->owner, hosts->target))
-        return mismatch(err, "the request target");
-    return true;
-}
-
-/* What followed could not be judged. */
-static bool refuse_switch(struct error *err)
-{
-    error_set(err, "upgrade_refused",
-              "an inspected endpoint takes no CONNECT, and no upgrade but to WebSocket");
-    return fail_hint(err, "Allow the endpoint as a tunnel, without `protocol` or a provider.");
-}
-
-static bool check_switch(struct exchange *exchange, struct error *err)
-{
-    const struct http_head *head = &exchange->head;
-    for (size_t i = 0; i < head->field_count; i++) {
-        if (!http_text_is(head->fields[i].name, "upgrade"))
-            continue;
-        if (!http_text_is(head->fields[i].value, "websocket") || exchange->request.has_body)
-            return refuse_switch(err);
-        exchange->needs_http1 = true;
-    }
-    return !http_text_is(head->method, "CONNECT") || refuse_switch(err);
-}
-
 /* Only HTTP/1.0 may leave it out, and the request goes on as HTTP/1.1. */
 static bool supply_host(struct exchange *exchange, struct error *err)
 {
@@ -107,18 +66,18 @@ static struct cursor sent_path(const struct http_head *head)
     return head->target.data[0] == '/' ? head->target : (struct cursor){ 0 };
 }
 
-/* The status to refuse it with, or 0. */
+/* What only the connection can tell. Gives the status to refuse it with, or 0. */
 static unsigned check(struct exchange *exchange, struct error *err)
 {
     const struct http_head *head = &exchange->head;
-    struct http_hosts hosts;
     if (head->minor_version == 0 && !http_find_field(head, "host") && !supply_host(exchange, err))
         return 431;
     exchange->path = sent_path(head);
-    if (!http_request_hosts(head, &hosts, err))
-        return 400;
-    return check_names(exchange->conversation, &hosts, err) && check_switch(exchange, err) ? 0
-                                                                                           : 403;
+    if (!exchange->conversation->misnamed)
+        return 0;
+    error_set(err, "host_mismatch", "the TLS server name is not the host that was dialled");
+    error_set_hint(err, "Connect to the host that the request is for.");
+    return 403;
 }
 
 static void admit(struct exchange *exchange, bool whole)
@@ -171,15 +130,11 @@ static void proceed(struct exchange *exchange)
 {
     const struct judgement *judgement = &exchange->judgement;
     const struct request *request = &exchange->request;
-    struct error err;
     exchange->path = judgement->target.len > 0 ? judgement->target : sent_path(&exchange->head);
     if (judgement->outcome == JUDGE_DENY) {
         refuse_as_judged(exchange);
     } else if (judgement->outcome == JUDGE_NEED_BODY) {
         hold(exchange, judgement->body_limit);
-    } else if (exchange->needs_http1 && !judgement->websocket) {
-        refuse_switch(&err);
-        refuse_with_error(exchange, 403, &err);
     } else {
         size_t limit = rewrite_body_limit(&judgement->options, &exchange->head);
         if (limit > 0 && !request->ended && request->held.len <= limit)
@@ -209,9 +164,10 @@ void request_begin(struct exchange *exchange)
     } else if (conversation->pipeline->exchange_count > PIPELINE_MAX_EXCHANGES) {
         refuse_as_busy(exchange);
     } else {
+        judge_head(conversation->config.route, &exchange->head, &exchange->judgement);
+        exchange->needs_http1 = exchange->judgement.websocket;
         if (exchange->needs_http1) /* messages are read, so they must not be compressed */
             http_remove_field(&exchange->head, "sec-websocket-extensions");
-        judge_head(conversation->config.route, &exchange->head, &exchange->judgement);
         proceed(exchange);
     }
 }
