@@ -1,7 +1,6 @@
 /* The native driver: namespaces on this host, built by cordon-init. */
 #include <fcntl.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -48,6 +47,11 @@ static void place_free(struct place *place)
 
 static bool start_init(struct native_place *self, struct error *err)
 {
+    static struct wire template = { .fd = -1 };
+    bool fresh;
+    if (!helper_ensure_template(&template, "cordon-init", &fresh, err))
+        return false;
+
     int driver[2] = { -1, -1 }, link[2] = { -1, -1 }, lifeline[2] = { -1, -1 };
     self->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     bool started = self->mount_table >= 0 &&
@@ -57,20 +61,21 @@ static bool start_init(struct native_place *self, struct error *err)
     self->init.fd = driver[1];
     self->place = (struct place){ link[1], lifeline[1] };
 
+    int theirs[INIT_FDS] = {
+        [INIT_DRIVER] = driver[0], [INIT_SUPERVISOR] = link[0], [INIT_LIFELINE] = lifeline[0]
+    };
+    if (!started) {
+        for (size_t i = 0; i < INIT_FDS; i++)
+            close_fd(&theirs[i]);
+        return fail_errno(err, "sandbox_failed", "cannot make the wires to a sandbox");
+    }
     bool root = geteuid() == 0;
-    uint32_t ids[] = { self->user, self->group, root ? HOST_ID_WORKLOAD : geteuid(),
-                       root ? HOST_ID_WORKLOAD : getegid() };
-    scoped_strv struct strv argv = { 0 };
-    strv_add(&argv, "cordon-init");
-    for (size_t i = 0; i < ARRAY_LEN(ids); i++)
-        strv_add_owned(&argv, xasprintf("%u", ids[i]));
-
-    int theirs[] = { driver[0], link[0], lifeline[0] };
-    started = started ? helper_start(argv.items, theirs, ARRAY_LEN(theirs), false, err) > 0
-                      : fail_errno(err, "sandbox_failed", "cannot make the wires to a sandbox");
-    for (size_t i = 0; i < ARRAY_LEN(theirs); i++)
-        close_fd(&theirs[i]);
-    return started;
+    wire_queue(&template, 0,
+               NUMBERS(self->user, self->group, root ? HOST_ID_WORKLOAD : geteuid(),
+                       root ? HOST_ID_WORKLOAD : getegid()),
+               theirs, INIT_FDS);
+    wire_drain(&template);
+    return true;
 }
 
 /* Root's init is no longer root, and could neither reach root's files nor map their owner. */
@@ -133,8 +138,7 @@ static bool build_ahead(struct native_place *self, const struct layout *like, bo
 static struct place *prepare(const struct layout *like, bool common, struct error *err)
 {
     struct native_place *self = xnew(struct native_place);
-    self->user = like->user;
-    self->group = like->group;
+    *self = (struct native_place){ { -1, -1 }, { .fd = -1 }, -1, like->user, like->group };
     if (start_init(self, err) && build_ahead(self, like, common, err))
         return &self->place;
     place_free(&self->place);

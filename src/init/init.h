@@ -42,10 +42,14 @@ struct init {
 struct identity {
     uint32_t user, group;           /* inside */
     uint32_t host_user, host_group; /* outside */
+    bool privileged;                /* those are not the caller's own */
 };
 
-/* Returns as pid 1 of new namespaces, with every capability in them; the caller itself exits. */
-must_check bool create_namespaces(const struct identity *identity, struct error *err);
+/* Like fork(2). The child is pid 1 of new namespaces, with every capability in them. */
+must_check pid_t create_namespaces(const struct identity *identity, struct error *err);
+
+/* The child's first step. */
+must_check bool create_settle_in(const struct identity *identity, struct error *err);
 
 /* Serves the driver, the supervisor and the workload. Returns only on failure. */
 void loop_run(struct init *init, struct error *err);

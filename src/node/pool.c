@@ -28,16 +28,11 @@ struct pool {
     struct spare spares[SPARES];
 };
 
-static bool start_template(struct pool *pool, struct error *err)
+static bool ensure_template(struct pool *pool, struct error *err)
 {
-    int pair[2];
-    wire_close(&pool->template);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return fail_errno(err, "node_failed", "cannot make a socket pair");
-    scoped_fd int theirs = pair[0];
-    pool->template = (struct wire){ .fd = pair[1] };
-    pool->template_has_tls = false;
-    return helper_start((char *[]){ "cordon-supervisor", NULL }, &theirs, 1, false, err) > 0;
+    bool fresh, running = helper_ensure_template(&pool->template, "cordon-supervisor", &fresh, err);
+    pool->template_has_tls &= !fresh;
+    return running;
 }
 
 struct pool *pool_new(const struct driver *driver, struct error *err)
@@ -45,7 +40,7 @@ struct pool *pool_new(const struct driver *driver, struct error *err)
     scoped_free struct pool *pool = xnew(struct pool);
     pool->driver = driver;
     pool->template.fd = -1;
-    return start_template(pool, err) ? move_ptr(&pool) : NULL;
+    return ensure_template(pool, err) ? move_ptr(&pool) : NULL;
 }
 
 static bool has_hung_up(int fd)
@@ -65,7 +60,7 @@ static bool make_spare(struct pool *pool, const struct layout *like, bool common
                        struct error *err)
 {
     int pair[2];
-    if (has_hung_up(pool->template.fd) && !start_template(pool, err))
+    if (!ensure_template(pool, err))
         return false;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno(err, "node_failed", "cannot make a socket pair");

@@ -8,11 +8,14 @@
 #include "base/error.h"
 #include "base/strv.h"
 
-/* Where init finds them when it starts. It dies when the lifeline's other end is closed. */
-enum {
-    INIT_DRIVER_FD = 3,
-    INIT_SUPERVISOR_FD,
-    INIT_LIFELINE_FD,
+/* cordon-init runs as a template (base/helper.h). A frame with these descriptors, and u32 user and
+ * group inside and then outside, makes a sandbox. It dies when the lifeline's other end is closed.
+ */
+enum init_fd {
+    INIT_DRIVER,
+    INIT_SUPERVISOR,
+    INIT_LIFELINE,
+    INIT_FDS,
 };
 
 /* The process whose exit ends the sandbox. */

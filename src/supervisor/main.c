@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/helper.h"
 #include "supervisor/supervisor.h"
 
 int main(void)

@@ -3,13 +3,8 @@
 
 #include "base/strv.h"
 
-/* The node runs cordon-supervisor once, as a template, with a wire at this descriptor. Each
- * TEMPLATE_FORK forks a supervisor. So all of them share their libraries' memory, and none is a
- * copy of the node, which knows about every sandbox. */
-enum {
-    TEMPLATE_FD = 3,
-};
-
+/* The node runs cordon-supervisor once, as a template (base/helper.h). So no supervisor is a copy
+ * of the node, which knows about every sandbox. */
 enum template_frame {
     TEMPLATE_FORK,        /* enum template_fd */
     TEMPLATE_PREPARE_TLS, /* once a sandbox has needed it; later supervisors share the work */
