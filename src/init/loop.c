@@ -99,7 +99,7 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
         if (strcmp(digest, init->digest) != 0)
             return fail(err, "policy_mismatch", "the sandbox was built for %s, not for %s",
                         init->digest, digest);
-        process_spawn(init, id, *in, frame->fds[0]);
+        process_spawn(init, id, *in, frame->fds);
     } else if (frame->type == INIT_SIGNAL && cursor_u32(in, &value) && cursor_u32(in, &group)) {
         process_signal(init, id, (int)value, group);
     } else if (frame->type == INIT_VERDICT && cursor_u32(in, &value)) {

@@ -69,7 +69,7 @@ static void report_not_started(struct init *init, uint32_t id, struct cursor why
     init_tell(init, INIT_NOT_STARTED, buf_view(&body), -1);
 }
 
-static bool start(struct init *init, uint32_t id, struct cursor spawn, int passed,
+static bool start(struct init *init, uint32_t id, struct cursor spawn, int fds[SPAWN_MAX_FDS],
                   struct error *err)
 {
     struct spawn_settings settings;
@@ -80,13 +80,15 @@ static bool start(struct init *init, uint32_t id, struct cursor spawn, int passe
     if (!process_prepare(init, err))
         return false;
     struct process *process = init->spare;
-    if (!streams_open(&settings, passed, &process->streams)) {
+    if (!streams_open(&settings, fds[settings.gated != 0], &process->streams)) {
         error_set_errno(err, "sandbox_failed", "cannot make the standard streams");
         process_drop_spare(init);
         return false;
     }
-    wire_queue(&process->starter, STARTER_RUN, spawn, process->streams.inside, 3);
-    memset(process->streams.inside, -1, sizeof process->streams.inside);
+    int *inside = process->streams.inside;
+    int given[] = { move_fd(&inside[0]), move_fd(&inside[1]), move_fd(&inside[2]),
+                    settings.gated ? move_fd(&fds[0]) : -1 };
+    wire_queue(&process->starter, STARTER_RUN, spawn, given, given[3] < 0 ? 3 : 4);
     wire_drain(&process->starter);
 
     process->id = id;
@@ -96,10 +98,10 @@ static bool start(struct init *init, uint32_t id, struct cursor spawn, int passe
     return true;
 }
 
-void process_spawn(struct init *init, uint32_t id, struct cursor spawn, int passed)
+void process_spawn(struct init *init, uint32_t id, struct cursor spawn, int fds[SPAWN_MAX_FDS])
 {
     struct error err;
-    if (start(init, id, spawn, passed, &err))
+    if (start(init, id, spawn, fds, &err))
         return;
     scoped_buf struct buf why = { 0 };
     buf_put_u32(&why, EXIT_CORDON);

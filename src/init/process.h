@@ -17,8 +17,8 @@ struct process {
 must_check bool process_prepare(struct init *init, struct error *err);
 void process_drop_spare(struct init *init);
 
-/* `spawn` is as INIT_SPAWN has it. The supervisor hears how it went. */
-void process_spawn(struct init *init, uint32_t id, struct cursor spawn, int passed);
+/* `spawn` and `fds` are as INIT_SPAWN has them. The supervisor hears how it went. */
+void process_spawn(struct init *init, uint32_t id, struct cursor spawn, int fds[SPAWN_MAX_FDS]);
 
 /* Reads what its starter has said. */
 void process_hear(struct init *init, struct process *process);

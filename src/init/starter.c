@@ -110,9 +110,23 @@ static bool take_limits(const struct rlimit *wanted, const struct rlimit *presen
     return true;
 }
 
+static bool pass_gate(int *gate, struct error *err)
+{
+    char word[sizeof *err];
+    scoped_fd int fd = move_fd(gate);
+    ssize_t len = read(fd, word, sizeof word);
+    if (len == strlen(SPAWN_GO))
+        return true;
+    if (len <= 0 || !cursor_error(&(struct cursor){ word, (size_t)len }, err))
+        error_set(err, "node_lost", "the node left before it had stored the receipt");
+    return false;
+}
+
 static bool settle_in(struct frame *frame, const struct spawn *spawn, const struct rlimit *limits,
                       struct error *err)
 {
+    if (spawn->settings.gated && !pass_gate(&frame->fds[3], err))
+        return false;
     if (!take_streams(frame, &spawn->settings) || !take_limits(spawn->settings.rlimits, limits))
         return fail_errno(err, "sandbox_failed", "cannot set up the process");
     if (chdir(spawn->workdir) < 0)

@@ -5,7 +5,7 @@
 
 enum starter_frame {
     STARTER_CONFINED, /* to init: the seccomp listener */
-    STARTER_RUN,      /* from init: struct spawn; the three standard streams */
+    STARTER_RUN,      /* from init: struct spawn; the three standard streams, its gate */
     STARTER_FAILED,   /* to init: u32 exit status, error */
 };
 /* If the wire closes without STARTER_FAILED, the program is running. */

@@ -224,7 +224,7 @@ static bool run_beside(const struct call *call, struct spawn *spawn, struct erro
                          &notices, err))
         return false;
     spawn->workdir = xstrdup(json_get_string(call->record, "workdir"));
-    request_run(call->box->link, call->client, spawn, 0, &notices);
+    request_run(call->box->link, call->client, spawn, -1, 0, &notices);
     return true;
 }
 

@@ -125,20 +125,31 @@ static bool close_record(struct node *node, json_t *record, const json_t *said, 
     return store_save(node->store, record, NULL, receipt, err);
 }
 
-static void end(struct box *box)
+static void box_free(struct box *box)
 {
-    struct error err;
-    LIST_REMOVE(box, entry);
     link_free(box->link);
-    if (!close_record(box->node, box->record, box->last_words,
-                      &err)) /* the next node will try again */
-        fprintf(stderr, "cordond: cannot record a sandbox's end: %s\n", err.message);
-    wake_all(box, false);
-    delivery_settle(box->node);
     node_stir(box->node);
     json_decref(box->last_words);
     json_decref(box->record);
     free(box);
+}
+
+void box_abandon(struct box *box)
+{
+    LIST_REMOVE(box, entry);
+    box_free(box);
+}
+
+static void end(struct box *box)
+{
+    struct error err;
+    LIST_REMOVE(box, entry);
+    /* If this fails, the next node will try again. */
+    if (!close_record(box->node, box->record, box->last_words, &err))
+        fprintf(stderr, "cordond: cannot record a sandbox's end: %s\n", err.message);
+    wake_all(box, false);
+    delivery_settle(box->node);
+    box_free(box);
 }
 
 static bool on_loaded(struct box *box, const json_t *said)

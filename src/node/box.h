@@ -18,6 +18,9 @@ struct box {
 /* Takes over the wire. */
 struct box *box_new(struct node *node, json_t *record, int supervisor);
 
+/* Forgets one that was never stored. Its supervisor tells the client, and ends. */
+void box_abandon(struct box *box);
+
 /* By name, after hearing what its supervisor has to say; NULL if it does not run. */
 struct box *box_find(struct node *node, const char *name);
 

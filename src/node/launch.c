@@ -16,6 +16,7 @@
 #include "node/request.h"
 #include "node/settings.h"
 #include "node/store.h"
+#include "sandbox/messages.h"
 #include "sandbox/trust.h"
 
 #define IDENTITY_PREFIX "spiffe://openshell.local/openshell/sandbox/"
@@ -275,8 +276,26 @@ static bool keep_policy(const struct launch *launch, struct error *err)
     return fail_hint(err, "check that its disk has room");
 }
 
-/* Init mounts and the supervisor hashes while the receipt is being stored. Only then is either told
- * what to run. */
+/* Opens the gate once the receipt is stored. If that fails, the error goes by way of the gate too,
+ * since the client is the supervisor's by now. */
+static void admit(struct launch *launch, struct box *box, int gate)
+{
+    struct error err;
+    scoped_buf struct buf word = { 0 };
+    bool stored = keep_policy(launch, &err) && record_launch(launch, &err);
+    if (stored)
+        buf_add_text(&word, SPAWN_GO);
+    else
+        buf_put_error(&word, &err);
+    (void)!file_write_fd(gate, word.data, word.len);
+    if (stored)
+        box_files_free(move_ptr(&launch->files));
+    else
+        box_abandon(box);
+}
+
+/* Init mounts, the supervisor hashes and the process gets ready while the receipt is being stored.
+ */
 static bool carry_out(struct launch *launch, struct error *err)
 {
     struct node *node = launch->node;
@@ -287,16 +306,21 @@ static bool carry_out(struct launch *launch, struct error *err)
     if (!read_settings(launch, err) || !lay_out(launch, err) || !describe_process(launch, err))
         return false;
     launch->supervisor = pool_take(node->pool, launch->layout, err);
-    if (launch->supervisor < 0 || !send_policy(launch, err) || !keep_policy(launch, err) ||
-        !record_launch(launch, err))
+    if (launch->supervisor < 0 || !send_policy(launch, err))
         return false;
+    int gate[2];
+    if (pipe2(gate, O_CLOEXEC) < 0)
+        return fail_errno(err, "node_failed", "cannot make a pipe");
+    scoped_fd int opener = gate[1];
+    launch->spawn.settings.gated = true;
 
     struct box *box = box_new(node, launch->record, move_fd(&launch->supervisor));
     delivery_send(box, providers);
     uint32_t flags = (json_get_bool(launch->request, "detach") ? RUN_DETACH | RUN_KEEP_OUTPUT : 0) |
                      (json_get_bool(launch->recipe, "keep") ? RUN_KEEP_OUTPUT : 0);
-    request_run(box->link, launch->client, &launch->spawn, flags, &launch->compiled.notices);
-    box_files_free(move_ptr(&launch->files));
+    request_run(box->link, launch->client, &launch->spawn, gate[0], flags,
+                &launch->compiled.notices);
+    admit(launch, box, opener);
     pool_expect(node->pool, move_ptr(&launch->layout));
     node_note_launch(node);
     return true;

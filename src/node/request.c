@@ -105,13 +105,18 @@ bool request_exceeds_node(const struct spawn_settings *settings)
 }
 
 void request_run(struct link *supervisor, struct client *client, const struct spawn *spawn,
-                 uint32_t flags, const struct strv *notices)
+                 int gate, uint32_t flags, const struct strv *notices)
 {
     scoped_buf struct buf body = { 0 };
     buf_put_u32(&body, flags);
     buf_put_strv(&body, notices);
     buf_put_spawn(&body, spawn);
-    int passed = move_fd(&client->passed);
-    int fds[] = { client_upgrade(client), passed };
-    link_send(supervisor, SUPERVISOR_RUN, buf_view(&body), fds, passed >= 0 ? 2 : 1);
+    int fds[1 + SPAWN_MAX_FDS];
+    size_t count = 1;
+    if (gate >= 0)
+        fds[count++] = gate;
+    if (client->passed >= 0)
+        fds[count++] = move_fd(&client->passed);
+    fds[0] = client_upgrade(client);
+    link_send(supervisor, SUPERVISOR_RUN, buf_view(&body), fds, count);
 }

@@ -17,6 +17,7 @@ must_check bool request_read_list(const json_t *request, const char *member, str
  */
 bool request_exceeds_node(const struct spawn_settings *settings);
 
-/* Hands the client to the supervisor, with a process to start. `flags` are enum run_flag. */
+/* Hands the client to the supervisor, with a process to start. Takes over `gate`, which is -1
+ * unless the spawn is gated. `flags` are enum run_flag. */
 void request_run(struct link *supervisor, struct client *client, const struct spawn *spawn,
-                 uint32_t flags, const struct strv *notices);
+                 int gate, uint32_t flags, const struct strv *notices);

@@ -32,7 +32,7 @@ enum init_frame {
     /* From the supervisor */
     INIT_TRUST,      /* u32 length and bytes of: bundle, added, keystore; first, and then daily */
     INIT_WATCH,      /* a list of patterns: the programs to send INIT_PROGRAM for */
-    INIT_SPAWN,      /* u32 id, string digest, struct spawn; standard input, if it is passed */
+    INIT_SPAWN,      /* u32 id, string digest, struct spawn; its descriptors */
     INIT_SIGNAL,     /* u32 id, u32 signal, u32 whether for the group */
     INIT_KILL_ALL,   /* every process */
     INIT_VERDICT,    /* u32 id, u32 errno */

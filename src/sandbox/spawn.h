@@ -39,10 +39,18 @@ struct spawn_settings {
     uint32_t task;
     uint32_t streams[3];
     uint32_t umask;
+    uint32_t gated; /* it is made ready, but runs only when its gate says so */
     struct rlimit rlimits[SPAWN_RLIMITS];
     uint32_t rows, columns;
     uint32_t has_modes, iflag, oflag, lflag;
     uint8_t control_chars[SPAWN_CONTROL_CHARS];
+};
+
+/* A request to start a process comes with its gate, if it has one, and then its standard input, if
+ * that is passed. The gate is a pipe. It brings SPAWN_GO, or an error, or closes with nothing. */
+#define SPAWN_GO "\n"
+enum {
+    SPAWN_MAX_FDS = 2,
 };
 
 struct spawn {

@@ -124,7 +124,8 @@ static bool run(struct supervisor *sup, struct frame *frame)
         buf_put_u32(&body, id);
         buf_put_string(&body, sup->policy->digest);
         buf_put_spawn(&body, &spawn);
-        inside_tell(sup, INIT_SPAWN, buf_view(&body), move_fd(&frame->fds[1]));
+        int fds[SPAWN_MAX_FDS] = { move_fd(&frame->fds[1]), move_fd(&frame->fds[2]) };
+        link_send(sup->init, INIT_SPAWN, buf_view(&body), fds, (fds[0] >= 0) + (fds[1] >= 0));
     }
     struct session *session =
         session_new(sup, id, flags, &spawn.settings, &notices, move_fd(&frame->fds[0]));

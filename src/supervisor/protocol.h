@@ -20,7 +20,7 @@ enum template_fd {
 enum supervisor_frame {
     /* From the node. A supervisor has no way to open a file, so it is given its own. */
     SUPERVISOR_LOAD = 1, /* strings: name, identity, settings, policy; u32 revision; enum load_fd */
-    SUPERVISOR_RUN,      /* u32 enum run_flag, notices, struct spawn; a client, standard input */
+    SUPERVISOR_RUN,      /* u32 enum run_flag, notices, struct spawn; a client, then the spawn's */
     SUPERVISOR_ATTACH,   /* a client */
     SUPERVISOR_STOP,     /* u32 milliseconds of grace */
     SUPERVISOR_LIST_PORTS,

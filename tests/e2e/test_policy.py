@@ -200,3 +200,15 @@ def test_the_process_section_chooses_the_user(cordon):
     flags = cordon.policy("process: {run_as_user: 1234, run_as_group: 2345}")
     assert cordon.sh("touch new; id -u; id -g", *flags).out.split() == ["1234", "2345"]
     assert (cordon.project / "new").stat().st_uid == cordon.account.uid
+
+
+def test_nothing_runs_unless_its_receipt_is_stored(cordon):
+    cordon.sh("touch first")
+    state = cordon("node", "status", "--json").json()["state"]
+    refuse = "CREATE TRIGGER full BEFORE INSERT ON receipts BEGIN SELECT RAISE(FAIL, 'full'); END"
+    edit = f"import sqlite3, sys; sqlite3.connect('{state}/cordon.db').execute(sys.argv[1])"
+    cordon("ps")  # so that the first one's end is stored
+    cordon.command(["python3", "-ISc", edit, refuse])
+    assert "store_failed" in cordon.sh("touch second", code=125).err
+    assert len(cordon("ps", "-a", "--json").json()) == 1
+    assert [name for name in ("first", "second") if (cordon.project / name).exists()] == ["first"]
