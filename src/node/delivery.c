@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/wipe.h"
-#include "node/compile.h"
+#include "compiler/compile.h"
 #include "node/store.h"
 #include "sandbox/messages.h"
 

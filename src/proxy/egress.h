@@ -23,7 +23,7 @@ struct egress;
 struct egress_config {
     struct event_base *loop;
     const struct policy *policy; /* borrowed, like the next two */
-    const json_t *settings;      /* see node/settings.h */
+    const json_t *settings;      /* see compiler/settings.h */
     struct audit *audit;
     unsigned revision;
     int dns_udp, dns_tcp; /* bound inside the sandbox, not blocking; taken over */

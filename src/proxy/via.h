@@ -1,5 +1,5 @@
 /* Whether a connection goes through the operator's proxy: a pure reading of the `upstream_proxy`
- * setting (see node/settings.h). */
+ * setting (see compiler/settings.h). */
 #pragma once
 
 #include "base/json.h"

@@ -1,8 +1,8 @@
 /* The text as a type's file, and as what is supplied for one secret and for several. */
 #include <string.h>
 
-#include "node/provider_type.h"
-#include "node/secrets.h"
+#include "compiler/provider_type.h"
+#include "compiler/secrets.h"
 
 static void supply(const char *shape, struct cursor text)
 {

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "node/toolconfig.h"
-#include "node/url.h"
+#include "compiler/toolconfig.h"
+#include "compiler/url.h"
 
 static void check_url(const char *text)
 {

@@ -9,8 +9,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "node/compile.h"
-#include "node/settings.h"
+#include "compiler/compile.h"
+#include "compiler/settings.h"
 #include "policy/network.h"
 
 /* Each test has a directory of its own, the top, which holds `home`, the repository `p` and

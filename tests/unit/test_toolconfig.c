@@ -3,9 +3,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "node/secrets.h"
-#include "node/toolconfig.h"
-#include "node/url.h"
+#include "compiler/secrets.h"
+#include "compiler/toolconfig.h"
+#include "compiler/url.h"
 
 #include "expect.h"
 

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "base/wire.h"
-#include "node/upstream.h"
+#include "compiler/upstream.h"
 #include "proxy/passage.h"
 #include "proxy/via.h"
 #include "supervisor/pins.h"

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "node/compilation.h"
+#include "compiler/compilation.h"
 
 enum {
     MAX_INTERPRETERS = 4, /* as in the kernel */

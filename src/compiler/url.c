@@ -1,4 +1,4 @@
-#include "node/url.h"
+#include "compiler/url.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "node/secrets.h"
+#include "compiler/secrets.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "node/authorities.h"
+#include "compiler/authorities.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "node/compilation.h"
+#include "compiler/compilation.h"
 #include "policy/gitconfig.h"
 #include "policy/glob.h"
 

@@ -1,4 +1,4 @@
-#include "node/upstream.h"
+#include "compiler/upstream.h"
 
 #include <ctype.h>
 #include <openssl/evp.h>

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "node/compilation.h"
+#include "compiler/compilation.h"
 
 /* Whoever reaches one of these can start a container with the whole machine in it. */
 static const char *const runtime_sockets[] = {

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "node/compilation.h"
+#include "compiler/compilation.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 

@@ -6,7 +6,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "node/preset.h"
+#include "compiler/preset.h"
 
 enum {
     MAX_REPLACEMENTS = 16,

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "compiler/compilation.h"
+#include "compiler/provider_type.h"
+#include "compiler/url.h"
 #include "credential/placeholder.h"
-#include "node/compilation.h"
-#include "node/provider_type.h"
-#include "node/url.h"
 #include "policy/provider.h"
 
 bool provider_is_usable(const json_t *providers, const char *name, struct error *err)

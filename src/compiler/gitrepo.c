@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "node/compilation.h"
+#include "compiler/compilation.h"
 #include "policy/gitconfig.h"
 
 static bool look(const char *dir, const char *name, struct stat *ret)

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "node/compilation.h"
+#include "compiler/compilation.h"
 
 static const char *const project_files[] = {
     PROJECT_POLICY,

@@ -1,4 +1,4 @@
-#include "node/provider_type.h"
+#include "compiler/provider_type.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "node/builtin.h"
-#include "node/url.h"
+#include "compiler/builtin.h"
+#include "compiler/url.h"
 #include "policy/provider.h"
 #include "policy/schema.h"
 

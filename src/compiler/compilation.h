@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/alloc.h"
-#include "node/compile.h"
-#include "node/resolve.h"
+#include "compiler/compile.h"
+#include "compiler/resolve.h"
 #include "policy/layer.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "node/preset.h"
+#include "compiler/preset.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/wipe.h"
 #include "base/wire.h"
-#include "node/builtin.h"
-#include "node/url.h"
+#include "compiler/builtin.h"
+#include "compiler/url.h"
 #include "policy/endpoint.h"
 #include "policy/schema.h"
 

@@ -1,12 +1,12 @@
-#include "node/settings.h"
+#include "compiler/settings.h"
 
 #include <fcntl.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/path.h"
-#include "node/authorities.h"
-#include "node/upstream.h"
+#include "compiler/authorities.h"
+#include "compiler/upstream.h"
 #include "policy/host.h"
 #include "policy/schema.h"
 

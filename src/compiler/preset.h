@@ -2,8 +2,8 @@
  * finds those that the user's tool is set to, and preset.c makes a rule of the two. */
 #pragma once
 
-#include "node/compilation.h"
-#include "node/toolconfig.h"
+#include "compiler/compilation.h"
+#include "compiler/toolconfig.h"
 
 struct preset {
     struct compilation *c;

@@ -1,4 +1,4 @@
-#include "node/compile.h"
+#include "compiler/compile.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "node/compilation.h"
+#include "compiler/compilation.h"
 #include "policy/canonical.h"
 #include "policy/rules.h"
 

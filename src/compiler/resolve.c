@@ -1,4 +1,4 @@
-#include "node/resolve.h"
+#include "compiler/resolve.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "node/toolconfig.h"
+#include "compiler/toolconfig.h"
 
 #include <ctype.h>
 #include <string.h>

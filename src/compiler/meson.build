@@ -1,0 +1,38 @@
+# The data files, as rows of C.
+fs = import('fs')
+builtin = configuration_data()
+foreach folder, names : {
+  'providers': ['anthropic', 'aws', 'gateway', 'generic', 'github', 'gitlab', 'openai'],
+  'presets': ['apt', 'cargo', 'go', 'npm', 'pip'],
+}
+  rows = ''
+  foreach name : names
+    text = fs.read(meson.project_source_root() / folder / name + '.yaml')
+    text = text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
+    rows += '{ "' + name + '", "' + text + '" }, '
+  endforeach
+  builtin.set(folder, rows)
+endforeach
+
+compile_lib = static_library('compile',
+  configure_file(input: 'builtin.c.in', output: 'builtin.c', configuration: builtin),
+  'authorities.c',
+  'caller.c',
+  'compile.c',
+  'gitrepo.c',
+  'gitsettings.c',
+  'grants.c',
+  'preset.c',
+  'protect.c',
+  'provider_type.c',
+  'provision.c',
+  'registries.c',
+  'resolve.c',
+  'secrets.c',
+  'settings.c',
+  'toolchain.c',
+  'toolconfig.c',
+  'upstream.c',
+  'url.c',
+  include_directories: src, link_with: [tls_lib, credential_lib, policy_lib, base_lib],
+  dependencies: headers_only)
