@@ -23,6 +23,7 @@
 enum {
     DNS_PORT = 53,
     RELAY_PORT = 1,
+    RELAY_ROOM = 8 << 20,
     HANDSHAKE_MS = 100, /* over loopback it is complete when connect() returns, bar a busy CPU */
     MAX_SOCKET_TABLE = 64 << 20,
 };
@@ -188,6 +189,18 @@ static int accept_from(int relay, const union inet_address *wanted)
     return -1;
 }
 
+/* The kernel sizes a receive buffer by the round trip, and this leg has next to none. A high
+ * watermark grows the buffer for good, and unlike SO_RCVBUF is neither capped at rmem_max nor
+ * overrides the program's own choice (tcp_set_rcvlowat). */
+static void make_room(int socket)
+{
+    int mark;
+    if (getsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &mark, &(socklen_t){ sizeof mark }) < 0)
+        return;
+    setsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &(int){ RELAY_ROOM }, sizeof(int));
+    setsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
+}
+
 long network_join(struct call *call, int *ret_far)
 {
     struct init *init = call->init;
@@ -204,6 +217,7 @@ long network_join(struct call *call, int *ret_far)
     if (*ret_far < 0)
         return -ECONNREFUSED;
 
+    make_room(call->held);
     init->dialled = init->dialled ?: xcalloc(UINT16_MAX + 1, sizeof *init->dialled);
     init->dialled[ntohs(own.four.sin_port)] =
         (struct dialled){ call->destination.sin6_addr, call->destination.sin6_port };

@@ -93,6 +93,7 @@ struct interception *interception_new(const struct interception_config *config)
             route_new(config->reach.policy,
                       &(struct network_query){ &to->host, to->port, &config->actor->programs });
     socket_tune_for_loopback(config->client);
+    socket_keep_backlog_short(config->client);
     interception->conversation = conversation_new(&(struct conversation_config){
         .pipeline = config->pipeline,
         .client = config->client,

@@ -10,6 +10,8 @@
 
 enum {
     COPY_SIZE = 16 << 10,
+    LONG_RUN = 16 << 20,
+    BATCH_WAIT_MS = 2,
     WIND_DOWN_TICK_MS = 10,
     WIND_DOWN_TICKS = 1000, /* without progress */
 };
@@ -23,7 +25,8 @@ struct flow {
     struct pipe_ends pipe; /* borrowed while `piped` is not 0 */
     size_t piped;
     uint64_t unseen; /* bytes that may pass before the gate must look again */
-    bool bulk, spoke;
+    uint64_t run;    /* bytes spliced without a pause or a word in return */
+    bool bulk, batching, spoke;
     bool ended; /* nothing more will be read */
     bool mute;  /* the end is not passed on as a half-close */
     bool lost;  /* `to` has been reset */
@@ -123,6 +126,24 @@ static ssize_t flow_write(struct flow *flow)
     return sent;
 }
 
+/* A long download is cheapest in large batches. Nothing else waits for one: the run starts afresh
+ * as soon as the other side speaks, or a batch is not full within a tick. */
+static void flow_await_bytes(struct flow *flow)
+{
+    bool batching = flow->run >= LONG_RUN;
+    if (batching != flow->batching)
+        socket_await_batch(flow->from, batching ? PIPES_CAPACITY : 1);
+    if (batching && !flow->batching)
+        socket_widen(flow->to);
+    flow->batching = batching;
+    if (batching) {
+        loop_after(flow->readable, BATCH_WAIT_MS);
+    } else {
+        event_add(flow->readable, NULL);
+        event_remove_timer(flow->readable);
+    }
+}
+
 /* Writes what it can, and waits for whatever must come next. */
 static void flow_push(struct flow *flow)
 {
@@ -144,7 +165,7 @@ static void flow_push(struct flow *flow)
     } else {
         buf_free(&flow->copied);
         event_del(flow->writable);
-        event_add(flow->readable, NULL);
+        flow_await_bytes(flow);
     }
 }
 
@@ -161,6 +182,7 @@ static bool flow_splice_in(struct flow *flow)
     if (got > 0) {
         flow->piped = (size_t)got;
         flow->unseen -= flow->piped;
+        flow->run += flow->piped;
         return true;
     }
     if (got < 0 && errno != EAGAIN)
@@ -205,6 +227,9 @@ static void on_ready(int fd, short what, void *arg)
 {
     struct flow *flow = arg;
     struct relay *relay = flow->relay;
+    flow->opposite->run = 0;
+    if (!(what & (EV_READ | EV_WRITE)))
+        flow->run = 0;
     if ((what & EV_READ) && !flow_splice_in(flow))
         flow_copy_in(flow);
     if (relay->gate != RELAY_ABORT)

@@ -7,6 +7,7 @@
 
 enum {
     KEEPALIVE_IDLE_S = 60,
+    WIDE_BUFFER = 4 << 20,
     LOCAL_BACKLOG = 16 << 10,
 };
 
@@ -42,12 +43,33 @@ void socket_adopt(int fd)
 }
 
 /* Loopback has no congestion, so BBR's pacing is pure cost; Reno is in every kernel and open to
- * every user. With little left unsent, we do the sending, and not the reader as it acknowledges. */
+ * every user. */
 void socket_tune_for_loopback(int fd)
 {
     static const char reno[] = "reno";
     setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, sizeof reno - 1);
+}
+
+void socket_keep_backlog_short(int fd)
+{
     set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, LOCAL_BACKLOG);
+}
+
+/* SO_SNDBUF ends the kernel's own sizing, so it is tried on a scratch socket first: where wmem_max
+ * is low, it would make the buffer smaller. */
+void socket_widen(int fd)
+{
+    int granted = 0;
+    scoped_fd int scratch = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    set_option(scratch, SOL_SOCKET, SO_SNDBUF, WIDE_BUFFER);
+    getsockopt(scratch, SOL_SOCKET, SO_SNDBUF, &granted, &(socklen_t){ sizeof granted });
+    if (granted >= WIDE_BUFFER)
+        set_option(fd, SOL_SOCKET, SO_SNDBUF, WIDE_BUFFER);
+}
+
+void socket_await_batch(int fd, int bytes)
+{
+    set_option(fd, SOL_SOCKET, SO_RCVLOWAT, bytes);
 }
 
 void socket_reset(int *fd)

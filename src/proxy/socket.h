@@ -12,6 +12,15 @@ must_check int socket_dial(const struct in6_addr *address, uint16_t port);
 void socket_adopt(int fd);
 void socket_tune_for_loopback(int fd);
 
+/* With little left unsent, we do the sending, and not the reader as it acknowledges. */
+void socket_keep_backlog_short(int fd);
+
+/* Gives it room for several batches. */
+void socket_widen(int fd);
+
+/* Makes it readable only once so many bytes have come, or the end. */
+void socket_await_batch(int fd, int bytes);
+
 /* Closes with RST, so that the peer cannot take the end for a complete one. Ignores -1. */
 void socket_reset(int *fd);
 
