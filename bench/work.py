@@ -47,5 +47,4 @@ def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
         cordon.write(f"tree/{number // 400}/{number // 20}/{number}", b"%d\n" % number)
     cordon.host("sleep 1; git add -A; git -c gc.auto=0 commit -qm tree; sync")
     status = ["git", "status", "--short"]
-    # The first run refreshes the index, in which root's files have another owner inside.
     yield from compare(cordon, "git status", [step(status), *[step(status, "work")] * 10], rounds)
