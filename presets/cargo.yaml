@@ -6,4 +6,3 @@ each:
     - allow: {method: GET, path: "/**/{*/[0-9]*/download,*.crate}"}
     # Fetching an index that is a Git repository
     - allow: {method: POST, path: "${path}/git-upload-pack"}
-with_public:

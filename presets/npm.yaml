@@ -1,4 +1,3 @@
-# The public registry is the one that the installed npm names as its default.
 each:
   protocol: rest
   allow_encoded_slash: true  # @scope%2Fname

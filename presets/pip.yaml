@@ -6,4 +6,3 @@ each:
     - allow: {method: GET, path: "/**/*.{whl,zip,tgz,tar.gz,tar.bz2,tar.xz}{,.metadata}"}
     # The JSON API, which Poetry reads
     - allow: {method: GET, path: "/pypi/{*,*/*}/json"}
-with_public:

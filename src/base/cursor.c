@@ -80,3 +80,9 @@ struct cursor cursor_unquoted(struct cursor text)
                   text.data[text.len - 1] == text.data[0];
     return quoted ? (struct cursor){ text.data + 1, text.len - 2 } : text;
 }
+
+bool cursor_skip_past(struct cursor *in, const char *mark)
+{
+    const char *found = in->len > 0 ? memmem(in->data, in->len, mark, strlen(mark)) : NULL;
+    return found && cursor_skip(in, (size_t)(found - in->data) + strlen(mark));
+}

@@ -43,6 +43,9 @@ must_check static inline bool cursor_skip(struct cursor *in, size_t len)
 /* What comes before the next `delimiter`, which is consumed too. */
 must_check bool cursor_until(struct cursor *in, char delimiter, struct cursor *ret);
 
+/* Moves to just after the next `mark`. */
+must_check bool cursor_skip_past(struct cursor *in, const char *mark);
+
 /* A NUL-terminated string, borrowed. */
 must_check bool cursor_string(struct cursor *in, const char **ret);
 

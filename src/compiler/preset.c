@@ -58,6 +58,8 @@ char *preset_allow(struct preset *preset, const char *setting, const char *url)
         caller_notice(preset->c, "--allow %s leaves out the credentials in your `%s`", preset->name,
                       setting);
     preset->failed = !add_endpoint(preset, text, &parsed);
+    if (preset->public_downloads && strcmp(text, preset->public) == 0)
+        free(preset_allow(preset, setting, move_ptr(&preset->public_downloads)));
     return text;
 }
 
@@ -99,8 +101,6 @@ static bool keep_key(const char *key, const struct tree *value, void *target, st
     struct preset *preset = target;
     if (strcmp(key, "with_public") == 0)
         preset->with_public = value;
-    else if (strcmp(key, "each") != 0) /* which is read for each registry */
-        *(strcmp(key, "public") == 0 ? &preset->public : &preset->public_checksums) = value->text;
     return true;
 }
 
@@ -108,8 +108,6 @@ static bool apply(struct compilation *c, const struct builtin *file)
 {
     static const struct schema_key keys[] = {
         { "each", keep_key },
-        { "public", keep_key },
-        { "public_checksums", keep_key },
         { "with_public", keep_key },
         { 0 },
     };

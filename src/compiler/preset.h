@@ -8,8 +8,8 @@
 struct preset {
     struct compilation *c;
     const char *name, *text;
-    const struct tree *with_public; /* the keys of the file but `each`; they may be NULL */
-    const char *public, *public_checksums;
+    const struct tree *with_public; /* from the file: more endpoints for that registry, or NULL */
+    const char *public, *public_downloads; /* the tool's default and its files' URL, if known */
     json_t *endpoints;
     bool failed; /* with c->err set. What is done after that has no effect. */
 };

@@ -6,7 +6,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "compiler/preset.h"
+#include "compiler/defaults.h"
 
 enum {
     MAX_REPLACEMENTS = 16,
@@ -53,6 +53,18 @@ static const char *config_home(const struct preset *preset)
     return caller_variable(preset->c, "XDG_CONFIG_HOME") ?: "~/.config";
 }
 
+static void lack_registry(struct preset *preset, const char *hint)
+{
+    if (preset->failed)
+        return;
+    error_set(
+        preset->c->err, "registry_invalid",
+        "--allow %s finds no registry in your settings, and no %s on the PATH to name its default",
+        preset->name, preset->name);
+    error_set_hint(preset->c->err, "%s", hint);
+    preset->failed = true;
+}
+
 /* npm: config(7) */
 
 static const char *npm_variable(const struct preset *preset, const char *name)
@@ -80,16 +92,10 @@ static char *npm_installation(struct compilation *c)
     return NULL;
 }
 
-static bool skip_past(struct cursor *text, const char *mark)
-{
-    const char *found = text->len ? memmem(text->data, text->len, mark, strlen(mark)) : NULL;
-    return found && cursor_skip(text, (size_t)(found - text->data) + strlen(mark));
-}
-
 static void read_npm_default(struct cursor text, json_t *settings)
 {
     struct cursor url;
-    if (skip_past(&text, "('registry', {") && skip_past(&text, "default: '") &&
+    if (cursor_skip_past(&text, "('registry', {") && cursor_skip_past(&text, "default: '") &&
         cursor_until(&text, '\'', &url))
         json_object_set_new(settings, "registry", json_stringn(url.data, url.len));
 }
@@ -131,13 +137,8 @@ static void find_npm(struct preset *preset)
 {
     scoped_json json_t *settings = json_object();
     read_npm_settings(preset, settings);
-    if (!preset->failed && !json_object_get(settings, "registry")) {
-        error_set(preset->c->err, "registry_invalid",
-                  "--allow npm finds no registry in your settings, and no npm on the PATH to name "
-                  "its default");
-        error_set_hint(preset->c->err, "export npm_config_registry=$(npm config get registry)");
-        preset->failed = true;
-    }
+    if (!json_object_get(settings, "registry"))
+        lack_registry(preset, "export npm_config_registry=$(npm config get registry)");
     const char *key;
     const json_t *value;
     scoped_buf struct buf npmrc = { 0 };
@@ -173,10 +174,10 @@ static void allow_indexes(struct preset *preset, const json_t *settings, const c
 {
     scoped_free char *for_install = xasprintf("install.%s", key);
     scoped_free char *for_all = xasprintf("global.%s", key);
-    scoped_free char *list = xstrdup(caller_variable(preset->c, variable)
-                                         ?: json_get_string(settings, for_install)
-                                         ?: json_get_string(settings, for_all)
-                                         ?: fallback);
+    const char *chosen = caller_variable(preset->c, variable) ?: json_get_string(settings, for_install) ?: json_get_string(settings, for_all) ?: fallback;
+    if (!chosen)
+        lack_registry(preset, "set PIP_INDEX_URL");
+    scoped_free char *list = xstrdup(chosen ?: "");
     scoped_buf struct buf urls = { 0 };
     for (char *rest = list, *word; (word = strsep(&rest, " \t\r\n"));) {
         if (!word[0] || text_after(word, "file:"))
@@ -195,7 +196,15 @@ static void find_pip(struct preset *preset)
     scoped_json json_t *settings = json_object();
     scoped_buf struct buf trusted = { 0 };
     read_pip_settings(preset, settings);
-    allow_indexes(preset, settings, "index-url", "PIP_INDEX_URL", preset->public, &trusted);
+    scoped_json json_t *defaults = json_object();
+    defaults_of_pip(preset, defaults);
+    const char *index = json_get_string(defaults, "index"),
+               *files = json_get_string(defaults, "files");
+    scoped_free char *usual = index && files ? xasprintf("%ssimple", index) : NULL;
+    scoped_free char *downloads = usual ? xasprintf("https://%s", files) : NULL;
+    preset->public = usual;
+    preset->public_downloads = downloads;
+    allow_indexes(preset, settings, "index-url", "PIP_INDEX_URL", usual, &trusted);
     allow_indexes(preset, settings, "extra-index-url", "PIP_EXTRA_INDEX_URL", "", &trusted);
     set_variable(preset, "PIP_TRUSTED_HOST", trusted.data);
 }
@@ -236,6 +245,19 @@ static char *allow_crates(struct preset *preset, const char *home, const char *i
     return xasprintf(sparse ? "sparse+%s/" : "%s", url);
 }
 
+/* The public registry keeps its crates on the host `static`, beside `index`. */
+static void allow_usual_crates(struct preset *preset, const char *home)
+{
+    scoped_json json_t *defaults = json_object();
+    defaults_of_cargo(preset, defaults);
+    const char *index = json_get_string(defaults, "index");
+    if (!index)
+        return;
+    scoped_free char *downloads = xasprintf("https://static%s", strchr(index, '.'));
+    free(allow_crates(preset, home, index));
+    allow(preset, "dl", downloads);
+}
+
 static void allow_main_crates(struct preset *preset, const char *home, const json_t *settings,
                               struct buf *config)
 {
@@ -245,7 +267,7 @@ static void allow_main_crates(struct preset *preset, const char *home, const jso
         next = cargo_setting(settings, "source", name, "replace-with");
     }
     if (!name) {
-        allow(preset, "registry", preset->public);
+        allow_usual_crates(preset, home);
         return;
     }
     const char *index = cargo_setting(settings, "source", name, "registry")
@@ -280,6 +302,9 @@ static void find_cargo(struct preset *preset)
                        key, url);
         }
     }
+    if (json_array_size(preset->endpoints) == 0 &&
+        !cargo_setting(settings, "source", "crates-io", "replace-with"))
+        lack_registry(preset, "install Cargo 1.68 or later, or name the hosts with --allow HOST");
     if (config.len > 0)
         preset_seed(preset, ".cargo/config.toml", config.data);
 }
@@ -331,9 +356,21 @@ static void find_go(struct preset *preset)
         read_in(preset, config_home(preset), "go/env", toolconfig_read_npmrc, settings);
     else if (strcmp(file, "off") != 0)
         preset_read(preset, file, toolconfig_read_npmrc, settings);
-    scoped_free char *usual = xasprintf("%s,direct", preset->public);
-    allow_go_proxies(preset, go_setting(preset, settings, "GOPROXY") ?: usual);
-    allow_go_checksums(preset, go_setting(preset, settings, "GOSUMDB") ?: preset->public_checksums);
+    scoped_json json_t *defaults = json_object();
+    defaults_of_go(preset, defaults);
+    const char *usual = json_get_string(defaults, "GOPROXY");
+    const char *proxies = go_setting(preset, settings, "GOPROXY") ?: usual;
+    const char *checksums =
+        go_setting(preset, settings, "GOSUMDB") ?: json_get_string(defaults, "GOSUMDB");
+    if (!proxies) {
+        lack_registry(preset, "export GOPROXY=$(go env GOPROXY) GOSUMDB=$(go env GOSUMDB)");
+        return;
+    }
+    scoped_free char *public = usual ? xstrndup(usual, strcspn(usual, ",|")) : NULL;
+    preset->public = public;
+    allow_go_proxies(preset, proxies);
+    if (checksums)
+        allow_go_checksums(preset, checksums);
     for (size_t i = 0; i < ARRAY_LEN(carried); i++)
         set_variable(preset, carried[i], go_setting(preset, settings, carried[i]));
 }

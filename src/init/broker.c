@@ -38,7 +38,7 @@ enum source {
 };
 
 static const struct brokered {
-    uint32_t call;
+    long call;
     long (*handler)(struct call *call);
     enum source args[7];
     struct filter_condition when;
@@ -87,13 +87,13 @@ static const struct brokered {
 void broker_add_rules(struct buf *program, bool watch_reads, bool fence_datagrams)
 {
     for (const struct brokered *row = brokered; row < brokered + ARRAY_LEN(brokered); row++) {
-        struct filter_rule rule = { row->call, FILTER_NOTIFY, { row->when } };
+        struct filter_rule rule = { (uint32_t)row->call, FILTER_NOTIFY, { row->when } };
         if (row->handler == files_open && watch_reads)
             rule.all_of[0] = (struct filter_condition)ARG_MASKED(row->when.arg, O_PATH, 0);
         if (row->handler != sockets_datagram_pair || fence_datagrams)
             filter_add(program, &rule, 1);
         if (row->call == SYS_openat || row->call == SYS_close)
-            filter_add(program, &(struct filter_rule){ row->call, FILTER_ALLOW }, 1);
+            filter_add(program, &(struct filter_rule){ (uint32_t)row->call, FILTER_ALLOW }, 1);
     }
 }
 
@@ -147,7 +147,7 @@ void broker_serve(struct init *init, const struct listener *listener)
 
     struct call call = { init, listener->fd, notice.id, (pid_t)notice.pid, .held = -1 };
     for (const struct brokered *row = brokered; row < brokered + ARRAY_LEN(brokered); row++) {
-        if (row->call != (uint32_t)notice.data.nr)
+        if (row->call != notice.data.nr)
             continue;
         call.handler = row->handler;
         for (size_t i = 0; i < ARRAY_LEN(call.args); i++)

@@ -64,11 +64,47 @@ def test_pip(cordon):
     assert "PIP_INDEX_URL=https://pip.example.test/simple\n" in inside(cordon, "pip")
     env = {"PIP_INDEX_URL": "https://env.example.test"}
     assert hosts(cordon, "pip", env=env) == {"env.example.test:443", *extra}
-    assert len(hosts(cordon, "pip", env={"PIP_CONFIG_FILE": "/dev/null"})) == 2  # index and files
+
+
+@pytest.mark.parametrize(
+    ("preset", "files", "expected"),
+    [
+        (
+            "pip",
+            {
+                "bin/python3": "",
+                "lib/python3.13/site-packages/pip/_internal/models/index.py": (
+                    '\nPyPI = PackageIndex("https://a.example.test/", '
+                    'file_storage_domain="b.example.test")\n'
+                ),
+            },
+            {"a", "b"},
+        ),
+        ("cargo", {"bin/cargo": "\0sparse+https://index.example.test/\0"}, {"index", "static"}),
+        (
+            "go",
+            {
+                "bin/go": "",
+                "go.env": "GOPROXY=https://a.example.test,direct\nGOSUMDB=b.example.test",
+            },
+            {"a", "b"},
+        ),
+    ],
+)
+def test_the_default_is_the_installed_tools(cordon, preset, files, expected):
+    prefix = cordon.outside / "tool"
+    env = {"PATH": f"{prefix}/bin:{cordon.project}/bin", "PIP_CONFIG_FILE": "/dev/null"}
+    for name, text in files.items():
+        cordon.write(name, text)  # in the project, where it is not believed
+    refused = cordon("policy", "compile", "--allow", preset, env=env, code=125)
+    assert "registry_invalid" in refused.err
+    for name, text in files.items():
+        cordon.write(prefix / name, text)
+    found = {host for host in hosts(cordon, preset, env=env) if ".example.test" in host}
+    assert found == {f"{name}.example.test:443" for name in expected}
 
 
 def test_cargo(cordon):
-    assert len(hosts(cordon, "cargo")) == 2  # index and downloads
     settings = f"""
         [build]
         rustflags = [

@@ -53,7 +53,7 @@ class Mirror(Site):
         def reply(self, body: bytes, fields: Any = None, status: int = 200) -> None:
             self.send_response(status)
             for name, value in ({"Content-Length": len(body)} | (fields or {})).items():
-                self.send_header(name, value)
+                self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body)
 

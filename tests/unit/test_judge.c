@@ -378,9 +378,9 @@ static void nearby_paths_lift_nothing(void **state)
                    RULE("gql", "path: /graphql, protocol: graphql, access: read-only")
                        RULE("docs", "path: /graphql/docs/**, access: read-write")
                            RULE("list", "path: /admin/users.csv, access: read-only")));
-    ALLOWED("POST /graphql\n" GQL("{a}"), "POST /graphqlx", "POST /graphql/docs/a",
-            "GET /admin/users.csv", "GET /admin/users/1", "GET /admin/users.d/a",
-            "GET /admin/users2.json");
+    ALLOWED("POST /graphql\n" GQL("{a}"));
+    ALLOWED("POST /graphqlx", "POST /graphql/docs/a", "GET /admin/users.csv", "GET /admin/users/1",
+            "GET /admin/users.d/a", "GET /admin/users2.json");
     DENIED("GET /admin/users.json", "GET /admin/Users.tar.gz/", "GET /x.json");
     static const char *const near[] = { "/graphql/x", "/graphql.json", "/GraphQL", "/graphql/",
                                         "/graphql.json/x" };
