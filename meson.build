@@ -48,8 +48,11 @@ subdir('src/base')
 subdir('src/policy')
 subdir('src/http')
 subdir('src/protocol')
+subdir('src/inbound')
 subdir('src/credential')
 subdir('src/tls')
+subdir('src/identity')
+subdir('src/record')
 subdir('src/proxy')
 subdir('src/sandbox')
 subdir('src/supervisor')
@@ -60,19 +63,22 @@ subdir('src/cli')
 subdir('src/init')
 subdir('src/probe')
 
+# The linker takes from each only what a program calls.
+all_libs = [
+  compile_lib, driver_lib, sandbox_lib, proxy_lib, record_lib, identity_lib, tls_lib,
+  credential_lib, inbound_lib, protocol_lib, http_lib, policy_lib, base_lib,
+]
+all_deps = [jansson, libevent, libssl, libcrypto, libyaml, cares, nghttp2, zlib]
+
 executable('cordon', cli_sources,
   include_directories: src, link_with: [sandbox_lib, http_lib, base_lib],
   dependencies: static_jansson, link_args: static_link, install: true)
 
 executable('cordond', node_sources,
-  include_directories: src,
-  link_with: [compile_lib, driver_lib, sandbox_lib, tls_lib, protocol_lib, http_lib, policy_lib, base_lib],
-  dependencies: [jansson, libevent, libcrypto, libyaml, sqlite], install: true)
+  include_directories: src, link_with: all_libs, dependencies: [all_deps, sqlite], install: true)
 
 executable('cordon-supervisor', supervisor_sources,
-  include_directories: src,
-  link_with: [sandbox_lib, proxy_lib, credential_lib, tls_lib, http_lib, policy_lib, base_lib],
-  dependencies: [jansson, libevent, libssl, libcrypto, cares], install: true)
+  include_directories: src, link_with: all_libs, dependencies: all_deps, install: true)
 
 executable('cordon-init', init_sources,
   include_directories: src, link_with: [sandbox_lib, policy_lib, base_lib],

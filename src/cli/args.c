@@ -32,6 +32,7 @@ static const struct option options[] = {
     { "tty", 0, TAKES_TTY, SWITCH, AT(tty), NULL, "give a detached sandbox a terminal" },
     { "policy", 0, TAKES_POLICY, REPEATED, AT(policies), "FILE", "use this policy file" },
     { "profile", 0, TAKES_POLICY, ONCE, AT(profile), "PROFILE", "workspace-write or read-only" },
+    { "agent", 0, TAKES_POLICY, ONCE, AT(agent), "AGENT", "add that agent's layer of policy" },
     { "allow", 0, TAKES_POLICY, REPEATED, AT(allow), "HOST[:PORT]",
       "allow a host (ports 80 and 443), or npm, pip, cargo, go or apt" },
     { "provider", 0, TAKES_POLICY, REPEATED, AT(providers), "NAME",
@@ -39,6 +40,7 @@ static const struct option options[] = {
     { "env", 0, TAKES_ENV, REPEATED, AT(env), "NAME[=VALUE]", "set a variable, or pass yours in" },
     { "publish", 0, TAKES_POLICY, REPEATED, AT(publish), "[HOSTPORT:]PORT",
       "offer a port on the host's loopback" },
+    { "expose", 0, TAKES_POLICY, REPEATED, AT(expose), "PORT", "offer a port to other sandboxes" },
     { "timeout", 0, TAKES_POLICY, ONCE, AT(timeout), "TIME", "end it after 90s, 15m, 2h, ..." },
     { "all", 'a', TAKES_ALL, SWITCH, AT(all), NULL, "include stopped sandboxes" },
     { "follow", 'f', TAKES_FOLLOW, SWITCH, AT(follow), NULL, "go on until the sandbox ends" },
@@ -55,6 +57,30 @@ static const struct option options[] = {
     { "program", 0, TAKES_QUESTION, REPEATED, AT(programs), "PROGRAM",
       "the one that connects, then its ancestors" },
     { "address", 0, TAKES_QUESTION, ONCE, AT(address), "IP", "what the name would resolve to" },
+    { "caller", 0, TAKES_QUESTION, ONCE, AT(caller), "ID|SANDBOX", "judge it as a call from this" },
+    { "command", 0, TAKES_QUESTION, ONCE, AT(command_line), "LINE", "judge a command, not a URL" },
+    { "tool", 0, TAKES_QUESTION, ONCE, AT(tool), "TOOL", "judge a tool call, not a URL" },
+    { "relaunch", 0, TAKES_CHANGE, SWITCH, AT(relaunch), NULL, "start it again if that is needed" },
+    { "dry-run", 0, TAKES_CHANGE, SWITCH, AT(dry_run), NULL, "only show what would change" },
+    { "revoke", 0, TAKES_TRUST, SWITCH, AT(revoke), NULL, "stop trusting it" },
+    { "all", 'a', TAKES_INBOX, SWITCH, AT(all), NULL, "include those that are decided" },
+    { "follow", 'f', TAKES_INBOX, SWITCH, AT(follow), NULL, "go on as new ones come" },
+    { "once", 0, TAKES_SCOPE, SWITCH, AT(once), NULL, "only for what is waiting now" },
+    { "sandbox", 0, TAKES_SCOPE, SWITCH, AT(sandbox), NULL, "for as long as this sandbox exists" },
+    { "save", 0, TAKES_SAVE, SWITCH, AT(save), NULL, "also add it to the project's cordon.yaml" },
+    { "answer", 0, TAKES_SCOPE, ONCE, AT(answer), "TEXT", "the answer to a question" },
+    { "reason", 0, TAKES_REASON, ONCE, AT(reason), "TEXT", "why, for the record" },
+    { "workspace", 0, TAKES_WORKSPACE, SWITCH, AT(workspace), NULL, "every sandbox, and new ones" },
+    { "verify", 0, TAKES_PROOF, SWITCH, AT(verify), NULL, "check them; exit 1 on a finding" },
+    { "export", 0, TAKES_PROOF, ONCE, AT(export), "FILE", "write them and the audit log there" },
+    { "from", 0, TAKES_PROOF, ONCE, AT(from), "FILE", "read an export, without the node" },
+    { "key", 0, TAKES_PROOF, ONCE, AT(key), "KEY", "the node key that must have signed them" },
+    { "role", 0, TAKES_ROLE, ONCE, AT(role), "ROLE", "reviewer or agent" },
+    { "ttl", 0, TAKES_SVID | TAKES_ROLE, ONCE, AT(ttl), "TIME", "how long it is good for" },
+    { "out", 0, TAKES_SVID, ONCE, AT(out), "DIR", "where to write its certificate and key" },
+    { "jwt", 0, TAKES_SVID, SWITCH, AT(jwt), NULL, "print a token instead" },
+    { "audience", 0, TAKES_SVID, REPEATED, AT(audiences), "ID|SANDBOX", "whom the token is for" },
+    { "format", 0, TAKES_BUNDLE, ONCE, AT(format), "FORMAT", "spiffe, or pem" },
     { "type", 0, TAKES_SECRET, ONCE, AT(type), "TYPE",
       "anthropic, openai, github, gitlab, aws, gateway, or your own" },
     { "host", 0, TAKES_SECRET, REPEATED, AT(hosts), "HOST[:PORT]", "where the secret may go" },
@@ -65,8 +91,6 @@ static const struct option options[] = {
     { "as", 0, TAKES_SECRET, ONCE, AT(as), "VAR", "the variable that holds its placeholder" },
     { "json", 0, 0, SWITCH, AT(json), NULL, "print reports and errors as JSON" },
     { "help", 'h', 0, SWITCH, AT(help), NULL, "print this help" },
-    { "agent", 0, TAKES_POLICY, UNSUPPORTED },
-    { "expose", 0, TAKES_POLICY, UNSUPPORTED },
     { "cpu", 0, TAKES_POLICY, UNSUPPORTED },
     { "memory", 0, TAKES_POLICY, UNSUPPORTED },
     { "pids", 0, TAKES_POLICY, UNSUPPORTED },
@@ -222,12 +246,11 @@ bool args_parse(const struct syntax *syntax, char **words, struct args *ret, str
 
 void args_free(struct args *args)
 {
-    struct strv *lists[] = { &args->policies,  &args->allow, &args->env,      &args->publish,
-                             &args->providers, &args->hosts, &args->operands, &args->command };
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
-        strv_free(lists[i]);
-    strv_free(&args->headers);
-    strv_free(&args->programs);
+    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++)
+        if (option->kind == REPEATED)
+            strv_free((void *)((char *)args + option->offset));
+    strv_free(&args->operands);
+    strv_free(&args->command);
 }
 
 void args_describe_options(struct buf *out, const struct syntax *syntax)

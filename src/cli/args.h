@@ -18,12 +18,23 @@ enum option_set {
     TAKES_FORMAT = 1 << 10,
     TAKES_QUESTION = 1 << 11,
     TAKES_SECRET = 1 << 12,
+    TAKES_CHANGE = 1 << 13,
+    TAKES_TRUST = 1 << 14,
+    TAKES_INBOX = 1 << 15,
+    TAKES_SCOPE = 1 << 16,
+    TAKES_SAVE = 1 << 17,
+    TAKES_REASON = 1 << 18,
+    TAKES_WORKSPACE = 1 << 19,
+    TAKES_PROOF = 1 << 20,
+    TAKES_SVID = 1 << 21,
+    TAKES_BUNDLE = 1 << 22,
+    TAKES_ROLE = 1 << 23,
 };
 
 struct args {
     bool help, json, detach, tty, attach, all, follow, force, stopped, escape;
-    const char *name, *profile, *timeout, *grace;
-    struct strv policies, allow, providers, env, publish;
+    const char *name, *profile, *agent, *timeout, *grace;
+    struct strv policies, allow, providers, env, publish, expose;
 
     /* provider add */
     const char *type, *url, *as, *from_env, *from_command;
@@ -34,8 +45,24 @@ struct args {
     struct strv command; /* the workload's words, which are never read as options */
 
     /* policy compile, policy explain */
-    const char *format, *method, *body, *message, *address;
+    const char *format, *method, *body, *message, *address, *caller, *command_line, *tool;
     struct strv headers, programs;
+
+    /* policy set, policy trust, hold */
+    bool relaunch, dry_run, revoke, workspace;
+
+    /* approve, reject, allow, token */
+    bool once, sandbox, save;
+    const char *answer, *reason, *role;
+
+    /* receipts */
+    bool verify;
+    const char *export, *from, *key;
+
+    /* identity */
+    bool jwt;
+    const char *ttl, *out;
+    struct strv audiences;
 };
 
 struct syntax {

@@ -45,3 +45,27 @@ int command_provider_rm(const struct args *args);
 int command_node_start(const struct args *args);
 int command_node_stop(const struct args *args);
 int command_node_status(const struct args *args);
+
+/* approvals.c */
+int command_approvals(const struct args *args);
+int command_approve(const struct args *args);
+int command_reject(const struct args *args);
+
+/* token.c */
+int command_token_create(const struct args *args);
+int command_token_list(const struct args *args);
+int command_token_rm(const struct args *args);
+
+/* revise.c */
+int command_policy_set(const struct args *args);
+int command_allow(const struct args *args);
+int command_hold(const struct args *args);
+int command_release(const struct args *args);
+
+/* authoring.c */
+int command_policy_trust(const struct args *args);
+int command_policy_learn(const struct args *args);
+
+/* identity.c */
+int command_identity_issue(const struct args *args);
+int command_identity_bundle(const struct args *args);

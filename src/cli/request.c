@@ -200,6 +200,8 @@ json_t *request_launch(const struct args *args, struct error *err)
     set_list(request, "allow", &args->allow);
     set_list(request, "providers", &args->providers);
     set_list(request, "publish", &args->publish);
+    set_list(request, "expose", &args->expose);
+    set_text(request, "agent", args->agent);
     if (args->policies.len > 0)
         json_object_set(request, "policies", policies);
     json_t *host_env = request_host_env();

@@ -1,7 +1,3 @@
 driver_lib = static_library('driver',
-  'gitindex.c',
-  'idmap.c',
-  'layout.c',
-  'native.c',
-  'stores.c',
+  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
   include_directories: src, dependencies: headers_only)

@@ -1,8 +1,3 @@
 http_lib = static_library('http',
-  'body.c',
-  'chunked.c',
-  'head.c',
-  'message.c',
-  'target.c',
-  'websocket.c',
+  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
   include_directories: src)

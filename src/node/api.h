@@ -6,3 +6,32 @@
 /* If it is true, the client has been answered or will be. If not, it is still the caller's. */
 must_check bool api_serve(struct client *client, const char *method, char *target,
                           const json_t *request, struct error *err);
+
+struct call {
+    struct client *client;
+    struct node *node;
+    const json_t *request;
+    const char *query;
+    json_t *record;  /* of the sandbox in the path */
+    struct box *box; /* the same, if it runs */
+    const char *name;
+};
+
+/* Takes over `body`, and is true. */
+bool call_reply(const struct call *call, json_t *body);
+
+enum subject {
+    NO_SANDBOX,
+    ANY_SANDBOX, /* the path is what follows /v1/sandboxes/NAME */
+    RUNNING_SANDBOX,
+};
+
+struct api_route {
+    const char *method, *path;
+    enum subject subject;
+    bool (*serve)(const struct call *call, struct error *err);
+};
+
+/* Each subject has a table, which ends with an empty row. */
+extern const struct api_route sandbox_routes[], revision_routes[], authoring_routes[],
+    receipt_routes[], identity_routes[];

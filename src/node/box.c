@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "node/approvals.h"
 #include "node/daemon.h"
 #include "node/delivery.h"
 #include "node/store.h"
@@ -127,6 +128,7 @@ static bool close_record(struct node *node, json_t *record, const json_t *said, 
 
 static void box_free(struct box *box)
 {
+    approvals_forget(box);
     link_free(box->link);
     node_stir(box->node);
     json_decref(box->last_words);
@@ -181,6 +183,8 @@ static bool on_frame(void *owner, struct frame *frame)
 {
     if (frame->type == SUPERVISOR_PORTS)
         return on_ports(owner, frame->body);
+    if (frame->type == SUPERVISOR_APPROVAL)
+        return approvals_hear(owner, frame);
     struct error malformed;
     scoped_json json_t *said = json_parse(frame->body, &malformed);
     if (said && frame->type == SUPERVISOR_ENDED) {

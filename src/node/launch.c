@@ -13,6 +13,8 @@
 #include "compiler/settings.h"
 #include "node/box.h"
 #include "node/delivery.h"
+#include "node/identity.h"
+#include "node/peers.h"
 #include "node/pool.h"
 #include "node/request.h"
 #include "node/store.h"
@@ -316,6 +318,9 @@ static bool carry_out(struct launch *launch, struct error *err)
 
     struct box *box = box_new(node, launch->record, move_fd(&launch->supervisor));
     delivery_send(box, providers);
+    peers_note(launch->record, launch->compiled.policy);
+    peers_introduce(box);
+    identity_deliver(box);
     uint32_t flags = (json_get_bool(launch->request, "detach") ? RUN_DETACH | RUN_KEEP_OUTPUT : 0) |
                      (json_get_bool(launch->recipe, "keep") ? RUN_KEEP_OUTPUT : 0);
     request_run(box->link, launch->client, &launch->spawn, gate[0], flags,

@@ -1,16 +1,1 @@
-node_sources = files(
-  'api.c',
-  'box.c',
-  'box_files.c',
-  'daemon.c',
-  'delivery.c',
-  'explain.c',
-  'launch.c',
-  'main.c',
-  'pool.c',
-  'providers.c',
-  'request.c',
-  'server.c',
-  'store.c',
-  'tail.c',
-)
+node_sources = files(run_command('find', '.', '-name', '*.c', check: true).stdout().split())

@@ -18,6 +18,9 @@ struct node {
     LIST_HEAD(, box) running;
     json_t *providers;                       /* see node/providers.h */
     LIST_HEAD(, confirmation) confirmations; /* see node/delivery.h */
+    struct inbox *inbox;                     /* node/approvals.c's own; NULL at first */
+    struct issuer *issuer;                   /* node/identity.c's own; likewise */
+    struct notary *notary;                   /* node/receipts.c's own; likewise */
 
     struct event *listening;
     size_t clients;

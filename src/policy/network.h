@@ -17,6 +17,7 @@ struct network_query {
     const struct host *host;
     uint16_t port;
     const struct strv *programs; /* the executable that connects, then each ancestor's */
+    bool approved;               /* by a person, which satisfies an ask and nothing else */
 };
 
 /* The refusals are in order of how near the query came to being allowed. */
@@ -36,6 +37,7 @@ struct network_verdict {
     enum network_reason reason;
     const char *rule; /* the id that allowed or came nearest, or NETWORK_DEFAULT_RULE; borrowed */
     bool inspected;   /* allowed, but never as a tunnel: each request goes to protocol/judge.h */
+    bool ask;         /* not allowed, but it would be with `approved` */
 };
 
 struct network_verdict network_decide(const struct network_policy *policy,

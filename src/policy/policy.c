@@ -112,9 +112,21 @@ bool policy_terminates(const struct policy *policy)
     return network_inspects(policy->network);
 }
 
+const char *policy_rule_layer(const struct policy *policy, const char *rule)
+{
+    return "default";
+}
+
+struct policy *policy_hold(const struct policy *policy)
+{
+    struct policy *held = (struct policy *)policy;
+    held->holders++;
+    return held;
+}
+
 void policy_free(struct policy *policy)
 {
-    if (!policy)
+    if (!policy || policy->holders-- > 0)
         return;
     file_policy_free(&policy->files);
     free(policy->published);

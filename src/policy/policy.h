@@ -32,6 +32,8 @@ struct policy {
     size_t published_count;
     struct strv providers;          /* the names of those attached, sorted */
     struct network_policy *network; /* see policy/network.h */
+    struct inbound_policy *inbound; /* see policy/inbound/inbound.h; NULL without services */
+    unsigned holders;               /* besides whoever loaded it */
 };
 
 /* Hashes and reads the canonical JSON that the compiler made. */
@@ -40,7 +42,14 @@ must_check struct policy *policy_load(struct cursor bytes, struct error *err);
 /* The same for the compiler itself, which still holds the document that it wrote out. */
 must_check struct policy *policy_from_document(const json_t *document, struct cursor bytes,
                                                struct error *err);
+
+/* What was judged under a revision may outlast it. Each hold is ended by a policy_free. */
+struct policy *policy_hold(const struct policy *policy);
 void policy_free(struct policy *policy);
+
+/* The layer that a rule's id belongs to: workspace, project, agent, flags, provider, approval, or
+ * default for what no author wrote. */
+const char *policy_rule_layer(const struct policy *policy, const char *rule);
 
 /* Whether any connection could be inspected, so that the sandbox needs a CA. */
 bool policy_terminates(const struct policy *policy);

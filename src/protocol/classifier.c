@@ -196,6 +196,7 @@ json_t *refusal_details(const struct refusal *refusal)
         json_pack("{ss so}", "code", refusal->code, "message", json_escaped(refusal->message));
     set_text(details, "hint", refusal->hint);
     set_text(details, "rule", refusal->rule);
+    set_text(details, "layer", refusal->layer);
     json_object_set_new(details, "revision", json_integer((json_int_t)refusal->revision));
     return details;
 }

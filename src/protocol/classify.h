@@ -61,6 +61,7 @@ struct refusal {
     const char *code, *message; /* the message may hold any bytes */
     const char *hint, *rule;    /* either may be NULL */
     uint64_t revision;
+    const char *layer; /* of the rule; may be NULL */
 };
 
 /* Appends application/json, or for a message a text message, that the protocol's clients report as

@@ -357,10 +357,11 @@ void judge_message(const struct route *route, bool text, struct cursor message,
     hear_message(route, text, message, judgement);
 }
 
-void judge_write_refusal(const struct judgement *judgement, uint64_t revision, struct buf *out)
+void judge_write_refusal(const struct judgement *judgement, const char *layer, uint64_t revision,
+                         struct buf *out)
 {
-    struct refusal refusal = { judgement->code, judgement->reason, judgement->hint, judgement->rule,
-                               revision };
+    struct refusal refusal = { judgement->code, judgement->reason, judgement->hint,
+                               judgement->rule, revision,          layer };
     classify_write_refusal(&judgement->state->found, &refusal, out);
 }
 

@@ -64,7 +64,8 @@ void judge_message(const struct route *route, bool text, struct cursor message,
 
 /* Appends the body of a refusal, application/json in the protocol's own shape. The body that was
  * judged must still be there. */
-void judge_write_refusal(const struct judgement *judgement, uint64_t revision, struct buf *out);
+void judge_write_refusal(const struct judgement *judgement, const char *layer, uint64_t revision,
+                         struct buf *out);
 
 /* All that the last reading found, for `policy explain`. */
 const struct operation *judge_operations(const struct judgement *judgement, size_t *ret_count);

@@ -1,12 +1,3 @@
 sandbox_lib = static_library('sandbox',
-  'filter.c',
-  'guard.c',
-  'guard_git.c',
-  'landlock.c',
-  'messages.c',
-  'privilege.c',
-  'remedy.c',
-  'spawn.c',
-  'trust.c',
-  'view.c',
+  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
   include_directories: src, dependencies: headers_only)

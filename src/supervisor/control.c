@@ -27,6 +27,7 @@ static void on_new_node(evutil_socket_t listener, short what, void *arg)
     link_free(sup->node); /* the new one holds the lock, so this one is on its way out */
     control_open(sup, move_fd(&fd));
     acknowledge(sup);
+    approvals_greet(sup);
 }
 
 static struct cursor view_of(const char *text)
@@ -45,8 +46,9 @@ static bool enforce(struct supervisor *sup, const char *identity, const char *se
     inside_watch_programs(sup);
     struct audit_source source = { sup->name, identity, sup->policy->digest, sup->revision };
     sup->audit = audit_new(move_fd(audit_fd), &source);
-    inside_serve_network(sup);
-    return inside_publish(sup, err);
+    sup->spiffe_id = xstrdup(identity);
+    network_serve(sup);
+    return commands_load(sup, err) && network_listen(sup, err);
 }
 
 static bool load(struct supervisor *sup, struct frame *frame)
@@ -148,6 +150,12 @@ static bool on_frame(void *owner, struct frame *frame)
         return load(sup, frame);
     case SUPERVISOR_KEYRING:
         return load_keyring(sup, frame);
+    case SUPERVISOR_PEER:
+        return network_on_peer(sup, frame);
+    case SUPERVISOR_IDENTITY:
+        return identity_on_frame(sup, frame);
+    case SUPERVISOR_APPROVAL:
+        return approvals_on_frame(sup, frame);
     case SUPERVISOR_RUN:
         return run(sup, frame);
     case SUPERVISOR_ATTACH:

@@ -17,37 +17,6 @@ void inside_tell(const struct supervisor *sup, uint16_t type, struct cursor body
         close_fd(&fd);
 }
 
-static void send_verdict(void *sup, uint32_t id, int error)
-{
-    inside_tell(sup, INIT_VERDICT, NUMBERS(id, (uint32_t)error), -1);
-}
-
-static void send_dial(void *sup, uint32_t id, uint16_t port)
-{
-    inside_tell(sup, INIT_DIAL, NUMBERS(id, port), -1);
-}
-
-/* It takes both the policy and init's sockets, which may come in either order. */
-void inside_serve_network(struct supervisor *sup)
-{
-    if (!sup->audit || sup->dns_udp < 0 || sup->egress)
-        return;
-    sup->egress = egress_new(&(struct egress_config){
-        .loop = sup->loop,
-        .policy = sup->policy,
-        .settings = sup->settings,
-        .audit = sup->audit,
-        .tls = sup->tls,
-        .revision = sup->revision,
-        .dns_udp = move_fd(&sup->dns_udp),
-        .dns_tcp = move_fd(&sup->dns_tcp),
-        .verdict = send_verdict,
-        .owner = sup,
-    });
-    if (sup->keyring)
-        egress_set_keyring(sup->egress, sup->keyring);
-}
-
 void inside_watch_programs(const struct supervisor *sup)
 {
     scoped_strv struct strv patterns = { 0 };
@@ -59,29 +28,13 @@ void inside_watch_programs(const struct supervisor *sup)
     inside_tell(sup, INIT_WATCH, buf_view(&body), -1);
 }
 
-bool inside_publish(struct supervisor *sup, struct error *err)
-{
-    if (sup->policy->published_count == 0)
-        return true;
-    struct publish_config config = {
-        .loop = sup->loop,
-        .ports = sup->policy->published,
-        .count = sup->policy->published_count,
-        .audit = sup->audit,
-        .dial = send_dial,
-        .owner = sup,
-    };
-    sup->publish = publish_new(&config, err);
-    return sup->publish != NULL;
-}
-
 static bool on_ready(struct supervisor *sup, struct frame *frame)
 {
     if (sup->egress || sup->dns_udp >= 0 || frame->fds[1] < 0)
         return false;
     sup->dns_udp = move_fd(&frame->fds[0]);
     sup->dns_tcp = move_fd(&frame->fds[1]);
-    inside_serve_network(sup);
+    network_serve(sup);
     return true;
 }
 
@@ -175,8 +128,8 @@ static bool on_connection(struct supervisor *sup, struct frame *frame)
         return false;
     if (frame->type == INIT_JOINED && sup->egress)
         egress_joined(sup->egress, id, move_fd(&frame->fds[0]));
-    else if (frame->type == INIT_DIALLED && sup->publish)
-        publish_dialled(sup->publish, id, move_fd(&frame->fds[0]));
+    else if (frame->type == INIT_DIALLED)
+        network_dialled(sup, id, move_fd(&frame->fds[0]));
     return true;
 }
 

@@ -1,11 +1,1 @@
-supervisor_sources = files(
-  'confine.c',
-  'control.c',
-  'inside.c',
-  'main.c',
-  'output_log.c',
-  'pins.c',
-  'session.c',
-  'supervisor.c',
-  'trust.c',
-)
+supervisor_sources = files(run_command('find', '.', '-name', '*.c', check: true).stdout().split())

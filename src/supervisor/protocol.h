@@ -32,6 +32,17 @@ enum supervisor_frame {
 
     /* From the node: see credential/keyring.h. Answered with SUPERVISOR_LOADED. */
     SUPERVISOR_KEYRING,
+
+    /* From the node. A supervisor outlives an upgrade, so numbers are only ever added. */
+    SUPERVISOR_PROVE,
+    SUPERVISOR_RELOAD,
+    SUPERVISOR_HOLD,
+    SUPERVISOR_PEER,     /* u32 whether it is the caller, strings: its name and identity; a wire */
+    SUPERVISOR_IDENTITY, /* see supervisor/identity.c */
+    SUPERVISOR_AUDIT,    /* JSON: a struct audit_note, to append to the audit log */
+
+    /* Either way: see supervisor/approvals.c */
+    SUPERVISOR_APPROVAL,
 };
 
 enum load_fd {

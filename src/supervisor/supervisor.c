@@ -106,8 +106,8 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
 
     /* In this order, so that whoever hears of the end finds the ports free, the output complete and
      * the node informed. Tearing the sandbox down can wait for all of that. */
-    if (sup->publish)
-        publish_stop_listening(sup->publish);
+    network_stop_listening(sup);
+    approvals_end(sup);
     if (sup->audit)
         audit_flush(sup->audit);
     sessions_drain(sup);
@@ -130,9 +130,7 @@ void supervisor_try_exit(struct supervisor *sup)
 {
     if (!sup->ended || !LIST_EMPTY(&sup->sessions))
         return;
-    bool busy = (sup->egress && egress_busy(sup->egress)) ||
-                (sup->publish && publish_busy(sup->publish)) ||
-                (sup->node && link_backlog(sup->node));
+    bool busy = network_busy(sup) || (sup->node && link_backlog(sup->node));
     if (!busy || clock_ms(CLOCK_MONOTONIC) >= sup->linger_until)
         _exit(EXIT_SUCCESS);
     set_deadline(sup, LINGER_CHECK_MS);

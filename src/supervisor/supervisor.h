@@ -25,7 +25,7 @@ struct supervisor {
     char *roots_inside; /* the extra ones in init's files, for writing those again */
 
     /* From SUPERVISOR_LOAD on */
-    char *name;
+    char *name, *spiffe_id;
     struct policy *policy; /* NULL if it could not be loaded */
     unsigned revision;
     json_t *settings;
@@ -33,6 +33,10 @@ struct supervisor {
     struct audit *audit;
     struct egress *egress;
     struct publish *publish;
+    struct services *services;   /* services.c's own; NULL while it neither serves nor calls */
+    struct identity *identity;   /* identity.c's own; NULL without a listener */
+    struct approvals *approvals; /* approvals.c's own; NULL until something is asked */
+    struct commands *commands;   /* commands.c's own; NULL without command rules */
     struct pins pins;
     char *program_fault; /* why the next INIT_CONNECT is to be refused, or NULL */
     struct output_log log;
@@ -69,10 +73,38 @@ void supervisor_set_wall_time(struct supervisor *sup);
 /* control.c: the link to the node */
 void control_open(struct supervisor *sup, int fd);
 
-/* inside.c: the link to init, and the network behind it */
+/* network.c: the ways out and in. network_serve takes both the policy and init's sockets, which may
+ * come in either order. */
+must_check bool network_listen(struct supervisor *sup, struct error *err);
+void network_serve(struct supervisor *sup);
+void network_dialled(struct supervisor *sup, uint32_t id, int fd);
+void network_stop_listening(struct supervisor *sup);
+bool network_busy(const struct supervisor *sup);
+bool network_on_peer(struct supervisor *sup, struct frame *frame);
+
+/* A revision in two steps: the first may fail and changes nothing; the second follows the change of
+ * `policy` and `revision`, and applies it to the audit log and to every open connection. */
+must_check bool network_prepare(struct supervisor *sup, const struct policy *next,
+                                struct error *err);
+void network_revise(struct supervisor *sup);
+
+/* approvals.c */
+struct asks *approvals_asks(struct supervisor *sup);
+void approvals_serve(struct supervisor *sup, int fd,
+                     const struct actor *actor); /* cordon.internal */
+bool approvals_on_frame(struct supervisor *sup, struct frame *frame);
+void approvals_greet(struct supervisor *sup);  /* a new node has proved itself */
+void approvals_revise(struct supervisor *sup); /* after network_revise */
+void approvals_end(struct supervisor *sup);
+
+/* commands.c. The first follows each policy that is loaded. */
+must_check bool commands_load(struct supervisor *sup, struct error *err);
+
+/* identity.c */
+bool identity_on_frame(struct supervisor *sup, struct frame *frame);
+
+/* inside.c: the link to init */
 void inside_open(struct supervisor *sup, int fd);
-must_check bool inside_publish(struct supervisor *sup, struct error *err);
-void inside_serve_network(struct supervisor *sup);
 void inside_trim(void *owner); /* once the trust files have been sent; `owner` is the supervisor */
 void inside_watch_programs(const struct supervisor *sup);
 void inside_tell(const struct supervisor *sup, uint16_t type, struct cursor body, int fd);

@@ -1,8 +1,4 @@
 tls_lib = static_library('tls',
-  'authority.c',
-  'cache.c',
-  'pem.c',
-  'roots.c',
-  'tls.c',
+  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
   include_directories: src,
   dependencies: libssl.partial_dependency(compile_args: true, includes: true))

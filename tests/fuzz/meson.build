@@ -1,25 +1,5 @@
 # Each is fuzz_NAME.c, with its seeds in corpus/NAME/.
-fuzzers = [
-  'archive',
-  'gitconfig',
-  'host',
-  'pattern',
-  'policy',
-  'classify',
-  'provider',
-  'toolconfig',
-  'credential_reply',
-  'credential_request',
-  'dns',
-  'graphql',
-  'http_head',
-  'json_scan',
-  'pipeline',
-  'screen',
-  'target',
-  'websocket',
-  'pem',
-]
+fuzzers = run_command('ls', 'corpus', check: true).stdout().split()
 
 # `./dev test fuzz` configures a build for libFuzzer. In any other, a fuzzer replays its seeds.
 fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
@@ -29,10 +9,9 @@ foreach name : fuzzers
   fuzzer = executable('fuzz_' + name, 'fuzz_' + name + '.c',
     include_directories: src,
     c_args: '-Wno-missing-prototypes',
-    link_with: (fuzzing ? [] : [replay]) +
-      [compile_lib, proxy_lib, tls_lib, credential_lib, protocol_lib, http_lib, policy_lib, base_lib],
+    link_with: (fuzzing ? [] : [replay]) + all_libs,
     link_args: fuzzing ? ['-fsanitize=fuzzer'] : [],
-    dependencies: [jansson, libcrypto, libyaml, libevent, cares, zlib])
+    dependencies: all_deps)
   if not fuzzing
     test('fuzz_' + name, fuzzer, args: meson.current_source_dir() / 'corpus' / name)
   endif

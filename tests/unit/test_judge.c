@@ -175,7 +175,7 @@ static void mcp_is_judged_by_method_and_tool(void **state)
     DENIED("POST /mcp\n" TOOL("write"), "POST /mcp\n" TOOL("read_ a"),
            "POST /mcp\n" CALL("resources/list"), "POST /mcp\n" TOOL("read_key"));
     scoped_buf struct buf body = { 0 };
-    judge_write_refusal(&judgement, 3, &body);
+    judge_write_refusal(&judgement, NULL, 3, &body);
     scoped_json json_t *refusal = json_parse(buf_view(&body), &err);
     assert_int_equal(json_get_integer(refusal, "id"), 7);
     assert_non_null(strstr(body.data, "tools/call read_key matches a deny rule"));

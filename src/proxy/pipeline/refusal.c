@@ -131,7 +131,7 @@ void refuse_as_judged(struct exchange *exchange)
     scoped_buf struct buf body = { 0 };
     exchange_record(exchange);
     if (!exchange->websocket)
-        judge_write_refusal(judgement, exchange->conversation->config.revision, &body);
+        judge_write_refusal(judgement, NULL, exchange->conversation->config.revision, &body);
     answer_json(exchange, judgement->status, judgement->code, judgement->reason, &body);
 }
 

@@ -1,0 +1,12 @@
+/* Introductions between sandboxes: a wire for each pair of a caller and a sandbox whose services it
+ * may reach. The node names the caller to the other end, so not even a supervisor chooses its own
+ * identity; and it is not needed again until a policy changes. */
+#pragma once
+
+#include "node/box.h"
+
+/* Notes in a record what the policy serves and whom it calls. For each revision. */
+void peers_note(json_t *record, const struct policy *policy);
+
+/* After a launch's policy, a revision, or a new node's proof has been sent to the supervisor. */
+void peers_introduce(struct box *box);

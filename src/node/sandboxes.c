@@ -1,0 +1,318 @@
+/* The API of the node itself, of policies and of sandboxes. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "compiler/compile.h"
+#include "compiler/settings.h"
+#include "node/api.h"
+#include "node/box.h"
+#include "node/delivery.h"
+#include "node/explain.h"
+#include "node/launch.h"
+#include "node/providers.h"
+#include "node/request.h"
+#include "node/store.h"
+#include "node/tail.h"
+#include "policy/openshell.h"
+#include "sandbox/messages.h"
+
+enum {
+    DEFAULT_GRACE_MS = 10000,
+};
+
+/* The node */
+
+static bool get_node(const struct call *call, struct error *err)
+{
+    const struct dirs *dirs = &call->node->dirs;
+    const struct box *box;
+    int running = 0;
+    boxes_poll(call->node);
+    LIST_FOREACH (box, &call->node->running, entry)
+        running++;
+    return call_reply(
+        call, json_pack("{s:i, s:s, s:i, s:o, s:o, s:o}", "pid", getpid(), "version",
+                        CORDON_VERSION, "running", running, "config", json_from_bytes(dirs->config),
+                        "state", json_from_bytes(dirs->state), "run", json_from_bytes(dirs->run)));
+}
+
+static bool stop_node(const struct call *call, struct error *err)
+{
+    node_leave(call->node);
+    return call_reply(call, json_object());
+}
+
+/* Policies that nothing runs under */
+
+static bool compile_for(const struct call *call, struct compiled *ret, struct error *err)
+{
+    struct node *node = call->node;
+    if (!compile_request(call->request, node->driver->baseline, &node->dirs, node->providers, ret,
+                         err))
+        return false;
+    scoped_json json_t *settings = settings_load(&node->dirs, ret->policy->files.home, err);
+    return settings != NULL; /* a launch would need them */
+}
+
+static bool convert(const char *format, struct compiled *compiled, struct buf *out,
+                    struct error *err)
+{
+    if (strcasecmp(format, "openshell") != 0) {
+        error_set(err, "usage", "there is no format '%.100s'", format);
+        return fail_hint(err, "write --format openshell, or leave it out for Cordon's own");
+    }
+    scoped_json json_t *document = json_parse(buf_view(&compiled->bytes), err);
+    return document && openshell_export(document, compiled->policy, out, &compiled->notices, err);
+}
+
+static bool compile(const struct call *call, struct error *err)
+{
+    const char *format = json_get_string(call->request, "format");
+    scoped(compiled_free) struct compiled compiled = { 0 };
+    scoped_buf struct buf converted = { 0 };
+    if (!compile_for(call, &compiled, err) ||
+        (format && !convert(format, &compiled, &converted, err)))
+        return false;
+    return call_reply(call, json_pack("{s:s, s:s, s:o}", "digest", compiled.policy->digest, "text",
+                                      converted.data ?: compiled.bytes.data, "notices",
+                                      json_from_strv(&compiled.notices)));
+}
+
+static bool explain(const struct call *call, struct error *err)
+{
+    scoped(compiled_free) struct compiled compiled = { 0 };
+    if (!compile_for(call, &compiled, err))
+        return false;
+    json_t *answer =
+        explain_request(compiled.policy, json_object_get(call->request, "question"), err);
+    json_object_set_new(answer, "notices", json_from_strv(&compiled.notices));
+    return answer && call_reply(call, answer);
+}
+
+/* All sandboxes */
+
+/* The store has a running sandbox as it was at launch. */
+static void freshen(struct node *node, json_t *records)
+{
+    const struct box *box;
+    scoped_json json_t *live = json_object();
+    LIST_FOREACH (box, &node->running, entry)
+        json_object_set(live, json_get_string(box->record, "name"), box->record);
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        const char *name = json_get_string(json_array_get(records, i), "name");
+        if (json_object_get(live, name))
+            json_array_set_new(records, i, json_copy(json_object_get(live, name)));
+        json_object_del(json_array_get(records, i), "ports");
+    }
+}
+
+static bool list(const struct call *call, struct error *err)
+{
+    boxes_poll(call->node);
+    enum store_query query = strcmp(call->query, "all") == 0 ? STORE_ALL : STORE_RUNNING;
+    json_t *records = store_find(call->node->store, query, NULL, err);
+    if (!records)
+        return false;
+    freshen(call->node, records);
+    return call_reply(call, records);
+}
+
+static bool create(const struct call *call, struct error *err)
+{
+    return launch_new(call->client, call->request, err);
+}
+
+/* One sandbox */
+
+static bool reply_when(const struct call *call, bool for_ports)
+{
+    if (call->box)
+        box_await(call->box, call->client, for_ports, client_reply);
+    else
+        client_reply(call->client, call->record);
+    return true;
+}
+
+static bool inspect(const struct call *call, struct error *err)
+{
+    return reply_when(call, true);
+}
+
+static bool await_end(const struct call *call, struct error *err)
+{
+    return reply_when(call, false);
+}
+
+static bool stop(const struct call *call, struct error *err)
+{
+    const json_t *given = json_object_get(call->request, "grace_ms");
+    json_int_t grace = given ? json_integer_value(given) : DEFAULT_GRACE_MS;
+    if (grace < 0 || grace > UINT32_MAX) {
+        error_set(err, "bad_request", "the grace must be between 0 and %u ms", UINT32_MAX);
+        return fail_hint(err, "give a shorter one");
+    }
+    if (call->box)
+        link_send(call->box->link, SUPERVISOR_STOP, NUMBERS((uint32_t)grace), NULL, 0);
+    return reply_when(call, false);
+}
+
+static bool still_running(const struct call *call, struct error *err, const char *hint)
+{
+    error_set(err, "still_running", "%s is running", call->name);
+    return fail_hint(err, "%s", hint);
+}
+
+static bool start(const struct call *call, struct error *err)
+{
+    return call->box ? still_running(call, err, "stop it first, or use `cordon attach`")
+                     : launch_again(call->client, call->record, call->request, err);
+}
+
+/* The files go first: a record without files can be removed again, but not files without one. */
+static void remove_stopped(struct client *client, const json_t *record)
+{
+    struct error err;
+    scoped_free char *path = box_files_path(client->node, json_get_string(record, "id"), NULL);
+    bool removed = file_remove_tree(path)
+                       ? store_remove(client->node->store, json_get_string(record, "name"), &err)
+                       : fail_errno(&err, "state_unusable", "cannot remove all of %s", path);
+    if (removed)
+        client_reply_text(client, (struct cursor){ "{}", 2 });
+    else
+        client_refuse(client, &err);
+}
+
+static bool remove_sandbox(const struct call *call, struct error *err)
+{
+    if (!call->box) {
+        remove_stopped(call->client, call->record);
+        return true;
+    }
+    if (strcmp(call->query, "force") != 0)
+        return still_running(call, err, "stop it first, or use `cordon rm -f`");
+    link_send(call->box->link, SUPERVISOR_STOP, NUMBERS(0), NULL, 0);
+    box_await(call->box, call->client, false, remove_stopped);
+    return true;
+}
+
+/* Completes `spawn`, and runs it beside the workload. */
+static bool run_beside(const struct call *call, struct spawn *spawn, struct error *err)
+{
+    scoped_strv struct strv notices = { 0 };
+    if (!request_read_settings(call->client, call->request, &spawn->settings, err) ||
+        !delivery_screen(call->node, call->request, json_object_get(call->record, "providers"),
+                         &notices, err))
+        return false;
+    spawn->workdir = xstrdup(json_get_string(call->record, "workdir"));
+    request_run(call->box->link, call->client, spawn, -1, 0, &notices);
+    return true;
+}
+
+static bool exec(const struct call *call, struct error *err)
+{
+    scoped_spawn struct spawn spawn = { 0 };
+    if (!request_read_list(call->request, "command", &spawn.argv, err) ||
+        !request_read_list(call->request, "env", &spawn.env, err) ||
+        !request_read_list(call->request, "passed_env", &spawn.env, err))
+        return false;
+    return spawn.argv.len > 0 ? run_beside(call, &spawn, err)
+                              : fail(err, "bad_request", "there is no command to run");
+}
+
+static bool copy(const struct call *call, struct error *err)
+{
+    const char *direction = json_get_string(call->request, "direction") ?: "";
+    scoped_spawn struct spawn spawn = { 0 };
+    scoped_free char *path = json_to_bytes(json_object_get(call->request, "path"));
+    scoped_free char *name = json_to_bytes(json_object_get(call->request, "name"));
+    bool inward = strcmp(direction, "in") == 0;
+    if (!path || (inward ? !name : strcmp(direction, "out") != 0))
+        return fail(err, "bad_request", "a copy needs a direction, a path and a name");
+    spawn.settings.task = inward ? SPAWN_UNPACK : SPAWN_PACK;
+    strv_add(&spawn.argv, path);
+    if (inward)
+        strv_add(&spawn.argv, name);
+    return run_beside(call, &spawn, err);
+}
+
+static bool attach(const struct call *call, struct error *err)
+{
+    struct spawn_settings unused;
+    if (!request_read_settings(call->client, call->request, &unused, err))
+        return false;
+    int fd = client_upgrade(call->client);
+    link_send(call->box->link, SUPERVISOR_ATTACH, NO_BODY, &fd, 1);
+    return true;
+}
+
+static bool read_policy(const struct call *call, struct buf *text, struct error *err)
+{
+    scoped_free char *path =
+        box_files_path(call->node, json_get_string(call->record, "id"), BOX_POLICY);
+    return file_read(AT_FDCWD, path, WIRE_MAX_BODY, text) ||
+           fail_errno(err, "state_unusable", "cannot read %s", path);
+}
+
+static bool get_policy(const struct call *call, struct error *err)
+{
+    scoped_buf struct buf text = { 0 };
+    if (!read_policy(call, &text, err))
+        return false;
+    client_reply_text(call->client, buf_view(&text));
+    return true;
+}
+
+static bool explain_for(const struct call *call, struct error *err)
+{
+    scoped_buf struct buf text = { 0 };
+    struct policy *policy =
+        read_policy(call, &text, err) ? policy_load(buf_view(&text), err) : NULL;
+    json_t *answer =
+        policy ? explain_request(policy, json_object_get(call->request, "question"), err) : NULL;
+    policy_free(policy);
+    return answer && call_reply(call, answer);
+}
+
+static bool get_receipts(const struct call *call, struct error *err)
+{
+    json_t *receipts = store_find(call->node->store, STORE_RECEIPTS, call->name, err);
+    return receipts && call_reply(call, receipts);
+}
+
+static bool get_audit(const struct call *call, struct error *err)
+{
+    return tail_begin(call->client, call->record, TAIL_AUDIT, strcmp(call->query, "follow") == 0,
+                      err);
+}
+
+static bool get_logs(const struct call *call, struct error *err)
+{
+    return tail_begin(call->client, call->record, TAIL_OUTPUT, strcmp(call->query, "follow") == 0,
+                      err);
+}
+
+const struct api_route sandbox_routes[] = {
+    { "POST", "/v1/sandboxes", NO_SANDBOX, create },
+    { "GET", "/v1/sandboxes", NO_SANDBOX, list },
+    { "GET", "/v1/node", NO_SANDBOX, get_node },
+    { "POST", "/v1/node/stop", NO_SANDBOX, stop_node },
+    { "POST", "/v1/policy/compile", NO_SANDBOX, compile },
+    { "POST", "/v1/policy/explain", NO_SANDBOX, explain },
+    { "GET", "", ANY_SANDBOX, inspect },
+    { "DELETE", "", ANY_SANDBOX, remove_sandbox },
+    { "POST", "/start", ANY_SANDBOX, start },
+    { "POST", "/stop", ANY_SANDBOX, stop },
+    { "GET", "/wait", ANY_SANDBOX, await_end },
+    { "POST", "/exec", RUNNING_SANDBOX, exec },
+    { "POST", "/attach", RUNNING_SANDBOX, attach },
+    { "POST", "/copy", RUNNING_SANDBOX, copy },
+    { "GET", "/policy", ANY_SANDBOX, get_policy },
+    { "POST", "/explain", ANY_SANDBOX, explain_for },
+    { "GET", "/receipts", ANY_SANDBOX, get_receipts },
+    { "GET", "/audit", ANY_SANDBOX, get_audit },
+    { "GET", "/logs", ANY_SANDBOX, get_logs },
+    { 0 },
+};

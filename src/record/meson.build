@@ -1,0 +1,3 @@
+record_lib = static_library('record',
+  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
+  include_directories: src, dependencies: headers_only)
