@@ -38,6 +38,7 @@ struct session {
     bool terminal, input_is_terminal;
     bool started, finished, paused;
     json_t *notices;
+    json_int_t pending; /* asks, as last announced */
     LIST_HEAD(, client) clients;
     size_t client_count;
 
@@ -321,6 +322,10 @@ static void greet(const struct client *client)
         json_pack("{s:s, s:b, s:O*}", "name", session->sup->name, "terminal", session->terminal,
                   "notices", session->notices);
     link_send_json(client->link, STREAM_STARTED, greeting, NULL, 0);
+    if (session->pending > 0) {
+        scoped_json json_t *pending = json_pack("{s:I}", "pending", session->pending);
+        link_send_json(client->link, STREAM_PENDING, pending, NULL, 0);
+    }
 }
 
 /* Sessions */
@@ -438,6 +443,20 @@ void session_exited(struct session *session, uint32_t code, const struct error *
                   err ? json_from_error(err) : NULL);
     drain(session);
     finish(session, outcome);
+}
+
+void sessions_notify(struct supervisor *sup, const json_t *pending)
+{
+    struct session *session;
+    struct client *client;
+    LIST_FOREACH (session, &sup->sessions, entry) {
+        session->pending = json_get_integer(pending, "pending");
+        /* A client that does not read must not make us keep a workload's endless asking. */
+        LIST_FOREACH (client, &session->clients, entry)
+            if (session->started && !session->finished &&
+                link_backlog(client->link) < 2 * (size_t)MAX_CLIENT_BACKLOG)
+                link_send_json(client->link, STREAM_PENDING, pending, NULL, 0);
+    }
 }
 
 void sessions_drain(struct supervisor *sup)

@@ -19,6 +19,10 @@ must_check bool session_started(struct session *session, uint32_t present, int *
 void session_stopped(struct session *session);
 void session_exited(struct session *session, uint32_t code, const struct error *err);
 
+/* Tells every attached client what waits for a person, as STREAM_PENDING. Call it whenever that
+ * changes: a client that attaches later is given the count too. */
+void sessions_notify(struct supervisor *sup, const json_t *pending);
+
 /* For the end of the sandbox: takes in the last of every session's output, and later tells the
  * clients. A session lasts until they have all of it. */
 void sessions_drain(struct supervisor *sup);
