@@ -13,9 +13,9 @@
 
 static bool check_reachable(const struct host *host, const struct origin *at, struct error *err)
 {
-    if (host->kind == HOST_INTERNAL ||
-        (host->kind == HOST_PATTERN && text_ends_with(host->name, ".cordon.internal")))
-        return schema_unsupported(at, "calls between sandboxes, as to", host->name, err);
+    if (strcmp(host->name, "cordon.internal") == 0)
+        return fail_at(err, at, "remove it; for another sandbox, write NAME.cordon.internal",
+                       "`cordon.internal` is open to every sandbox, and needs no rule");
     if (strcmp(host->name, "localhost") == 0)
         return fail_at(err, at, LOOPBACK_HINT,
                        "`localhost` is the sandbox itself, and needs no rule");

@@ -8,7 +8,7 @@
 #include "policy/access.h"
 
 const char *const protocol_names[] = {
-    "tcp", "rest", "websocket", "graphql", "json-rpc", "mcp", NULL,
+    "tcp", "rest", "websocket", "graphql", "json-rpc", "mcp", "a2a", NULL,
 };
 
 const char *const signing_names[] = { "sigv4", "sigv4:body", "sigv4:no_body", NULL };

@@ -16,6 +16,7 @@ enum protocol {
     PROTOCOL_GRAPHQL,
     PROTOCOL_JSON_RPC,
     PROTOCOL_MCP,
+    PROTOCOL_A2A,
 };
 
 /* As a policy spells them, ending with NULL. */
@@ -38,6 +39,7 @@ struct operation {
     const struct cursor
         *fields; /* for OPERATION_GRAPHQL: the root fields, each once, not aliases */
     size_t field_count;
+    struct cursor arguments; /* the JSON that conditions are judged on, as written; or empty */
 };
 
 enum signing {

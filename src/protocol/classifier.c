@@ -10,19 +10,14 @@ struct classify_block {
     max_align_t data[];
 };
 
-void classification_reset(struct classification *found, enum protocol protocol)
+void classification_free(struct classification *found)
 {
     while (found->blocks) {
         struct classify_block *block = found->blocks;
         found->blocks = block->next;
         free(block);
     }
-    *found = (struct classification){ .protocol = protocol };
-}
-
-void classification_free(struct classification *found)
-{
-    classification_reset(found, PROTOCOL_TCP);
+    *found = (struct classification){ 0 };
 }
 
 void *reading_alloc(struct reading *reading, size_t size)

@@ -8,7 +8,7 @@
 static const struct classifier *const classifiers[] = {
     [PROTOCOL_REST] = &rest_classifier,       [PROTOCOL_WEBSOCKET] = &rest_classifier,
     [PROTOCOL_GRAPHQL] = &graphql_classifier, [PROTOCOL_JSON_RPC] = &json_rpc_classifier,
-    [PROTOCOL_MCP] = &mcp_classifier,
+    [PROTOCOL_MCP] = &mcp_classifier,         [PROTOCOL_A2A] = &json_rpc_classifier,
 };
 
 static const struct cursor field_names[FIELD_COUNT] = {
@@ -111,6 +111,13 @@ bool classify_needs_body(enum protocol protocol, const struct http_head *head)
     return classifiers[protocol]->reads_body && cursor_is(head->method, "POST");
 }
 
+void classification_expect(struct classification *found, enum protocol protocol,
+                           const struct http_head *head)
+{
+    classification_free(found);
+    found->protocol = protocol;
+}
+
 bool classify(const struct classify_input *input, struct classification *found, struct error *err)
 {
     const struct classifier *classifier = classifiers[input->protocol];
@@ -119,7 +126,7 @@ bool classify(const struct classify_input *input, struct classification *found, 
         reading.path = input->target->path;
         reading.query = input->target->query;
     }
-    classification_reset(found, input->protocol);
+    classification_expect(found, input->protocol, input->head);
     found->message = !input->head;
     if (found->message)
         return classifier->message(&reading);

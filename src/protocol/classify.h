@@ -21,6 +21,7 @@ struct classify_input {
     const struct target *target;  /* of the head; for a message, of the upgrade, or NULL */
     struct cursor body;           /* if classify_needs_body; or the message */
     bool strict_tool_names;
+    const char *path; /* of the service, or NULL. A2A's HTTP+JSON routes lie directly beneath. */
 };
 
 /* Zero-initialized is ready, and one serves request after request. It allocates nothing for a
@@ -54,14 +55,16 @@ bool classify_needs_body(enum protocol protocol, const struct http_head *head);
 must_check bool classify(const struct classify_input *input, struct classification *found,
                          struct error *err);
 
-/* Forgets the last request, for a refusal that comes before `classify`. */
-void classification_reset(struct classification *found, enum protocol protocol);
+/* Forgets the last request, for a refusal that comes before `classify`. `head` may be NULL. */
+void classification_expect(struct classification *found, enum protocol protocol,
+                           const struct http_head *head);
 
 struct refusal {
     const char *code, *message; /* the message may hold any bytes */
     const char *hint, *rule;    /* either may be NULL */
     uint64_t revision;
     const char *layer; /* of the rule; may be NULL */
+    unsigned status;   /* of HTTP */
 };
 
 /* Appends application/json, or for a message a text message, that the protocol's clients report as

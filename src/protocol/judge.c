@@ -5,22 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/alloc.h"
 #include "http/target.h"
-#include "protocol/classify.h"
-
-enum {
-    MAX_QUOTED = 200,
-};
-
-struct judge_state {
-    struct target target;
-    struct buf upgrade;             /* a copy of a WebSocket's target */
-    struct buf parameters, decoded; /* of the query */
-    struct classification found;
-    struct error why;
-    uint32_t withheld; /* the ceilings that refused the request */
-};
+#include "protocol/hearing.h"
 
 /* One call's work. */
 struct hearing {
@@ -32,66 +18,23 @@ struct hearing {
     struct judge_state *state;
 };
 
-void judgement_free(struct judgement *judgement)
-{
-    struct judge_state *state = judgement->state;
-    if (state) {
-        target_free(&state->target);
-        buf_free(&state->upgrade);
-        buf_free(&state->parameters);
-        buf_free(&state->decoded);
-        classification_free(&state->found);
-    }
-    free(state);
-    *judgement = (struct judgement){ 0 };
-}
-
 /* Outcomes. Each step of a hearing returns whether to go on. */
-
-static void give_reason(struct hearing *h)
-{
-    const struct error *why = &h->state->why;
-    h->judgement->code = why->code;
-    h->judgement->reason = why->message;
-    h->judgement->hint = why->hint[0] ? why->hint : NULL;
-}
-
-static bool refuse(struct hearing *h, unsigned status)
-{
-    give_reason(h);
-    h->judgement->outcome = JUDGE_DENY;
-    h->judgement->audited = false;
-    h->judgement->status = status;
-    return false;
-}
 
 static bool refuse_size(struct hearing *h)
 {
-    error_set(&h->state->why, "body_too_large", "the %s is longer than the %zu bytes that are read",
-              h->input.head ? "body" : "message", h->selection.body_limit);
-    error_set_hint(&h->state->why, "Send less, or raise the endpoint's limit in the policy.");
-    return refuse(h, 413);
-}
-
-static void note(struct judgement *judgement, struct cursor operation, struct cursor subject)
-{
-    judgement->operation = operation;
-    judgement->subject = subject;
+    return hearing_refuse_size(h->judgement, h->input.head ? "body" : "message",
+                               "Send less, or raise the endpoint's limit in the policy.");
 }
 
 /* For a verdict that refuses, or would if it were enforced. */
 static bool object(struct hearing *h, const struct request_verdict *verdict)
 {
     struct judgement *judgement = h->judgement;
-    struct cursor name = judgement->operation, subject = judgement->subject;
-    error_set(&h->state->why, "request_denied", "%.*s%s%.*s %s", (int)MIN(name.len, MAX_QUOTED),
-              name.data, subject.len ? " " : "", (int)MIN(subject.len, MAX_QUOTED),
-              subject.data ?: "", request_reason_text(verdict->reason));
+    hearing_blame(judgement, request_reason_text(verdict->reason));
     judgement->rule = verdict->rule;
     judgement->matcher = verdict->matcher;
     if (!verdict->allowed)
-        return refuse(h, 403);
-    give_reason(h);
+        return hearing_refuse(judgement, 403);
     return judgement->audited = true;
 }
 
@@ -100,16 +43,7 @@ static bool object(struct hearing *h, const struct request_verdict *verdict)
 static struct hearing begin(const struct route *route, const struct http_head *head,
                             struct cursor body, struct judgement *judgement)
 {
-    struct judge_state *state = judgement->state = judgement->state ?: xnew(struct judge_state);
-    classification_reset(&state->found, PROTOCOL_REST);
-    judgement->outcome = JUDGE_ALLOW;
-    judgement->audited = false;
-    judgement->rule = route_rule(route);
-    judgement->code = judgement->reason = judgement->hint = NULL;
-    judgement->matcher = NULL;
-    judgement->protocol = PROTOCOL_REST;
-    judgement->target = (struct cursor){ "", 0 };
-    note(judgement, judgement->target, judgement->target);
+    struct judge_state *state = hearing_begin(judgement, PROTOCOL_REST, head, route_rule(route));
     return (struct hearing){ route,
                              { .head = head, .target = &state->target, .body = body },
                              .judgement = judgement,
@@ -129,31 +63,13 @@ static bool check_hosts(struct hearing *h)
     const struct host *host = route_host(h->route);
     struct http_hosts hosts;
     if (!http_request_hosts(h->input.head, &hosts, &h->state->why))
-        return refuse(h, 400);
+        return hearing_refuse(h->judgement, 400);
     if (names_host(hosts.field, host) && names_host(hosts.target, host))
         return true;
     error_set(&h->state->why, "host_mismatch", "the request names another host than %s",
               host->name);
     error_set_hint(&h->state->why, "Connect to the host that the request is for.");
-    return refuse(h, 403);
-}
-
-/* What followed any switch but to WebSocket could not be judged. */
-static bool check_switch(struct hearing *h)
-{
-    const struct http_head *head = h->input.head;
-    bool refused = http_text_is(head->method, "CONNECT");
-    for (size_t i = 0; i < head->field_count; i++)
-        if (http_text_is(head->fields[i].name, "upgrade"))
-            refused |= !http_text_is(head->fields[i].value, "websocket") ||
-                       !cursor_is(head->method, "GET") || head->chunked || head->content_length > 0;
-    if (!refused)
-        return true;
-    error_set(&h->state->why, "upgrade_refused",
-              "an inspected endpoint takes no CONNECT, and no upgrade but to WebSocket");
-    error_set_hint(&h->state->why,
-                   "Allow the endpoint as a tunnel, without `protocol` or a provider.");
-    return refuse(h, 403);
+    return hearing_refuse(h->judgement, 403);
 }
 
 static void read_parameters(struct hearing *h)
@@ -178,11 +94,9 @@ static bool find_endpoints(struct hearing *h, struct cursor raw_target)
 {
     struct target *target = &h->state->target;
     struct judgement *judgement = h->judgement;
-    target_free(target);
-    if (!target_canonicalize(raw_target, true, target, &h->state->why))
-        return refuse(h, 400);
-    judgement->target = target->text;
-    judgement->subject = h->request.path = target->path;
+    if (!hearing_read_target(judgement, raw_target, true))
+        return false;
+    h->request.path = target->path;
     h->request.encoded_slash =
         target->storage.data && (memmem(target->path.data, target->path.len, "%2F", 3) ||
                                  memmem(target->path.data, target->path.len, "%5C", 3));
@@ -195,7 +109,7 @@ static bool find_endpoints(struct hearing *h, struct cursor raw_target)
     judgement->protocol = h->selection.protocol;
     judgement->body_limit = h->selection.body_limit;
     h->input.strict_tool_names = h->selection.strict_tool_names;
-    classification_reset(&h->state->found, h->selection.protocol);
+    classification_expect(&h->state->found, h->selection.protocol, h->input.head);
     return verdict.allowed || object(h, &verdict);
 }
 
@@ -204,7 +118,6 @@ static bool route_head(struct hearing *h)
     const struct http_head *head = h->input.head;
     const struct cursor *upgrade =
         cursor_is(head->method, "GET") ? http_find_field(head, "upgrade") : NULL;
-    h->judgement->operation = head->method;
     h->judgement->websocket = h->request.upgrade = upgrade && http_text_is(*upgrade, "websocket");
     return find_endpoints(h, head->target);
 }
@@ -216,8 +129,8 @@ static bool read_as(struct hearing *h, enum protocol protocol)
     struct judgement *judgement = h->judgement;
     struct classification *found = &h->state->found;
     h->input.protocol = protocol;
-    if (!classify(&h->input, found, &h->state->why))
-        return refuse(h, 400);
+    if (!hearing_classify(judgement, &h->input))
+        return false;
     h->request.mcp_version = found->mcp_version;
     for (size_t i = 0; i < found->count; i++) {
         const struct operation *operation = &found->operations[i];
@@ -226,7 +139,7 @@ static bool read_as(struct hearing *h, enum protocol protocol)
         bool objects =
             verdict.reason != REQUEST_ALLOWED && !(verdict.allowed && judgement->audited);
         if (i == 0 || objects)
-            note(judgement, operation->name, operation->target);
+            hearing_note(judgement, operation);
         if (objects && !object(h, &verdict))
             return false;
         if (i == 0 && !judgement->audited && verdict.rule) {
@@ -299,9 +212,8 @@ void judge_head(const struct route *route, const struct http_head *head,
                 struct judgement *judgement)
 {
     struct hearing h = begin(route, head, (struct cursor){ "", 0 }, judgement);
-    judgement->operation = head->method;
     judgement->websocket = false;
-    if (!check_hosts(&h) || !check_switch(&h))
+    if (!check_hosts(&h) || !hearing_check_switch(judgement, head))
         return;
     judge_request(route, head, NULL, judgement);
     if (judgement->websocket) {
@@ -326,7 +238,7 @@ static bool check_binary(struct hearing *h)
         return true;
     error_set(&h->state->why, "request_denied", "a binary message cannot be read, as it must here");
     error_set_hint(&h->state->why, "Send text messages.");
-    return refuse(h, 403);
+    return hearing_refuse(h->judgement, 403);
 }
 
 static void hear_message(const struct route *route, bool text, struct cursor message,
@@ -334,7 +246,6 @@ static void hear_message(const struct route *route, bool text, struct cursor mes
 {
     struct hearing h = begin(route, NULL, message, judgement);
     h.request.upgrade = h.request.message = true;
-    judgement->operation = (struct cursor)CURSOR_OF("WEBSOCKET_TEXT");
     if (find_endpoints(&h, (struct cursor){ h.state->upgrade.data, h.state->upgrade.len }) &&
         (text ? message.len <= h.selection.body_limit || refuse_size(&h) : check_binary(&h)))
         decide(&h);
@@ -355,18 +266,4 @@ void judge_message(const struct route *route, bool text, struct cursor message,
             return;
     }
     hear_message(route, text, message, judgement);
-}
-
-void judge_write_refusal(const struct judgement *judgement, const char *layer, uint64_t revision,
-                         struct buf *out)
-{
-    struct refusal refusal = { judgement->code, judgement->reason, judgement->hint,
-                               judgement->rule, revision,          layer };
-    classify_write_refusal(&judgement->state->found, &refusal, out);
-}
-
-const struct operation *judge_operations(const struct judgement *judgement, size_t *ret_count)
-{
-    *ret_count = judgement->state->found.count;
-    return judgement->state->found.operations;
 }

@@ -62,6 +62,9 @@ void judge_body(const struct route *route, const struct http_head *head, struct 
 void judge_message(const struct route *route, bool text, struct cursor message,
                    struct judgement *judgement);
 
+/* Turns any judgement into a denial with status 403, for a reason from outside the rules. */
+void judge_overrule(struct judgement *judgement, const char *rule, const struct error *why);
+
 /* Appends the body of a refusal, application/json in the protocol's own shape. The body that was
  * judged must still be there. */
 void judge_write_refusal(const struct judgement *judgement, const char *layer, uint64_t revision,

@@ -88,7 +88,6 @@ static void what_is_not_enforced_is_refused(void **state)
         "profile: review",
         ENDPOINT "{host: a.test, port: 1, protocol: sql}",
         "network_middlewares: {gate: {config: {own: 1}, middleware: outside}}",
-        ENDPOINT "{host: job.cordon.internal, port: 1}",
     };
     for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
         scoped(layer_free) struct layer layer = { 0 };
