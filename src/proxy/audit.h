@@ -5,7 +5,7 @@
 
 #include "base/buf.h"
 #include "base/cursor.h"
-#include "base/json.h"
+#include "policy/policy.h"
 
 enum {
     AUDIT_MAX_SIZE = 1 << 30, /* past it, nothing more can be allowed */
@@ -18,10 +18,19 @@ struct audit;
 struct audit_source {
     const char *sandbox, *identity, *digest;
     unsigned revision;
+    const struct policy *policy; /* for the layers of rules; borrowed until the next revision */
 };
 
 /* Takes over `fd`, which is open for appending. Copies `source`. Writes nothing yet. */
 must_check struct audit *audit_new(int fd, const struct audit_source *source);
+
+/* Later events carry this digest, revision and policy. */
+void audit_revise(struct audit *audit, const struct audit_source *source);
+
+/* For telling a workload of a refusal. The last is "rule R, layer L, revision N". */
+unsigned audit_revision(const struct audit *audit);
+const char *audit_layer(const struct audit *audit, const char *rule);
+must_check char *audit_cite(const struct audit *audit, const char *rule);
 
 /* Writes the counts of coalesced refusals that are still owed. */
 void audit_free(struct audit *audit);
@@ -51,6 +60,7 @@ struct audit_connection {
     uint16_t port;
     const char *rule, *reason;
     const char *remedy; /* may be NULL */
+    const char *caller; /* the identity of one that comes to a service, or NULL */
 };
 
 must_check bool audit_connection_allowed(struct audit *audit, const struct audit_connection *event);
@@ -87,10 +97,36 @@ void audit_request(struct audit *audit, const struct audit_connection *connectio
                    const struct audit_request *event, struct audit_memo *memo);
 must_check bool audit_commit(struct audit *audit);
 
+struct audit_caller {
+    const char *id;                /* NULL if that could not be told */
+    const char *sandbox, *address; /* where it is: one of these */
+    const char *service, *protocol;
+    uint16_t port;
+};
+
+/* The same for a call to a service. A memo serves one caller. */
+void audit_call(struct audit *audit, const struct audit_caller *caller,
+                const struct audit_request *event, struct audit_memo *memo);
+
+#define AUDIT_IDENTITY_RULE "identity"
+void audit_unidentified(struct audit *audit, const struct audit_caller *caller, const char *reason);
+
+/* Decisions by the rules on commands and tools. False if one that allows could not be stored. */
+bool audit_command(struct audit *audit, const struct actor *actor, const char *program,
+                   const struct strv *argv, enum audit_outcome outcome, const char *rule,
+                   const char *reason);
+bool audit_tool(struct audit *audit, const struct actor *actor, const char *tool,
+                enum audit_outcome outcome, const char *rule, const char *reason);
+
+/* An event of the node's: {kind, title, allowed} and perhaps {rule, actor, uid, operation}. The
+ * kind is "finding", "change" or "approval". */
+bool audit_note(struct audit *audit, const json_t *note);
+
 /* The rule and reason of a refusal because recording was false. */
 #define AUDIT_FAILURE_RULE "audit"
 #define AUDIT_FAILURE_REASON "the audit log is full or cannot be written"
 
-/* [{subject, reason, rule, revision, count, remedy}], bounded, in order of first appearance.
- * `remedy` is a flag or a policy line that would allow it, and absent if nothing would. */
+/* [{subject, reason, rule, layer, revision, count, time, remedy, host, port}], bounded, in order of
+ * first appearance. `remedy` is a flag or a policy line that would allow it, and absent if nothing
+ * would. */
 must_check json_t *audit_refusals(const struct audit *audit);

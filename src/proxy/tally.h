@@ -4,12 +4,15 @@
 #include "base/json.h"
 
 enum {
-    TALLY_MAX_ENTRIES = 64, /* further kinds are counted together */
+    TALLY_MAX_ENTRIES = 64, /* the stalest kinds beyond that are counted together */
 };
 
 struct tally_entry {
     const char *subject, *reason, *rule;
     const char *remedy; /* may be NULL */
+    const char *host;   /* of a connection out, with its port; else NULL */
+    uint16_t port;
+    const char *layer;
     unsigned revision;
 };
 

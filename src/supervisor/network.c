@@ -12,8 +12,17 @@ static void send_dial(void *sup, uint32_t id, uint16_t port)
     inside_tell(sup, INIT_DIAL, NUMBERS(id, port), -1);
 }
 
+static void describe_revision(const struct supervisor *sup)
+{
+    audit_revise(sup->audit, &(struct audit_source){ .digest = sup->policy->digest,
+                                                     .revision = sup->revision,
+                                                     .policy = sup->policy });
+}
+
 void network_serve(struct supervisor *sup)
 {
+    if (sup->audit)
+        describe_revision(sup);
     if (!sup->audit || sup->dns_udp < 0 || sup->egress)
         return;
     sup->egress = egress_new(&(struct egress_config){
