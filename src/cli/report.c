@@ -88,6 +88,8 @@ static void add_refusal(struct buf *out, const json_t *refusal)
         buf_printf(out, " %lld times", json_get_integer(refusal, "count"));
     add_member(out, ": ", refusal, "reason");
     add_member(out, " (rule ", refusal, "rule");
+    if (json_get_string(refusal, "layer"))
+        add_member(out, ", layer ", refusal, "layer");
     add_member(out, ", revision ", refusal, "revision");
     buf_add_text(out, ")");
     if (json_get_string(refusal, "remedy"))

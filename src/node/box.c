@@ -10,6 +10,8 @@
 #include "node/approvals.h"
 #include "node/daemon.h"
 #include "node/delivery.h"
+#include "node/identity.h"
+#include "node/peers.h"
 #include "node/store.h"
 #include "sandbox/messages.h"
 
@@ -156,6 +158,7 @@ static void end(struct box *box)
 
 static bool on_loaded(struct box *box, const json_t *said)
 {
+    box->greeted = true;
     json_object_set_new(box->record, "supervisor_pid", json_integer(json_get_integer(said, "pid")));
     json_object_set_new(json_object_get(box->record, "enforced"), "provider_revision",
                         json_integer(json_get_integer(said, "provider_revision")));
@@ -237,6 +240,18 @@ static struct box *by_name(const struct node *node, const char *name)
     return box;
 }
 
+bool box_is_current(const struct box *box)
+{
+    return json_get_integer(box->record, "supervisor_protocol") >= SUPERVISOR_PROTOCOL;
+}
+
+void box_note(struct node *node, json_t *record, const json_t *note)
+{
+    const struct box *box = by_name(node, json_get_string(record, "name"));
+    if (box && box_is_current(box))
+        link_send_json(box->link, SUPERVISOR_AUDIT, note, NULL, 0);
+}
+
 struct box *box_find(struct node *node, const char *name)
 {
     struct box *box = by_name(node, name);
@@ -264,7 +279,10 @@ bool boxes_reconcile(struct node *node, struct error *err)
         scoped_fd int dir = open(path, O_PATH | O_CLOEXEC);
         int supervisor = dir < 0 ? -1 : daemon_connect(dir, BOX_CONTROL);
         if (supervisor >= 0) {
-            box_new(node, record, supervisor);
+            struct box *box = box_new(node, record, supervisor);
+            if (box_is_current(box))
+                link_send(box->link, SUPERVISOR_PROVE,
+                          (struct cursor){ (char[PROOF_SIZE]){ 0 }, PROOF_SIZE }, NULL, 0);
             continue;
         }
         if (errno != ECONNREFUSED && errno != ENOENT)
@@ -273,5 +291,11 @@ bool boxes_reconcile(struct node *node, struct error *err)
         if (!close_record(node, record, said, err))
             return false;
     }
+    struct box *box;
+    LIST_FOREACH (box, &node->running, entry)
+        if (box_is_current(box)) {
+            peers_introduce(box);
+            identity_deliver(box);
+        }
     return records != NULL;
 }

@@ -12,6 +12,7 @@ struct box {
     struct link *link;
     json_t *last_words; /* its SUPERVISOR_ENDED, until that is stored */
     bool asked_after;   /* by some client, since its launch */
+    bool greeted;       /* its supervisor has answered this node */
     LIST_HEAD(, waiter) waiters;
 };
 
@@ -34,6 +35,12 @@ must_check bool boxes_reconcile(struct node *node, struct error *err);
  * its ports or clearly will not; unless the client has left by then. */
 void box_await(struct box *box, struct client *client, bool for_ports,
                void (*then)(struct client *client, const json_t *record));
+
+/* False for a supervisor of the previous release, which must be sent no frame that is newer. */
+bool box_is_current(const struct box *box);
+
+/* Puts an event (see audit_note) into a sandbox's audit log, whether it runs or not. */
+void box_note(struct node *node, json_t *record, const json_t *note);
 
 /* A receipt's common members. */
 must_check json_t *box_receipt(const json_t *record, const char *kind, json_int_t time);

@@ -21,7 +21,6 @@
 #include "sandbox/messages.h"
 #include "sandbox/trust.h"
 
-#define IDENTITY_PREFIX "spiffe://openshell.local/openshell/sandbox/"
 #define DEFAULT_PATH "PATH=/usr/local/bin:/usr/bin:/bin"
 
 enum {
@@ -158,16 +157,16 @@ static json_t *new_record(const struct launch *launch, const char *name, const s
 {
     const struct policy *policy = launch->compiled.policy;
     scoped_free char *file = path_join(launch->files->path, BOX_POLICY);
-    return json_pack("{s:s, s:s, s:s, s:s+, s:O, s:s, s:o, s:s, s:I,"
+    scoped_free char *identity = identity_of(launch->settings, name);
+    return json_pack("{s:s, s:s, s:s, s:s, s:O, s:s, s:o, s:s, s:I,"
                      " s:{s:s, s:i, s:i, s:o}, s:{s:i, s:s}, s:{s:[], s:o}}",
                      "name", name, "id", launch->files->id, "state", "running", "identity",
-                     IDENTITY_PREFIX, name, "command", json_object_get(launch->request, "command"),
-                     "workdir", policy->files.workdir, "passed_env", variable_names(passed),
-                     "driver", launch->node->driver->name, "created",
-                     (json_int_t)clock_ms(CLOCK_REALTIME), "policy", "digest", policy->digest,
-                     "revision", FIRST_REVISION, "provider_revision", 0, "file",
-                     json_from_bytes(file), "setup", "attempts", 0, "output", "", "ports",
-                     "listening", "published", published_ports(policy));
+                     identity, "command", json_object_get(launch->request, "command"), "workdir",
+                     policy->files.workdir, "passed_env", variable_names(passed), "driver",
+                     launch->node->driver->name, "created", (json_int_t)clock_ms(CLOCK_REALTIME),
+                     "policy", "digest", policy->digest, "revision", FIRST_REVISION,
+                     "provider_revision", 0, "file", json_from_bytes(file), "setup", "attempts", 0,
+                     "output", "", "ports", "listening", "published", published_ports(policy));
 }
 
 static bool record_launch(struct launch *launch, struct error *err)
@@ -258,7 +257,9 @@ static bool send_policy(struct launch *launch, struct error *err)
     json_write(&body, launch->settings);
     buf_put_string(&body, "");
     buf_put_string(&body, launch->compiled.bytes.data);
-    buf_put_u32(&body, FIRST_REVISION);
+    buf_put_u32(&body,
+                (uint32_t)json_get_integer(json_object_get(launch->record, "policy"), "revision"));
+    buf_add(&body, (char[PROOF_SIZE]){ 0 }, PROOF_SIZE);
 
     struct wire wire = { .fd = launch->supervisor };
     wire_queue(&wire, SUPERVISOR_LOAD, buf_view(&body), launch->files->fds, LOAD_FDS);
@@ -305,7 +306,7 @@ static bool carry_out(struct launch *launch, struct error *err)
     if (!delivery_screen(node, launch->request, providers, &launch->compiled.notices, err) ||
         !delivery_prepare(node, providers, launch->record, err))
         return false;
-    if (!read_settings(launch, err) || !lay_out(launch, err) || !describe_process(launch, err))
+    if (!lay_out(launch, err) || !describe_process(launch, err))
         return false;
     launch->supervisor = pool_take(node->pool, launch->layout, err);
     if (launch->supervisor < 0 || !send_policy(launch, err))
@@ -316,6 +317,7 @@ static bool carry_out(struct launch *launch, struct error *err)
     scoped_fd int opener = gate[1];
     launch->spawn.settings.gated = true;
 
+    json_object_set_new(launch->record, "supervisor_protocol", json_integer(SUPERVISOR_PROTOCOL));
     struct box *box = box_new(node, launch->record, move_fd(&launch->supervisor));
     delivery_send(box, providers);
     peers_note(launch->record, launch->compiled.policy);
@@ -356,7 +358,7 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
         !compile_request(request, node->driver->baseline, &node->dirs, node->providers,
                          &launch.compiled, err) ||
         !request_read_list(request, "env", &launch.compiled.env, err) ||
-        !request_read_list(request, "passed_env", &passed, err))
+        !request_read_list(request, "passed_env", &passed, err) || !read_settings(&launch, err))
         return false;
     launch.files = move_ptr(&node->next_files) ?: box_files_create(node, err);
     if (!launch.files)
@@ -422,5 +424,6 @@ bool launch_again(struct client *client, json_t *record, const json_t *request, 
     launch.files = box_files_reopen(node, json_get_string(record, "id"), err);
     return launch.files && load_policy(&launch, err) &&
            request_read_list(launch.recipe, "policy_files", &launch.compiled.policy_files, err) &&
-           protect_newcomers(&launch, err) && carry_out(&launch, err);
+           protect_newcomers(&launch, err) && read_settings(&launch, err) &&
+           carry_out(&launch, err);
 }

@@ -7,27 +7,19 @@
 #include "supervisor/session.h"
 #include "supervisor/supervisor.h"
 
-static void acknowledge(const struct supervisor *sup)
+json_t *control_status(const struct supervisor *sup)
 {
-    scoped_json json_t *status = json_pack(
-        "{s:i, s:s, s:i, s:I}", "pid", getpid(), "digest", sup->policy->digest, "revision",
-        sup->revision, "provider_revision", (json_int_t)keyring_revision(sup->keyring));
-    link_send_json(sup->node, SUPERVISOR_LOADED, status, NULL, 0);
+    return json_pack("{s:i, s:s, s:s, s:i, s:I, s:b}", "pid", getpid(), "name", sup->name, "digest",
+                     sup->policy->digest, "revision", sup->revision, "provider_revision",
+                     (json_int_t)keyring_revision(sup->keyring), "held", sup->frozen);
 }
 
-/* Only the node's user can reach this socket: it is in a directory of that user's alone. */
-static void on_new_node(evutil_socket_t listener, short what, void *arg)
+void control_acknowledge(struct supervisor *sup)
 {
-    struct supervisor *sup = arg;
-    scoped_fd int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (fd >= 0 && sup->node)
-        link_poll(sup->node); /* for its last words */
-    if (fd < 0 || sup->ended || !sup->policy)
+    if (!sup->node || !sup->policy)
         return;
-    link_free(sup->node); /* the new one holds the lock, so this one is on its way out */
-    control_open(sup, move_fd(&fd));
-    acknowledge(sup);
-    approvals_greet(sup);
+    scoped_json json_t *status = control_status(sup);
+    link_send_json(sup->node, SUPERVISOR_LOADED, status, NULL, 0);
 }
 
 static struct cursor view_of(const char *text)
@@ -43,6 +35,7 @@ static bool enforce(struct supervisor *sup, const char *identity, const char *se
     sup->policy = sup->settings ? policy_load(view_of(policy), err) : NULL;
     if (!sup->policy || !trust_load(sup, err))
         return false;
+    sup->policy_text = xstrdup(policy);
     inside_watch_programs(sup);
     struct audit_source source = { sup->name, identity, sup->policy->digest, sup->revision };
     sup->audit = audit_new(move_fd(audit_fd), &source);
@@ -57,17 +50,17 @@ static bool load(struct supervisor *sup, struct frame *frame)
     struct cursor *in = &frame->body;
     if (sup->name || !cursor_string(in, &name) || !cursor_string(in, &identity) ||
         !cursor_string(in, &settings) || !cursor_string(in, &policy) ||
-        !cursor_u32(in, &sup->revision) || frame->fds[LOAD_FDS - 1] < 0)
+        !cursor_u32(in, &sup->revision) || !cursor_copy(in, sup->proof, PROOF_SIZE) ||
+        frame->fds[LOAD_FDS - 1] < 0)
         return false;
     sup->name = xstrdup(name);
     sup->log.fd = move_fd(&frame->fds[LOAD_OUTPUT]);
     sup->end_file = move_fd(&frame->fds[LOAD_END]);
-    int control = move_fd(&frame->fds[LOAD_CONTROL]);
-    event_add(event_new(sup->loop, control, EV_READ | EV_PERSIST, on_new_node, sup), NULL);
+    door_open(sup, move_fd(&frame->fds[LOAD_CONTROL]));
 
     struct error err;
     if (enforce(sup, identity, settings, policy, &frame->fds[LOAD_AUDIT], &err))
-        acknowledge(sup);
+        control_acknowledge(sup);
     else
         supervisor_fail(sup, &err);
     return true;
@@ -85,8 +78,7 @@ static bool load_keyring(struct supervisor *sup, struct frame *frame)
     }
     if (sup->egress)
         egress_set_keyring(sup->egress, sup->keyring);
-    if (sup->policy)
-        acknowledge(sup);
+    control_acknowledge(sup);
     return true;
 }
 
@@ -141,38 +133,61 @@ static bool run(struct supervisor *sup, struct frame *frame)
     return true;
 }
 
-static bool on_frame(void *owner, struct frame *frame)
+static bool attach(struct supervisor *sup, struct frame *frame)
 {
-    struct supervisor *sup = owner;
+    if (frame->fds[0] >= 0 && !sup->ended && session_find(sup, MAIN_PROCESS))
+        session_attach(session_find(sup, MAIN_PROCESS), move_fd(&frame->fds[0]));
+    return true;
+}
+
+static bool stop(struct supervisor *sup, struct frame *frame)
+{
     uint32_t grace_ms;
-    switch (frame->type) {
-    case SUPERVISOR_LOAD:
-        return load(sup, frame);
-    case SUPERVISOR_KEYRING:
-        return load_keyring(sup, frame);
-    case SUPERVISOR_PEER:
-        return network_on_peer(sup, frame);
-    case SUPERVISOR_IDENTITY:
-        return identity_on_frame(sup, frame);
-    case SUPERVISOR_APPROVAL:
-        return approvals_on_frame(sup, frame);
-    case SUPERVISOR_RUN:
-        return run(sup, frame);
-    case SUPERVISOR_ATTACH:
-        if (frame->fds[0] >= 0 && !sup->ended && session_find(sup, MAIN_PROCESS))
-            session_attach(session_find(sup, MAIN_PROCESS), move_fd(&frame->fds[0]));
-        return true;
-    case SUPERVISOR_STOP:
-        if (!cursor_u32(&frame->body, &grace_ms))
-            return false;
-        supervisor_stop(sup, "stopped", grace_ms);
-        return true;
-    case SUPERVISOR_LIST_PORTS:
-        inside_tell(sup, INIT_LIST_PORTS, NO_BODY, -1);
-        return true;
-    default:
+    const char *reason;
+    struct error why;
+    if (!cursor_u32(&frame->body, &grace_ms))
         return false;
-    }
+    if (!cursor_string(&frame->body, &reason))
+        reason = "stopped";
+    if (cursor_error(&frame->body, &why))
+        supervisor_condemn(sup, reason, &why);
+    else
+        supervisor_stop(sup, reason, grace_ms);
+    return true;
+}
+
+static bool list_ports(struct supervisor *sup, struct frame *frame)
+{
+    inside_tell(sup, INIT_LIST_PORTS, NO_BODY, -1);
+    return true;
+}
+
+static bool note(struct supervisor *sup, struct frame *frame)
+{
+    struct error malformed;
+    scoped_json json_t *said = json_parse(frame->body, &malformed);
+    if (said && sup->audit)
+        (void)!audit_note(sup->audit, said);
+    return said != NULL;
+}
+
+static bool on_frame(void *sup, struct frame *frame)
+{
+    static bool (*const handlers[])(struct supervisor *, struct frame *) = {
+        [SUPERVISOR_LOAD] = load,
+        [SUPERVISOR_RUN] = run,
+        [SUPERVISOR_ATTACH] = attach,
+        [SUPERVISOR_STOP] = stop,
+        [SUPERVISOR_LIST_PORTS] = list_ports,
+        [SUPERVISOR_KEYRING] = load_keyring,
+        [SUPERVISOR_RELOAD] = reload_on_frame,
+        [SUPERVISOR_PEER] = network_on_peer,
+        [SUPERVISOR_IDENTITY] = identity_on_frame,
+        [SUPERVISOR_AUDIT] = note,
+        [SUPERVISOR_APPROVAL] = approvals_on_frame,
+    };
+    return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
+           handlers[frame->type](sup, frame);
 }
 
 static void on_closed(void *owner)

@@ -17,32 +17,40 @@ enum template_fd {
     FORK_FDS,
 };
 
+/* A supervisor outlives an upgrade, so frames are only ever added. One of protocol 1 knows those up
+ * to SUPERVISOR_KEYRING, hangs up on any other, and takes whoever connects for the node. */
+enum {
+    SUPERVISOR_PROTOCOL = 2,
+    PROOF_SIZE = 32,
+};
+
 enum supervisor_frame {
     /* From the node. A supervisor has no way to open a file, so it is given its own. */
-    SUPERVISOR_LOAD = 1, /* strings: name, identity, settings, policy; u32 revision; enum load_fd */
+    SUPERVISOR_LOAD = 1, /* strings: name, identity, settings, policy; u32 revision; the proof to
+                            expect; enum load_fd */
     SUPERVISOR_RUN,      /* u32 enum run_flag, notices, struct spawn; a client, then the spawn's */
     SUPERVISOR_ATTACH,   /* a client */
-    SUPERVISOR_STOP,     /* u32 milliseconds of grace */
+    SUPERVISOR_STOP,     /* u32 milliseconds of grace; may go on: string reason; and then: error */
     SUPERVISOR_LIST_PORTS,
 
-    /* To the node */
-    SUPERVISOR_LOADED, /* JSON {pid, digest, revision, provider_revision}; also a greeting */
+    /* To the node. LOADED greets a node, and answers each change. `refused` is {revision, error}.
+     * ENDED has `digest` if one was loaded. */
+    SUPERVISOR_LOADED, /* JSON {pid, name, digest, revision, provider_revision, held, refused} */
     SUPERVISOR_PORTS,  /* as INIT_PORTS */
-    SUPERVISOR_ENDED,  /* JSON {reason, code, time, digest, error}; `digest` if one was loaded */
+    SUPERVISOR_ENDED,  /* JSON {reason, code, time, digest, revision, error, usage, audit} */
 
-    /* From the node: see credential/keyring.h. Answered with SUPERVISOR_LOADED. */
-    SUPERVISOR_KEYRING,
-
-    /* From the node. A supervisor outlives an upgrade, so numbers are only ever added. */
-    SUPERVISOR_PROVE,
-    SUPERVISOR_RELOAD,
-    SUPERVISOR_HOLD,
+    /* From the node */
+    SUPERVISOR_KEYRING,  /* see credential/keyring.h */
+    SUPERVISOR_PROVE,    /* the proof: how a connection to the control socket must begin */
+    SUPERVISOR_RELOAD,   /* u32 revision, string policy, and the variables to drop and to add */
+    SUPERVISOR_HOLD,     /* u32 whether it is held */
     SUPERVISOR_PEER,     /* u32 whether it is the caller, strings: its name and identity; a wire */
     SUPERVISOR_IDENTITY, /* see supervisor/identity.c */
-    SUPERVISOR_AUDIT,    /* JSON: a struct audit_note, to append to the audit log */
+    SUPERVISOR_AUDIT,    /* JSON: a note for audit_note */
 
-    /* Either way: see supervisor/approvals.c */
-    SUPERVISOR_APPROVAL,
+    /* Either way */
+    SUPERVISOR_APPROVAL, /* see supervisor/approvals.c */
+    SUPERVISOR_OPA,      /* asks for a connection to OPA's socket; brings one, or none */
 };
 
 enum load_fd {

@@ -58,14 +58,30 @@ void supervisor_stop(struct supervisor *sup, const char *reason, uint32_t grace_
     /* Asking again can shorten the grace to nothing, but never prolongs it. */
     if (sup->ended || sup->killing || (sup->end_reason && grace_ms > 0))
         return;
-    sup->end_reason = sup->end_reason ?: reason;
-    if (grace_ms == 0) {
+    sup->end_reason = sup->end_reason ?: xstrdup(reason);
+    if (grace_ms == 0 || sup->held) { /* what is frozen cannot answer, and must not be thawed */
         kill_all(sup);
         return;
     }
     inside_tell(sup, INIT_SIGNAL, NUMBERS(MAIN_PROCESS, SIGTERM, true), -1);
     inside_tell(sup, INIT_SIGNAL, NUMBERS(MAIN_PROCESS, SIGCONT, true), -1);
     set_deadline(sup, grace_ms);
+}
+
+void supervisor_condemn(struct supervisor *sup, const char *reason, const struct error *why)
+{
+    if (sup->ended || sup->condemned)
+        return;
+    sup->condemned = true;
+    sup->failure = *why;
+    free(move_ptr(&sup->end_reason)); /* a stop that is under way must not hide this */
+    sup->end_reason = xstrdup(reason);
+    kill_all(sup);
+    scoped_json json_t *finding =
+        json_pack("{s:s, s:o, s:b, s:s}", "kind", "finding", "title", json_escaped(why->message),
+                  "allowed", false, "rule", reason);
+    if (sup->audit)
+        (void)!audit_note(sup->audit, finding);
 }
 
 void supervisor_fail(struct supervisor *sup, const struct error *err)
@@ -80,8 +96,10 @@ static void describe_end(const struct supervisor *sup, const json_t *outcome, st
 {
     scoped_json json_t *end = json_copy((json_t *)outcome);
     json_object_set_new(end, "time", json_integer(clock_ms(CLOCK_REALTIME)));
-    if (sup->policy)
+    if (sup->policy) {
         json_object_set_new(end, "digest", json_string(sup->policy->digest));
+        json_object_set_new(end, "revision", json_integer(sup->revision));
+    }
     json_write(out, end);
 }
 
@@ -99,8 +117,12 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
     sup->ended = true;
     sup->linger_until = clock_ms(CLOCK_MONOTONIC) + LINGER_MS;
     const char *reason = sup->end_reason ?: err ? "failed" : "exit";
-    if (sup->end_reason == wall_time)
+    if (strcmp(reason, wall_time) == 0)
         code = EXIT_WALL_TIME;
+    if (sup->condemned) {
+        code = EXIT_CORDON;
+        err = &sup->failure;
+    }
     scoped_json json_t *outcome = json_pack("{s:s, s:i, s:o*}", "reason", reason, "code", (int)code,
                                             "error", err ? json_from_error(err) : NULL);
 

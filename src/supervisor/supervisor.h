@@ -27,7 +27,10 @@ struct supervisor {
     /* From SUPERVISOR_LOAD on */
     char *name, *spiffe_id;
     struct policy *policy; /* NULL if it could not be loaded */
+    char *policy_text;     /* what was hashed */
     unsigned revision;
+    uint8_t proof[PROOF_SIZE]; /* see door.c */
+    bool held, frozen;         /* as the node last asked, and as init last confirmed */
     json_t *settings;
     struct keyring *keyring; /* NULL without providers */
     struct audit *audit;
@@ -37,6 +40,7 @@ struct supervisor {
     struct identity *identity;   /* identity.c's own; NULL without a listener */
     struct approvals *approvals; /* approvals.c's own; NULL until something is asked */
     struct commands *commands;   /* commands.c's own; NULL without command rules */
+    struct inside *inside;       /* inside.c's own */
     struct pins pins;
     char *program_fault; /* why the next INIT_CONNECT is to be refused, or NULL */
     struct output_log log;
@@ -47,7 +51,8 @@ struct supervisor {
     uint32_t last_process;
 
     struct error failure;   /* why the sandbox cannot run; empty code if it can */
-    const char *end_reason; /* decided when something sets out to end it */
+    char *end_reason;       /* decided when something sets out to end it */
+    bool condemned;         /* that was for `failure` */
     struct event *deadline; /* the wall time, and then each stage of stopping */
     bool killing, ended;
     int64_t linger_until;
@@ -58,6 +63,9 @@ void supervisor_run(int fds[FORK_FDS]);
 
 /* Asks the workload to end, and makes it after the grace. */
 void supervisor_stop(struct supervisor *sup, const char *reason, uint32_t grace_ms);
+
+/* Kills the workload for a fault, which is also written to the audit log as a finding. */
+void supervisor_condemn(struct supervisor *sup, const char *reason, const struct error *why);
 
 /* The sandbox cannot run, or can run no longer. */
 void supervisor_fail(struct supervisor *sup, const struct error *err);
@@ -72,6 +80,14 @@ void supervisor_set_wall_time(struct supervisor *sup);
 
 /* control.c: the link to the node */
 void control_open(struct supervisor *sup, int fd);
+void control_acknowledge(struct supervisor *sup);
+must_check json_t *control_status(const struct supervisor *sup); /* as in SUPERVISOR_LOADED */
+
+/* door.c: takes over the control socket */
+void door_open(struct supervisor *sup, int listener);
+
+/* reload.c */
+bool reload_on_frame(struct supervisor *sup, struct frame *frame);
 
 /* network.c: the ways out and in. network_serve takes both the policy and init's sockets, which may
  * come in either order. */
@@ -81,6 +97,8 @@ void network_dialled(struct supervisor *sup, uint32_t id, int fd);
 void network_stop_listening(struct supervisor *sup);
 bool network_busy(const struct supervisor *sup);
 bool network_on_peer(struct supervisor *sup, struct frame *frame);
+bool network_on_opa(struct supervisor *sup, struct frame *frame);
+void network_greet(struct supervisor *sup); /* a new node has proved itself */
 
 /* A revision in two steps: the first may fail and changes nothing; the second follows the change of
  * `policy` and `revision`, and applies it to the audit log and to every open connection. */

@@ -1,0 +1,19 @@
+/* Changing the policy of a sandbox that exists. docs/revisions.md has the steps, and what a crash
+ * between any two of them comes to. */
+#pragma once
+
+#include "node/box.h"
+
+/* Compiles `change` (see compiler/revise.h), stores the result with a receipt that has `cause`, and
+ * pushes it. Changes to one sandbox take their turns in the order given.
+ *
+ * If this is true, `done` is called once, and never before it has returned: when the supervisor has
+ * loaded the revision, or with a failure. The answer is {name, digest, revision, changed, widens,
+ * narrows, relaunch, notices}. A change that changes nothing makes no revision, and succeeds. */
+must_check bool
+revision_make(struct node *node, json_t *record, const json_t *change, const json_t *cause,
+              void (*done)(void *owner, const struct error *failure, const json_t *answer),
+              void *owner, struct error *err);
+
+/* For an owner that goes away: `done` will not be called. Its changes are still made. */
+void revision_disown(struct node *node, const void *owner);
