@@ -1,6 +1,7 @@
 #include "protocol/classifier.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -183,6 +184,18 @@ static void set_text(json_t *object, const char *key, const char *text)
 {
     if (text && text[0])
         json_object_set_new(object, key, json_escaped(text));
+}
+
+json_t *refusal_message(const struct refusal *refusal)
+{
+    scoped_buf struct buf text = { 0 };
+    buf_printf(&text, "%s (", refusal->message);
+    if (refusal->rule)
+        buf_printf(&text, "rule %s, ", refusal->rule);
+    if (refusal->layer)
+        buf_printf(&text, "layer %s, ", refusal->layer);
+    buf_printf(&text, "revision %" PRIu64 ")", refusal->revision);
+    return json_escaped(text.data);
 }
 
 json_t *refusal_details(const struct refusal *refusal)

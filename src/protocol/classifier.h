@@ -77,5 +77,8 @@ bool parameter_resembles(struct cursor name, const char *word);
 bool reading_ambiguous(const struct reading *reading, const char *why);
 bool reading_unreadable(const struct reading *reading, const char *why);
 
+/* The message with its rule, layer and revision, since most clients show nothing else. */
+must_check json_t *refusal_message(const struct refusal *refusal);
+
 /* {"code", "message", "hint", "rule", "revision"}, which each protocol puts in its own place. */
 must_check json_t *refusal_details(const struct refusal *refusal);

@@ -21,7 +21,8 @@ struct classify_input {
     const struct target *target;  /* of the head; for a message, of the upgrade, or NULL */
     struct cursor body;           /* if classify_needs_body; or the message */
     bool strict_tool_names;
-    const char *path; /* of the service, or NULL. A2A's HTTP+JSON routes lie directly beneath. */
+    bool inbound;     /* for MCP, handing over roots is then the operation roots/list */
+    const char *path; /* of the service, or NULL. A2A's interfaces lie at or beneath it. */
 };
 
 /* Zero-initialized is ready, and one serves request after request. It allocates nothing for a
@@ -29,8 +30,9 @@ struct classify_input {
  * itself. */
 struct classification {
     struct operation *operations;
-    size_t count;              /* at least one, after success */
-    struct cursor mcp_version; /* the revision that the request names, if it does */
+    size_t count;                   /* at least one, after success */
+    struct cursor mcp_version;      /* the revision that the request names, if it does */
+    struct cursor mcp_capabilities; /* what the client says it can do, as written */
 
     /* The rest is the classifiers' own. */
     enum protocol protocol;

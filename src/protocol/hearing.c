@@ -13,6 +13,7 @@ void judgement_free(struct judgement *judgement)
     struct judge_state *state = judgement->state;
     if (state) {
         target_free(&state->target);
+        buf_free(&state->replacement);
         buf_free(&state->upgrade);
         buf_free(&state->parameters);
         buf_free(&state->decoded);
@@ -30,7 +31,9 @@ struct judge_state *hearing_begin(struct judgement *judgement, enum protocol pro
     judgement->outcome = JUDGE_ALLOW;
     judgement->audited = false;
     judgement->rule = rule;
-    judgement->code = judgement->reason = judgement->hint = NULL;
+    judgement->overruled_status = 0;
+    judgement->replacement = (struct cursor){ 0 };
+    judgement->layer = judgement->code = judgement->reason = judgement->hint = NULL;
     judgement->matcher = NULL;
     judgement->protocol = protocol;
     judgement->target = judgement->subject = (struct cursor){ "", 0 };
@@ -110,8 +113,9 @@ void judge_overrule(struct judgement *judgement, const char *rule, const struct 
 {
     judgement->state->why = *why;
     judgement->rule = rule;
+    judgement->layer = NULL;
     judgement->matcher = NULL;
-    hearing_refuse(judgement, 403);
+    hearing_refuse(judgement, judgement->overruled_status ?: 403);
 }
 
 void judge_write_refusal(const struct judgement *judgement, const char *layer, uint64_t revision,

@@ -9,6 +9,7 @@ struct judge_state {
     struct target target;
     struct classification found;
     struct error why; /* what the judgement's code, reason and hint point into */
+    struct buf replacement;
 
     /* For outgoing requests only. */
     struct buf upgrade;             /* a copy of a WebSocket's target */

@@ -2,8 +2,7 @@
 #include "protocol/json_rpc.h"
 
 enum {
-    /* Outside -32768..-32000, which JSON-RPC reserves and MCP and A2A have divided up. */
-    REFUSAL_CODE = -31403,
+    MCP_HEADER_MISMATCH = -32020,
 };
 
 bool json_rpc_malformed(const struct reading *reading, const char *what, const char *why)
@@ -85,12 +84,11 @@ static void write_error(struct buf *out, struct cursor id, const struct buf *err
 }
 
 /* JSON-RPC 2.0, 5 and 6: an answer for each call, under the id as it came. */
-void json_rpc_refuse(const struct classification *found, const struct refusal *refusal,
-                     struct buf *out)
+void json_rpc_write_errors(const struct classification *found, int code,
+                           const struct refusal *refusal, json_t *data, struct buf *out)
 {
     scoped_json json_t *object =
-        json_pack("{si so so}", "code", REFUSAL_CODE, "message", json_escaped(refusal->message),
-                  "data", refusal_details(refusal));
+        json_pack("{si so so}", "code", code, "message", refusal_message(refusal), "data", data);
     scoped_buf struct buf error = { 0 };
     json_write(&error, object);
     if (!found->batch || found->id_count == 0) {
@@ -103,6 +101,14 @@ void json_rpc_refuse(const struct classification *found, const struct refusal *r
         write_error(out, found->ids[i], &error);
     }
     buf_add_text(out, "]");
+}
+
+void json_rpc_refuse(const struct classification *found, const struct refusal *refusal,
+                     struct buf *out)
+{
+    bool mismatch = strcmp(refusal->code, "mcp_header_mismatch") == 0;
+    json_rpc_write_errors(found, mismatch ? MCP_HEADER_MISMATCH : RPC_REFUSED, refusal,
+                          refusal_details(refusal), out);
 }
 
 static bool add_message(struct reading *reading, const struct json_span *spans)

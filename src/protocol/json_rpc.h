@@ -3,6 +3,11 @@
 
 #include "protocol/classifier.h"
 
+enum {
+    /* Outside -32768..-32000, which JSON-RPC reserves and MCP and A2A have divided up. */
+    RPC_REFUSED = -31403,
+};
+
 /* Such a protocol's table of picks starts with these rows. */
 enum {
     RPC_MESSAGE,
@@ -34,6 +39,10 @@ must_check bool json_rpc_read_request(struct reading *reading, bool (*read_post)
 
 /* Sets rpc_malformed, and is false. */
 bool json_rpc_malformed(const struct reading *reading, const char *what, const char *why);
+
+/* Answers each call with that error. It takes over `data`. */
+void json_rpc_write_errors(const struct classification *found, int code,
+                           const struct refusal *refusal, json_t *data, struct buf *out);
 
 void json_rpc_refuse(const struct classification *found, const struct refusal *refusal,
                      struct buf *out);

@@ -21,18 +21,24 @@ enum judge_outcome {
  * body or message, the policy and its own storage, and last until the next call. */
 struct judgement {
     enum judge_outcome outcome;
-    bool audited;          /* allowed only because the endpoint says `enforcement: audit` */
-    const char *rule;      /* the id that decided */
-    const char *code;      /* if denied or audited: from docs/errors.md; else NULL */
-    const char *reason;    /* likewise: a phrase for people, which may quote the request */
-    const char *hint;      /* what to do about it, or NULL */
-    const json_t *matcher; /* that allowed or denied, as the policy has it, if one did */
-    unsigned status;       /* if denied */
+    bool audited;              /* allowed only because the endpoint says `enforcement: audit` */
+    const char *rule;          /* the id that decided */
+    const char *layer;         /* of the rule, for an incoming call; else NULL */
+    const char *code;          /* if denied or audited: from docs/errors.md; else NULL */
+    const char *reason;        /* likewise: a phrase for people, which may quote the request */
+    const char *hint;          /* what to do about it, or NULL */
+    const json_t *matcher;     /* that allowed or denied, as the policy has it, if one did */
+    unsigned status;           /* if denied */
+    unsigned overruled_status; /* what judge_overrule answers with; 0 for 403 */
 
     struct cursor target; /* path and query in canonical form: send this, not the head's */
     size_t body_limit;    /* for JUDGE_NEED_BODY, and for each message of a WebSocket */
     bool websocket;       /* an upgrade to WebSocket. No other upgrade may be passed on. */
     struct endpoint_options options;
+
+    /* If it has data, send this as the body. With a `code`, what the caller sent was refused, and
+     * this tells the server so. */
+    struct cursor replacement;
 
     /* For the audit log; not escaped. Of a batch: the call that was refused, or else the first. */
     enum protocol protocol;
@@ -62,7 +68,7 @@ void judge_body(const struct route *route, const struct http_head *head, struct 
 void judge_message(const struct route *route, bool text, struct cursor message,
                    struct judgement *judgement);
 
-/* Turns any judgement into a denial with status 403, for a reason from outside the rules. */
+/* Turns any judgement into a denial, for a reason from outside the rules. */
 void judge_overrule(struct judgement *judgement, const char *rule, const struct error *why);
 
 /* Appends the body of a refusal, application/json in the protocol's own shape. The body that was

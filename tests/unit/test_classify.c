@@ -224,8 +224,8 @@ static void limits_a_batch(void **state)
 
 #define DETAILS "{'code':'denied','message':'no \\\\x1b','rule':'r','revision':3}"
 #define RPC_ERROR(id)                                                                              \
-    "{'jsonrpc':'2.0','id':" id ",'error':{'code':-31403,'message':'no \\\\x1b','data':" DETAILS   \
-    "}}"
+    "{'jsonrpc':'2.0','id':" id                                                                    \
+    ",'error':{'code':-31403,'message':'no \\\\x1b (rule r, revision 3)','data':" DETAILS "}}"
 #define GRAPHQL_ERRORS "[{'message':'no \\\\x1b','extensions':" DETAILS "}]"
 
 static void refuses_in_each_protocols_shape(void **state)
