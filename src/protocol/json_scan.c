@@ -253,6 +253,24 @@ static bool matches(struct cursor key, struct cursor wanted)
     return key.len == wanted.len;
 }
 
+static void skip_joiners(struct cursor *text)
+{
+    while (text->len > 0 && (text->data[0] == '_' || text->data[0] == '-'))
+        *text = (struct cursor){ text->data + 1, text->len - 1 };
+}
+
+bool json_scan_resembles(struct cursor key, struct cursor wanted)
+{
+    for (;;) {
+        skip_joiners(&key);
+        skip_joiners(&wanted);
+        if (key.len == 0 || key.data[0] == '\0' || wanted.len == 0)
+            return wanted.len == 0 && (key.len == 0 || key.data[0] == '\0');
+        if (take_folded(&key) != take_folded(&wanted))
+            return false;
+    }
+}
+
 static bool remember_key(const struct scan *scan, struct keys *keys, const struct json_span *key)
 {
     if (keys->count == JSON_SCAN_MAX_MEMBERS)
@@ -396,13 +414,24 @@ bool json_scan(struct cursor text, const struct json_pick *picks, size_t count,
     return at == scan.end || malformed(&scan, at, "more follows the value");
 }
 
-bool json_scan_element(struct cursor *rest, struct json_span *ret)
+/* Takes one of the bytes in `marks` off `rest`, and then a value. */
+static bool take_value(struct cursor *rest, const char marks[static 2], struct json_span *ret)
 {
     struct error unused;
-    struct scan scan = { rest->data, rest->data + rest->len, .spans = ret, .err = &unused };
-    if (peek(&scan, scan.start) != '[' && peek(&scan, scan.start) != ',')
+    if (cursor_empty(rest) || (rest->data[0] != marks[0] && rest->data[0] != marks[1]))
         return false;
+    struct scan scan = { rest->data, rest->data + rest->len, .spans = ret, .err = &unused };
     const char *at = skip_space(&scan, scan.start + 1);
-    at = peek(&scan, at) == ']' ? NULL : scan_value(&scan, at, 0);
+    at = peek(&scan, at) == ']' || peek(&scan, at) == '}' ? NULL : scan_value(&scan, at, 0);
     return at && cursor_skip(rest, (size_t)(skip_space(&scan, at) - scan.start));
+}
+
+bool json_scan_element(struct cursor *rest, struct json_span *ret)
+{
+    return take_value(rest, "[,", ret);
+}
+
+bool json_scan_member(struct cursor *rest, struct json_span *ret_key, struct json_span *ret_value)
+{
+    return take_value(rest, "{,", ret_key) && take_value(rest, "::", ret_value);
 }

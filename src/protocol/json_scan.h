@@ -52,6 +52,14 @@ must_check bool json_scan(struct cursor text, const struct json_pick *picks, siz
 /* Takes the next element off `rest`, which starts as the text of an array that was scanned. */
 must_check bool json_scan_element(struct cursor *rest, struct json_span *ret);
 
+/* Likewise the next member of an object. Its key is not checked against the others. */
+must_check bool json_scan_member(struct cursor *rest, struct json_span *ret_key,
+                                 struct json_span *ret_value);
+
+/* Whether some parser would take a decoded key for `wanted`, which is in ASCII: in any case, with
+ * or without `_` and `-`, and up to a NUL. */
+bool json_scan_resembles(struct cursor key, struct cursor wanted);
+
 /* The characters of a string that was scanned: a view of the text or, if it is `escaped`, of
  * `room`, which then holds as many bytes as the text. They may include NUL. */
 struct cursor json_scan_string(const struct json_span *string, char *room);
