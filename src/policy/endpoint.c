@@ -129,8 +129,7 @@ static bool read_choice(const char *key, const struct tree *value, const char *c
 static bool read_protocol(const char *key, const struct tree *value, void *endpoint,
                           struct error *err)
 {
-    if (value->kind == TREE_TEXT &&
-        (strcasecmp(value->text, "a2a") == 0 || strcasecmp(value->text, "sql") == 0))
+    if (value->kind == TREE_TEXT && strcasecmp(value->text, "sql") == 0)
         return schema_unsupported(&value->at, key, value->text, err);
     return read_choice(key, value, protocol_names, endpoint, err);
 }
@@ -317,7 +316,7 @@ static bool check_company(const struct tree *written, const json_t *endpoint, st
     } rows[] = {
         { "mcp", "protocol: mcp", .protocols = 1 << PROTOCOL_MCP },
         { "json_rpc", "protocol: json-rpc",
-          .protocols = 1 << PROTOCOL_JSON_RPC | 1 << PROTOCOL_MCP },
+          .protocols = 1 << PROTOCOL_JSON_RPC | 1 << PROTOCOL_MCP | 1 << PROTOCOL_A2A },
         { "persisted_queries", "protocol: graphql", .protocols = GRAPHQL },
         { "graphql_persisted_queries", "protocol: graphql", .protocols = GRAPHQL },
         { "graphql_max_body_bytes", "protocol: graphql", .protocols = GRAPHQL },

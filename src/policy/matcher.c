@@ -1,7 +1,7 @@
-/* Each matcher has a key: the literal start of its path, its tool or, for JSON-RPC, its method.
- * They are sorted by it, and each points to the nearest one before it whose key starts its own.
- * Every key that starts a text is then on the chain from the last key not above that text, so a
- * search costs what could match, and not what the list holds. */
+/* Each matcher has a key: the literal start of its path, its tool or, for JSON-RPC and A2A, its
+ * method. They are sorted by it, and each points to the nearest one before it whose key starts its
+ * own. Every key that starts a text is then on the chain from the last key not above that text, so
+ * a search costs what could match, and not what the list holds. */
 #include "policy/matcher.h"
 
 #include <string.h>
@@ -52,6 +52,11 @@ static int compare_folded(struct cursor a, struct cursor b)
 static bool is_word(struct cursor text, struct cursor word)
 {
     return text.len == word.len && common_len(text, word) == word.len;
+}
+
+static bool is_keyed_by_name(const struct matchers *matchers)
+{
+    return matchers->protocol == PROTOCOL_JSON_RPC || matchers->protocol == PROTOCOL_A2A;
 }
 
 /* Loading */
@@ -138,8 +143,8 @@ bool matchers_load(struct matchers *matchers, const json_t *list)
         matcher->written = matchers->deny ? item : json_object_get(item, "allow");
         if (!load(matchers, matcher))
             return false;
-        matcher->key = pattern_prefix(matchers->protocol == PROTOCOL_JSON_RPC ? &matcher->name
-                                                                              : &matcher->target);
+        matcher->key =
+            pattern_prefix(is_keyed_by_name(matchers) ? &matcher->name : &matcher->target);
     }
     qsort(matchers->items, matchers->count, sizeof *matchers->items, compare_keys);
     for (size_t i = 1; i < matchers->count; i++)
@@ -230,8 +235,7 @@ static bool holds(const struct matcher *matcher, const struct request_facts *req
 const json_t *matchers_find(const struct matchers *matchers, const struct request_facts *request,
                             const struct operation *operation)
 {
-    struct cursor text =
-        matchers->protocol == PROTOCOL_JSON_RPC ? operation->name : operation->target;
+    struct cursor text = is_keyed_by_name(matchers) ? operation->name : operation->target;
     size_t low = 0, high = matchers->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;

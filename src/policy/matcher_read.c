@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "policy/a2a.h"
 #include "policy/access.h"
 #include "policy/canonical.h"
 #include "policy/pattern.h"
@@ -131,7 +132,7 @@ static bool read_fields(const char *key, const struct tree *value, void *matcher
     return true;
 }
 
-/* JSON-RPC and MCP */
+/* JSON-RPC, MCP and A2A */
 
 static bool read_rpc_method(const char *key, const struct tree *value, void *matcher,
                             struct error *err)
@@ -140,6 +141,12 @@ static bool read_rpc_method(const char *key, const struct tree *value, void *mat
            (strcmp(value->text, "*") == 0 || !pattern_has_wildcard(value->text) ||
             fail_at(err, &value->at, "name each method, or write \"*\" for all",
                     "a JSON-RPC method takes no wildcards, and `%.200s` has one", value->text));
+}
+
+static bool read_a2a_method(const char *key, const struct tree *value, void *matcher,
+                            struct error *err)
+{
+    return a2a_check_operation(key, value, err) && read_glob(key, value, matcher, err);
 }
 
 static bool read_tool(const char *key, const struct tree *value, void *matcher, struct error *err)
@@ -178,6 +185,7 @@ static const struct schema_key graphql_keys[] = {
     { 0 },
 };
 static const struct schema_key rpc_keys[] = { { "method", read_rpc_method }, { 0 } };
+static const struct schema_key a2a_keys[] = { { "method", read_a2a_method }, { 0 } };
 static const struct schema_key mcp_keys[] = {
     { "method", read_glob },
     { "tool", read_tool },
@@ -292,6 +300,7 @@ static const struct dialect {
     [PROTOCOL_GRAPHQL] = { graphql_keys, finish_graphql },
     [PROTOCOL_JSON_RPC] = { rpc_keys, finish_rpc },
     [PROTOCOL_MCP] = { mcp_keys, finish_mcp },
+    [PROTOCOL_A2A] = { a2a_keys, finish_rpc },
 };
 
 static bool check_dialect(const struct listing *listing, const struct dialect *dialect,
@@ -402,7 +411,7 @@ static bool read_access(const struct tree *written, enum protocol protocol, json
     if (tree_find(written, "rules"))
         return fail_at(err, &value->at, "keep one; `deny_rules` can narrow either",
                        "an endpoint has both `access` and `rules`");
-    if (protocol == PROTOCOL_JSON_RPC || protocol == PROTOCOL_MCP)
+    if (protocol >= PROTOCOL_JSON_RPC)
         return fail_at(err, &value->at, "list the methods in `rules`",
                        "`access` means nothing for %s", protocol_names[protocol]);
     json_object_set_new(endpoint, "access", json_string(access_names[access]));
@@ -443,7 +452,7 @@ bool matchers_read(const struct tree *written, enum protocol protocol, json_t *e
         return fail_at(err, &written->at,
                        protocol == PROTOCOL_MCP
                            ? "add `rules`, or `mcp: {allow_all_known_mcp_methods: true}`"
-                       : protocol == PROTOCOL_JSON_RPC ? "add `rules`"
+                       : protocol >= PROTOCOL_JSON_RPC ? "add `rules`"
                                                        : "add `rules`, or `access: full`",
                        "this %s endpoint allows no request", protocol_names[protocol]);
     return protocol != PROTOCOL_WEBSOCKET || check_messages(written, endpoint, err);

@@ -116,6 +116,12 @@ static bool export_endpoint(struct exported *e, struct error *err)
             "pass the project's cordon.yaml with --policy, once you have read it");
     if (says(endpoint, "host", HOST_MACHINE_NAME))
         json_object_set_new(endpoint, "host", json_string(OPENSHELL_MACHINE_NAME));
+    if (says(endpoint, "protocol", "a2a"))
+        return openshell_cannot(err, "protocol", e->rule, "OpenShell cannot read A2A",
+                                "use `protocol: json-rpc`, with each version's method names");
+    if (text_ends_with(text_of(endpoint, "host"), ".cordon.internal"))
+        return openshell_cannot(err, "host", e->rule, "OpenShell has no names for other sandboxes",
+                                "remove the endpoint");
     if (says(endpoint, "protocol", "mcp") && !json_object_get(endpoint, "host"))
         return openshell_cannot(err, "host", e->rule, "OpenShell needs one for MCP", "add one");
 

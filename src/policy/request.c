@@ -5,13 +5,14 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "policy/a2a.h"
 #include "policy/route.h"
 
 static const char *const reason_texts[] = {
     [REQUEST_ALLOWED] = "is allowed",
     [REQUEST_NO_PATH] = "is outside the paths of this host's endpoints",
     [REQUEST_NEAR_PATH] =
-        "may reach a GraphQL, JSON-RPC or MCP endpoint by another path than its own",
+        "may reach a GraphQL, JSON-RPC, MCP or A2A endpoint by another path than its own",
     [REQUEST_NO_RULE] = "matches no rule that allows it",
     [REQUEST_DENY_RULE] = "matches a deny rule",
     [REQUEST_ENCODED_SLASH] = "has an encoded slash, and the endpoint lacks allow_encoded_slash",
@@ -268,6 +269,9 @@ static bool is_implied(const struct inspection *inspection, const struct request
                !(inspection->allows.tool && is(operation->name, "tools/call"));
     if (inspection->protocol == PROTOCOL_MCP)
         return operation->kind == OPERATION_TRANSPORT || operation->kind == OPERATION_RESPONSE;
+    if (inspection->protocol == PROTOCOL_A2A)
+        return operation->kind == OPERATION_CALL &&
+               is(operation->name, a2a_operation_names[A2A_CARD]);
     if (!request->message)
         return false;
     if (operation->kind == OPERATION_TRANSPORT)

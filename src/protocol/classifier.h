@@ -37,10 +37,14 @@ struct classifier {
     bool (*message)(struct reading *reading);
     void (*refuse)(const struct classification *found, const struct refusal *refusal,
                    struct buf *out);
+
+    /* These may be NULL. */
+    bool (*refuses_unread)(const struct http_head *head); /* `request` needs no body to fail */
+    bool (*is_routed)(const struct http_head *head);      /* sets `routed` */
 };
 
 extern const struct classifier rest_classifier, graphql_classifier, json_rpc_classifier,
-    mcp_classifier;
+    mcp_classifier, a2a_classifier;
 
 must_check bool reading_add(struct reading *reading, struct operation operation);
 

@@ -8,7 +8,7 @@
 static const struct classifier *const classifiers[] = {
     [PROTOCOL_REST] = &rest_classifier,       [PROTOCOL_WEBSOCKET] = &rest_classifier,
     [PROTOCOL_GRAPHQL] = &graphql_classifier, [PROTOCOL_JSON_RPC] = &json_rpc_classifier,
-    [PROTOCOL_MCP] = &mcp_classifier,         [PROTOCOL_A2A] = &json_rpc_classifier,
+    [PROTOCOL_MCP] = &mcp_classifier,         [PROTOCOL_A2A] = &a2a_classifier,
 };
 
 static const struct cursor field_names[FIELD_COUNT] = {
@@ -108,7 +108,9 @@ static bool check_body(const struct reading *reading)
 
 bool classify_needs_body(enum protocol protocol, const struct http_head *head)
 {
-    return classifiers[protocol]->reads_body && cursor_is(head->method, "POST");
+    const struct classifier *classifier = classifiers[protocol];
+    return classifier->reads_body && cursor_is(head->method, "POST") &&
+           !(classifier->refuses_unread && classifier->refuses_unread(head));
 }
 
 void classification_expect(struct classification *found, enum protocol protocol,
@@ -116,6 +118,8 @@ void classification_expect(struct classification *found, enum protocol protocol,
 {
     classification_free(found);
     found->protocol = protocol;
+    const struct classifier *classifier = classifiers[protocol];
+    found->routed = head && classifier && classifier->is_routed && classifier->is_routed(head);
 }
 
 bool classify(const struct classify_input *input, struct classification *found, struct error *err)

@@ -26,8 +26,8 @@ struct classify_input {
 };
 
 /* Zero-initialized is ready, and one serves request after request. It allocates nothing for a
- * single REST, JSON-RPC or MCP operation without escapes. Its views are into the input and into
- * itself. */
+ * single REST, JSON-RPC, MCP or A2A operation without escapes. Its views are into the input and
+ * into itself. */
 struct classification {
     struct operation *operations;
     size_t count;                   /* at least one, after success */
@@ -37,6 +37,7 @@ struct classification {
     /* The rest is the classifiers' own. */
     enum protocol protocol;
     bool message, batch;
+    bool routed;        /* A2A: the client expects an answer of HTTP+JSON, and not of JSON-RPC */
     struct cursor *ids; /* as written, one for each message that expects an answer */
     size_t id_count;
     struct operation first_operation;
@@ -51,8 +52,9 @@ void classification_free(struct classification *found);
 /* Whether `classify` must be given the body. If not, it may stream, or its presence is an error. */
 bool classify_needs_body(enum protocol protocol, const struct http_head *head);
 
-/* The error codes are request_ambiguous, request_unreadable, rpc_malformed, mcp_header_mismatch,
- * mcp_tool_name, graphql_malformed, graphql_too_large, operations_too_many and those of json_scan.
+/* The error codes are request_ambiguous, request_unreadable, rpc_malformed, a2a_malformed,
+ * mcp_header_mismatch, mcp_tool_name, graphql_malformed, graphql_too_large, operations_too_many and
+ * those of json_scan.
  */
 must_check bool classify(const struct classify_input *input, struct classification *found,
                          struct error *err);

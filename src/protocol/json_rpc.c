@@ -60,13 +60,19 @@ bool json_rpc_read_envelope(struct reading *reading, const struct json_span *spa
     return call ? read_call(reading, spans, ret) : read_response(reading, spans, ret);
 }
 
-bool json_rpc_read_request(struct reading *reading, bool (*read_post)(struct reading *))
+bool json_rpc_check_query(struct reading *reading)
 {
-    /* Some servers also take a call from the URL. */
     struct cursor query = reading->query, name, value;
     while (target_query_next(&query, &name, &value))
         if (parameter_resembles(reading_decode(reading, name), "method"))
             return reading_ambiguous(reading, "its URL names a JSON-RPC method");
+    return true;
+}
+
+bool json_rpc_read_request(struct reading *reading, bool (*read_post)(struct reading *))
+{
+    if (!json_rpc_check_query(reading))
+        return false;
     if (!reading_method_is(reading, "POST"))
         return reading_add_http(reading, reading_opens_stream(reading) ? OPERATION_TRANSPORT
                                                                        : OPERATION_HTTP);

@@ -34,6 +34,9 @@ must_check bool json_rpc_read_envelope(struct reading *reading, const struct jso
 must_check bool json_rpc_read_name(struct reading *reading, const struct json_span *span,
                                    const char *what, struct cursor *ret);
 
+/* Some servers also take a call from the URL. This refuses a query that may be one. */
+must_check bool json_rpc_check_query(struct reading *reading);
+
 /* Reads an HTTP request: `read_post` for a POST, and else the method and path. */
 must_check bool json_rpc_read_request(struct reading *reading, bool (*read_post)(struct reading *));
 

@@ -304,6 +304,7 @@ LOOSER = {
     "limits.wall_time": "limits: {wall_time: 1h}",
     "rules": endpoints("access: read-write", MCP),
     "enforcement": endpoints("access: read-only", "path: /a, enforcement: audit"),
+    "host": "network_policies: {b: {endpoints: [{host: b.cordon.internal, port: 8080}]}}",
     "tls": endpoints("access: read-only", "tls: skip"),
     "protocol": endpoints("access: read-only", "protocol: graphql, access: full"),
 }

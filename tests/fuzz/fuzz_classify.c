@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         input.head = &head;
         input.target = &target;
     }
-    for (input.protocol = PROTOCOL_REST; input.protocol <= PROTOCOL_MCP; input.protocol++)
+    for (input.protocol = PROTOCOL_REST; input.protocol <= PROTOCOL_A2A; input.protocol++)
         check(&input);
     return 0;
 }

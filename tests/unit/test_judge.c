@@ -189,6 +189,22 @@ static void mcp_is_judged_by_method_and_tool(void **state)
 }
 
 /* An empty message stands for a binary one. */
+static void a2a_is_judged_by_operation_on_every_binding(void **state)
+{
+    use(ONE("protocol: a2a, rules: [{allow: {method: SendMessage}}, {allow: {method: '*Task'}}], "
+            "deny_rules: [{method: CancelTask}]"));
+    ALLOWED("GET /.well-known/agent-card.json", "POST /\n" CALL("message/send"),
+            "POST /rest/message:send\n{}", "GET /rest/acme/tasks/t", "POST /\n" CALL("GetTask"));
+    DENIED("POST /\n" CALL("CancelTask"), "POST /\n" CALL("tasks/cancel"), "POST /tasks/t:cancel",
+           "GET /tasks", "GET /extendedAgentCard", "GET /health",
+           "POST /message:send\n{\"configuration\":{\"pushNotification\":{}}}");
+    assert_true(cursor_is(judgement.operation, "CreateTaskPushNotificationConfig"));
+
+    use(ONE("protocol: a2a, rules: [{allow: {method: '*'}}], deny_rules: [{method: '*Card'}]"));
+    ALLOWED("POST /tasks/t:cancel", "POST /\n" CALL("acme/Audit"));
+    DENIED("GET /.well-known/agent.json");
+}
+
 static void a_websocket_is_no_way_round(void **state)
 {
     use(ONE("access: read-only"));
@@ -510,6 +526,7 @@ int main(void)
         cmocka_unit_test(graphql_is_judged_by_its_root_fields),
         cmocka_unit_test(one_denied_call_denies_its_batch),
         cmocka_unit_test(mcp_is_judged_by_method_and_tool),
+        cmocka_unit_test(a2a_is_judged_by_operation_on_every_binding),
         cmocka_unit_test(a_websocket_is_no_way_round),
         cmocka_unit_test(audit_mode_yields_to_whatever_enforces),
         cmocka_unit_test(rules_beat_a_tunnel_for_the_programs_that_they_name),
