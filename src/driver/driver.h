@@ -47,6 +47,20 @@ struct driver {
 
     /* Lets go of it, which ends it unless it was attached. */
     void (*place_free)(struct place *place);
+
+    /* Names an attached place's kernel objects, as JSON to store and to give to the three below,
+     * in any later node too. Waits until they exist. NULL if they never will. */
+    json_t *(*name_objects)(struct place *place);
+
+    /* A descriptor that turns readable once no process is left; -1 if there is none to wait for. */
+    int (*watch)(const json_t *objects);
+
+    /* Kills the sandbox, and never a process that has come by its pid. False if none was there. */
+    bool (*end_orphan)(const json_t *objects);
+
+    /* Looks at what is left now, without waiting: {"clean", "processes", "mounts", "cgroups"}. A
+     * count is null where it cannot be had, and "processes" is 1 for any number. */
+    json_t *(*remains)(const json_t *objects);
 };
 
 /* This host's kernel. */

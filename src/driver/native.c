@@ -10,6 +10,7 @@
 #include "base/wire.h"
 #include "driver/idmap.h"
 #include "driver/layout.h"
+#include "driver/objects.h"
 #include "sandbox/messages.h"
 #include "sandbox/privilege.h"
 #include "sandbox/remedy.h"
@@ -157,7 +158,7 @@ static bool same_step(const struct layout_step *a, const struct layout_step *b)
 static bool fits(struct place *place, const struct layout *layout)
 {
     struct native_place *self = native(place);
-    struct pollfd changes[] = { { self->init.fd, POLLIN }, { self->mount_table, POLLPRI } };
+    struct pollfd changes[] = { { self->init.fd, POLLRDHUP }, { self->mount_table, POLLPRI } };
     if (self->mount_table < 0 || poll(changes, ARRAY_LEN(changes), 0) != 0) {
         close_fd(&self->mount_table); /* it signals only once */
         return false;
@@ -190,6 +191,13 @@ static bool attach(struct place *place, const struct layout *layout, struct erro
     return true;
 }
 
+static json_t *name_objects(struct place *place)
+{
+    struct frame frame;
+    bool born = wire_wait(&native(place)->init, &frame) && frame.type == INIT_BORN;
+    return born ? objects_name(frame.body) : NULL;
+}
+
 static json_t *protections(const struct layout *layout)
 {
     return json_pack("{s:[sssssss], s:i, s:b, s:b, s:[], s:i, s:I}", "namespaces", "user", "mount",
@@ -216,4 +224,8 @@ const struct driver native_driver = {
     .fits = fits,
     .attach = attach,
     .place_free = place_free,
+    .name_objects = name_objects,
+    .watch = objects_watch,
+    .end_orphan = objects_end,
+    .remains = objects_remains,
 };

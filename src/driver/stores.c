@@ -55,3 +55,11 @@ void stores_find(const struct file_policy *files, struct strv *paths, struct str
         }
     }
 }
+
+bool stores_host_has_roots(void)
+{
+    for (const char *const *bundle = roots_bundles; *bundle; bundle++)
+        if (access(*bundle, R_OK) == 0)
+            return true;
+    return false;
+}

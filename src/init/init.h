@@ -31,6 +31,7 @@ struct init {
     LIST_HEAD(, call) waiting;
     bool ending; /* the main process has exited, with main_status */
     uint32_t main_status;
+    struct freeze *freeze; /* NULL unless the sandbox is held; see freeze.c */
 
     struct strv watched; /* the patterns of the policy's `binaries` */
     uint32_t last_connect_id;

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "init/broker.h"
+#include "init/freeze.h"
 #include "init/mounts.h"
 #include "init/network.h"
 #include "init/process.h"
@@ -106,6 +107,8 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
         broker_verdict(init, id, (int)value);
     } else if (frame->type == INIT_DIAL && cursor_u32(in, &value)) {
         init_tell(init, INIT_DIALLED, NUMBERS(id), network_dial((uint16_t)value));
+    } else if (frame->type == INIT_FREEZE && cursor_u32(in, &value)) {
+        freeze_set(init, id, value);
     } else if (frame->type == INIT_LIST_PORTS) {
         list_ports(init);
     } else if (frame->type == INIT_KILL_ALL) {
@@ -184,6 +187,12 @@ static int watch_children(void)
     return sigprocmask(SIG_BLOCK, &set, NULL) < 0 ? -1 : signalfd(-1, &set, SFD_CLOEXEC);
 }
 
+/* Of two time-outs, where -1 is none. */
+static int sooner(int a, int b)
+{
+    return a < 0 || (b >= 0 && b < a) ? b : a;
+}
+
 void loop_run(struct init *init, struct error *err)
 {
     scoped_fd int children = watch_children();
@@ -197,7 +206,7 @@ void loop_run(struct init *init, struct error *err)
     int64_t release_at = clock_ms(CLOCK_MONOTONIC) + RELEASE_HOST_MS;
     scoped_buf struct buf set = { 0 };
     do {
-        int timeout = broker_retry(init);
+        int timeout = sooner(broker_retry(init), freeze_advance(init));
         if (init->host_mounts >= 0 && clock_ms(CLOCK_MONOTONIC) >= release_at)
             close_fd(&init->host_mounts);
         if (init->host_mounts >= 0 && timeout < 0)

@@ -6,17 +6,21 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "sandbox/privilege.h"
+#include "sandbox/procfs.h"
 #include "sandbox/remedy.h"
 #include "sandbox/trust.h"
 
 #define COVER "/.cover" /* exists only while a step is applied */
 #define DRAFT ".draft"  /* in TRUST_DIR, until it is whole */
+
+#define GET_NAMESPACE_ID _IOR(0xb7, 5, uint64_t) /* NS_GET_MNTNS_ID */
 
 static const char *const trust_files[] = { TRUST_BUNDLE, TRUST_ADDED, TRUST_KEYSTORE };
 
@@ -43,6 +47,19 @@ static bool enter_empty_root(void)
            umount2(".", MNT_DETACH) == 0;
 }
 
+/* While the host's /proc is still in view. */
+static bool announce_birth(struct init *init)
+{
+    struct proc_stat own;
+    if (!proc_stat_read(AT_FDCWD, "/proc/self/stat", &own))
+        return false;
+    struct birth birth = { (uint64_t)own.pid, own.started };
+    ioctl(init->own_mounts, GET_NAMESPACE_ID, &birth.mount_namespace);
+    wire_queue(&init->driver, INIT_BORN, (struct cursor){ (char *)&birth, sizeof birth }, NULL, 0);
+    wire_flush(&init->driver);
+    return true;
+}
+
 bool mounts_begin(struct init *init, struct error *err)
 {
     /* A namespace made with a new user namespace has only slaves of the host's mounts
@@ -51,7 +68,7 @@ bool mounts_begin(struct init *init, struct error *err)
     if (init->host_mounts < 0 || unshare(CLONE_NEWNS) < 0)
         return fail_errno(err, "sandbox_failed", "cannot make a mount namespace");
     init->own_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    if (init->own_mounts < 0 || !enter_empty_root())
+    if (init->own_mounts < 0 || !announce_birth(init) || !enter_empty_root())
         return fail_errno(err, "sandbox_failed", "cannot enter an empty root");
     return true;
 }

@@ -10,6 +10,7 @@
 #include "init/files.h"
 #include "init/inspect.h"
 #include "init/locate.h"
+#include "sandbox/procfs.h"
 
 #define DEV_TTY makedev(5, 0)
 
@@ -84,17 +85,12 @@ static long await_writer(struct call *call, int flags)
 static long open_callers_terminal(const struct call *call, int flags)
 {
     char path[32];
-    scoped_buf struct buf stat = { 0 };
-    snprintf(path, sizeof path, "%d/stat", call->thread);
-    if (!file_read(call->init->proc, path, PATH_MAX, &stat))
+    struct proc_stat caller;
+    if (!proc_stat_of(call->init->proc, call->thread, &caller))
         return -errno;
-    const char *field = strrchr(stat.data, ')');
-    for (int skipped = 0; field && skipped < 5; skipped++)
-        field = strchr(field + 1, ' ');
-    dev_t terminal = field ? strtoul(field, NULL, 10) : 0;
-    if (terminal == 0)
+    if (caller.terminal == 0)
         return -ENXIO;
-    snprintf(path, sizeof path, "/dev/pts/%u", minor(terminal));
+    snprintf(path, sizeof path, "/dev/pts/%u", minor(caller.terminal));
     int fd = open_now(AT_FDCWD, path, flags | O_NOFOLLOW, 0);
     return fd < 0 ? -errno : hand_over(call, fd, flags);
 }

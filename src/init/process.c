@@ -7,7 +7,9 @@
 
 #include "base/alloc.h"
 #include "init/broker.h"
+#include "init/freeze.h"
 #include "init/starter.h"
+#include "init/tracing.h"
 
 static void process_free(struct process *process)
 {
@@ -75,6 +77,8 @@ static bool start(struct init *init, uint32_t id, struct cursor spawn, int fds[S
     struct spawn_settings settings;
     if (init->ending)
         return fail(err, "not_running", "the sandbox is ending");
+    if (init->freeze)
+        return fail(err, "held", "the sandbox is on hold");
     if (!cursor_copy(&(struct cursor){ spawn.data, spawn.len }, &settings, sizeof settings))
         return fail(err, "internal", "a malformed request to start a process");
     if (!process_prepare(init, err))
@@ -152,7 +156,7 @@ static void changed(struct init *init, struct process *process, int status)
     /* A process that was sent SIGSTOP is someone's to continue; the caller's shell is not told.
      * A session's leader stops only to say that its job has. */
     if (WIFSTOPPED(status)) {
-        if (process->terminal || WSTOPSIG(status) != SIGSTOP)
+        if (process->terminal ? !init->freeze : WSTOPSIG(status) != SIGSTOP)
             init_tell(init, INIT_STOPPED, NUMBERS(process->id), -1);
         return;
     }
@@ -171,11 +175,30 @@ static void changed(struct init *init, struct process *process, int status)
     process_free(process);
 }
 
+static uint64_t to_ms(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
+}
+
+/* Every process has been waited for, by init or by one that init has waited for. */
+static void report_end(struct init *init)
+{
+    struct rusage used = { 0 };
+    getrusage(RUSAGE_CHILDREN, &used);
+    struct usage usage = { to_ms(used.ru_utime), to_ms(used.ru_stime),
+                           (uint64_t)used.ru_maxrss * 1024 };
+    init_tell(init, INIT_USAGE, (struct cursor){ (char *)&usage, sizeof usage }, -1);
+    init_tell(init, INIT_EXITED, NUMBERS(MAIN_PROCESS, init->main_status), -1);
+}
+
 void process_reap(struct init *init)
 {
     int status;
     pid_t pid;
     while ((pid = waitpid(-1, &status, __WALL | WUNTRACED | WNOHANG)) > 0) {
+        freeze_on_change(init);
+        if (WIFSTOPPED(status) && tracing_on_stop(init, pid, status))
+            continue;
         struct process *process;
         LIST_FOREACH (process, &init->processes, entry)
             if (process->pid == pid)
@@ -185,5 +208,5 @@ void process_reap(struct init *init)
     }
     /* Only now, so that nothing is still writing to the project when `run` returns. */
     if (init->ending && pid < 0 && errno == ECHILD)
-        init_tell(init, INIT_EXITED, NUMBERS(MAIN_PROCESS, init->main_status), -1);
+        report_end(init);
 }

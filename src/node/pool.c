@@ -25,6 +25,7 @@ struct pool {
     struct wire template;
     bool expects_tls, template_has_tls;
     struct layout *expected;
+    struct place *taken; /* until its objects have been named */
     struct spare spares[SPARES];
 };
 
@@ -105,10 +106,20 @@ int pool_take(struct pool *pool, const struct layout *layout, struct error *err)
     struct spare spare = take_first_fit(pool, layout);
     if (!spare.place && !make_spare(pool, layout, false, &spare, err))
         return -1;
-    int supervisor =
-        pool->driver->attach(spare.place, layout, err) ? move_fd(&spare.supervisor) : -1;
-    discard(pool, &spare);
-    return supervisor;
+    if (!pool->driver->attach(spare.place, layout, err)) {
+        discard(pool, &spare);
+        return -1;
+    }
+    pool->driver->place_free(pool->taken);
+    pool->taken = spare.place;
+    return spare.supervisor;
+}
+
+json_t *pool_name_taken(struct pool *pool)
+{
+    json_t *objects = pool->taken ? pool->driver->name_objects(pool->taken) : NULL;
+    pool->driver->place_free(move_ptr(&pool->taken));
+    return objects;
 }
 
 void pool_expect(struct pool *pool, struct layout *layout)

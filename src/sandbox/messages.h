@@ -29,6 +29,9 @@ enum init_frame {
     INIT_PREPARE,  /* no more steps for now: get a process ready */
     INIT_SEAL,     /* string digest, struct guard: no more steps ever */
 
+    /* To the driver */
+    INIT_BORN, /* struct birth */
+
     /* From the supervisor */
     INIT_TRUST,      /* u32 length and bytes of: bundle, added, keystore; first, and then daily */
     INIT_WATCH,      /* a list of patterns: the programs to send INIT_PROGRAM for */
@@ -38,6 +41,7 @@ enum init_frame {
     INIT_VERDICT,    /* u32 id, u32 errno */
     INIT_DIAL,       /* u32 id, u32 port */
     INIT_LIST_PORTS, /* answered by INIT_PORTS */
+    INIT_FREEZE,     /* u32 id, u32 whether to freeze or to release */
 
     /* To the supervisor */
     INIT_READY,       /* the resolver's UDP and TCP sockets */
@@ -47,6 +51,8 @@ enum init_frame {
     INIT_NOT_STARTED, /* u32 id, u32 exit status, error */
     INIT_STOPPED,     /* u32 id */
     INIT_EXITED,      /* u32 id, u32 exit status; for MAIN_PROCESS, once no other is left */
+    INIT_USAGE,       /* struct usage, just before that last one */
+    INIT_FROZEN,      /* u32 id */
     INIT_PROGRAM, /* string path; the file that runs as that, in the next INIT_CONNECT's actor */
     INIT_CONNECT, /* u32 id, 16 bytes address, u32 port, u32 blocking, actor */
     INIT_JOINED,  /* u32 id; the connection, unless the caller has gone */
@@ -55,6 +61,16 @@ enum init_frame {
     INIT_REFUSED, /* actor, then strings: operation, path, rule, detail */
 };
 /* An actor is u32 pid and a list of programs. */
+
+/* These two travel as they are in memory. */
+struct birth {
+    uint64_t pid, started;    /* init's, on the host: see sandbox/procfs.h */
+    uint64_t mount_namespace; /* its id; 0 before Linux 6.11 */
+};
+
+struct usage {
+    uint64_t user_ms, system_ms, peak_bytes;
+};
 
 enum exit_status {
     EXIT_WALL_TIME = 124,

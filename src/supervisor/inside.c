@@ -1,5 +1,7 @@
 /* The supervisor's side of sandbox/messages.h. Init is inside the wall, and is believed only about
  * its own sandbox. */
+#include "supervisor/inside.h"
+
 #include <malloc.h>
 
 #include "base/alloc.h"
@@ -7,7 +9,12 @@
 #include "policy/network.h"
 #include "sandbox/messages.h"
 #include "supervisor/session.h"
-#include "supervisor/supervisor.h"
+
+struct inside {
+    uint32_t last_freeze;
+    void (*on_frozen)(struct supervisor *sup);
+    json_t *usage;
+};
 
 void inside_tell(const struct supervisor *sup, uint16_t type, struct cursor body, int fd)
 {
@@ -26,6 +33,39 @@ void inside_watch_programs(const struct supervisor *sup)
         return;
     buf_put_strv(&body, &patterns);
     inside_tell(sup, INIT_WATCH, buf_view(&body), -1);
+}
+
+void inside_freeze(struct supervisor *sup, bool frozen, void (*done)(struct supervisor *sup))
+{
+    sup->inside->on_frozen = done;
+    inside_tell(sup, INIT_FREEZE, NUMBERS(++sup->inside->last_freeze, frozen), -1);
+}
+
+static bool on_frozen(struct supervisor *sup, struct frame *frame)
+{
+    uint32_t id;
+    if (!cursor_u32(&frame->body, &id))
+        return false;
+    if (id == sup->inside->last_freeze && sup->inside->on_frozen)
+        move_ptr (&sup->inside->on_frozen)(sup);
+    return true;
+}
+
+json_t *inside_usage(const struct supervisor *sup)
+{
+    return sup->inside->usage;
+}
+
+static bool on_usage(struct supervisor *sup, struct frame *frame)
+{
+    struct usage usage;
+    if (!cursor_copy(&frame->body, &usage, sizeof usage))
+        return false;
+    json_decref(sup->inside->usage);
+    sup->inside->usage =
+        json_pack("{s:I, s:I, s:I}", "cpu_user_ms", (json_int_t)usage.user_ms, "cpu_system_ms",
+                  (json_int_t)usage.system_ms, "peak_memory_bytes", (json_int_t)usage.peak_bytes);
+    return true;
 }
 
 static bool on_ready(struct supervisor *sup, struct frame *frame)
@@ -161,7 +201,8 @@ static bool on_frame(void *sup, struct frame *frame)
         [INIT_CONNECT] = on_connect,    [INIT_JOINED] = on_connection,
         [INIT_DIALLED] = on_connection, [INIT_PORTS] = on_ports,
         [INIT_REFUSED] = on_refused,    [INIT_WANT_TRUST] = on_want_trust,
-        [INIT_PROGRAM] = on_program,
+        [INIT_PROGRAM] = on_program,    [INIT_FROZEN] = on_frozen,
+        [INIT_USAGE] = on_usage,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
            handlers[frame->type](sup, frame);
@@ -190,5 +231,6 @@ void inside_trim(void *owner)
 void inside_open(struct supervisor *sup, int fd)
 {
     static const struct link_handlers handlers = { on_frame, on_closed, inside_trim };
+    sup->inside = xnew(struct inside);
     sup->init = link_new(sup->loop, fd, &handlers, sup);
 }

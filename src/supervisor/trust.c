@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "sandbox/messages.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/inside.h"
 #include "tls/roots.h"
 
 enum {
@@ -84,13 +84,25 @@ bool trust_provide(struct supervisor *sup, const char *recipe, struct error *err
 bool trust_load(struct supervisor *sup, struct error *err)
 {
     const char *extra_roots = json_get_string(sup->settings, "extra_ca_certs");
-    bool terminates = policy_terminates(sup->policy);
-    scoped_free char *recipe = trust_recipe(terminates, extra_roots);
+    bool wanted = policy_terminates(sup->policy) || json_get_bool(sup->settings, "authority");
+    scoped_free char *recipe = trust_recipe(wanted, extra_roots);
     if (recipe && !trust_provide(sup, recipe, err))
         return false;
-    if (terminates != (sup->tls != NULL))
+    if (wanted != (sup->tls != NULL))
         return fail(err, "policy_mismatch", "the sandbox was built to trust other authorities");
     if (sup->tls)
         tls_set_extra_roots(sup->tls, extra_roots);
     return true;
+}
+
+/* Programs learn where the files are from their environment, so none can be told later. */
+bool trust_revise(struct supervisor *sup, const struct policy *next, struct error *err)
+{
+    if (sup->tls || !policy_terminates(next))
+        return true;
+    error_set(err, "relaunch_required",
+              "%s was started without a certificate authority, so it cannot inspect HTTPS",
+              sup->name);
+    return fail_hint(err, "add --relaunch; a sandbox that is named or detached, or has a terminal, "
+                          "needs none");
 }
