@@ -10,12 +10,8 @@
 static const char *const variables[] = {
     "SSL_CERT_FILE" INSTEAD, /* OpenSSL, and so Python and Ruby; Go, rustls, httpx, uv */
     "CURL_CA_BUNDLE" INSTEAD,
-    "GIT_SSL_CAINFO" INSTEAD,
     "REQUESTS_CA_BUNDLE" INSTEAD,
-    "PIP_CERT" INSTEAD,
     "HTTPLIB2_CA_CERTS" INSTEAD,
-    "CARGO_HTTP_CAINFO" INSTEAD,
-    "AWS_CA_BUNDLE" INSTEAD,
     "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE" INSTEAD,
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH" INSTEAD,
     "NIX_SSL_CERT_FILE" INSTEAD,
@@ -23,6 +19,16 @@ static const char *const variables[] = {
     "HEX_CACERTS_PATH" INSTEAD,
     "NODE_EXTRA_CA_CERTS" BESIDES, /* and Bun */
     "DENO_CERT" BESIDES,
+
+    /* These beat the tool's own settings. Where it has none, it finds the bundle without them. */
+    "GIT_SSL_CAINFO" INSTEAD,
+    "PIP_CERT" INSTEAD,
+    "CARGO_HTTP_CAINFO" INSTEAD,
+    "AWS_CA_BUNDLE" INSTEAD,
+};
+
+enum {
+    OVERRIDING = 4,
 };
 
 char *trust_recipe(bool with_authority, const char *extra_roots)
@@ -45,5 +51,11 @@ bool trust_sets_variable(const char *name)
 void trust_add_variables(struct strv *env)
 {
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        strv_add(env, variables[i]);
+}
+
+void trust_add_standby_variables(struct strv *env)
+{
+    for (size_t i = 0; i < ARRAY_LEN(variables) - OVERRIDING; i++)
         strv_add(env, variables[i]);
 }

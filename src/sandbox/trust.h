@@ -20,3 +20,6 @@ bool trust_sets_variable(const char *name);
 
 /* Appends the variables that lead programs to the files. */
 void trust_add_variables(struct strv *env);
+
+/* The same for a sandbox whose authority only stands by for a later revision. */
+void trust_add_standby_variables(struct strv *env);
