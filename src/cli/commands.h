@@ -50,6 +50,8 @@ int command_node_status(const struct args *args);
 int command_approvals(const struct args *args);
 int command_approve(const struct args *args);
 int command_reject(const struct args *args);
+int command_flag(const struct args *args);
+int command_escalate(const struct args *args);
 
 /* token.c */
 int command_token_create(const struct args *args);
