@@ -31,3 +31,6 @@ void inbound_judge_body(const struct inbound_call *call, const struct http_head 
  * last of those, it describes the request itself. */
 void inbound_write_input(const struct inbound_call *call, const struct judgement *judgement,
                          size_t index, struct buf *out);
+
+/* The same for a connection that is not HTTP. */
+void inbound_write_connection(const struct service *service, const char *caller, struct buf *out);

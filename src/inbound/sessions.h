@@ -2,8 +2,6 @@
  * stream, answer for it and end it. So a caller may present only what the server gave to it. */
 #pragma once
 
-#include "base/error.h"
-#include "http/head.h"
 #include "protocol/target.h"
 
 enum {
@@ -23,7 +21,7 @@ struct mcp_session {
     struct cursor place, id;
 };
 
-/* False if it is too long. */
+/* False if it is too long, or if the server has had too many kinds of endpoint. */
 must_check bool mcp_sessions_bind(struct mcp_sessions *sessions, const char *caller,
                                   struct mcp_session session);
 void mcp_sessions_end(struct mcp_sessions *sessions, const char *caller,
@@ -37,4 +35,5 @@ bool mcp_sessions_has(struct mcp_sessions *sessions, const char *caller,
 bool mcp_sessions_know(const struct mcp_sessions *sessions, struct mcp_session session);
 
 /* Whether the server could take this for an endpoint that it has announced, however it is spelt. */
-bool mcp_sessions_resemble(const struct mcp_sessions *sessions, const struct target *target);
+bool mcp_sessions_resemble(const struct mcp_sessions *sessions, const struct target *target,
+                           bool posts);

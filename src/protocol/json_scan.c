@@ -6,6 +6,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 enum {
@@ -184,6 +185,11 @@ struct cursor json_scan_string(const struct json_span *string, char *room)
     }
     out = mempcpy(out, at, (size_t)(end - at));
     return (struct cursor){ room, (size_t)(out - room) };
+}
+
+char *json_scan_room(const struct json_span *string)
+{
+    return string->escaped ? xreallocarray(NULL, string->text.len, 1) : NULL;
 }
 
 /* Numbers and literals */

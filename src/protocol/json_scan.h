@@ -63,3 +63,6 @@ bool json_scan_resembles(struct cursor key, struct cursor wanted);
 /* The characters of a string that was scanned: a view of the text or, if it is `escaped`, of
  * `room`, which then holds as many bytes as the text. They may include NUL. */
 struct cursor json_scan_string(const struct json_span *string, char *room);
+
+/* Such a room, to free(). NULL if the string needs none. */
+must_check char *json_scan_room(const struct json_span *string);

@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <string.h>
 
+#include "policy/inbound/inbound.h"
 #include "protocol/json_rpc.h"
 
 enum {
@@ -24,6 +25,10 @@ enum {
     ROW_REF_URI,
     ROW_NOTIFICATIONS,
     ROW_SUBSCRIPTIONS,
+    ROW_ARGUMENTS, /* from here on, only for an incoming call */
+    ROW_INPUTS,
+    ROW_CAPABILITIES,
+    ROW_META_CAPABILITIES,
     ROW_COUNT,
 };
 
@@ -41,6 +46,10 @@ static const struct json_pick picks[ROW_COUNT] = {
     [ROW_REF_URI] = JSON_PICK(ROW_REF, "uri"),
     [ROW_NOTIFICATIONS] = JSON_PICK(RPC_PARAMS, "notifications"),
     [ROW_SUBSCRIPTIONS] = JSON_PICK(ROW_NOTIFICATIONS, "resourceSubscriptions"),
+    [ROW_ARGUMENTS] = JSON_PICK(RPC_PARAMS, "arguments"),
+    [ROW_INPUTS] = JSON_PICK(RPC_PARAMS, "inputResponses"),
+    [ROW_CAPABILITIES] = JSON_PICK(RPC_PARAMS, "capabilities"),
+    [ROW_META_CAPABILITIES] = JSON_PICK(ROW_META, "io.modelcontextprotocol/clientCapabilities"),
 };
 
 /* Mirrored headers */
@@ -213,6 +222,48 @@ static const struct {
     { CURSOR_OF("notifications/tasks/status"), ROW_TASK, add_named },
 };
 
+static bool add_targets(struct reading *reading, struct operation operation,
+                        const struct json_span *spans)
+{
+    for (size_t i = 0; i < ARRAY_LEN(targets); i++) {
+        if (!cursor_equal(operation.name, targets[i].method))
+            continue;
+        if (targets[i].row == ROW_NAME)
+            operation.arguments = spans[ROW_ARGUMENTS].kind == JSON_KIND_ABSENT
+                                      ? (struct cursor)CURSOR_OF("{}")
+                                      : spans[ROW_ARGUMENTS].text;
+        return targets[i].add(reading, operation, &spans[targets[i].row]);
+    }
+    return reading_add(reading, operation);
+}
+
+/* Roots. A server may take them for the directories that it serves. An answer does not say what it
+ * answers, so they are known by their shape. */
+
+static bool holds_roots(struct reading *reading, const struct json_span *result)
+{
+    struct cursor rest = result->text;
+    for (struct json_span key, value; json_scan_member(&rest, &key, &value);)
+        if (json_scan_resembles(reading_string(reading, &key), (struct cursor)CURSOR_OF("roots")))
+            return true;
+    return false;
+}
+
+/* In 2026-07-28 the answers come with the call, when that is repeated. */
+static bool add_inputs(struct reading *reading, const struct json_span *inputs)
+{
+    if (inputs->kind != JSON_KIND_OBJECT)
+        return inputs->kind <= JSON_KIND_NULL ||
+               json_rpc_malformed(reading, "inputResponses", "is not an object");
+    struct cursor rest = inputs->text;
+    for (struct json_span key, answer; json_scan_member(&rest, &key, &answer);)
+        if (holds_roots(reading, &answer) &&
+            !reading_add(reading, (struct operation){ OPERATION_RESPONSE, CURSOR_OF(MCP_ROOTS),
+                                                      .arguments = answer.text }))
+            return false;
+    return true;
+}
+
 /* Messages */
 
 static bool add_message(struct reading *reading, const struct json_span *spans)
@@ -227,16 +278,23 @@ static bool add_message(struct reading *reading, const struct json_span *spans)
         return mismatch(reading, "Mcp-Method");
     if (!note_version(reading, spans, operation.name))
         return false;
-    for (size_t i = 0; i < ARRAY_LEN(targets); i++)
-        if (cursor_equal(operation.name, targets[i].method))
-            return targets[i].add(reading, operation, &spans[targets[i].row]);
-    return reading_add(reading, operation);
+    if (reading->input->inbound) {
+        bool greets = cursor_is(operation.name, "initialize");
+        reading->found->mcp_capabilities =
+            spans[greets ? ROW_CAPABILITIES : ROW_META_CAPABILITIES].text;
+        operation.arguments = spans[call ? RPC_PARAMS : RPC_RESULT].text;
+        if (!call && holds_roots(reading, &spans[RPC_RESULT]))
+            operation.name = (struct cursor)CURSOR_OF(MCP_ROOTS);
+    }
+    return add_targets(reading, operation, spans) && add_inputs(reading, &spans[ROW_INPUTS]);
 }
 
 static bool read_body(struct reading *reading)
 {
     struct json_span spans[ROW_COUNT];
-    return reading_each_json(reading, picks, ROW_COUNT, spans, add_message);
+    spans[ROW_ARGUMENTS] = spans[ROW_INPUTS] = (struct json_span){ 0 };
+    return reading_each_json(reading, picks, reading->input->inbound ? ROW_COUNT : ROW_ARGUMENTS,
+                             spans, add_message);
 }
 
 static bool read_request(struct reading *reading)

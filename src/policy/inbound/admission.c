@@ -6,6 +6,7 @@
 #include "policy/inbound/loaded.h"
 
 struct admission {
+    const struct inbound_policy *policy;
     const struct service *service;
     bool has_entries;
     const struct audience *granting; /* the most specific of those that do */
@@ -51,6 +52,7 @@ struct admission *admission_new(const struct inbound_policy *policy, const struc
                                 const char *caller)
 {
     struct admission *admission = xnew(struct admission);
+    admission->policy = policy;
     admission->service = service;
     admission->has_entries = inbound_has_entries(policy);
     if (admission->has_entries)
@@ -68,6 +70,11 @@ void admission_free(struct admission *admission)
 const struct service *admission_service(const struct admission *admission)
 {
     return admission->service;
+}
+
+const struct inbound_policy *admission_policy(const struct admission *admission)
+{
+    return admission->policy;
 }
 
 bool admission_has_entries(const struct admission *admission)

@@ -77,12 +77,19 @@ static bool load_permits(struct index *index, const json_t *list, const char *ru
     return true;
 }
 
-/* An entry without an id goes by its caller, which its author can search for. */
+/* An entry without an id goes by its caller, which its author can search for. A name is one
+ * layer's, so in another it gets that layer's name too. */
 static const char *name_rule(struct inbound_policy *policy, const json_t *entry)
 {
     const char *id = json_get_string(entry, "id");
     scoped_free char *name =
         id ? xstrdup(id) : xasprintf("inbound:%s", json_get_string(entry, "caller"));
+    const char *layer = json_get_string(entry, "layer");
+    for (const char *held;
+         (held = json_get_string(policy->layers, name)) && strcmp(held, layer) != 0;) {
+        scoped_free char *taken = name;
+        name = xasprintf("%s#%s", taken, layer);
+    }
     if (!json_object_get(policy->layers, name))
         json_object_set(policy->layers, name, json_object_get(entry, "layer"));
     return json_object_iter_key(json_object_iter_at(policy->layers, name));

@@ -34,7 +34,7 @@ const struct service *inbound_find_service(const struct inbound_policy *policy, 
 /* Whether there is an `inbound_policy`, even an empty one. If not, every caller is admitted. */
 bool inbound_has_entries(const struct inbound_policy *policy);
 
-/* NULL if no entry has that name. Entries of two layers can share one: a verdict knows better. */
+/* NULL if no entry has that name. */
 const char *inbound_rule_layer(const struct inbound_policy *policy, const char *rule);
 
 /* The entries that decide for one caller of one service. Found once for a connection, so that a
@@ -46,8 +46,10 @@ must_check struct admission *admission_new(const struct inbound_policy *policy,
 void admission_free(struct admission *admission);
 
 const struct service *admission_service(const struct admission *admission);
+const struct inbound_policy *admission_policy(const struct admission *admission);
 bool admission_has_entries(const struct admission *admission);
 
+/* It lasts as long as the policy. */
 struct admission_verdict {
     bool allowed;
     const char *rule, *layer;

@@ -1,0 +1,21 @@
+/* What the judge asks of an MCP call besides the policy's word on its operations. Those that
+ * return a truth value are steps of a hearing (protocol/hearing.h). */
+#pragma once
+
+#include "inbound/judge.h"
+
+/* Where a session that was opened at this path may be used. */
+struct cursor mcp_place(struct cursor path);
+
+/* Refuses a session or an endpoint that is not the caller's. *ret_legacy says that the request goes
+ * to an endpoint of HTTP+SSE. */
+must_check bool mcp_check_session(const struct inbound_call *call, const struct http_head *head,
+                                  struct judgement *judgement, bool *ret_legacy);
+
+/* Refuses what only looks like MCP, and would reach another handler of the server. */
+must_check bool mcp_check_place(const struct inbound_call *call, const struct http_head *head,
+                                struct judgement *judgement);
+
+/* Keeps a client working that may not hand over roots, whether the call was allowed or refused. */
+void mcp_spare_roots(const struct inbound_call *call, struct cursor body,
+                     struct judgement *judgement);
