@@ -70,7 +70,7 @@ static bool on_usage(struct supervisor *sup, struct frame *frame)
 
 static bool on_ready(struct supervisor *sup, struct frame *frame)
 {
-    if (sup->egress || sup->dns_udp >= 0 || frame->fds[1] < 0)
+    if (sup->dns_udp >= 0 || frame->fds[1] < 0)
         return false;
     sup->dns_udp = move_fd(&frame->fds[0]);
     sup->dns_tcp = move_fd(&frame->fds[1]);
