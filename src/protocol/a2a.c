@@ -97,7 +97,7 @@ static bool id_is_task(enum a2a_operation operation)
     return operation == A2A_GET_TASK || operation == A2A_CANCEL || operation == A2A_SUBSCRIBE;
 }
 
-/* Sends */
+/* Webhooks */
 
 /* Each version has another name for it, in two styles. Parsers also fold case, some beyond ASCII.
  */
@@ -109,21 +109,44 @@ static bool may_name_webhook(struct cursor key)
     return false;
 }
 
+static void note_webhook(struct a2a_call *call, const struct json_span *value)
+{
+    if (!is_given(value))
+        return;
+    call->webhooks++;
+    call->webhook = value->text;
+}
+
 static bool read_send(struct reading *reading, struct a2a_call *call, const struct json_span *spans)
 {
     const struct json_span *configuration = &spans[ROW_CONFIGURATION];
-    call->webhook =
-        is_given(&spans[ROW_OLDEST_WEBHOOK]) || is_given(&spans[ROW_OLDEST_WEBHOOK_SNAKE]);
+    note_webhook(call, &spans[ROW_OLDEST_WEBHOOK]);
+    note_webhook(call, &spans[ROW_OLDEST_WEBHOOK_SNAKE]);
     if (is_given(configuration)) {
         if (configuration->kind != JSON_KIND_OBJECT)
             return malformed(reading, "configuration", "is not an object");
         struct cursor rest = configuration->text;
-        for (struct json_span key, value; !call->webhook && json_scan_member(&rest, &key, &value);)
-            call->webhook = is_given(&value) && may_name_webhook(reading_string(reading, &key));
+        for (struct json_span key, value; json_scan_member(&rest, &key, &value);)
+            if (may_name_webhook(reading_string(reading, &key)))
+                note_webhook(call, &value);
     }
     return read_task(reading, call, &spans[ROW_MESSAGE_TASK]) &&
            read_task(reading, call, &spans[ROW_MESSAGE_TASK_SNAKE]);
 }
+
+/* Older versions wrap the webhook. A `url` beside the wrapper must not pass for the one in it. */
+static bool wraps_webhook(struct reading *reading, struct cursor request)
+{
+    for (struct json_span key, value;
+         request.len > 0 && json_scan_member(&request, &key, &value);) {
+        struct cursor name = reading_string(reading, &key);
+        if (may_name_webhook(name) || http_text_is(name, "config"))
+            return true;
+    }
+    return false;
+}
+
+/* Calls */
 
 static bool read_members(struct reading *reading, struct a2a_call *call,
                          const struct json_span *spans)
@@ -132,25 +155,25 @@ static bool read_members(struct reading *reading, struct a2a_call *call,
         return read_send(reading, call, spans);
     if (call->operation == A2A_LIST_TASKS || call->operation == A2A_EXTENDED_CARD)
         return true;
+    if (call->operation == A2A_CREATE_PUSH && wraps_webhook(reading, call->arguments))
+        call->arguments = (struct cursor){ 0 };
     return read_task(reading, call, &spans[ROW_TASK]) &&
            read_task(reading, call, &spans[ROW_TASK_SNAKE]) &&
            read_resource(reading, call, &spans[ROW_RESOURCE]) &&
            read_resource(reading, call, &spans[ROW_PARENT]);
 }
 
-static bool add_as(struct reading *reading, const struct a2a_call *call, enum a2a_operation as)
+static bool add_call(struct reading *reading, const struct a2a_call *call)
 {
-    const char *name = a2a_operation_names[as];
+    const char *name = a2a_operation_names[call->operation];
+    struct a2a_call create = { A2A_CREATE_PUSH, call->task };
+    if (call->webhooks == 1)
+        create.arguments = call->webhook;
     return reading_add(reading, (struct operation){ OPERATION_CALL,
                                                     { name, strlen(name) },
                                                     call->task,
-                                                    .arguments = call->arguments });
-}
-
-static bool add_call(struct reading *reading, const struct a2a_call *call)
-{
-    return add_as(reading, call, call->operation) &&
-           (!call->webhook || add_as(reading, call, A2A_CREATE_PUSH));
+                                                    .arguments = call->arguments }) &&
+           (call->webhooks == 0 || add_call(reading, &create));
 }
 
 /* JSON-RPC */
@@ -209,8 +232,9 @@ static bool read_query(struct reading *reading, struct a2a_call *call)
     struct cursor query = reading->query, name, value;
     while (target_query_next(&query, &name, &value)) {
         name = reading_decode(reading, name);
-        if (a2a_is_send(call->operation) && may_name_webhook(name))
-            call->webhook = true;
+        if (may_name_webhook(name) &&
+            (a2a_is_send(call->operation) || call->operation == A2A_CREATE_PUSH))
+            return reading_ambiguous(reading, "its query may name a webhook");
         bool names_task = parameter_resembles(name, "taskId") ||
                           parameter_resembles(name, "task_id") ||
                           (id_is_task(call->operation) && parameter_resembles(name, "id"));

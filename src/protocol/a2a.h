@@ -10,7 +10,8 @@ struct a2a_call {
     enum a2a_operation operation;
     struct cursor task;      /* empty if it names none */
     struct cursor arguments; /* as in struct operation */
-    bool webhook;            /* a send that registers one */
+    unsigned webhooks;       /* that a send registers, */
+    struct cursor webhook;   /* and the last as JSON, if it is */
 };
 
 static inline bool a2a_is_send(enum a2a_operation operation)

@@ -77,7 +77,8 @@ static bool read_each(struct reading *reading, struct a2a_call *call, struct cur
 
 static bool note_webhook(struct reading *reading, struct a2a_call *call, struct cursor value)
 {
-    return call->webhook = true;
+    call->webhooks++;
+    return true;
 }
 
 static bool read_configuration(struct reading *reading, struct a2a_call *call, struct cursor value)

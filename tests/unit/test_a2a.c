@@ -80,7 +80,7 @@ static const struct sample {
     { RPC, CALL("tasks/send", "{'pushNotification':{}}"), HOOKED },
     { POST("/v1/message:stream"), "{'configuration':{'pushNotification':{}}}",
       "SendStreamingMessage; " CREATE },
-    { POST("/message:send?configuration.pushNotification.url=a"), "{}", HOOKED },
+    { POST("/message:send?configuration.pushNotification.url=a"), "{}", AMBIGUOUS },
     { RPC, SEND("{'pushNotificationConfig':null}"), "SendMessage" },
     { RPC, CALL("SendMessage", "{'metadata':{'pushNotification':{}}}"), "SendMessage" },
     { RPC, SEND("{'pushNotification':{},'pushNotification':null}"), "json_ambiguous" },
@@ -200,6 +200,25 @@ static void classifies_the_samples(void **state)
         if (strcmp(actual, sample->expected) != 0)
             print_error("%s\n", wire.data);
         assert_string_equal(actual, sample->expected);
+    }
+}
+
+static void a_webhooks_arguments_are_its_own(void **state)
+{
+    static const char *const cases[][2] = {
+        { CALL(CREATE, "{'url':'a'}"), "{'url':'a'}" },
+        { CALL("SendMessage", "{'url':'a','configuration':{'pushNotification':{'url':'b'}}}"),
+          "{'url':'b'}" },
+        { SEND("{'pushNotification':{'url':'a'},'push_notification':{'url':'b'}}"), "" },
+        { CALL("tasks/pushNotificationConfig/set",
+               "{'url':'a','pushNotificationConfig':{'url':'b'}}"),
+          "" },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        scoped_free char *expected = quoted(cases[i][1]);
+        compose(RPC, cases[i][0]);
+        assert_non_null(strstr(run(NULL), CREATE));
+        assert_text(found.operations[found.count - 1].arguments, expected);
     }
 }
 
@@ -390,6 +409,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(classifies_the_samples),
+        cmocka_unit_test(a_webhooks_arguments_are_its_own),
         cmocka_unit_test(reads_one_plain_grpc_message),
         cmocka_unit_test(refuses_in_each_bindings_shape),
         cmocka_unit_test(reads_what_real_clients_send),
