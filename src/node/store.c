@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
@@ -19,19 +20,28 @@ static const char *const migrations[] = {
     "CREATE INDEX running ON sandboxes (seq) WHERE running;"
     "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt TEXT NOT NULL);",
     "CREATE TABLE providers (name TEXT PRIMARY KEY, provider TEXT NOT NULL);",
+    "CREATE TABLE items (kind TEXT NOT NULL, key TEXT NOT NULL, item TEXT NOT NULL,"
+    "  PRIMARY KEY (kind, key));"
+    "ALTER TABLE sandboxes ADD COLUMN head TEXT;",
 };
 
 enum statement {
     BEGIN = STORE_ALL + 1,
     COMMIT,
     ROLLBACK,
-    INSERT,
+    SAVE,
     UPDATE,
+    SET_HEAD,
     ADD_RECEIPT,
     DELETE_RECEIPTS,
     DELETE,
     SET_PROVIDER,
     DELETE_PROVIDER,
+    PUT_ITEM,
+    GET_ITEM,
+    LIST_ITEMS,
+    DELETE_ITEM,
+    DATA_VERSION,
     STATEMENTS,
 };
 
@@ -45,21 +55,31 @@ static const char *const sql[STATEMENTS] = {
     [STORE_SANDBOX] = "SELECT record FROM sandboxes WHERE name = ?1",
     [STORE_RECIPE] = "SELECT recipe FROM sandboxes WHERE name = ?1",
     [STORE_RECEIPTS] = "SELECT receipt" ITS_RECEIPTS " ORDER BY seq",
+    [STORE_LAST_RECEIPT] = "SELECT receipt" ITS_RECEIPTS " ORDER BY seq DESC LIMIT 1",
+    [STORE_HEAD] = "SELECT head FROM sandboxes WHERE name = ?1",
     [STORE_RUNNING] = "SELECT record FROM sandboxes WHERE running ORDER BY seq",
     [STORE_ALL] = "SELECT record FROM sandboxes ORDER BY seq",
     [STORE_PROVIDERS] = "SELECT provider FROM providers",
     [BEGIN] = "BEGIN IMMEDIATE",
     [COMMIT] = "COMMIT",
     [ROLLBACK] = "ROLLBACK",
-    [INSERT] =
-        "INSERT INTO sandboxes (name, running, record, recipe) VALUES (?1, ?2 = 'running', ?3, ?4)",
-    [UPDATE] = "UPDATE sandboxes SET running = (?2 = 'running'), record = ?3 WHERE name = ?1",
-    [ADD_RECEIPT] =
-        "INSERT INTO receipts VALUES (" FIRST_RECEIPT " + (SELECT count(*)" ITS_RECEIPTS "), ?2)",
+    [SAVE] = "INSERT INTO sandboxes (name, running, record, head, recipe)"
+             " VALUES (?1, ?2 = 'running', ?3, ?4, ?5) ON CONFLICT (name) DO UPDATE"
+             " SET running = (?2 = 'running'), record = ?3, head = ?4, recipe = ?5",
+    [UPDATE] = "UPDATE sandboxes SET running = (?2 = 'running'), record = ?3,"
+               " head = coalesce(?4, head) WHERE name = ?1",
+    [SET_HEAD] = "UPDATE sandboxes SET head = ?2 WHERE name = ?1",
+    [ADD_RECEIPT] = "INSERT INTO receipts VALUES"
+                    " (coalesce((SELECT max(seq) + 1" ITS_RECEIPTS "), " FIRST_RECEIPT "), ?2)",
     [DELETE_RECEIPTS] = "DELETE" ITS_RECEIPTS,
     [DELETE] = "DELETE FROM sandboxes WHERE name = ?1",
     [SET_PROVIDER] = "REPLACE INTO providers VALUES (?1, ?2)",
     [DELETE_PROVIDER] = "DELETE FROM providers WHERE name = ?1",
+    [PUT_ITEM] = "INSERT INTO items VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET item = ?3",
+    [GET_ITEM] = "SELECT item FROM items WHERE kind = ?1 AND key = ?2",
+    [LIST_ITEMS] = "SELECT item FROM items WHERE kind = ?1 ORDER BY rowid",
+    [DELETE_ITEM] = "DELETE FROM items WHERE kind = ?1 AND key = ?2",
+    [DATA_VERSION] = "PRAGMA data_version",
 };
 
 struct store {
@@ -67,35 +87,57 @@ struct store {
     char *path;
     sqlite3_stmt *prepared[STATEMENTS]; /* on first use */
     int log_pages;
+    uint64_t data_version;
+    struct error refusal; /* if it has a code, the answer to everything */
 };
 
-static bool store_failed(const struct store *store, struct error *err)
+static bool damaged(const struct store *store, const char *how, struct error *err)
 {
-    int cause = sqlite3_errcode(store->db) & 0xff;
-    error_set(err, "store_failed", "%s: %s", store->path, sqlite3_errmsg(store->db));
-    return fail_hint(err, cause == SQLITE_CORRUPT || cause == SQLITE_NOTADB
-                              ? "restore that file, or move it away to start without the records"
-                              : "check that its disk has room and is writable");
+    error_set(err, "store_damaged", "%s is damaged: %s", store->path, how);
+    return fail_hint(err, "run `cordon node stop`, then restore that file, or move cordon.db* away "
+                          "to start without the records and providers");
 }
 
-/* Binds `values`, which end with NULL, and appends the rows to `rows` with commas between. */
+static bool store_failed(struct store *store, struct error *err)
+{
+    int cause = sqlite3_errcode(store->db) & 0xff;
+    if (cause == SQLITE_CORRUPT || cause == SQLITE_NOTADB) {
+        /* What is left of it stays as it is, and so does its log, for whoever recovers it. */
+        damaged(store, sqlite3_errmsg(store->db), &store->refusal);
+        sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+        *err = store->refusal;
+        return false;
+    }
+    error_set(err, "store_failed", "%s: %s", store->path, sqlite3_errmsg(store->db));
+    return fail_hint(err, "check that its disk has room and is writable; `cordon rm` frees a "
+                          "stopped sandbox's files");
+}
+
+static bool is_usable(const struct store *store, struct error *err)
+{
+    if (store->refusal.code[0])
+        *err = store->refusal;
+    return !store->refusal.code[0];
+}
+
+/* Binds `values`, which end with NULL, and appends each row to `rows` as a string. */
 static bool run(struct store *store, int which, const char *const *values, struct buf *rows,
                 struct error *err)
 {
     sqlite3_stmt **statement = &store->prepared[which];
+    if (!is_usable(store, err))
+        return false;
     if (!*statement && sqlite3_prepare_v3(store->db, sql[which], -1, SQLITE_PREPARE_PERSISTENT,
                                           statement, NULL) != SQLITE_OK)
         return store_failed(store, err);
     for (int i = 0; values && values[i]; i++)
         sqlite3_bind_text(*statement, i + 1, values[i], -1, SQLITE_STATIC);
     int status;
-    for (bool first = true; (status = sqlite3_step(*statement)) == SQLITE_ROW && rows;
-         first = false) {
-        buf_add_text(rows, first ? "" : ",");
-        buf_add_text(rows, (const char *)sqlite3_column_text(*statement, 0) ?: "null");
-    }
+    while ((status = sqlite3_step(*statement)) == SQLITE_ROW && rows)
+        buf_put_string(rows, (const char *)sqlite3_column_text(*statement, 0) ?: "null");
     bool done = status == SQLITE_DONE || store_failed(store, err);
     sqlite3_reset(*statement);
+    sqlite3_clear_bindings(*statement);
     return done;
 }
 
@@ -143,10 +185,25 @@ static int note_log_size(void *store, sqlite3 *db, const char *name, int pages)
     return SQLITE_OK;
 }
 
+/* SQLite would take an empty file for a new database, and delete the log beside it. */
+static bool was_emptied(const struct store *store, const char *state_dir)
+{
+    struct stat st;
+    if (stat(store->path, &st) < 0 || st.st_size > 0)
+        return false;
+    scoped_free char *sandboxes = path_join(state_dir, "sandboxes");
+    return access(sandboxes, F_OK) == 0;
+}
+
 struct store *store_open(const char *state_dir, struct error *err)
 {
     struct store *store = xnew(struct store);
     store->path = path_join(state_dir, "cordon.db");
+    if (was_emptied(store, state_dir)) {
+        damaged(store, "it is empty", err);
+        store_close(store);
+        return NULL;
+    }
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     bool opened =
         sqlite3_open_v2(store->path, &store->db, flags, NULL) == SQLITE_OK &&
@@ -163,6 +220,13 @@ struct store *store_open(const char *state_dir, struct error *err)
     return NULL;
 }
 
+struct store *store_refusing(const struct error *why)
+{
+    struct store *store = xnew(struct store);
+    store->refusal = *why;
+    return store;
+}
+
 void store_close(struct store *store)
 {
     for (size_t i = 0; i < STATEMENTS; i++)
@@ -174,10 +238,34 @@ void store_close(struct store *store)
 
 void store_tidy(struct store *store)
 {
-    if (store->log_pages >= CHECKPOINT_PAGES &&
+    if (store->log_pages >= CHECKPOINT_PAGES && !store->refusal.code[0] &&
         sqlite3_wal_checkpoint_v2(store->db, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL) ==
             SQLITE_OK)
         store->log_pages = 0;
+}
+
+bool store_edited(struct store *store)
+{
+    struct error unheard; /* the next query will say */
+    scoped_buf struct buf row = { 0 };
+    uint64_t before = store->data_version;
+    if (run(store, DATA_VERSION, NULL, &row, &unheard) && row.data)
+        store->data_version = strtoull(row.data, NULL, 10);
+    return store->data_version != before;
+}
+
+void store_forget(struct store *store)
+{
+    if (store->db)
+        sqlite3_db_release_memory(store->db);
+}
+
+bool store_has_moved(struct store *store)
+{
+    int moved = 0;
+    if (store->db)
+        sqlite3_file_control(store->db, NULL, SQLITE_FCNTL_HAS_MOVED, &moved);
+    return moved;
 }
 
 static char *dump(const json_t *value)
@@ -188,17 +276,41 @@ static char *dump(const json_t *value)
     return text.data;
 }
 
-bool store_save(struct store *store, const json_t *sandbox, const json_t *recipe,
-                const json_t *receipt, struct error *err)
+bool store_commit(struct store *store, const json_t *sandbox, const char *recipe, const char *head,
+                  const json_t *receipt, struct error *err)
 {
     const char *name = json_get_string(sandbox, "name"), *state = json_get_string(sandbox, "state");
     scoped_free char *sandbox_text = dump(sandbox);
-    scoped_free char *recipe_text = dump(recipe);
     scoped_free char *receipt_text = dump(receipt);
     bool done = run(store, BEGIN, NULL, NULL, err) &&
-                run(store, recipe ? INSERT : UPDATE, VALUES(name, state, sandbox_text, recipe_text),
+                run(store, recipe ? SAVE : UPDATE, VALUES(name, state, sandbox_text, head, recipe),
                     NULL, err) &&
                 run(store, ADD_RECEIPT, VALUES(name, receipt_text), NULL, err);
+    return conclude(store, done, err);
+}
+
+bool store_save(struct store *store, const json_t *sandbox, const json_t *recipe,
+                const json_t *receipt, struct error *err)
+{
+    scoped_free char *recipe_text = dump(recipe);
+    return store_commit(store, sandbox, recipe_text, "null", receipt, err);
+}
+
+bool store_update(struct store *store, const json_t *sandbox, struct error *err)
+{
+    scoped_free char *text = dump(sandbox);
+    return run(store, UPDATE,
+               VALUES(json_get_string(sandbox, "name"), json_get_string(sandbox, "state"), text),
+               NULL, err);
+}
+
+bool store_set_heads(struct store *store, const json_t *heads, struct error *err)
+{
+    const char *name;
+    const json_t *head;
+    bool done = run(store, BEGIN, NULL, NULL, err);
+    json_object_foreach ((json_t *)heads, name, head)
+        done = done && run(store, SET_HEAD, VALUES(name, json_string_value(head)), NULL, err);
     return conclude(store, done, err);
 }
 
@@ -224,6 +336,8 @@ bool store_set_provider(struct store *store, const char *name, const json_t *pro
  * in the database, which a checkpoint overwrites, and in the log, which this kind also empties. */
 bool store_purge(struct store *store, struct error *err)
 {
+    if (!is_usable(store, err))
+        return false;
     if (sqlite3_wal_checkpoint_v2(store->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ==
         SQLITE_OK) {
         store->log_pages = 0;
@@ -234,17 +348,51 @@ bool store_purge(struct store *store, struct error *err)
     return fail_hint(err, "close any program that has it open, and run `cordon node stop`");
 }
 
+static json_t *find(struct store *store, int which, const char *const *values, bool secret,
+                    struct error *err)
+{
+    scoped_buf struct buf rows = { .secret = secret };
+    if (!run(store, which, values, &rows, err))
+        return NULL;
+    scoped_json json_t *found = json_array();
+    struct cursor in = buf_view(&rows);
+    for (const char *row; cursor_string(&in, &row);) {
+        json_t *value = json_loads(row, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, NULL);
+        if (json_array_append_new(found, value) < 0) {
+            damaged(store, "a record in it is not JSON", err);
+            return NULL;
+        }
+    }
+    return move_ptr(&found);
+}
+
 json_t *store_find(struct store *store, enum store_query query, const char *key, struct error *err)
 {
-    scoped_buf struct buf text = { .secret = query == STORE_PROVIDERS };
-    buf_add_text(&text, "[");
-    if (!run(store, (int)query, VALUES(key), &text, err))
-        return NULL;
-    buf_add_text(&text, "]");
-    json_t *found = json_parse(buf_view(&text), err);
-    if (!found) {
-        error_set(err, "store_failed", "%s holds a damaged record", store->path);
-        error_set_hint(err, "restore that file, or move it away to start without the records");
-    }
-    return found;
+    return find(store, (int)query, VALUES(key), query == STORE_PROVIDERS, err);
+}
+
+bool store_find_texts(struct store *store, enum store_query query, const char *key, struct buf *ret,
+                      struct error *err)
+{
+    return run(store, (int)query, VALUES(key), ret, err);
+}
+
+bool store_put(struct store *store, const char *kind, const char *key, const json_t *item,
+               struct error *err)
+{
+    scoped_buf struct buf text = { .secret = true };
+    if (item)
+        json_write(&text, item);
+    return run(store, item ? PUT_ITEM : DELETE_ITEM, VALUES(kind, key, text.data), NULL, err);
+}
+
+json_t *store_get(struct store *store, const char *kind, const char *key, struct error *err)
+{
+    scoped_json json_t *found = find(store, GET_ITEM, VALUES(kind, key), true, err);
+    return found ? json_incref(json_array_get(found, 0)) ?: json_null() : NULL;
+}
+
+json_t *store_list(struct store *store, const char *kind, struct error *err)
+{
+    return find(store, LIST_ITEMS, VALUES(kind), true, err);
 }

@@ -1,6 +1,6 @@
 /* The node's records, in SQLite: each sandbox as docs/api.md shows it, what it takes to start it
- * again, and its receipts; and the providers. A commit survives the node's death at once, and a
- * power cut from the next checkpoint on. */
+ * again, and its receipts; the providers; and items of any other kind. A commit survives the node's
+ * death at once, and a power cut from the next checkpoint on. */
 #pragma once
 
 #include "base/json.h"
@@ -10,12 +10,28 @@ struct store;
 must_check struct store *store_open(const char *state_dir, struct error *err);
 void store_close(struct store *store);
 
+/* One that answers everything with `why`, as any does once it has found its file damaged. */
+must_check struct store *store_refusing(const struct error *why);
+
+/* Whether another program has committed since the last call; true the first time. */
+bool store_edited(struct store *store);
+void store_forget(struct store *store);    /* the pages that it has read */
+bool store_has_moved(struct store *store); /* the file is no longer at its path */
+
 /* Moves the write-ahead log into the database once it has grown. That waits for the disk. */
 void store_tidy(struct store *store);
 
 /* Adds the sandbox if `recipe` is given, and else updates it; the receipt goes in with it. */
 must_check bool store_save(struct store *store, const json_t *sandbox, const json_t *recipe,
                            const json_t *receipt, struct error *err);
+
+/* For node/receipts.c. With a `recipe` it adds or replaces the sandbox, and else updates it. */
+must_check bool store_commit(struct store *store, const json_t *sandbox, const char *recipe,
+                             const char *head, const json_t *receipt, struct error *err);
+must_check bool store_set_heads(struct store *store, const json_t *by_name, struct error *err);
+
+/* For a change that needs no receipt. */
+must_check bool store_update(struct store *store, const json_t *sandbox, struct error *err);
 must_check bool store_remove(struct store *store, const char *name, struct error *err);
 
 /* Adds or replaces a provider, or with NULL removes it. */
@@ -29,6 +45,8 @@ enum store_query {
     STORE_SANDBOX, /* by name */
     STORE_RECIPE,
     STORE_RECEIPTS,
+    STORE_LAST_RECEIPT,
+    STORE_HEAD,
     STORE_RUNNING, /* these three take no key */
     STORE_PROVIDERS,
     STORE_ALL,
@@ -37,3 +55,18 @@ enum store_query {
 /* An array of what was found, oldest first. */
 must_check json_t *store_find(struct store *store, enum store_query query, const char *key,
                               struct error *err);
+
+/* The same as they are stored, even if that is not JSON, for cursor_string. */
+must_check bool store_find_texts(struct store *store, enum store_query query, const char *key,
+                                 struct buf *ret, struct error *err);
+
+/* Adds or replaces an item, or with NULL removes it. */
+must_check bool store_put(struct store *store, const char *kind, const char *key,
+                          const json_t *item, struct error *err);
+
+/* JSON's null if there is none. */
+must_check json_t *store_get(struct store *store, const char *kind, const char *key,
+                             struct error *err);
+
+/* An array of the items, oldest first. */
+must_check json_t *store_list(struct store *store, const char *kind, struct error *err);

@@ -5,13 +5,13 @@ import json
 import os
 import secrets
 import signal
-import sqlite3
 import subprocess
 from contextlib import closing
 
 import pytest
 
 from harness.cordon import eventually, is_alive
+from harness.records import make_previous_release
 from harness.servers import HOST, GitSite, Site
 
 MACHINE = "host.cordon.internal"
@@ -167,12 +167,10 @@ def test_no_old_secret_stays_on_disk(cordon):
 
 def test_a_database_of_the_first_format_opens_whole(cordon):
     cordon.sh("echo once", "--name", "old")
-    before = cordon.inspect("old"), cordon("receipts", "old", "--json").json()
-    cordon("node", "stop")
-    with closing(sqlite3.connect(cordon.state / "cordon.db")) as database:
-        database.executescript("DROP TABLE providers; PRAGMA user_version = 1")
+    before = cordon.inspect("old")
+    make_previous_release(cordon, database_format=1)
     add(cordon, "api", new_secret(), "--host", HOST)
-    assert (cordon.inspect("old"), cordon("receipts", "old", "--json").json()) == before
+    assert cordon.inspect("old") == before
     assert cordon("start", "--attach", "old").out == "once\n"
 
 

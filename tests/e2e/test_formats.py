@@ -1,0 +1,16 @@
+"""What the previous release stored opens whole."""
+
+import pytest
+
+from harness.records import database, make_previous_release
+
+
+@pytest.mark.parametrize("database_format", [1, 2])
+def test_an_earlier_database_opens_whole(cordon, database_format):
+    cordon.sh("echo once", "--name", "old")
+    before = cordon.inspect("old")
+    make_previous_release(cordon, database_format)
+    assert cordon.inspect("old") == before
+    assert cordon("start", "--attach", "old").out == "once\n"
+    with database(cordon) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)
