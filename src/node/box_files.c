@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/wire.h"
 #include "node/daemon.h"
 
 char *box_files_path(const struct node *node, const char *id, const char *name)
@@ -27,6 +28,7 @@ static bool open_all(struct box_files *files, bool fresh)
     if (dir < 0 || (fresh && (files->policy = create(dir, BOX_POLICY, O_WRONLY | O_EXCL)) < 0))
         return false;
     files->fds[LOAD_AUDIT] = create(dir, BOX_AUDIT, O_RDWR | O_APPEND);
+    files->fds[LOAD_AUDIT_SECOND] = create(dir, BOX_AUDIT_SECOND, O_RDWR | O_APPEND);
     files->fds[LOAD_OUTPUT] = create(dir, BOX_OUTPUT, O_RDWR);
     files->fds[LOAD_END] = create(dir, BOX_END, O_WRONLY | (fresh ? 0 : O_TRUNC));
     files->fds[LOAD_CONTROL] = daemon_listen(dir, BOX_CONTROL);
@@ -84,4 +86,42 @@ void box_files_discard(struct box_files *files)
 {
     (void)!file_remove_tree(files->path);
     box_files_free(files);
+}
+
+bool box_files_open_audit(const struct node *node, const json_t *record, bool to_append,
+                          int ret[SEGMENTS], struct error *err)
+{
+    static const char *const names[SEGMENTS] = { BOX_AUDIT, BOX_AUDIT_SECOND };
+    int flags = O_CLOEXEC | O_NONBLOCK | (to_append ? O_RDWR | O_APPEND | O_CREAT : O_RDONLY);
+    ret[0] = ret[1] = -1;
+    for (size_t i = 0; i < SEGMENTS; i++) {
+        scoped_free char *path =
+            box_files_path(node, json_get_string(record, "id") ?: "", names[i]);
+        ret[i] = open(path, flags, 0600);
+        if (ret[i] < 0 && (to_append || errno != ENOENT)) {
+            close_fd(&ret[0]);
+            error_set_errno(err, "state_unusable", "cannot open %s", path);
+            return fail_hint(err, "check that it is yours, and that its disk has room");
+        }
+    }
+    return true;
+}
+
+bool box_files_read_audit(const struct node *node, const json_t *record,
+                          void (*each)(struct cursor line, void *owner), void *owner,
+                          struct error *err)
+{
+    scoped(segments_stop_reading) struct segment_reader reader = { 0 };
+    scoped_buf struct buf lines = { 0 };
+    if (!box_files_open_audit(node, record, false, reader.fds, err))
+        return false;
+    do {
+        lines.len = 0;
+        if (!segments_read(&reader, &lines))
+            return fail_errno(err, "state_unusable", "cannot read the audit log of %s",
+                              json_get_string(record, "name"));
+        for (struct cursor in = buf_view(&lines), line; cursor_line(&in, &line);)
+            each(line, owner);
+    } while (lines.len > 0);
+    return true;
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "node/node.h"
+#include "record/segments.h"
 #include "supervisor/protocol.h"
 
 #define BOX_POLICY "policy.json"
 #define BOX_AUDIT "audit.jsonl"
+#define BOX_AUDIT_SECOND "audit.2.jsonl"
 #define BOX_OUTPUT "output"
 #define BOX_END "end.json"
 #define BOX_CONTROL "control.sock"
@@ -29,3 +31,12 @@ void box_files_discard(struct box_files *files);
 
 /* The path of a sandbox's file, or with NULL of its directory. */
 must_check char *box_files_path(const struct node *node, const char *id, const char *name);
+
+/* Opens both files of a sandbox's audit log. For reading, one that is absent is left as -1. */
+must_check bool box_files_open_audit(const struct node *node, const json_t *record, bool to_append,
+                                     int ret[SEGMENTS], struct error *err);
+
+/* Calls `each` with every line that the log still has, oldest first and without its LF. */
+must_check bool box_files_read_audit(const struct node *node, const json_t *record,
+                                     void (*each)(struct cursor line, void *owner), void *owner,
+                                     struct error *err);

@@ -1,6 +1,7 @@
 #include "node/tail.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 #include "node/box.h"
@@ -14,8 +15,9 @@ enum {
 struct tail {
     enum tail_kind kind;
     char *sandbox; /* to follow; NULL once it has ended */
-    int fd;
+    int fd;        /* of the output */
     off_t offset;
+    struct segment_reader audit;
     struct event *pause;
 };
 
@@ -23,7 +25,8 @@ static void forget(struct client *client)
 {
     struct tail *tail = move_ptr(&client->state);
     event_free(tail->pause);
-    close(tail->fd);
+    close_fd(&tail->fd);
+    segments_stop_reading(&tail->audit);
     free(tail->sandbox);
     free(tail);
 }
@@ -38,12 +41,10 @@ static size_t whole_frames(struct cursor in)
     return whole;
 }
 
-static size_t read_more(struct tail *tail, char *chunk)
+static size_t read_output(struct tail *tail, char *chunk)
 {
     for (;;) {
         ssize_t got = pread(tail->fd, chunk, CHUNK, tail->offset);
-        if (tail->kind == TAIL_AUDIT)
-            return got < 0 ? 0 : (size_t)got;
         /* Asked afterwards, to know that nothing of what was read had been dropped by then. */
         off_t start = output_log_start(tail->fd);
         if (start <= tail->offset)
@@ -57,11 +58,14 @@ static void send_more(struct client *client)
     struct tail *tail = client->state;
     if (tail->sandbox && !box_find(client->node, tail->sandbox))
         free(move_ptr(&tail->sandbox));
-    scoped_free char *chunk = xreallocarray(NULL, CHUNK, 1);
-    size_t len = read_more(tail, chunk);
-    tail->offset += (off_t)len;
-    if (len > 0)
-        client_send(client, (struct cursor){ chunk, len });
+    scoped_buf struct buf chunk = { 0 };
+    if (tail->kind == TAIL_OUTPUT)
+        buf_commit(&chunk, read_output(tail, buf_reserve(&chunk, CHUNK)));
+    else if (!segments_read(&tail->audit, &chunk))
+        perror("cordond: cannot read an audit log");
+    tail->offset += (off_t)chunk.len;
+    if (chunk.len > 0)
+        client_send(client, buf_view(&chunk));
     else if (tail->sandbox)
         event_add(tail->pause, &(struct timeval){ 0, FOLLOW_PAUSE_US });
     else
@@ -73,16 +77,24 @@ static void on_pause_over(evutil_socket_t fd, short what, void *client)
     send_more(client);
 }
 
+static bool open_output(const struct node *node, const json_t *record, int *ret, struct error *err)
+{
+    scoped_free char *path = box_files_path(node, json_get_string(record, "id"), BOX_OUTPUT);
+    *ret = open(path, O_RDONLY | O_CLOEXEC);
+    return *ret >= 0 || fail_errno(err, "state_unusable", "cannot read %s", path);
+}
+
 bool tail_begin(struct client *client, const json_t *record, enum tail_kind kind, bool follow,
                 struct error *err)
 {
-    scoped_free char *path = box_files_path(client->node, json_get_string(record, "id"),
-                                            kind == TAIL_AUDIT ? BOX_AUDIT : BOX_OUTPUT);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno(err, "state_unusable", "cannot read %s", path);
+    int fd = -1;
+    struct segment_reader audit = { .fds = { -1, -1 } };
+    if (kind == TAIL_AUDIT ? !box_files_open_audit(client->node, record, false, audit.fds, err)
+                           : !open_output(client->node, record, &fd, err))
+        return false;
     struct tail *tail = xnew(struct tail);
     *tail = (struct tail){ kind, follow ? xstrdup(json_get_string(record, "name")) : NULL, fd,
+                           .audit = audit,
                            .pause = evtimer_new(client->node->loop, on_pause_over, client) };
     client->state = tail;
     client->forget = forget;

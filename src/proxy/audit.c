@@ -66,15 +66,37 @@ void event_put_file(struct buf *out, const char *path)
     buf_add_text(out, "}");
 }
 
+static void begin_in(struct buf *out, const struct audit *audit, const struct activity *activity,
+                     enum audit_outcome outcome, const char *rule, const char *reason)
+{
+    event_put_number(out, "{\"class_uid\":", activity->class);
+    event_put_number(out, ",\"category_uid\":", activity->class / 1000);
+    event_put_number(out, ",\"activity_id\":", activity->id);
+    event_put_text(out, ",\"activity_name\":", activity->name);
+    event_put_number(out, ",\"type_uid\":", activity->class * 100 + activity->id);
+    buf_add_text(out, outcomes[outcome]);
+    if (reason)
+        event_put_text(out, ",\"status_detail\":", reason);
+    event_put_text(out, ",\"firewall_rule\":{\"name\":", rule);
+    event_put_text(out, ",\"category\":", audit_layer(audit, rule));
+    buf_add_text(out, "}");
+    buf_add(out, audit->source.data, audit->source.len);
+}
+
+static void announce_rotation(struct buf *event, void *audit)
+{
+    static const struct activity rotate = { 1008, 5, "Rotate" };
+    begin_in(event, audit, &rotate, AUDIT_ALLOWED, AUDIT_FAILURE_RULE,
+             "the log keeps within its budget by dropping its oldest events");
+    buf_add_text(event, ",\"actor\":{\"app_name\":\"cordon\"},\"log_name\":\"audit\"");
+}
+
 struct audit *audit_new(int fd, const struct audit_source *source)
 {
     struct audit *audit = xnew(struct audit);
-    audit->log.fd = fd;
+    audit->log = (struct audit_log){ { .fds = { fd, -1 } }, announce_rotation, audit };
 
     struct buf *out = &audit->source;
-    buf_add_text(out, ",\"metadata\":{\"version\":\"1.8.0\",\"product\":{\"name\":\"Cordon\","
-                      "\"version\":\"" CORDON_VERSION "\"},"
-                      "\"profiles\":[\"host\",\"security_control\"]}");
     event_put_text(out,
                    ",\"device\":{\"type_id\":99,\"type\":\"Sandbox\",\"name\":", source->sandbox);
     event_put_text(out, ",\"uid\":", source->identity);
@@ -127,23 +149,30 @@ void audit_flush(struct audit *audit)
     audit_log_flush(&audit->log);
 }
 
+void audit_rotate_with(struct audit *audit, int second_fd, off_t budget)
+{
+    audit->log.files.fds[1] = second_fd;
+    audit->log.files.budget = budget;
+}
+
+json_t *audit_head(struct audit *audit)
+{
+    struct chain_link head = segments_head(&audit->log.files);
+    return chain_link_to_json(&head);
+}
+
+void audit_end(struct audit *audit)
+{
+    audit_log_flush(&audit->log);
+    segments_release(&audit->log.files);
+}
+
 struct buf *event_begin(struct audit *audit, const struct activity *activity,
                         enum audit_outcome outcome, const char *rule, const char *reason)
 {
     struct buf *out = &audit->event;
     out->len = 0;
-    event_put_number(out, "{\"class_uid\":", activity->class);
-    event_put_number(out, ",\"category_uid\":", activity->class / 1000);
-    event_put_number(out, ",\"activity_id\":", activity->id);
-    event_put_text(out, ",\"activity_name\":", activity->name);
-    event_put_number(out, ",\"type_uid\":", activity->class * 100 + activity->id);
-    buf_add_text(out, outcomes[outcome]);
-    if (reason)
-        event_put_text(out, ",\"status_detail\":", reason);
-    event_put_text(out, ",\"firewall_rule\":{\"name\":", rule);
-    event_put_text(out, ",\"category\":", audit_layer(audit, rule));
-    buf_add_text(out, "}");
-    buf_add(out, audit->source.data, audit->source.len);
+    begin_in(out, audit, activity, outcome, rule, reason);
     return out;
 }
 

@@ -21,47 +21,26 @@ struct repeat {
     uint64_t owed;   /* refusals that no line counts yet */
 };
 
-void audit_put_number(struct buf *out, uint64_t value)
-{
-    char digits[20];
-    size_t at = sizeof digits;
-    do
-        digits[--at] = (char)('0' + value % 10);
-    while (value /= 10);
-    buf_add(out, digits + at, sizeof digits - at);
-}
-
 off_t audit_log_size(struct audit_log *log)
 {
-    if (!log->measured)
-        log->size = lseek(log->fd, 0, SEEK_END);
-    log->measured = log->size >= 0;
-    return log->size;
+    return (off_t)segments_head(&log->files).sequence + 1;
 }
 
-static bool append(struct audit_log *log, const struct buf *line, off_t limit)
+static bool append(struct audit_log *log, const struct buf *events)
 {
-    if (audit_log_size(log) < 0 || log->torn || log->size + (off_t)line->len > limit)
-        return false;
-    ssize_t written = write(log->fd, line->data, line->len);
-    if (written == (ssize_t)line->len) {
-        log->size += written;
-        return true;
-    }
-    log->torn = written > 0 && ftruncate(log->fd, lseek(log->fd, 0, SEEK_END) - written) < 0;
-    return false;
+    return segments_append(&log->files, (struct cursor){ events->data, events->len }, log->notice,
+                           log->owner);
 }
 
 void audit_log_end_event(struct buf *batch)
 {
-    buf_add_text(batch, ",\"time\":");
-    audit_put_number(batch, (uint64_t)clock_ms(CLOCK_REALTIME));
-    buf_add_text(batch, "}\n");
+    chain_put_time(batch);
+    buf_add_text(batch, "\n");
 }
 
 bool audit_log_commit(struct audit_log *log)
 {
-    bool stored = log->batch.len == 0 || append(log, &log->batch, AUDIT_MAX_SIZE);
+    bool stored = log->batch.len == 0 || append(log, &log->batch);
     log->batch.len = 0;
     if (log->batch.capacity > MAX_KEPT_BATCH)
         buf_free(&log->batch);
@@ -69,7 +48,7 @@ bool audit_log_commit(struct audit_log *log)
 }
 
 /* Leaves `event` as it was. */
-static bool store(struct audit_log *log, struct buf *event, uint64_t count, off_t limit)
+static bool store(struct audit_log *log, struct buf *event, uint64_t count)
 {
     size_t open_len = event->len;
     if (count > 1) {
@@ -77,19 +56,19 @@ static bool store(struct audit_log *log, struct buf *event, uint64_t count, off_
         audit_put_number(event, count);
     }
     audit_log_end_event(event);
-    bool stored = append(log, event, limit);
+    bool stored = append(log, event);
     event->len = open_len;
     return stored;
 }
 
 bool audit_log_allowed(struct audit_log *log, struct buf *event)
 {
-    return store(log, event, 1, AUDIT_MAX_SIZE);
+    return store(log, event, 1);
 }
 
 static void pay(struct audit_log *log, struct repeat *repeat, struct buf *event)
 {
-    if (repeat->owed > 0 && store(log, event, repeat->owed, AUDIT_MAX_SIZE + AUDIT_RESERVE))
+    if (repeat->owed > 0 && store(log, event, repeat->owed))
         repeat->owed = 0;
 }
 
@@ -141,5 +120,5 @@ void audit_log_close(struct audit_log *log)
 {
     audit_log_flush(log);
     buf_free(&log->batch);
-    close_fd(&log->fd);
+    segments_close(&log->files);
 }

@@ -1,22 +1,20 @@
-/* The file behind an audit log: whole lines or nothing, a bounded size, and floods coalesced. An
- * event comes as a JSON object that is still open, and gets its `time` and `count` here. */
+/* What is stored of a sandbox's events: allowed ones at once or in batches, and floods coalesced.
+ * An event comes as a JSON object that is still open, and gets its `time`, `count` and `metadata`.
+ */
 #pragma once
 
-#include <sys/types.h>
+#include "record/segments.h"
 
-#include "base/buf.h"
-
-/* Set `fd` and zero the rest. */
+/* Set the files, `notice` and `owner` as record/segments.h says, and zero the rest. */
 struct audit_log {
-    int fd;
-    bool measured;
-    bool torn; /* a part of a line could not be taken back, so nothing may follow it */
-    off_t size;
+    struct segment_writer files;
+    void (*notice)(struct buf *event, void *owner);
+    void *owner;
     struct repeat *repeats;
     struct buf batch;
 };
 
-/* Where the next line will start, or -1. */
+/* No two events of a log get the same from this. */
 off_t audit_log_size(struct audit_log *log);
 
 must_check bool audit_log_allowed(struct audit_log *log, struct buf *event);
@@ -31,5 +29,13 @@ void audit_log_refused(struct audit_log *log, struct buf *event, size_t key_len)
 void audit_log_flush(struct audit_log *log);
 void audit_log_close(struct audit_log *log);
 
-/* Decimal, without the cost of printf. */
-void audit_put_number(struct buf *out, uint64_t value);
+struct audit;
+
+/* Takes over the log's second file, and keeps both within `budget` bytes; 0 is the default. */
+void audit_rotate_with(struct audit *audit, int second_fd, off_t budget);
+
+/* {sequence, uid} of the last event that was stored. */
+must_check json_t *audit_head(struct audit *audit);
+
+/* Flushes. After it, events are stored only until the node or the next supervisor adds one. */
+void audit_end(struct audit *audit);

@@ -3,15 +3,17 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "proxy/audit_log.h"
 #include "sandbox/messages.h"
 #include "supervisor/session.h"
 #include "supervisor/supervisor.h"
 
 json_t *control_status(const struct supervisor *sup)
 {
-    return json_pack("{s:i, s:s, s:s, s:i, s:I, s:b}", "pid", getpid(), "name", sup->name, "digest",
-                     sup->policy->digest, "revision", sup->revision, "provider_revision",
-                     (json_int_t)keyring_revision(sup->keyring), "held", sup->frozen);
+    return json_pack("{s:i, s:s, s:s, s:i, s:I, s:b, s:o*}", "pid", getpid(), "name", sup->name,
+                     "digest", sup->policy->digest, "revision", sup->revision, "provider_revision",
+                     (json_int_t)keyring_revision(sup->keyring), "held", sup->frozen, "audit",
+                     sup->audit ? audit_head(sup->audit) : NULL);
 }
 
 void control_acknowledge(struct supervisor *sup)
@@ -29,7 +31,7 @@ static struct cursor view_of(const char *text)
 
 /* The digest is of the very bytes that are enforced; nothing is added to them here. */
 static bool enforce(struct supervisor *sup, const char *identity, const char *settings,
-                    const char *policy, int *audit_fd, struct error *err)
+                    const char *policy, int *fds, struct error *err)
 {
     sup->settings = json_parse(view_of(settings), err);
     sup->policy = sup->settings ? policy_load(view_of(policy), err) : NULL;
@@ -38,7 +40,9 @@ static bool enforce(struct supervisor *sup, const char *identity, const char *se
     sup->policy_text = xstrdup(policy);
     inside_watch_programs(sup);
     struct audit_source source = { sup->name, identity, sup->policy->digest, sup->revision };
-    sup->audit = audit_new(move_fd(audit_fd), &source);
+    sup->audit = audit_new(move_fd(&fds[LOAD_AUDIT]), &source);
+    audit_rotate_with(sup->audit, move_fd(&fds[LOAD_AUDIT_SECOND]),
+                      json_get_integer(sup->settings, "audit_budget"));
     sup->spiffe_id = xstrdup(identity);
     network_serve(sup);
     return commands_load(sup, err) && network_listen(sup, err);
@@ -59,7 +63,7 @@ static bool load(struct supervisor *sup, struct frame *frame)
     door_open(sup, move_fd(&frame->fds[LOAD_CONTROL]));
 
     struct error err;
-    if (enforce(sup, identity, settings, policy, &frame->fds[LOAD_AUDIT], &err))
+    if (enforce(sup, identity, settings, policy, frame->fds, &err))
         control_acknowledge(sup);
     else
         supervisor_fail(sup, &err);
@@ -158,6 +162,7 @@ static bool stop(struct supervisor *sup, struct frame *frame)
 
 static bool list_ports(struct supervisor *sup, struct frame *frame)
 {
+    control_acknowledge(sup); /* whoever asks may want the audit log's head, too */
     inside_tell(sup, INIT_LIST_PORTS, NO_BODY, -1);
     return true;
 }

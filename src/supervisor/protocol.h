@@ -56,8 +56,9 @@ enum supervisor_frame {
 enum load_fd {
     LOAD_AUDIT,
     LOAD_OUTPUT,
-    LOAD_END,     /* gets what SUPERVISOR_ENDED says, if no node is there to hear it */
-    LOAD_CONTROL, /* listens for the next node */
+    LOAD_END,          /* gets what SUPERVISOR_ENDED says, if no node is there to hear it */
+    LOAD_CONTROL,      /* listens for the next node */
+    LOAD_AUDIT_SECOND, /* see record/segments.h */
     LOAD_FDS,
 };
 

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "proxy/audit_log.h"
 #include "sandbox/messages.h"
 #include "supervisor/session.h"
 
@@ -100,6 +101,8 @@ static void describe_end(const struct supervisor *sup, const json_t *outcome, st
         json_object_set_new(end, "digest", json_string(sup->policy->digest));
         json_object_set_new(end, "revision", json_integer(sup->revision));
     }
+    if (sup->audit)
+        json_object_set_new(end, "audit", audit_head(sup->audit));
     json_write(out, end);
 }
 
@@ -131,7 +134,7 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
     network_stop_listening(sup);
     approvals_end(sup);
     if (sup->audit)
-        audit_flush(sup->audit);
+        audit_end(sup->audit);
     sessions_drain(sup);
     scoped_buf struct buf end = { 0 };
     describe_end(sup, outcome, &end);
@@ -173,6 +176,7 @@ static void rehearse(void)
     (void)!audit_launch(audit, &(struct strv){ (char *[]){ "", NULL }, 1 });
     scoped_json json_t *outcome =
         json_pack("{s:i, s:o}", "code", 0, "refusals", audit_refusals(audit));
+    json_object_set_new(outcome, "audit", audit_head(audit));
     scoped_buf struct buf end = { 0 };
     json_write(&end, outcome);
     audit_free(audit);

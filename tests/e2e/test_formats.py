@@ -14,3 +14,15 @@ def test_an_earlier_database_opens_whole(cordon, database_format):
     assert cordon("start", "--attach", "old").out == "once\n"
     with database(cordon) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (3,)
+
+
+def test_an_unchained_audit_log_goes_on_as_a_chained_one(cordon):
+    cordon.sh("! touch .git/hooks/x", "--name", "old")
+    make_previous_release(cordon)
+    before = cordon.audit("old")
+    assert len(before) >= 2
+    cordon("start", "--attach", "old")
+    events = cordon.audit("old")
+    assert events[: len(before)] == before
+    sequence = [event["metadata"].get("sequence") for event in events]
+    assert sequence == [None] * len(before) + list(range(1, len(before) + 1))

@@ -20,6 +20,7 @@ import pytest
 from harness.authority import configure
 from harness.cordon import eventually, read_line
 from harness.nginx import start_nginx
+from harness.records import limit_file_size
 from harness.servers import HOST, Certificate, free_port, is_listening
 from harness.stage import CHECKOUT
 
@@ -204,10 +205,8 @@ def test_a_request_is_in_the_log_before_the_server_has_it(cordon, serve):
 def test_a_request_that_cannot_be_recorded_is_refused(cordon, scripted):
     server = scripted()
     cordon.detach("job", *inspected(cordon, server.port)[2:])
-    cordon("stop", "job")
     (log,) = (path for path in cordon.state.rglob("audit.jsonl") if path.stat().st_size)
-    os.truncate(log, (1 << 30) - 8000)
-    cordon("start", "job")
+    limit_file_size(cordon.inspect("job")["supervisor_pid"], log.stat().st_size + 8000)
     answers = cordon.exec("job", f"curl -s '{HOST}:{server.port}/[1-20]'").out
     assert 0 < len(server.requests) < 20
     assert answers.startswith("ok" * len(server.requests))

@@ -52,7 +52,7 @@ void rig_replace_file(const char *path, const char *text)
 void rig_start(void)
 {
     rig_loop = event_base_new();
-    rig_log = memfd_create("audit", 0);
+    rig_log = memfd_create("audit", MFD_ALLOW_SEALING);
     rig_audit = audit_new(dup(rig_log), &(struct audit_source){ "box", "id", "sha256:00", 4 });
 }
 

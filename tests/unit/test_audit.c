@@ -132,17 +132,6 @@ static void a_flood_is_counted_in_few_lines(void **state)
     assert_in_range(json_array_size(events), AUDIT_BURST, AUDIT_BURST + 30);
 }
 
-static void a_full_log_allows_nothing_but_says_so(void **state)
-{
-    const off_t start = AUDIT_MAX_SIZE - 1000;
-    assert_int_equal(ftruncate(log_fd, start), 0);
-    assert_true(audit_connection_allowed(audit, &web));
-    assert_false(audit_connection_allowed(audit, &web));
-    audit_connection_refused(audit, &web);
-    scoped_json json_t *events = events_from(start);
-    assert_int_equal(json_array_size(events), 2);
-}
-
 static void a_short_write_is_taken_back(void **state)
 {
     struct rlimit usual;
@@ -167,7 +156,6 @@ int main(int argc, char **argv)
         TEST(events_follow_the_schema),
         TEST(any_path_stays_text),
         TEST(a_flood_is_counted_in_few_lines),
-        TEST(a_full_log_allows_nothing_but_says_so),
         TEST(a_short_write_is_taken_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 #include <arpa/nameser.h>
+#include <fcntl.h>
 
 #include "policy/network.h"
 #include "proxy/egress.h"
@@ -324,7 +325,7 @@ static void the_host_is_reached_on_ipv6_too(void **state)
 static void what_cannot_be_recorded_is_not_dialled(void **state)
 {
     int listener = rig_bind("127.0.0.2", 22, SOCK_STREAM);
-    assert_int_equal(ftruncate(rig_log, AUDIT_MAX_SIZE), 0);
+    assert_int_equal(fcntl(rig_log, F_ADD_SEALS, F_SEAL_GROW), 0);
     assert_int_equal(dial("pinned.test", 22), EACCES);
     assert_false(rig_readable(listener));
     scoped_json json_t *summary = audit_refusals(rig_audit);
