@@ -1,4 +1,144 @@
+#include "node/receipts.h"
+
+#include "base/wire.h"
 #include "node/api.h"
+#include "node/box_files.h"
+#include "node/receipts_head.h"
+#include "proxy/audit.h"
+#include "proxy/audit_log.h"
+#include "record/receipt.h"
+
+/* For a supervisor that did not live to say. */
+static void observe_audit(const struct node *node, const json_t *record, json_t *receipt)
+{
+    struct error unreadable;
+    scoped(segments_close) struct segment_writer files = { 0 };
+    if (!box_files_open_audit(node, record, false, files.fds, &unreadable))
+        return;
+    struct chain_link last = segments_head(&files);
+    json_t *audit = chain_link_to_json(&last);
+    json_object_set_new(audit, "observed", json_true());
+    json_object_set_new(receipt, "audit", audit);
+}
+
+static void link_receipt(const struct hash *key, const json_t *record, json_t *receipt,
+                         struct head *head)
+{
+    struct chain_link audit;
+    struct hash_text previous = hash_to_text(&head->last);
+    json_object_del(receipt, "seal");
+    json_object_set_new(receipt, "version", json_integer(SIGNED_RECEIPT_VERSION));
+    json_object_set(receipt, "sandbox_id", json_object_get(record, "id"));
+    json_object_set_new(receipt, "sequence", json_integer(++head->count));
+    json_object_set_new(receipt, "previous", json_string(previous.hex));
+    head->last = head->last_alone = receipt_seal(key, receipt);
+    if (chain_link_from_json(json_object_get(receipt, "audit"), &audit) &&
+        audit.sequence > head->audit.sequence)
+        head->audit = audit;
+}
+
+/* The last receipt; or JSON's null if it, the recipe or the head is not what the node stored. */
+static json_t *load_last(struct node *node, const struct hash *key, const char *name,
+                         const struct stored_head *stored, struct error *err)
+{
+    scoped_buf struct buf last = { 0 }, recipe = { 0 };
+    if (!stored->sealed || stored->head.broken)
+        return json_null();
+    if (!store_find_texts(node->store, STORE_LAST_RECEIPT, name, &last, err) ||
+        !store_find_texts(node->store, STORE_RECIPE, name, &recipe, err))
+        return NULL;
+    bool sealed;
+    scoped_json json_t *receipt = receipt_unseal(key, last.data ?: "", &sealed);
+    struct hash hash = receipt_hash(receipt), recipe_hash = hash_of(buf_view(&recipe));
+    bool intact = hash_equal(&hash, &stored->head.last_alone) &&
+                  hash_equal(&recipe_hash, &stored->head.recipe);
+    return intact ? move_ptr(&receipt) : json_null();
+}
+
+bool receipts_commit(struct node *node, json_t *record, const json_t *recipe, json_t *receipt,
+                     struct error *err)
+{
+    struct stored_head stored;
+    const struct notary_keys *keys = notary_keys(node, err);
+    if (!keys || !head_load(node->store, &keys->seal, record, &stored, err))
+        return false;
+    const char *kind = json_get_string(receipt, "kind") ?: "";
+    bool is_first = !stored.has_row && recipe && strcmp(kind, "launch") == 0;
+    scoped_json json_t *last =
+        load_last(node, &keys->seal, json_get_string(record, "name"), &stored, err);
+    if (!last)
+        return false;
+    stored.head.broken = json_is_null(last) && !is_first;
+    if (strcmp(kind, "end") == 0 && !json_is_object(json_object_get(receipt, "audit")))
+        observe_audit(node, record, receipt);
+
+    scoped_buf struct buf recipe_text = { 0 };
+    if (recipe || !stored.has_row) {
+        json_write(&recipe_text, recipe ?: json_null());
+        stored.head.recipe = hash_of((struct cursor){ recipe_text.data, recipe_text.len + 1 });
+    }
+    link_receipt(&keys->seal, record, receipt, &stored.head);
+    scoped_free char *head = head_seal(&keys->seal, record, &stored.head);
+    return store_commit(node->store, record, recipe_text.data, head, receipt, err);
+}
+
+json_t *receipts_last(struct node *node, const char *name, struct error *err)
+{
+    struct stored_head stored = { 0 };
+    scoped_buf struct buf row = { 0 };
+    const struct notary_keys *keys = notary_keys(node, err);
+    if (!keys || !store_find_texts(node->store, STORE_SANDBOX, name, &row, err))
+        return NULL;
+    scoped_json json_t *record = json_loads(row.data ?: "", 0, NULL);
+    if (strcasecmp(json_get_string(record, "name") ?: "", name) == 0 &&
+        !head_load(node->store, &keys->seal, record, &stored, err))
+        return NULL;
+    json_t *last = load_last(node, &keys->seal, name, &stored, err);
+    if (!json_is_null(last))
+        return last;
+    error_set(err, RECEIPTS_BROKEN, "the stored record of %s is not what the node wrote", name);
+    error_set_hint(err, "see `cordon receipts %s --verify`, and make a new sandbox", name);
+    return NULL;
+}
+
+static bool pin_audit(struct node *node, const json_t *record, const json_t *last,
+                      struct error *err)
+{
+    struct stored_head stored;
+    struct chain_link link;
+    const struct notary_keys *keys = notary_keys(node, err);
+    if (!keys || !head_load(node->store, &keys->seal, record, &stored, err))
+        return false;
+    if (!stored.sealed || !chain_link_from_json(last, &link) ||
+        link.sequence <= stored.head.audit.sequence)
+        return true;
+    stored.head.audit = link;
+    scoped_free char *head = head_seal(&keys->seal, record, &stored.head);
+    scoped_json json_t *heads = json_pack("{s:s}", json_get_string(record, "name"), head);
+    return store_set_heads(node->store, heads, err);
+}
+
+bool receipts_note(struct node *node, const json_t *record, const json_t *note, struct error *err)
+{
+    int fds[SEGMENTS];
+    if (!box_files_open_audit(node, record, true, fds, err))
+        return false;
+    const json_t *policy = json_object_get(record, "policy");
+    struct audit_source source = { json_get_string(record, "name") ?: "",
+                                   json_get_string(record, "identity") ?: "",
+                                   json_get_string(policy, "digest") ?: "",
+                                   (unsigned)json_get_integer(policy, "revision") };
+    struct audit *audit = audit_new(fds[0], &source);
+    audit_rotate_with(audit, fds[1], SEGMENTS_NO_BUDGET);
+    bool stored = audit_note(audit, note);
+    audit_flush(audit);
+    scoped_json json_t *last = audit_head(audit);
+    audit_free(audit);
+    if (stored)
+        return pin_audit(node, record, last, err);
+    error_set(err, "audit_failed", "cannot write to the audit log of %s", source.sandbox);
+    return fail_hint(err, "make room on the disk that holds Cordon's state");
+}
 
 const struct api_route receipt_routes[] = {
     { 0 },

@@ -26,3 +26,12 @@ def test_an_unchained_audit_log_goes_on_as_a_chained_one(cordon):
     assert events[: len(before)] == before
     sequence = [event["metadata"].get("sequence") for event in events]
     assert sequence == [None] * len(before) + list(range(1, len(before) + 1))
+
+
+def test_unsigned_receipts_are_kept_as_they_were(cordon):
+    cordon.sh("true", "--name", "old")
+    make_previous_release(cordon)
+    before = cordon("receipts", "old", "--json").json()
+    assert [(r["kind"], r["version"]) for r in before] == [("launch", 1), ("end", 1)]
+    cordon("start", "--attach", "old")
+    assert cordon("receipts", "old", "--json").json()[:2] == before
