@@ -2,10 +2,11 @@
 #include "inbound/judge.h"
 
 #include "base/text.h"
-#include "inbound/arguments.h"
+#include "inbound/detour.h"
 #include "inbound/mcp.h"
 #include "policy/inspection.h"
 #include "protocol/hearing.h"
+#include "protocol/mcp_arguments.h"
 
 /* Outcomes. Each step returns whether to go on. */
 
@@ -50,7 +51,6 @@ static void pass_unread(const struct inbound_call *call, const struct http_head 
 {
     struct admission_verdict admitted = begin(call, head, judgement);
     struct cursor rest = head->target;
-    bool legacy;
     judgement->target = head->target;
     if (!cursor_until(&rest, '?', &judgement->subject))
         judgement->subject = head->target;
@@ -58,7 +58,7 @@ static void pass_unread(const struct inbound_call *call, const struct http_head 
         return;
     judgement->websocket = http_find_field(head, "upgrade") != NULL;
     if (judgement->protocol == PROTOCOL_MCP && hearing_read_target(judgement, head->target, true))
-        (void)!mcp_check_session(call, head, judgement, &legacy);
+        mcp_check_session(call, head, judgement);
 }
 
 /* Calls that are */
@@ -95,14 +95,15 @@ static void decide(const struct inbound_call *call, struct judgement *judgement)
 static void decide_mcp(const struct inbound_call *call, const struct http_head *head,
                        struct cursor body, struct judgement *judgement)
 {
-    bool legacy;
-    if (!mcp_check_session(call, head, judgement, &legacy) ||
+    bool legacy = mcp_is_legacy(call, head, judgement);
+    if (!mcp_check_session(call, head, judgement) ||
         !(legacy || mcp_check_place(call, head, judgement)))
         return;
     if (!legacy && judgement->state->found.id_count > 0)
         judgement->overruled_status = 200;
     decide(call, judgement);
     mcp_spare_roots(call, body, judgement);
+    detour_refusal(call, head, judgement);
 }
 
 /* `body` is NULL if it has not been read. A caller without an entry is heard too, so that the
@@ -156,6 +157,15 @@ void inbound_judge_body(const struct inbound_call *call, const struct http_head 
                         struct cursor body, struct judgement *judgement)
 {
     judge(call, head, &body, judgement);
+}
+
+void inbound_overrule(const struct inbound_call *call, const struct http_head *head,
+                      struct judgement *judgement, const char *rule, const struct error *why)
+{
+    judge_overrule(judgement, rule, why);
+    judgement->layer = NULL;
+    judgement->replacement = (struct cursor){ 0 };
+    detour_refusal(call, head, judgement);
 }
 
 /* The decision input */

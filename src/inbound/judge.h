@@ -17,6 +17,7 @@ struct inbound_call {
     struct cursor origin; /* scheme://authority, as the caller reached the service */
     bool read_all;        /* find the operations even without an `inbound_policy` */
     bool again;           /* it was allowed under an earlier revision; its session may have ended */
+    uint64_t revision;    /* for a refusal that goes by a stream */
 };
 
 /* The head has been through http_take_hop_fields. Its Host is not looked at. */
@@ -26,6 +27,11 @@ void inbound_judge_head(const struct inbound_call *call, const struct http_head 
 /* As judge_body. */
 void inbound_judge_body(const struct inbound_call *call, const struct http_head *head,
                         struct cursor body, struct judgement *judgement);
+
+/* judge_overrule, and then what the caller's client needs to hear of it. The outcome may be
+ * JUDGE_ALLOW with a `replacement`. */
+void inbound_overrule(const struct inbound_call *call, const struct http_head *head,
+                      struct judgement *judgement, const char *rule, const struct error *why);
 
 /* Appends the decision input of docs/inbound.md as JSON, for one of judge_operations. Past the
  * last of those, it describes the request itself. */

@@ -2,9 +2,9 @@
 
 #include "base/wire.h"
 #include "http/message.h"
-#include "inbound/arguments.h"
 #include "protocol/hearing.h"
 #include "protocol/json_scan.h"
+#include "protocol/mcp_arguments.h"
 
 /* Sessions */
 
@@ -38,18 +38,26 @@ static bool refuse_session(const struct inbound_call *call, struct mcp_session s
     return hearing_refuse(judgement, foreign ? 403 : 404);
 }
 
-bool mcp_check_session(const struct inbound_call *call, const struct http_head *head,
-                       struct judgement *judgement, bool *ret_legacy)
+bool mcp_is_legacy(const struct inbound_call *call, const struct http_head *head,
+                   const struct judgement *judgement)
 {
     const struct target *target = &judgement->state->target;
     const char *path = admission_service(call->admission)->path;
-    bool checks = call->sessions && !call->again;
-    *ret_legacy = call->sessions && !(path && cursor_is(target->text, path)) &&
-                  mcp_sessions_resemble(call->sessions, target, cursor_is(head->method, "POST"));
+    return call->sessions && !(path && cursor_is(target->text, path)) &&
+           mcp_sessions_resemble(call->sessions, target, cursor_is(head->method, "POST"));
+}
+
+bool mcp_check_session(const struct inbound_call *call, const struct http_head *head,
+                       struct judgement *judgement)
+{
+    const struct target *target = &judgement->state->target;
+    if (!call->sessions || call->again)
+        return true;
     struct mcp_session session = { target->text };
-    if (checks && *ret_legacy && !mcp_sessions_has(call->sessions, call->caller, session))
+    if (mcp_is_legacy(call, head, judgement) &&
+        !mcp_sessions_has(call->sessions, call->caller, session))
         return refuse_session(call, session, judgement);
-    for (size_t i = 0; checks && i < head->field_count; i++) {
+    for (size_t i = 0; i < head->field_count; i++) {
         if (!is_session_field(head->fields[i].name) || cursor_empty(&head->fields[i].value))
             continue;
         session = (struct mcp_session){ mcp_place(target->path), head->fields[i].value };

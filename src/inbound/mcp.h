@@ -1,5 +1,5 @@
-/* What the judge asks of an MCP call besides the policy's word on its operations. Those that
- * return a truth value are steps of a hearing (protocol/hearing.h). */
+/* What the judge asks of an MCP call besides the policy's word on its operations. The checks
+ * are steps of a hearing (protocol/hearing.h). */
 #pragma once
 
 #include "inbound/judge.h"
@@ -7,10 +7,13 @@
 /* Where a session that was opened at this path may be used. */
 struct cursor mcp_place(struct cursor path);
 
-/* Refuses a session or an endpoint that is not the caller's. *ret_legacy says that the request goes
- * to an endpoint of HTTP+SSE. */
-must_check bool mcp_check_session(const struct inbound_call *call, const struct http_head *head,
-                                  struct judgement *judgement, bool *ret_legacy);
+/* Whether the request goes to an endpoint of HTTP+SSE. */
+bool mcp_is_legacy(const struct inbound_call *call, const struct http_head *head,
+                   const struct judgement *judgement);
+
+/* Refuses a session or an endpoint that is not the caller's. */
+bool mcp_check_session(const struct inbound_call *call, const struct http_head *head,
+                       struct judgement *judgement);
 
 /* Refuses what only looks like MCP, and would reach another handler of the server. */
 must_check bool mcp_check_place(const struct inbound_call *call, const struct http_head *head,

@@ -4,6 +4,7 @@
 #include "base/wire.h"
 #include "http/message.h"
 #include "inbound/card.h"
+#include "inbound/detour.h"
 #include "inbound/lists.h"
 #include "inbound/mcp.h"
 #include "inbound/sse.h"
@@ -163,7 +164,7 @@ static bool edit_event(void *owner, struct cursor type, struct cursor data, stru
     struct reply_edit *edit = owner;
     if (edit->sessions && cursor_is(type, "endpoint"))
         return bind_endpoint(edit, data, changed, err);
-    return !admission_has_entries(edit->admission) ||
+    return detour_arrive(data, changed) || !admission_has_entries(edit->admission) ||
            lists_filter(edit->admission, data, changed, err);
 }
 

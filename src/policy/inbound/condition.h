@@ -1,5 +1,5 @@
 /* Conditions on an operation's arguments: `where`. This part knows their syntax and judges single
- * values; inbound/arguments.h finds those in a call.
+ * values; protocol/mcp_arguments.h finds those in a call.
  *
  * A value that a server could read in another way than Cordon does is unclear. An `allow` needs a
  * clear match, and a `deny` is escaped only by a clear mismatch. */

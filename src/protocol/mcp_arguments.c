@@ -1,4 +1,4 @@
-#include "inbound/arguments.h"
+#include "protocol/mcp_arguments.h"
 
 #include "protocol/json_scan.h"
 
