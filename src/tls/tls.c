@@ -54,6 +54,14 @@ static void purpose_free(void *ssl, void *purpose, CRYPTO_EX_DATA *data, int ind
     free(purpose);
 }
 
+/* openssl.cnf could weaken what is set here, or name modules that we are not let load. */
+bool tls_init(void)
+{
+    if (purpose_index < 0 && OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL))
+        purpose_index = SSL_get_ex_new_index(0, NULL, NULL, NULL, purpose_free);
+    return purpose_index >= 0;
+}
+
 static SSL *ssl_new(SSL_CTX *context, struct purpose purpose)
 {
     scoped_free struct purpose *copy = xnew(struct purpose);
@@ -105,7 +113,8 @@ enum tls_protocol tls_protocol(const SSL *ssl)
 static int choose_protocol(SSL *ssl, const uint8_t **ret, uint8_t *ret_len, const uint8_t *offered,
                            unsigned offered_len, void *unused)
 {
-    const char *ours = protocol_list(purpose_of(ssl)->protocols);
+    const struct purpose *purpose = purpose_of(ssl);
+    const char *ours = protocol_list(purpose ? purpose->protocols : TLS_HTTP1 | TLS_HTTP2);
     int outcome = SSL_select_next_proto((uint8_t **)ret, ret_len, (const uint8_t *)ours,
                                         (unsigned)strlen(ours), offered, offered_len);
     return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
@@ -127,17 +136,25 @@ static int choose_certificate(SSL *ssl, void *unused)
     return leaf && SSL_use_cert_and_key(ssl, leaf, authority_leaf_key(authority), NULL, 1);
 }
 
-/* Sessions live in tickets, which the clients keep. */
-static SSL_CTX *accepting_context(void)
+SSL_CTX *tls_server_context(void)
 {
-    SSL_CTX *context = context_new(TLS_server_method());
+    SSL_CTX *context = tls_init() ? context_new(TLS_server_method()) : NULL;
     if (!context)
         return NULL;
     SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    return context;
+}
+
+/* Sessions live in tickets, which the clients keep. */
+static SSL_CTX *accepting_context(void)
+{
+    SSL_CTX *context = tls_server_context();
+    if (!context)
+        return NULL;
     SSL_CTX_set_num_tickets(context, 1);
     SSL_CTX_set_cert_cb(context, choose_certificate, NULL);
-    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
     return context;
 }
 
@@ -319,10 +336,7 @@ void tls_explain(const SSL *ssl, struct error *ret)
 
 struct tls *tls_new(const char *extra_roots, struct error *err)
 {
-    /* openssl.cnf could weaken what is set here, or name modules that we are not let load. */
-    if (purpose_index < 0 && OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL))
-        purpose_index = SSL_get_ex_new_index(0, NULL, NULL, NULL, purpose_free);
-    struct authority *authority = purpose_index < 0 ? NULL : authority_new(time(NULL));
+    struct authority *authority = tls_init() ? authority_new(time(NULL)) : NULL;
     if (!authority) {
         error_set(err, "sandbox_failed", "cannot make the sandbox's certificate authority: %s",
                   ERR_reason_error_string(ERR_peek_last_error()) ?: "OpenSSL failed");

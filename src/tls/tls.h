@@ -23,6 +23,13 @@ enum tls_protocol {
 
 struct tls;
 
+/* Readies the library, without its configuration file. What follows does this by itself. */
+must_check bool tls_init(void);
+
+/* A server's context for SSLs as described above, with no certificate yet. They offer both
+ * protocols. NULL only if the library fails. */
+must_check SSL_CTX *tls_server_context(void);
+
 /* For the template, before it forks: loads the library's tables, which every supervisor then
  * shares. Keeps no key. */
 void tls_prepare(void);
