@@ -6,7 +6,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "compiler/authorities.h"
+#include "compiler/identity_settings.h"
 #include "compiler/upstream.h"
+#include "policy/duration.h"
 #include "policy/host.h"
 #include "policy/schema.h"
 
@@ -63,7 +65,7 @@ static bool read_authorities(const char *key, const struct tree *value, void *ta
                              struct error *err)
 {
     struct reading *reading = target;
-    return authorities_read(value, reading->home, reading->settings, err);
+    return !reading->home || authorities_read(value, reading->home, reading->settings, err);
 }
 
 static bool read_proxy(const char *key, const struct tree *value, void *target, struct error *err)
@@ -72,10 +74,52 @@ static bool read_proxy(const char *key, const struct tree *value, void *target, 
     return upstream_read(key, value, reading->settings, err);
 }
 
+static bool read_identity(const char *key, const struct tree *value, void *target,
+                          struct error *err)
+{
+    struct reading *reading = target;
+    return json_object_set_new(reading->settings, key, identity_settings_read(value, err)) == 0;
+}
+
+static bool read_timeout(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct reading *reading = target;
+    uint64_t ms;
+    if (!schema_text(key, value, err))
+        return false;
+    if (!duration_parse(value->text, &ms))
+        return fail_at(err, &value->at, "write a time such as 90s or 10m, up to 365d",
+                       "`%.200s` is not a length of time", value->text);
+    json_object_set_new(reading->settings, "approval_timeout_ms", json_integer((json_int_t)ms));
+    return true;
+}
+
+static bool read_word(const char *key, const struct tree *value, void *words, struct error *err)
+{
+    return schema_text(key, value, err) &&
+           json_array_append_new(words, json_string_nocheck(value->text)) == 0;
+}
+
+static bool read_notify(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct reading *reading = target;
+    bool by_shell = value->kind == TREE_TEXT;
+    scoped_json json_t *words = by_shell ? json_pack("[s, s]", "/bin/sh", "-c") : json_array();
+    if (by_shell ? !read_word(key, value, words, err)
+                 : !schema_list(key, value, read_word, words, err))
+        return false;
+    if (json_array_size(words) > 0)
+        json_object_set(reading->settings, key, words);
+    return true;
+}
+
 static const struct schema_key keys[] = {
     { "hosts", read_hosts },
     { "extra_ca_certs", read_authorities },
     { "upstream_proxy", read_proxy },
+    { "identity", read_identity },
+    { "approval_timeout", read_timeout },
+    { "notify_command", read_notify },
     { "drivers" },
     { 0 },
 };

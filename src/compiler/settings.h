@@ -4,14 +4,17 @@
 #include "base/dirs.h"
 #include "base/json.h"
 
-/* Reads and checks the file, which may be absent. `home` is what ~ means in it. Gives, with names
- * and addresses in their normal form:
+/* Reads and checks the file, which may be absent. `home` is what ~ means in it; with NULL,
+ * extra_ca_certs is passed over. Gives, with names and addresses in their normal form:
  *
  *     hosts           {NAME: [ADDRESS...]}
  *     extra_ca_certs  PEM; null if the file lists nothing that the host does not trust
  *     upstream_proxy  {http: PROXY, other: PROXY, no_proxy: [{name or range, port}],
  *                      checks_addresses}, where `http` is for port 80, and a PROXY is absent,
  *                      {host, port, credentials} or {error}
+ *     identity        as in compiler/identity_settings.h
+ *     approval_timeout_ms
+ *     notify_command  [WORD...]
  *
  * The credentials are a secret: settings go to a supervisor, and are neither stored nor shown. */
 must_check json_t *settings_load(const struct dirs *dirs, const char *home, struct error *err);
