@@ -32,8 +32,8 @@ enum stream_frame {
     STREAM_EXIT = 22,        /* JSON {code, reason, unread, refusals, error}; the last frame, and
                                 the only one if the process never started */
     STREAM_KEYS_WANTED = 23, /* its input is not its terminal, but it is asking there */
-    STREAM_PENDING = 24,     /* JSON {pending, summary}: how many asks wait for a person and, if
-                                there is a new one, a line about it */
+    STREAM_PENDING = 24,     /* JSON {pending, full_screen, state, summary}: how many asks wait,
+                                whether its terminal is raw, and the ask that changed, if any */
 
     STREAM_LOG_HEADER = 32, /* u32 STREAM_LOG_VERSION; opens each file of kept output */
 };

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/stream.h"
 #include "cli/brief.h"
 #include "cli/terminal.h"
@@ -11,8 +12,9 @@ enum {
     CHUNK = 64 << 10,
     TERMINAL_BUFFER = 4096, /* what the kernel's line discipline holds */
     LOOK_AGAIN_MS = 100,
-    DETACH_FIRST = ']' & 0x1f,
-    DETACH_SECOND = 'd',
+    PREFIX_PATIENCE_MS = 1000, /* then Ctrl-] is the workload's: editors have a use for it */
+    DETACH_KEY = 'd',
+    PANEL_KEY = 'a',
 };
 
 static void send_bytes(struct input *input, const char *data, size_t len)
@@ -31,24 +33,37 @@ static void send_end(struct input *input)
 static void send_keys(struct input *input, const char *keys, size_t len)
 {
     scoped_buf struct buf passed = { 0 };
-    for (size_t i = 0; i < len && !input->detached; i++) {
-        if (input->escaped && keys[i] == DETACH_SECOND) {
-            input->detached = true;
-            continue;
-        }
-        if (input->escaped)
-            buf_add(&passed, &(char){ DETACH_FIRST }, 1);
-        input->escaped = input->can_detach && keys[i] == DETACH_FIRST;
-        if (!input->escaped)
-            buf_add(&passed, &keys[i], 1);
-    }
+    char commands[3] = "", *end = commands;
+    if (input->can_detach)
+        *end++ = DETACH_KEY;
+    if (input->has_panel)
+        *end++ = PANEL_KEY;
+    keyboard_note_time(&input->keyboard, clock_ms(CLOCK_MONOTONIC));
+    char command =
+        keyboard_filter(&input->keyboard, (struct cursor){ keys, len }, commands, &passed);
+    input->detached |= command == DETACH_KEY;
+    input->wants_panel |= command == PANEL_KEY;
+    send_bytes(input, passed.data, passed.len);
+}
+
+static void time_prefix(struct input *input, int *timeout_ms)
+{
+    if (input->keyboard.held_len == 0 || input->can_detach)
+        return;
+    int64_t left = input->keyboard.last_ms + PREFIX_PATIENCE_MS - clock_ms(CLOCK_MONOTONIC);
+    scoped_buf struct buf passed = { 0 };
+    if (left > 0)
+        *timeout_ms = (int)left;
+    else
+        keyboard_let_go(&input->keyboard, &passed);
     send_bytes(input, passed.data, passed.len);
 }
 
 /* Less what a held-back key and an end-of-file character may add. */
 static size_t window_left(const struct input *input)
 {
-    return STREAM_INPUT_WINDOW - MIN(input->unacknowledged + 2, STREAM_INPUT_WINDOW);
+    return STREAM_INPUT_WINDOW -
+           MIN(input->unacknowledged + KEYBOARD_MAX_HELD + 1, STREAM_INPUT_WINDOW);
 }
 
 /* `modes` are the terminal's present ones. */
@@ -94,6 +109,7 @@ int input_prepare(struct input *input, int *timeout_ms)
 {
     if (input->ended || input->kind == INPUT_PASSED)
         return -1;
+    time_prefix(input, timeout_ms);
     if (input->kind == INPUT_TERMINAL && !terminal_is_raw()) {
         /* No signal tells a running job that `fg` has given it the terminal. */
         if (input->yielding || !terminal_in_foreground(input->fd)) {

@@ -1,6 +1,7 @@
 /* The caller's standard input, relayed as frames. */
 #pragma once
 
+#include "base/tty/keyboard.h"
 #include "base/wire.h"
 #include "cli/plan.h"
 
@@ -8,13 +9,13 @@ struct input {
     struct wire *wire;
     int fd; /* borrowed */
     enum input_kind kind;
-    bool interactive; /* raw whenever we are in the foreground */
-    bool to_terminal; /* the process reads a terminal, which outlives an end of file */
-    bool in_pipeline; /* other commands of our job may want the terminal */
-    bool can_detach;
+    bool interactive;           /* raw whenever we are in the foreground */
+    bool to_terminal;           /* the process reads a terminal, which outlives an end of file */
+    bool in_pipeline;           /* other commands of our job may want the terminal */
+    bool can_detach, has_panel; /* which keys may follow Ctrl-] */
 
-    bool ended, detached;
-    bool escaped;     /* the last key was Ctrl-], and is held back */
+    bool ended, detached, wants_panel;
+    struct keyboard keyboard;
     bool yielding;    /* the terminal has input, but it is someone else's to read */
     bool interrupted; /* the last key was Ctrl-C, and a raw terminal passed it on */
     size_t unacknowledged;

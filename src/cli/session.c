@@ -6,9 +6,11 @@
 #include <sys/signalfd.h>
 
 #include "base/stream.h"
+#include "cli/alert.h"
 #include "cli/input.h"
 #include "cli/keys.h"
 #include "cli/output.h"
+#include "cli/panel.h"
 #include "cli/report.h"
 #include "cli/terminal.h"
 
@@ -18,6 +20,7 @@ enum {
     BACKLOG = 64 << 10,
     BACKLOG_AFTER_SIGNAL = 16 << 20,
     KILLED_PATIENCE_MS = 250,
+    REDRAW_PAUSE_MS = 100,
 };
 
 static const int forwarded[] = {
@@ -44,6 +47,8 @@ struct session {
     struct input input;
     struct output outputs[OUTPUTS];
     bool closed[OUTPUTS]; /* as far as the supervisor knows */
+    struct alert alert;
+    size_t voice; /* the output that it speaks through */
     int signals;
     sigset_t unheld;
     int last_signal; /* that we forwarded */
@@ -172,9 +177,72 @@ static void begin_relay(struct session *session)
     session->input.to_terminal = session->has_terminal;
     session->input.interactive = plan->interactive && session->has_terminal;
     session->input.in_pipeline = !plan->out_is_terminal;
+    /* Through a pipeline, the workload could draw over the panel. */
+    session->input.has_panel = session->alert.has_panel = plan->interactive;
     input_claim_terminal(&session->input); /* before any output, which is processed already */
     if (session->kind == SESSION_ATTACH)
         send_size(session);
+}
+
+/* Whether an output ends up where our own words do. */
+static bool shares_voice(const struct session *session, size_t output)
+{
+    const struct plan *plan = session->plan;
+    int fd = session->outputs[output].fd;
+    if (output == session->voice)
+        return true;
+    if (fd == plan->out)
+        return plan->out_is_terminal || plan->err_is_out;
+    return fd == plan->err && plan->err_is_terminal;
+}
+
+static void take_output(struct session *session, size_t output, struct cursor bytes)
+{
+    if (shares_voice(session, output))
+        alert_watch(&session->alert, bytes);
+    output_add(&session->outputs[output], bytes);
+}
+
+static void speak(struct session *session)
+{
+    for (size_t i = 0; i < OUTPUTS; i++)
+        if (i != session->voice && shares_voice(session, i) && session->outputs[i].backlog.len > 0)
+            return;
+    scoped_buf struct buf words = { 0 };
+    alert_speak(&session->alert, &words);
+    if (words.len > 0)
+        output_add(&session->outputs[session->voice], buf_view(&words));
+}
+
+/* A program draws its screen again when the size changes, but few do for SIGWINCH alone. */
+static void have_redrawn(struct session *session)
+{
+    struct terminal_size size = terminal_size(session->plan->terminal);
+    send_numbers(session, STREAM_RESIZE, (uint32_t[]){ size.rows, MAX(size.columns, 2) - 1 }, 2);
+    wire_flush(&session->wire);
+    poll(NULL, 0, REDRAW_PAUSE_MS);
+    send_size(session);
+}
+
+/* The workload's output waits in the wire meanwhile, and then the workload does. */
+static void open_panel(struct session *session)
+{
+    const struct plan *plan = session->plan;
+    wire_flush(&session->wire);
+    for (size_t i = 0; i < OUTPUTS; i++)
+        while (shares_voice(session, i) && session->outputs[i].backlog.len > 0 &&
+               poll(&(struct pollfd){ session->outputs[i].fd, POLLOUT }, 1, -1) != 0)
+            output_flush(&session->outputs[i]);
+    bool was_raw = terminal_is_raw();
+    terminal_make_raw(plan->in, false);
+    panel_run(json_get_string(session->end->started, "name") ?: "",
+              &(struct panel_terminal){ plan->in, plan->out, session->signals,
+                                        &session->alert.screen, &session->input.keyboard });
+    if (!was_raw)
+        terminal_restore();
+    if (session->alert.screen.alternate)
+        have_redrawn(session);
+    session->input.wants_panel = false;
 }
 
 static bool take_frame(struct session *session, struct frame *frame, struct error *err)
@@ -189,7 +257,10 @@ static bool take_frame(struct session *session, struct frame *frame, struct erro
     case STREAM_STDOUT:
     case STREAM_STDERR:
     case STREAM_TERMINAL:
-        output_add(&session->outputs[frame->type - STREAM_STDOUT], frame->body);
+        take_output(session, frame->type - STREAM_STDOUT, frame->body);
+        return true;
+    case STREAM_PENDING:
+        alert_hear(&session->alert, frame->body);
         return true;
     case STREAM_INPUT_ACK:
         if (cursor_u32(&frame->body, &count))
@@ -303,6 +374,9 @@ static bool relay(struct session *session, struct error *err)
                 (struct session_end){ .detached = true, .started = session->end->started };
             return true;
         }
+        speak(session);
+        if (session->input.wants_panel)
+            open_panel(session);
         wait_and_relay(session);
     }
     return false;
@@ -393,6 +467,9 @@ void session_run(struct call call, const struct plan *plan, enum session_kind ki
         .input = { &session.wire, plan->in, plan->input,
                    .can_detach = attaching && plan->input == INPUT_TERMINAL },
         .outputs = { { plan->out }, { plan->err }, { terminal } },
+        .alert = { .to_terminal = plan->out_is_terminal || plan->err_is_terminal },
+        .voice = plan->out_is_terminal || (plan->err_is_terminal && !attaching) ? TO_TERMINAL
+                                                                                : TO_STDERR,
         .signals = -1,
         .end = ret,
     };
@@ -401,6 +478,7 @@ void session_run(struct call call, const struct plan *plan, enum session_kind ki
         ret->failed = !relay(&session, err) || ret->failed;
         finish(&session, err);
     }
+    json_decref(session.alert.news);
     close_fd(&session.signals);
     wire_close(&session.wire);
 }

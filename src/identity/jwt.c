@@ -147,11 +147,11 @@ static bool is_signed_by(const struct token *token, const struct algorithm *algo
 {
     scoped_buf struct buf der = { 0 };
     const struct buf *signature = algorithm->curve_bits ? &der : &token->signature;
-    bool suits = algorithm->curve_bits
-                     ? EVP_PKEY_is_a(key, "EC") &&
-                           EVP_PKEY_get_bits(key) == algorithm->curve_bits &&
-                           pair_to_der(&der, view_of_buf(&token->signature), half_len(algorithm))
-                     : EVP_PKEY_is_a(key, "RSA") && signature->len == (size_t)EVP_PKEY_get_size(key);
+    bool suits =
+        algorithm->curve_bits
+            ? EVP_PKEY_is_a(key, "EC") && EVP_PKEY_get_bits(key) == algorithm->curve_bits &&
+                  pair_to_der(&der, view_of_buf(&token->signature), half_len(algorithm))
+            : EVP_PKEY_is_a(key, "RSA") && signature->len == (size_t)EVP_PKEY_get_size(key);
     EVP_PKEY_CTX *options;
     EVP_MD_CTX *checking = suits ? EVP_MD_CTX_new() : NULL;
     bool verified =

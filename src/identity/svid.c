@@ -69,7 +69,7 @@ static bool check_leaf(X509 *leaf, const char *id, struct error *err)
     return true;
 }
 
-static int64_t first_expiry_ms(STACK_OF(X509) *path)
+static int64_t first_expiry_ms(STACK_OF(X509) * path)
 {
     int64_t first = INT64_MAX;
     for (int i = 0; i < sk_X509_num(path); i++) {
@@ -82,8 +82,8 @@ static int64_t first_expiry_ms(STACK_OF(X509) *path)
 
 /* RFC 5280, 6. Whatever the bundle lists is an anchor, though it be an intermediate. Gives an
  * X509_V_ code. */
-static int validate_path(const struct bundle *bundle, X509 *leaf, STACK_OF(X509) *chain, time_t now,
-                         int64_t *ret_expires_ms)
+static int validate_path(const struct bundle *bundle, X509 *leaf, STACK_OF(X509) * chain,
+                         time_t now, int64_t *ret_expires_ms)
 {
     int outcome = X509_V_ERR_OUT_OF_MEM;
     STACK_OF(X509) *anchors = sk_X509_new_reserve(NULL, (int)bundle->authority_count + 1);
@@ -108,7 +108,7 @@ static int validate_path(const struct bundle *bundle, X509 *leaf, STACK_OF(X509)
     return outcome;
 }
 
-bool svid_check(const struct proof_context *context, X509 *leaf, STACK_OF(X509) *chain,
+bool svid_check(const struct proof_context *context, X509 *leaf, STACK_OF(X509) * chain,
                 struct caller *ret, struct error *err)
 {
     scoped_buf struct buf uri = { 0 };

@@ -16,5 +16,5 @@ struct svid_request {
 must_check X509 *svid_make(const struct svid_request *request, X509 *issuer, EVP_PKEY *issuer_key);
 
 /* `chain` is what the client sent after `leaf`, or NULL. */
-must_check bool svid_check(const struct proof_context *context, X509 *leaf, STACK_OF(X509) *chain,
+must_check bool svid_check(const struct proof_context *context, X509 *leaf, STACK_OF(X509) * chain,
                            struct caller *ret, struct error *err);

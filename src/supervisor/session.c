@@ -315,6 +315,19 @@ static struct client *client_new(struct session *session, int fd)
     return client;
 }
 
+/* A client that does not read must not make us keep a workload's endless asking. */
+static void announce(const struct client *client, const json_t *pending)
+{
+    struct termios modes;
+    if (link_backlog(client->link) > 2 * (size_t)MAX_CLIENT_BACKLOG)
+        return;
+    bool raw =
+        tcgetattr(client->session->fds[END_TERMINAL], &modes) == 0 && !(modes.c_lflag & ICANON);
+    scoped_json json_t *news = json_copy((json_t *)pending);
+    json_object_set_new(news, "full_screen", json_boolean(raw));
+    link_send_json(client->link, STREAM_PENDING, news, NULL, 0);
+}
+
 static void greet(const struct client *client)
 {
     const struct session *session = client->session;
@@ -324,7 +337,7 @@ static void greet(const struct client *client)
     link_send_json(client->link, STREAM_STARTED, greeting, NULL, 0);
     if (session->pending > 0) {
         scoped_json json_t *pending = json_pack("{s:I}", "pending", session->pending);
-        link_send_json(client->link, STREAM_PENDING, pending, NULL, 0);
+        announce(client, pending);
     }
 }
 
@@ -451,11 +464,9 @@ void sessions_notify(struct supervisor *sup, const json_t *pending)
     struct client *client;
     LIST_FOREACH (session, &sup->sessions, entry) {
         session->pending = json_get_integer(pending, "pending");
-        /* A client that does not read must not make us keep a workload's endless asking. */
         LIST_FOREACH (client, &session->clients, entry)
-            if (session->started && !session->finished &&
-                link_backlog(client->link) < 2 * (size_t)MAX_CLIENT_BACKLOG)
-                link_send_json(client->link, STREAM_PENDING, pending, NULL, 0);
+            if (session->started && !session->finished)
+                announce(client, pending);
     }
 }
 

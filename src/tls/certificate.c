@@ -42,13 +42,12 @@ X509 *certificate_new(const char *name, EVP_PKEY *key, time_t from, time_t until
 {
     scoped_certificate X509 *certificate = X509_new();
     bool named = name && strlen(name) <= ub_common_name;
-    bool made = certificate && X509_set_version(certificate, X509_VERSION_3) &&
-                set_serial(certificate) &&
-                add_to_subject(certificate, NID_organizationName, "Cordon") &&
-                (!named || add_to_subject(certificate, NID_commonName, name)) &&
-                ASN1_TIME_set(X509_getm_notBefore(certificate), from) &&
-                ASN1_TIME_set(X509_getm_notAfter(certificate), until) &&
-                X509_set_pubkey(certificate, key);
+    bool made =
+        certificate && X509_set_version(certificate, X509_VERSION_3) && set_serial(certificate) &&
+        add_to_subject(certificate, NID_organizationName, "Cordon") &&
+        (!named || add_to_subject(certificate, NID_commonName, name)) &&
+        ASN1_TIME_set(X509_getm_notBefore(certificate), from) &&
+        ASN1_TIME_set(X509_getm_notAfter(certificate), until) && X509_set_pubkey(certificate, key);
     return made ? move_ptr(&certificate) : NULL;
 }
 
