@@ -21,6 +21,7 @@ struct classify_input {
     const struct target *target;  /* of the head; for a message, of the upgrade, or NULL */
     struct cursor body;           /* if classify_needs_body; or the message */
     bool strict_tool_names;
+    bool arguments;   /* of an MCP tool are wanted, though the request is not `inbound` */
     bool inbound;     /* for MCP, handing over roots is then the operation roots/list */
     const char *path; /* of the service, or NULL. A2A's interfaces lie at or beneath it. */
 };
