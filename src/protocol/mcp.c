@@ -25,8 +25,8 @@ enum {
     ROW_REF_URI,
     ROW_NOTIFICATIONS,
     ROW_SUBSCRIPTIONS,
-    ROW_ARGUMENTS, /* from here on, only for an incoming call */
-    ROW_INPUTS,
+    ROW_ARGUMENTS, /* only where conditions may ask for them */
+    ROW_INPUTS,    /* from here on, only for an incoming call */
     ROW_CAPABILITIES,
     ROW_META_CAPABILITIES,
     ROW_COUNT,
@@ -228,8 +228,9 @@ static bool add_targets(struct reading *reading, struct operation operation,
     for (size_t i = 0; i < ARRAY_LEN(targets); i++) {
         if (!cursor_equal(operation.name, targets[i].method))
             continue;
+        bool picked = reading->input->inbound || reading->input->arguments;
         if (targets[i].row == ROW_NAME)
-            operation.arguments = spans[ROW_ARGUMENTS].kind == JSON_KIND_ABSENT
+            operation.arguments = picked && spans[ROW_ARGUMENTS].kind == JSON_KIND_ABSENT
                                       ? (struct cursor)CURSOR_OF("{}")
                                       : spans[ROW_ARGUMENTS].text;
         return targets[i].add(reading, operation, &spans[targets[i].row]);
@@ -278,11 +279,11 @@ static bool add_message(struct reading *reading, const struct json_span *spans)
         return mismatch(reading, "Mcp-Method");
     if (!note_version(reading, spans, operation.name))
         return false;
+    operation.arguments = spans[call ? RPC_PARAMS : RPC_RESULT].text;
     if (reading->input->inbound) {
         bool greets = cursor_is(operation.name, "initialize");
         reading->found->mcp_capabilities =
             spans[greets ? ROW_CAPABILITIES : ROW_META_CAPABILITIES].text;
-        operation.arguments = spans[call ? RPC_PARAMS : RPC_RESULT].text;
         if (!call && holds_roots(reading, &spans[RPC_RESULT]))
             operation.name = (struct cursor)CURSOR_OF(MCP_ROOTS);
     }
@@ -293,8 +294,10 @@ static bool read_body(struct reading *reading)
 {
     struct json_span spans[ROW_COUNT];
     spans[ROW_ARGUMENTS] = spans[ROW_INPUTS] = (struct json_span){ 0 };
-    return reading_each_json(reading, picks, reading->input->inbound ? ROW_COUNT : ROW_ARGUMENTS,
-                             spans, add_message);
+    size_t count = reading->input->inbound     ? ROW_COUNT
+                   : reading->input->arguments ? ROW_INPUTS
+                                               : ROW_ARGUMENTS;
+    return reading_each_json(reading, picks, count, spans, add_message);
 }
 
 static bool read_request(struct reading *reading)
