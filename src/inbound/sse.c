@@ -36,18 +36,21 @@ static bool next_field(struct cursor *event, struct field *ret)
     return true;
 }
 
+static void write_line(struct buf *out, const char *start, struct cursor rest)
+{
+    buf_add_text(out, start);
+    buf_add(out, rest.data, rest.len);
+    buf_add_text(out, "\n");
+}
+
+/* All of the new data stands where the old began. */
 static void write_changed(struct cursor event, struct cursor data, struct buf *out)
 {
     for (struct field field; next_field(&event, &field);) {
-        if (cursor_is(field.name, "data"))
-            continue;
-        buf_add(out, field.line.data, field.line.len);
-        buf_add_text(out, "\n");
-    }
-    for (struct cursor line; cursor_line(&data, &line);) {
-        buf_add_text(out, "data: ");
-        buf_add(out, line.data, line.len);
-        buf_add_text(out, "\n");
+        if (!cursor_is(field.name, "data"))
+            write_line(out, "", field.line);
+        for (struct cursor line; cursor_is(field.name, "data") && cursor_line(&data, &line);)
+            write_line(out, "data: ", line);
     }
     buf_add(out, event.data, event.len); /* the empty line, whose CR may yet get its LF */
 }
