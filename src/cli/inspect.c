@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/call.h"
 #include "cli/commands.h"
+#include "cli/receipts.h"
 #include "cli/report.h"
 
 enum {
@@ -299,6 +300,8 @@ int command_inspect(const struct args *args)
 
 int command_receipts(const struct args *args)
 {
+    if (args->verify || args->export || args->from || args->key || args->operands.len == 0)
+        return receipts_prove(args);
     return show(args->operands.items[0], "/receipts", args, add_receipts);
 }
 

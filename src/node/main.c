@@ -11,6 +11,7 @@
 #include "node/delivery.h"
 #include "node/pool.h"
 #include "node/providers.h"
+#include "node/receipts.h"
 #include "node/server.h"
 #include "node/store.h"
 
@@ -118,8 +119,10 @@ static int report_failure(const struct error *err)
     return EXIT_FAILURE;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        return receipts_verify_main(argv + 1);
     static struct node node;
     struct error err;
     if (fcntl(READY_FD, F_SETFD, FD_CLOEXEC) < 0) {

@@ -1,7 +1,6 @@
 #include "node/receipts.h"
 
 #include "base/wire.h"
-#include "node/api.h"
 #include "node/box_files.h"
 #include "node/receipts_head.h"
 #include "proxy/audit.h"
@@ -139,7 +138,3 @@ bool receipts_note(struct node *node, const json_t *record, const json_t *note, 
     error_set(err, "audit_failed", "cannot write to the audit log of %s", source.sandbox);
     return fail_hint(err, "make room on the disk that holds Cordon's state");
 }
-
-const struct api_route receipt_routes[] = {
-    { 0 },
-};

@@ -22,3 +22,6 @@ must_check json_t *receipts_last(struct node *node, const char *name, struct err
 /* Adds an event, as audit_note takes it, to the log of a sandbox that does not run. */
 must_check bool receipts_note(struct node *node, const json_t *record, const json_t *note,
                               struct error *err);
+
+/* All that `cordond verify ...` does. */
+int receipts_verify_main(char **words);

@@ -276,12 +276,6 @@ static bool explain_for(const struct call *call, struct error *err)
     return answer && call_reply(call, answer);
 }
 
-static bool get_receipts(const struct call *call, struct error *err)
-{
-    json_t *receipts = store_find(call->node->store, STORE_RECEIPTS, call->name, err);
-    return receipts && call_reply(call, receipts);
-}
-
 static bool get_audit(const struct call *call, struct error *err)
 {
     return tail_begin(call->client, call->record, TAIL_AUDIT, strcmp(call->query, "follow") == 0,
@@ -311,7 +305,6 @@ const struct api_route sandbox_routes[] = {
     { "POST", "/copy", RUNNING_SANDBOX, copy },
     { "GET", "/policy", ANY_SANDBOX, get_policy },
     { "POST", "/explain", ANY_SANDBOX, explain_for },
-    { "GET", "/receipts", ANY_SANDBOX, get_receipts },
     { "GET", "/audit", ANY_SANDBOX, get_audit },
     { "GET", "/logs", ANY_SANDBOX, get_logs },
     { 0 },

@@ -5,14 +5,11 @@
 #include "record/hash.h"
 
 #define SIGNED_RECEIPT "cordon receipt 2"
-#define SIGNED_EXPORT "cordon export 1"
-#define EXPORT_FORMAT "cordon-receipts"
 #define KEY_PREFIX "ed25519:"
 
 enum {
     UNSIGNED_RECEIPT_VERSION = 1,
     SIGNED_RECEIPT_VERSION = 2,
-    EXPORT_VERSION = 1,
 };
 
 /* Of its canonical JSON, without the `signature`. */

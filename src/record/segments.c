@@ -19,7 +19,7 @@ static struct chain_line line_before(int fd, off_t end)
     struct chain_line line;
     size_t len = (size_t)MIN(end, CHAIN_TAIL);
     if (len == 0 || pread(fd, tail, len, end - (off_t)len) != (ssize_t)len ||
-        !chain_read((struct cursor){ tail, len - 1 }, &line))
+        !chain_read(cursor_trimmed((struct cursor){ tail, len }), &line))
         return (struct chain_line){ 0 };
     line.hashed = (struct cursor){ 0 };
     return line;
@@ -141,7 +141,8 @@ static bool append(struct segment_writer *writer, struct cursor events,
     struct chain_link head = chain_all(writer, events);
     off_t room = (writer->budget ?: SEGMENTS_DEFAULT_BUDGET) / SEGMENTS - NOTICE_ROOM;
     bool full = writer->size > 0 && writer->size + (off_t)writer->lines.len > room;
-    if (writer->fds[1] >= 0 && (full || writer->announced)) {
+    /* No receipt would cover a late rotation. */
+    if (writer->fds[1] >= 0 && (writer->announced || (full && writer->role != WRITER_LATE))) {
         if (!rotate(writer, notice, owner))
             return false;
         head = chain_all(writer, events);
