@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "policy/inbound/condition.h"
 #include "policy/pattern.h"
 
 struct parameter_matcher {
@@ -27,6 +28,7 @@ struct matcher {
     struct pattern fields;
     struct parameter_matcher *parameters;
     size_t parameter_count;
+    struct conditions where;
 };
 
 static uint8_t lower(char byte)
@@ -114,9 +116,11 @@ static bool load(struct matchers *matchers, struct matcher *matcher)
         return load_http(matcher, method);
     }
     matchers->tool |= json_object_get(written, "tool") != NULL;
+    matchers->where |= json_object_get(written, "where") != NULL;
     matcher->kind = OPERATION_CALL;
     return !pattern_add(&matcher->name, method) &&
-           load_pattern(&matcher->target, json_object_get(written, "tool"));
+           load_pattern(&matcher->target, json_object_get(written, "tool")) &&
+           conditions_load(json_object_get(written, "where"), matchers->deny, &matcher->where);
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -160,6 +164,7 @@ void matchers_free(struct matchers *matchers)
         pattern_free(&matcher->name);
         pattern_free(&matcher->target);
         pattern_free(&matcher->fields);
+        conditions_free(&matcher->where);
         for (size_t j = 0; j < matcher->parameter_count; j++)
             pattern_free(&matcher->parameters[j].value);
         free(matcher->parameters);
@@ -229,7 +234,8 @@ static bool holds(const struct matcher *matcher, const struct request_facts *req
     if (matcher->kind == OPERATION_GRAPHQL)
         return graphql_holds(matcher, operation, deny);
     return admits(&matcher->name, operation->name, 0) &&
-           admits(&matcher->target, operation->target, 0);
+           admits(&matcher->target, operation->target, 0) &&
+           (matcher->where.count == 0 || request->apply(&matcher->where, operation->arguments));
 }
 
 const json_t *matchers_find(const struct matchers *matchers, const struct request_facts *request,

@@ -11,7 +11,7 @@ struct matchers {
     size_t count;
 
     /* Whether any of them... */
-    bool http, graphql, query, tool;
+    bool http, graphql, query, tool, where;
 };
 
 /* Fills `matchers`, whose protocol and `deny` are set, and which must be freed even if this fails.

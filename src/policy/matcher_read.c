@@ -6,6 +6,7 @@
 #include "policy/a2a.h"
 #include "policy/access.h"
 #include "policy/canonical.h"
+#include "policy/inbound/condition.h"
 #include "policy/pattern.h"
 
 #define GLOB_HINT "a pattern may have *, ?, [a-z] and {a,b}; a backslash makes one of those itself"
@@ -161,13 +162,21 @@ static bool read_mcp_parameter(const struct tree *name, const struct tree *value
 {
     return strcmp(name->text, "name") == 0
                ? read_tool(name->text, value, matcher, err)
-               : fail_at(err, &name->at, "only `params.name`, the tool, can be matched",
+               : fail_at(err, &name->at,
+                         "only `params.name`, the tool, can be matched; arguments go in `where`",
                          "a rule cannot match `params.%.200s`", name->text);
 }
 
 static bool read_params(const char *key, const struct tree *value, void *matcher, struct error *err)
 {
     return schema_entries(key, value, read_mcp_parameter, matcher, err);
+}
+
+static bool read_where(const char *key, const struct tree *value, void *matcher, struct error *err)
+{
+    json_t *where = json_object();
+    json_object_set_new(matcher, key, where);
+    return conditions_read(key, value, where, err);
 }
 
 /* Matchers */
@@ -190,6 +199,7 @@ static const struct schema_key mcp_keys[] = {
     { "method", read_glob },
     { "tool", read_tool },
     { "params", read_params },
+    { "where", read_where },
     { 0 },
 };
 
@@ -276,7 +286,8 @@ static bool finish_mcp(struct listing *listing, json_t *matcher, const struct tr
     const json_t *tool = json_object_get(matcher, "tool");
     if (tool && !json_object_get(matcher, "method"))
         json_object_set_new(matcher, "method", json_string("tools/call"));
-    if (!need(matcher, "method", "tools/list", value, err))
+    if ((json_object_get(matcher, "where") && !need(matcher, "tool", "read_file", value, err)) ||
+        !need(matcher, "method", "tools/list", value, err))
         return false;
     const char *method = json_get_string(matcher, "method");
     if (tool && strcmp(method, "tools/call") != 0)

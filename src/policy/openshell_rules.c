@@ -88,6 +88,9 @@ static bool export_matchers(const struct exported *e, const char *key, struct er
             return openshell_cannot(err, key, e->rule,
                                     "OpenShell takes wildcards only in MCP's tools/ methods",
                                     "name each method");
+        if (json_object_get(matcher, "where"))
+            return openshell_cannot(err, "where", e->rule, "OpenShell cannot match arguments",
+                                    "allow or deny the tool as a whole");
         if (deny && !widen_denial(matcher))
             return openshell_cannot(err, key, e->rule, "a pattern has more than 6 stars",
                                     "use fewer");

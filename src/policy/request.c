@@ -189,6 +189,7 @@ static bool add_needs(const struct inspection *inspection, const struct request_
         selection->body_limit = MIN(selection->body_limit, inspection->body_limit);
     if (inspection->protocol == PROTOCOL_MCP && !inspection->lax_tool_names)
         selection->strict_tool_names = true;
+    selection->arguments |= inspection->allows.where || inspection->denies.where;
     if (inspection->denies.http)
         selection->also |= 1 << PROTOCOL_REST;
     if (inspection->denies.graphql &&

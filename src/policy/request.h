@@ -89,6 +89,8 @@ struct parameter {
     struct cursor name, value; /* decoded */
 };
 
+struct conditions;
+
 /* What the operations of one request share. */
 struct request_facts {
     struct cursor path; /* canonical */
@@ -99,6 +101,9 @@ struct request_facts {
     bool message; /* on such a WebSocket; `upgrade` is set too */
     struct cursor mcp_version;
     uint32_t withheld; /* a bit for each ceiling that refuses it */
+
+    /* Judges a rule's `where`, which takes the JSON scanner of protocol/. */
+    bool (*apply)(const struct conditions *conditions, struct cursor arguments);
 
     /* route_select finds these, from the endpoints with rules that hold the path. */
     size_t specificity; /* the greatest */
@@ -112,6 +117,7 @@ struct selection {
     unsigned also; /* a bit for each other protocol whose deny rules it must pass */
     size_t body_limit;
     bool strict_tool_names;
+    bool arguments;    /* a rule has conditions on them */
     bool by_operation; /* a WebSocket's messages are GraphQL, which `protocol` then says too */
 };
 

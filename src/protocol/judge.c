@@ -7,6 +7,7 @@
 
 #include "http/target.h"
 #include "protocol/hearing.h"
+#include "protocol/mcp_arguments.h"
 
 /* One call's work. */
 struct hearing {
@@ -46,6 +47,7 @@ static struct hearing begin(const struct route *route, const struct http_head *h
     struct judge_state *state = hearing_begin(judgement, PROTOCOL_REST, head, route_rule(route));
     return (struct hearing){ route,
                              { .head = head, .target = &state->target, .body = body },
+                             .request.apply = arguments_apply,
                              .judgement = judgement,
                              .state = state };
 }
@@ -108,6 +110,7 @@ static bool find_endpoints(struct hearing *h, struct cursor raw_target)
     judgement->rule = verdict.rule;
     judgement->protocol = h->selection.protocol;
     judgement->body_limit = h->selection.body_limit;
+    h->input.arguments = h->selection.arguments;
     h->input.strict_tool_names = h->selection.strict_tool_names;
     classification_expect(&h->state->found, h->selection.protocol, h->input.head);
     return verdict.allowed || object(h, &verdict);

@@ -305,9 +305,16 @@ LOOSER = {
     "rules": endpoints("access: read-write", MCP),
     "enforcement": endpoints("access: read-only", "path: /a, enforcement: audit"),
     "host": "network_policies: {b: {endpoints: [{host: b.cordon.internal, port: 8080}]}}",
+    "where": endpoints("protocol: mcp, rules: [{allow: {tool: a, where: {b: {is: c}}}}]"),
     "tls": endpoints("access: read-only", "tls: skip"),
     "protocol": endpoints("access: read-only", "protocol: graphql, access: full"),
 }
+
+
+def test_the_export_refuses_a2a(cordon):
+    flags = cordon.policy(endpoints("protocol: a2a, rules: [{allow: {method: GetTask}}]"))
+    cordon("policy", "compile", *flags)
+    assert "A2A" in cordon("policy", "compile", "--format", "openshell", *flags, code=125).err
 
 
 @pytest.mark.parametrize("key", LOOSER)

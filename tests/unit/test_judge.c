@@ -189,6 +189,17 @@ static void mcp_is_judged_by_method_and_tool(void **state)
 }
 
 /* An empty message stands for a binary one. */
+#define READ(path) "POST /\n" TOOL("read\",\"arguments\":{\"path\":" path "},\"a\":\"")
+
+static void a_tool_is_held_to_its_arguments(void **state)
+{
+    use(ONE(ALL_MCP ", rules: [{allow: {tool: read, where: {path: {under: /data}}}}], "
+                    "deny_rules: [{tool: '*', where: {path: {under: /data/keys}}}]"));
+    ALLOWED(READ("\"/data/a\""));
+    DENIED(READ("\"/etc/a\""), READ("\"/data/../etc\""), READ("[\"/data/a\"]"),
+           READ("\"/data/keys/a\""), "POST /\n" TOOL("read"));
+}
+
 static void a2a_is_judged_by_operation_on_every_binding(void **state)
 {
     use(ONE("protocol: a2a, rules: [{allow: {method: SendMessage}}, {allow: {method: '*Task'}}], "
@@ -526,6 +537,7 @@ int main(void)
         cmocka_unit_test(graphql_is_judged_by_its_root_fields),
         cmocka_unit_test(one_denied_call_denies_its_batch),
         cmocka_unit_test(mcp_is_judged_by_method_and_tool),
+        cmocka_unit_test(a_tool_is_held_to_its_arguments),
         cmocka_unit_test(a2a_is_judged_by_operation_on_every_binding),
         cmocka_unit_test(a_websocket_is_no_way_round),
         cmocka_unit_test(audit_mode_yields_to_whatever_enforces),

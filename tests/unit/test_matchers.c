@@ -16,6 +16,7 @@ static void mistakes_are_located(void **state)
         { "protocol: a2a, deny_rules: [{method: ^tasks/cancel}]", "write `CancelTask`" },
         { "protocol: a2a, deny_rules: [{method: ^'Remove*'}]", "one of: SendMessage" },
         { "protocol: a2a, access: ^full", "list the methods" },
+        { MCP "rules: [{allow: ^{method: ping, where: {a: {is: b}}}}]", "no `tool`" },
         { "rules: ^[]", "empty" },
         { "access: full, deny_rules: ^[]", "empty" },
         { "access: full, deny_rules: [^{}]", "empty" },
