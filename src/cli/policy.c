@@ -22,7 +22,7 @@ static json_t *compile(const struct args *args, bool only_check, struct error *e
 /* Whether the fault is the policy's, and not that Cordon could not look at it. */
 static bool is_finding(const struct error *err)
 {
-    return err->file[0] || text_after(err->code, "policy_");
+    return err->file[0] || text_after(err->code, "policy_") || text_after(err->code, "rule_");
 }
 
 int command_policy_check(const struct args *args)

@@ -17,7 +17,7 @@ enum {
 #define PROJECT_POLICY "cordon.yaml"
 
 enum source_trust {
-    SOURCE_CHOSEN,    /* by the person: the workspace policy, --policy, the flags */
+    SOURCE_CHOSEN,    /* by the person: any layer but a file that is found and not trusted */
     SOURCE_FOUND,     /* the project's own file, which may only narrow */
     SOURCE_ENCLOSING, /* the same, of a repository around the project */
 };
@@ -27,6 +27,10 @@ struct source {
     char *base; /* what `./` means */
     enum source_trust trust;
     struct strv left_out; /* the keys that would have widened */
+    bool lapsed;          /* it was trusted, as it read then */
+
+    /* The layers that had locked the files, and a read-only profile, before this one; or NULL. */
+    const char *files_locked_by, *project_locked_by;
 };
 
 struct repository {
@@ -44,6 +48,13 @@ struct compilation {
     struct compiled *out;
     struct error *err;
 
+    const json_t *previous; /* for a revision: the inputs of the one before */
+    const json_t *grants;   /* and its `rules` */
+    struct {
+        struct cursor text; /* if it has data, it stands in for the project's cordon.yaml */
+        bool trusted;
+    } supposed;
+
     char *program;     /* the command's first word, or NULL */
     char *search_path; /* the workload's PATH */
     char *given_home;  /* as the caller spells it; files.home is real */
@@ -55,7 +66,8 @@ struct compilation {
     struct source *sources;
     size_t source_count;
     struct layer merged;
-    unsigned presets; /* a bit for each of builtin_presets that --allow names */
+    unsigned presets;     /* a bit for each of builtin_presets that --allow names */
+    json_t *preset_rules; /* what those came to; may be NULL */
 
     struct file_policy files;
     struct strv own_dirs; /* Cordon's config, state and run in that order, real */
@@ -64,8 +76,30 @@ struct compilation {
     json_t *links;        /* link -> target, for those on the way to grants */
 };
 
-/* compile.c: adds a layer that the person chose. */
-void compilation_merge(struct compilation *c, struct layer *layer);
+/* compile.c. Both fill c->out, which must be freed even if they fail. The second keeps the files of
+ * `current`, whose place it takes from c->previous, and so depends on nothing but policy files. */
+must_check bool compilation_run(struct compilation *c, const struct baseline *baseline);
+must_check bool compilation_run_within(struct compilation *c, const struct policy *current);
+void compilation_free(struct compilation *c);
+
+/* Gives `out` the bytes and the loaded form of an effective policy. Its inputs must be there. */
+must_check bool compiled_set_document(struct compiled *out, const json_t *document,
+                                      struct error *err);
+
+/* sources.c: the layers that people wrote. */
+must_check bool sources_read(struct compilation *c);
+must_check bool sources_merge(struct compilation *c);
+void sources_report(struct compilation *c);
+must_check bool sources_add_layer(struct compilation *c, struct layer *layer); /* a chosen one */
+
+/* revise.c: rule_denied, if a rule denies the subject of that ruling. */
+must_check bool revise_check_not_denied(const struct policy *policy, const json_t *grant,
+                                        struct error *err);
+
+/* inputs.c: what compiled.inputs holds. */
+must_check json_t *inputs_collect(struct compilation *c);
+must_check json_t *inputs_request(const json_t *inputs, struct error *err);
+void inputs_restore_places(struct compilation *c, const json_t *inputs);
 
 /* caller.c: the members of the request that say who asks, and from where. */
 must_check bool caller_read(struct compilation *c);

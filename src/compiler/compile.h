@@ -6,7 +6,8 @@
 
 struct compiled {
     struct buf bytes;         /* canonical JSON */
-    struct policy *policy;    /* the same, loaded */
+    json_t *document;         /* the same, as a tree */
+    struct policy *policy;    /* and loaded */
     struct strv notices;      /* for the person, a line each */
     struct strv env;          /* NAME=VALUE that a granted toolchain needs, such as RUSTUP_HOME */
     struct strv policy_files; /* those given with --policy that the workload could write */
@@ -15,6 +16,9 @@ struct compiled {
     /* Either may be NULL. */
     json_t *home_files; /* {PATH: TEXT}: more files that the home starts with */
     json_t *providers;  /* {NAME: {binding, secrets: [{variable, placeholder}]}} */
+
+    json_t *inputs;  /* what it takes to compile it again, with no secret: see compiler/revise.h */
+    json_t *changes; /* of a revision: {"widens": [TEXT], "narrows": [TEXT], "relaunch"} */
 };
 
 /* `request` is a launch request (docs/api.md), not yet checked. `providers` is the node's. */

@@ -24,7 +24,8 @@ struct entry {
     const struct listed_path *listed;
     struct source *source;
     struct trail trail;
-    bool grants; /* false if it may only take away: a deny, or one that a workload could steer */
+    bool grants; /* false if it may only take away: a deny, or locked out, or a workload's to steer
+                  */
 };
 
 struct entries {
@@ -104,6 +105,16 @@ static void grant_unless_listed(struct file_policy *files, const char *path, boo
         strv_add(writable ? &files->read_write : &files->read_only, path);
 }
 
+/* The layer whose lock keeps an entry from giving anything, or NULL. */
+static const char *entry_locked_by(const struct compilation *c, const struct entry *entry)
+{
+    bool opens_project = entry->listed->list == LIST_READ_WRITE &&
+                         path_within(entry->trail.real, c->repository.root);
+    return entry->source->files_locked_by
+               ?: opens_project ? entry->source->project_locked_by
+                                : NULL;
+}
+
 static bool resolve_entries(struct compilation *c, struct entries *entries)
 {
     for (struct source *source = c->sources; source < c->sources + c->source_count; source++) {
@@ -117,6 +128,7 @@ static bool resolve_entries(struct compilation *c, struct entries *entries)
             struct entry *entry = &entries->items[entries->len++];
             *entry = (struct entry){ listed, source, resolve(&c->resolver, "/", path),
                                      source->trust == SOURCE_CHOSEN && listed->list != LIST_DENY };
+            entry->grants = entry->grants && !entry_locked_by(c, entry);
             if (entry->grants && listed->list == LIST_READ_WRITE &&
                 !file_policy_is_private(&c->files, entry->trail.real))
                 strv_add(&c->exposed, entry->trail.real);
@@ -256,6 +268,12 @@ static bool apply_narrowing(struct compilation *c, const struct entry *entry)
         if (!file_policy_is_private(&c->files, trail->real))
             strv_add(&entry->source->left_out, list_names[listed->list]);
         return true;
+    }
+    if (entry_locked_by(c, entry)) {
+        scoped_free char *what = xasprintf("`%s` in %s", listed->text, list_names[listed->list]);
+        return layer_refuse_locked(entry_locked_by(c, entry),
+                                   entry->source->files_locked_by ? SECTION_FILES : SECTION_PROFILE,
+                                   &listed->at, what, c->err);
     }
     return fail_at_as(c->err, "grant_refused", &listed->at,
                       "if you made that link, list the path that it leads to as well",

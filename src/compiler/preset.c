@@ -104,6 +104,26 @@ static bool keep_key(const char *key, const struct tree *value, void *target, st
     return true;
 }
 
+/* Merging takes the endpoints over, so the inputs keep a copy. */
+static bool add_rule(struct compilation *c, const char *name, json_t *endpoints)
+{
+    c->preset_rules = c->preset_rules ?: json_object();
+    json_object_set_new(c->preset_rules, name, json_deep_copy(endpoints));
+    scoped(layer_free) struct layer layer = {
+        .name = LAYER_FLAGS,
+        .rules = json_pack("{s+:{s:O}}", "--allow ", name, "endpoints", endpoints),
+    };
+    return sources_add_layer(c, &layer);
+}
+
+/* The tools inside were pointed at the registries of the launch, whatever the settings say now. */
+static bool apply_again(struct compilation *c, const struct builtin *file)
+{
+    scoped_json json_t *endpoints =
+        json_deep_copy(json_object_get(json_object_get(c->previous, "presets"), file->name));
+    return !endpoints || add_rule(c, file->name, endpoints);
+}
+
 static bool apply(struct compilation *c, const struct builtin *file)
 {
     static const struct schema_key keys[] = {
@@ -125,11 +145,7 @@ static bool apply(struct compilation *c, const struct builtin *file)
         caller_notice(c, "--allow %s allows nothing: its settings name no registry", file->name);
         return true;
     }
-    scoped(layer_free) struct layer layer = {
-        .rules = json_pack("{s+:{s:O}}", "--allow ", file->name, "endpoints", endpoints),
-    };
-    compilation_merge(c, &layer);
-    return true;
+    return add_rule(c, file->name, endpoints);
 }
 
 json_t *presets_split(struct compilation *c)
@@ -183,7 +199,7 @@ bool presets_apply(struct compilation *c)
         if (!check_not_near(json_string_value(json_array_get(allow, i)) ?: "", c->err))
             return false;
     for (unsigned i = 0; c->presets >> i; i++)
-        if ((c->presets >> i & 1) && !apply(c, &builtin_presets[i]))
+        if ((c->presets >> i & 1) && !(c->previous ? apply_again : apply)(c, &builtin_presets[i]))
             return false;
     return true;
 }

@@ -137,6 +137,13 @@ void protect_defaults(struct compilation *c)
     /* Cordon's directories are hidden, but these may be links into a repository of dotfiles. */
     protect_if_linked(c, c->own_dirs.items[0], "policy.yaml");
     protect_if_linked(c, c->own_dirs.items[0], "node.yaml");
+    const char *agent = json_get_string(c->request, "agent");
+    if (agent) {
+        scoped_free char *file = xasprintf("agents/%s.yaml", agent);
+        scoped_trail struct trail trail = resolve(&c->resolver, c->own_dirs.items[0], file);
+        if (trail.links.len > 0)
+            protect_trail(c, &trail);
+    }
 }
 
 /* Where a policy is kept is no part of its meaning, so these stay out of what is hashed. */

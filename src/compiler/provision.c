@@ -53,11 +53,34 @@ static bool claim_first_variables(struct compilation *c, const char *name, json_
     return true;
 }
 
+/* What the sandbox was given for a provider that it already has, or NULL. */
+static const json_t *handed_before(const struct compilation *c, const char *name)
+{
+    return json_object_get(json_object_get(c->previous, "placeholders"), name);
+}
+
+static char *placeholder_for(const struct compilation *c, const char *name, const json_t *secret)
+{
+    size_t i;
+    const json_t *held;
+    json_array_foreach (handed_before(c, name), i, held)
+        if (strcmp(json_get_string(held, "variable"), variable_at(secret, 0)) == 0)
+            return xstrdup(json_get_string(held, "placeholder"));
+    return placeholder_make(json_get_string(secret, "value") ?: "");
+}
+
+/* To disable a provider must not stand in the way of the next revision. */
+static bool check_attachable(struct compilation *c, const char *name)
+{
+    return (handed_before(c, name) && json_object_get(c->providers, name)) ||
+           provider_is_usable(c->providers, name, c->err);
+}
+
 static json_t *hand_out(struct compilation *c, const char *name, const json_t *secret,
                         json_t *owners, struct strv *variables)
 {
     const char *value = json_get_string(secret, "value"), *variable;
-    scoped_free char *placeholder = placeholder_make(value ?: "");
+    scoped_free char *placeholder = placeholder_for(c, name, secret);
     for (size_t i = 0; value && (variable = variable_at(secret, i)); i++) {
         const char *owner = json_get_string(owners, variable);
         if (owner && strcmp(owner, name) != 0) {
@@ -146,10 +169,8 @@ static bool attach(struct compilation *c, const char *name, json_t *owners)
     point_tools(c, provider, &type);
 
     scoped(layer_free) struct layer layer = { 0 };
-    if (!provider_type_layer(&type, provider, &variables, &layer, c->err))
-        return false;
-    compilation_merge(c, &layer);
-    return true;
+    return provider_type_layer(&type, provider, &variables, &layer, c->err) &&
+           sources_add_layer(c, &layer);
 }
 
 bool provision_attach(struct compilation *c)
@@ -164,8 +185,7 @@ bool provision_attach(struct compilation *c)
         strv_sort_unique(&names);
         c->out->providers = json_object();
         strv_foreach (name, &names)
-            if (!provider_is_usable(c->providers, name, c->err) ||
-                !claim_first_variables(c, name, owners))
+            if (!check_attachable(c, name) || !claim_first_variables(c, name, owners))
                 return false;
         strv_foreach (name, &names)
             if (!attach(c, name, owners))

@@ -10,6 +10,12 @@ enum {
     LABEL_MAX = 63,
 };
 
+enum wildcards {
+    WILDCARDS_NONE,
+    WILDCARDS_NARROW,
+    WILDCARDS_BROAD,
+};
+
 static const char *const machine_names[] = {
     HOST_MACHINE_NAME,
     "host.openshell.internal",
@@ -86,9 +92,9 @@ static const char *read_v6(struct host *host)
     return NULL;
 }
 
-static const char *check_wildcards(const char *pattern)
+static const char *check_wildcards(const char *pattern, enum wildcards wildcards)
 {
-    if (!strchr(host_pattern_suffix(pattern), '.'))
+    if (wildcards == WILDCARDS_NARROW && !strchr(host_pattern_suffix(pattern), '.'))
         return "needs at least two labels after its last wildcard";
     if (strstr(text_after(pattern, "**.") ?: pattern, "**"))
         return "has a `**` that is not the whole first label";
@@ -101,14 +107,14 @@ static const char *check_wildcards(const char *pattern)
 static void classify_name(struct host *host)
 {
     if (strcmp(host->name, "cordon.internal") == 0 ||
-        text_ends_with(host->name, ".cordon.internal"))
+        text_ends_with(host->name, HOST_SANDBOX_SUFFIX))
         host->kind = HOST_INTERNAL;
     for (size_t i = 0; i < ARRAY_LEN(machine_names); i++)
         if (strcmp(host->name, machine_names[i]) == 0)
             *host = (struct host){ HOST_MACHINE, HOST_MACHINE_NAME };
 }
 
-static const char *normalize(struct cursor text, bool wildcards, struct host *host)
+static const char *normalize(struct cursor text, enum wildcards wildcards, struct host *host)
 {
     const char *why = copy_lowered(text, host->name);
     if (why)
@@ -120,7 +126,7 @@ static const char *normalize(struct cursor text, bool wildcards, struct host *ho
         return why;
     if (strchr(host->name, '*')) {
         host->kind = HOST_PATTERN;
-        return wildcards ? check_wildcards(host->name) : "holds a wildcard";
+        return wildcards ? check_wildcards(host->name, wildcards) : "holds a wildcard";
     }
     if (ends_in_number(host->name))
         return read_v4(host);
@@ -128,7 +134,8 @@ static const char *normalize(struct cursor text, bool wildcards, struct host *ho
     return NULL;
 }
 
-static bool parse(struct cursor text, bool wildcards, struct host *ret, const char **ret_why)
+static bool parse(struct cursor text, enum wildcards wildcards, struct host *ret,
+                  const char **ret_why)
 {
     struct host host = { HOST_NAME };
     const char *why = normalize(text, wildcards, &host);
@@ -141,12 +148,20 @@ static bool parse(struct cursor text, bool wildcards, struct host *ret, const ch
 
 bool host_parse(struct cursor text, struct host *ret, const char **ret_why)
 {
-    return parse(text, false, ret, ret_why);
+    return parse(text, WILDCARDS_NONE, ret, ret_why);
 }
 
 bool host_parse_pattern(struct cursor text, struct host *ret, const char **ret_why)
 {
-    return parse(text, true, ret, ret_why);
+    return parse(text, WILDCARDS_NARROW, ret, ret_why);
+}
+
+bool host_parse_broad(struct cursor text, struct host *ret)
+{
+    if (text.len == 0 || text.len > 2 || memcmp(text.data, "**", text.len) != 0)
+        return parse(text, WILDCARDS_BROAD, ret, NULL);
+    *ret = (struct host){ HOST_PATTERN, "**" };
+    return true;
 }
 
 void host_from_address(const struct in6_addr *address, struct host *ret)
@@ -167,4 +182,10 @@ const char *host_pattern_suffix(const char *pattern)
         return pattern;
     const char *dot = strchr(star, '.');
     return dot ? dot + 1 : "";
+}
+
+const char *host_next_suffix(const char *name)
+{
+    const char *dot = strchr(name, '.');
+    return dot ? dot + 1 : name[0] ? "" : NULL;
 }

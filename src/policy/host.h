@@ -5,6 +5,7 @@
 #include "policy/address.h"
 
 #define HOST_MACHINE_NAME "host.cordon.internal"
+#define HOST_SANDBOX_SUFFIX ".cordon.internal"
 
 enum {
     HOST_NAME_SIZE = 254,
@@ -34,8 +35,15 @@ void host_from_address(const struct in6_addr *address, struct host *ret);
  * more labels. */
 must_check bool host_parse_pattern(struct cursor text, struct host *ret, const char **ret_why);
 
+/* For what only holds back: fewer labels may follow a wildcard, and `*` or `**` alone is any host.
+ */
+must_check bool host_parse_broad(struct cursor text, struct host *ret);
+
 /* Both in normal form. */
 bool host_matches(const char *pattern, const char *name);
 
 /* The labels after a pattern's last wildcard. */
 const char *host_pattern_suffix(const char *pattern);
+
+/* A name without its first label; after the last "", and then NULL. */
+const char *host_next_suffix(const char *name);

@@ -3,8 +3,15 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
+#include "base/text.h"
 #include "policy/middleware.h"
 #include "policy/rules.h"
+#include "policy/rulings.h"
+
+const char *const section_names[] = {
+    "filesystem_policy", "network_policies", "inbound_policy", "limits", "profile", NULL,
+};
 
 void layer_free(struct layer *layer)
 {
@@ -16,7 +23,77 @@ void layer_free(struct layer *layer)
     json_decref(layer->publish);
     json_decref(layer->middlewares);
     json_decref(layer->providers);
+    json_decref(layer->rulings);
+    inbound_draft_free(&layer->inbound);
+    json_decref(layer->rule_layers);
+    json_decref(layer->locked_providers);
     *layer = (struct layer){ 0 };
+}
+
+static const char *name_of(const struct layer *layer)
+{
+    return layer->name ?: LAYER_PROJECT;
+}
+
+static json_t *joined_names(const char *held, const char *name)
+{
+    if (held && strstr(held, name))
+        return json_string(held);
+    return json_sprintf("%s%s%s", held ?: "", held ? "+" : "", name);
+}
+
+static void merge_rules(struct layer *into, json_t *rules, const char *name)
+{
+    scoped_strv struct strv ids = { 0 };
+    into->rules = into->rules ?: json_object();
+    into->rule_layers = into->rule_layers ?: json_object();
+    rules_merge(into->rules, rules, &ids);
+    strv_foreach (id, &ids)
+        json_object_set_new(into->rule_layers, id,
+                            joined_names(json_get_string(into->rule_layers, id), name));
+}
+
+const char *layer_implied_by(const char *id)
+{
+    return text_after(id, "--")                   ? LAYER_FLAGS
+           : text_after(id, PROVIDER_RULE_PREFIX) ? LAYER_PROVIDER
+                                                  : LAYER_PROJECT;
+}
+
+json_t *layer_names(const struct layer *merged)
+{
+    const char *id;
+    json_t *name, *names = NULL;
+    json_object_foreach (merged->rule_layers, id, name) {
+        const char *other = json_get_string(json_object_get(merged->rulings, id), "layer");
+        if (!other && strcmp(json_string_value(name), layer_implied_by(id)) == 0)
+            continue;
+        names = names ?: json_object();
+        json_object_set_new(
+            names, id, joined_names(json_string_value(name), other ?: json_string_value(name)));
+    }
+    return names;
+}
+
+/* Whatever the rules so far say about hosts is part of that ceiling. */
+static void lock_network(struct layer *merged)
+{
+    const char *id;
+    json_t *ruling;
+    enum effect effect;
+    json_object_foreach (merged->rulings, id, ruling)
+        if (json_object_get(ruling_subject(ruling, &effect), "host"))
+            json_object_set_new(ruling, "locked", json_true());
+    merged->locked_providers = json_copy(merged->providers);
+}
+
+static void merge_locks(struct layer *into, const struct layer *layer)
+{
+    if (layer->locked_by[SECTION_NETWORK] && !into->locked_by[SECTION_NETWORK])
+        lock_network(into);
+    for (size_t i = 0; i < SECTION_COUNT; i++)
+        if (layer->locked_by[i] && !into->locked_by[i])
+            into->locked_by[i] = name_of(layer);
 }
 
 void layer_merge(struct layer *into, struct layer *layer)
@@ -24,9 +101,11 @@ void layer_merge(struct layer *into, struct layer *layer)
     for (size_t i = 0; i < SETTING_COUNT; i++)
         if (layer->settings[i].given)
             into->settings[i] = layer->settings[i];
-    if (layer->rules) {
-        into->rules = into->rules ?: json_object();
-        rules_merge(into->rules, layer->rules);
+    if (layer->rules)
+        merge_rules(into, layer->rules, name_of(layer));
+    if (layer->rulings) {
+        into->rulings = into->rulings ?: json_object();
+        rulings_merge(into->rulings, layer->rulings, name_of(layer));
     }
     if (layer->middlewares) {
         into->middlewares = into->middlewares ?: json_object();
@@ -40,6 +119,11 @@ void layer_merge(struct layer *into, struct layer *layer)
         json_decref(into->publish);
         into->publish = move_ptr(&layer->publish);
     }
+    into->node_api |= layer->node_api;
+    /* A second lock must not raise its layer to the first one's standing. */
+    inbound_merge(&into->inbound, &layer->inbound, name_of(layer),
+                  layer->locked_by[SECTION_INBOUND] && !into->locked_by[SECTION_INBOUND]);
+    merge_locks(into, layer);
 }
 
 static bool switches_on(uint64_t from, uint64_t to)
@@ -69,26 +153,43 @@ static const struct {
     [SETTING_WALL_TIME_MS] = { "wall_time", shortens },
 };
 
+bool layer_setting_narrows(const struct layer *into, const struct layer *layer,
+                           enum setting setting)
+{
+    return !layer->settings[setting].given ||
+           settings[setting].narrows(into->settings[setting].value, layer->settings[setting].value);
+}
+
+const char *layer_setting_key(enum setting setting)
+{
+    return settings[setting].key;
+}
+
 void layer_narrow(struct layer *into, const struct layer *layer, struct strv *left_out)
 {
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         if (!layer->settings[i].given)
             continue;
-        if (settings[i].narrows(into->settings[i].value, layer->settings[i].value))
+        if (layer_setting_narrows(into, layer, i))
             into->settings[i] = layer->settings[i];
         else
             strv_add(left_out, settings[i].key);
     }
     if (json_object_size(layer->rules) > 0) {
         scoped_json json_t *denials = rules_denials(layer->rules);
-        into->rules = into->rules ?: json_object();
-        rules_merge(into->rules, denials);
+        merge_rules(into, denials, name_of(layer));
         strv_add(left_out, "network_policies");
+    }
+    if (layer->rulings) {
+        into->rulings = into->rulings ?: json_object();
+        if (!rulings_narrow(into->rulings, layer->rulings, name_of(layer)))
+            strv_add(left_out, "rules");
     }
     if (json_object_size(layer->middlewares) > 0)
         strv_add(left_out, "network_middlewares");
-    if (json_object_size(layer->providers) > 0)
+    if (json_object_size(layer->providers) > 0 || layer->node_api)
         strv_add(left_out, "providers");
+    inbound_narrow(&into->inbound, &layer->inbound, name_of(layer), left_out);
 }
 
 static json_t *links_document(const struct file_policy *files)
@@ -121,6 +222,28 @@ static json_t *identity_document(uint64_t id)
     return id ? json_integer((json_int_t)id) : json_string("sandbox");
 }
 
+/* What a policy has only if it uses it, so that the digests of all others stay as they were. */
+static void add_optional(const struct layer *merged, json_t *document)
+{
+    if (json_object_size(merged->middlewares) > 0)
+        json_object_set(document, "network_middlewares", merged->middlewares);
+    if (json_object_size(merged->providers) > 0)
+        json_object_set(document, "providers", merged->providers);
+    if (json_object_size(merged->rulings) > 0)
+        json_object_set_new(document, "rules", rulings_to_list(merged->rulings));
+    inbound_write(&merged->inbound, document);
+    if (merged->node_api)
+        json_object_set_new(document, "node_api", json_true());
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        if (!merged->locked_by[i])
+            continue;
+        if (!json_object_get(document, "locked"))
+            json_object_set_new(document, "locked", json_object());
+        json_object_set_new(json_object_get(document, "locked"), section_names[i],
+                            json_string(merged->locked_by[i]));
+    }
+}
+
 json_t *layer_document(struct layer *merged, const struct file_policy *files)
 {
     uint64_t value[SETTING_COUNT];
@@ -148,10 +271,7 @@ json_t *layer_document(struct layer *merged, const struct file_policy *files)
                                   identity_document(value[SETTING_USER]), "run_as_group",
                                   identity_document(value[SETTING_GROUP])));
     json_object_set_new(document, "network_policies", json_incref(merged->rules) ?: json_object());
-    if (json_object_size(merged->middlewares) > 0)
-        json_object_set(document, "network_middlewares", merged->middlewares);
-    if (json_object_size(merged->providers) > 0)
-        json_object_set(document, "providers", merged->providers);
+    add_optional(merged, document);
     json_object_set_new(document, "limits", limits);
     json_object_set_new(document, "publish", json_incref(merged->publish) ?: json_array());
     return document;

@@ -7,14 +7,17 @@
 #include "policy/layer.h"
 #include "policy/middleware.h"
 #include "policy/rules.h"
+#include "policy/rulings.h"
 #include "policy/schema.h"
 
 enum {
     MAX_PUBLISHED = 256,
 };
 
-static bool set(struct layer *layer, enum setting setting, uint64_t value)
+static bool set(struct layer *layer, enum setting setting, const struct tree *written,
+                uint64_t value)
 {
+    layer->settings[setting].at = written->at;
     layer->settings[setting].given = true;
     layer->settings[setting].value = value;
     return true;
@@ -35,7 +38,7 @@ static bool read_profile(const char *key, const struct tree *value, void *layer,
     size_t word;
     if (!schema_word(key, value, words, &word, err))
         return false;
-    return word <= 1 ? set(layer, SETTING_READ_ONLY, word)
+    return word <= 1 ? set(layer, SETTING_READ_ONLY, value, word)
                      : schema_unsupported(&value->at, "the profile", words[word], err);
 }
 
@@ -43,7 +46,8 @@ static bool read_include_workdir(const char *key, const struct tree *value, void
                                  struct error *err)
 {
     bool include;
-    return schema_bool(key, value, &include, err) && set(layer, SETTING_WITHOUT_WORKDIR, !include);
+    return schema_bool(key, value, &include, err) &&
+           set(layer, SETTING_WITHOUT_WORKDIR, value, !include);
 }
 
 static bool read_path(const char *key, const struct tree *value, void *target, struct error *err)
@@ -90,7 +94,8 @@ static bool read_compatibility(const char *key, const struct tree *value, void *
 {
     static const char *const words[] = { "best_effort", "hard_requirement", NULL };
     size_t word;
-    return schema_word(key, value, words, &word, err) && set(layer, SETTING_HARD_REQUIREMENT, word);
+    return schema_word(key, value, words, &word, err) &&
+           set(layer, SETTING_HARD_REQUIREMENT, value, word);
 }
 
 static bool read_landlock(const char *key, const struct tree *value, void *layer, struct error *err)
@@ -109,7 +114,7 @@ static bool read_identity(const char *key, const struct tree *value, void *layer
         (value->text[0] == '0' || !text_to_number(value->text, UINT32_MAX - 1, &id)))
         return fail_at(err, &value->at, "write `sandbox`, or a number above 0",
                        "`%s` cannot be `%.200s`", key, value->text);
-    return set(layer, strcmp(key, "run_as_user") == 0 ? SETTING_USER : SETTING_GROUP, id);
+    return set(layer, strcmp(key, "run_as_user") == 0 ? SETTING_USER : SETTING_GROUP, value, id);
 }
 
 static bool read_process(const char *key, const struct tree *value, void *layer, struct error *err)
@@ -131,7 +136,7 @@ static bool read_wall_time(const char *key, const struct tree *value, void *laye
     if (!duration_parse(value->text, &ms))
         return fail_at(err, &value->at, "write a time such as 90s, 30m or 1h30m",
                        "`%s` must be a time from 1ms to 365d, not `%.200s`", key, value->text);
-    return set(layer, SETTING_WALL_TIME_MS, ms);
+    return set(layer, SETTING_WALL_TIME_MS, value, ms);
 }
 
 static bool read_limits(const char *key, const struct tree *value, void *layer, struct error *err)
@@ -157,7 +162,40 @@ static bool read_network(const char *key, const struct tree *value, void *target
 {
     struct layer *layer = target;
     layer->rules = json_object();
+    layer->rules_at = value->at;
     return rules_read(key, value, layer->rules, err);
+}
+
+static bool read_rulings(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct layer *layer = target;
+    layer->rulings = json_object();
+    return rulings_read(key, value, layer->rulings, err);
+}
+
+static bool read_services(const char *key, const struct tree *value, void *layer, struct error *err)
+{
+    return inbound_read_services(key, value, &((struct layer *)layer)->inbound, err);
+}
+
+static bool read_inbound(const char *key, const struct tree *value, void *layer, struct error *err)
+{
+    return inbound_read_entries(key, value, &((struct layer *)layer)->inbound, err);
+}
+
+static bool read_lock(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct layer *layer = target;
+    size_t section;
+    if (!schema_word(key, value, section_names, &section, err))
+        return false;
+    layer->locked_by[section] = layer->name ?: LAYER_PROJECT;
+    return true;
+}
+
+static bool read_locks(const char *key, const struct tree *value, void *layer, struct error *err)
+{
+    return schema_list(key, value, read_lock, layer, err);
 }
 
 static bool read_middlewares(const char *key, const struct tree *value, void *target,
@@ -185,10 +223,10 @@ static const struct schema_key policy_keys[] = {
     { "limits", read_limits },
     { "network_middlewares", read_middlewares },
     { "providers", read_providers },
-    { "rules" },
-    { "locked" },
-    { "services" },
-    { "inbound_policy" },
+    { "rules", read_rulings },
+    { "locked", read_locks },
+    { "services", read_services },
+    { "inbound_policy", read_inbound },
     { "setup" },
     { "placement" },
     { "image" },
@@ -248,6 +286,11 @@ static bool read_publish(const char *flag, const struct tree *value, void *targe
     return true;
 }
 
+static bool read_expose(const char *flag, const struct tree *value, void *layer, struct error *err)
+{
+    return inbound_read_expose(flag, value, &((struct layer *)layer)->inbound, err);
+}
+
 static const struct flag {
     const char *member, *name;
     bool repeats;
@@ -258,6 +301,7 @@ static const struct flag {
     { "allow", "--allow", true, read_allow },
     { "providers", "--provider", true, provider_read_name },
     { "publish", "--publish", true, read_publish },
+    { "expose", "--expose", true, read_expose },
 };
 
 static bool read_flag(struct layer *layer, const struct flag *flag, const json_t *value,
@@ -271,6 +315,7 @@ static bool read_flag(struct layer *layer, const struct flag *flag, const json_t
 
 bool layer_read_flags(struct layer *layer, const json_t *request, struct error *err)
 {
+    layer->name = LAYER_FLAGS;
     for (const struct flag *flag = flags; flag < flags + ARRAY_LEN(flags); flag++) {
         const json_t *given = json_object_get(request, flag->member);
         if (!given || json_is_null(given))

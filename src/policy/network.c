@@ -7,16 +7,21 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/action.h"
 #include "policy/glob.h"
 #include "policy/provider.h"
 #include "policy/route.h"
+#include "policy/rules.h"
+#include "policy/rulings.h"
 
 struct endpoint {
     const char *key, *host; /* host is NULL if only allowed_ips says where */
     bool wildcard;
     bool supplied; /* by a provider, not by an author */
+    bool bounded;  /* it came after the section was locked, so it opens nothing */
+    bool asks;     /* for an ask rule, which opens one name at a time, as a person approves it */
     const char *rule;
-    const json_t *ports, *binaries; /* binaries is NULL for any program */
+    const json_t *ports, *binaries; /* NULL for any port, and for any program */
     struct cidr *ranges;
     size_t range_count;
     struct inspection *inspection; /* NULL if it says no more than where */
@@ -26,8 +31,9 @@ struct network_policy {
     json_t *rules; /* owns what the endpoints point to */
     struct endpoint *endpoints;
     size_t count;
+    const struct rulebook *book;
     json_t *middlewares;
-    bool inspects;
+    bool inspects, has_bounded;
 };
 
 static const struct inspection plain_tunnel = { ROLE_OPEN };
@@ -40,6 +46,8 @@ static const char *const reason_texts[] = {
     [NETWORK_ADDRESS_PRIVATE] = "a wildcard reaches a private address only with allowed_ips",
     [NETWORK_ADDRESS_RULED] = "the address has request rules, which this host's own would lift",
     [NETWORK_ADDRESS_FORBIDDEN] = "loopback, link-local and metadata addresses are never allowed",
+    [NETWORK_DENY_RULE] = "a rule denies this host",
+    [NETWORK_ASK_RULE] = "a rule asks for a person's approval",
     [NETWORK_ALLOWED] = "allowed",
 };
 
@@ -50,10 +58,7 @@ const char *network_reason_text(enum network_reason reason)
 
 static bool has_port(const struct endpoint *endpoint, uint16_t port)
 {
-    for (size_t i = 0; i < json_array_size(endpoint->ports); i++)
-        if (json_integer_value(json_array_get(endpoint->ports, i)) == port)
-            return true;
-    return false;
+    return !endpoint->ports || rules_have_port(endpoint->ports, port);
 }
 
 static bool has_program(const struct endpoint *endpoint, const struct strv *programs)
@@ -75,6 +80,12 @@ static bool has_address(const struct endpoint *endpoint, const struct in6_addr *
     return false;
 }
 
+/* Whether it allows names that no person has seen. */
+static bool is_vague(const struct endpoint *endpoint)
+{
+    return endpoint->wildcard && !endpoint->asks;
+}
+
 static enum network_reason judge_address(const struct endpoint *endpoint,
                                          const struct in6_addr *address)
 {
@@ -83,7 +94,7 @@ static enum network_reason judge_address(const struct endpoint *endpoint,
         return NETWORK_ADDRESS_FORBIDDEN;
     if (endpoint->range_count > 0)
         return has_address(endpoint, address) ? NETWORK_ALLOWED : NETWORK_ADDRESS_UNLISTED;
-    return scope == ADDRESS_PRIVATE && endpoint->wildcard ? NETWORK_ADDRESS_PRIVATE
+    return scope == ADDRESS_PRIVATE && is_vague(endpoint) ? NETWORK_ADDRESS_PRIVATE
                                                           : NETWORK_ALLOWED;
 }
 
@@ -91,9 +102,12 @@ static bool has_host(const struct endpoint *endpoint, const struct host *host)
 {
     if (!endpoint->host)
         return host->kind == HOST_NAME || host->kind == HOST_ADDRESS;
-    if (endpoint->wildcard)
-        return host->kind == HOST_NAME && host_matches(endpoint->host, host->name);
-    return strcmp(endpoint->host, host->name) == 0;
+    if (!endpoint->wildcard)
+        return strcmp(endpoint->host, host->name) == 0;
+    bool fits = host->kind == HOST_INTERNAL  ? text_ends_with(endpoint->host, HOST_SANDBOX_SUFFIX)
+                : host->kind == HOST_ADDRESS ? !endpoint->key[0]
+                                             : host->kind == HOST_NAME;
+    return fits && host_matches(endpoint->host, host->name);
 }
 
 static enum network_reason judge(const struct endpoint *endpoint, const struct network_query *query,
@@ -139,8 +153,7 @@ static const struct endpoint *walk_next(struct walk *walk)
     while (walk->at == policy->count || strcmp(policy->endpoints[walk->at].key, walk->key) != 0) {
         if (!walk->key[0])
             return NULL;
-        const char *dot = strchr(walk->key, '.');
-        walk->key = dot ? dot + 1 : "";
+        walk->key = host_next_suffix(walk->key);
         walk->at = first_with_key(policy, walk->key);
     }
     return &policy->endpoints[walk->at++];
@@ -178,7 +191,7 @@ static bool is_governed(const struct network_policy *policy, const struct networ
         address = &query->host->address;
     struct walk walk = walk_start(policy, query->host);
     for (const struct endpoint *endpoint; (endpoint = walk_next(&walk));)
-        if (!endpoint->supplied && asks_inspection(inspection_of(endpoint)) &&
+        if (!endpoint->supplied && !endpoint->bounded && asks_inspection(inspection_of(endpoint)) &&
             has_host(endpoint, query->host) && has_port(endpoint, query->port) &&
             (endpoint->host || (address && has_address(endpoint, address))))
             return true;
@@ -189,6 +202,7 @@ static bool is_governed(const struct network_policy *policy, const struct networ
 struct survey {
     bool named; /* one names the host, so those with only allowed_ips may be about other places */
     bool governed;
+    bool capped;            /* by rules that are locked, to which bounded ones add nothing */
     bool authored;          /* it is governed, or an author's endpoint grants */
     bool ruled, type_ruled; /* by an author, and by a provider's type */
     bool denies, keyed, waived, skips_tls;
@@ -197,14 +211,26 @@ struct survey {
 
 static bool grants(const struct endpoint *endpoint, const struct survey *survey)
 {
-    return inspection_of(endpoint)->role != ROLE_LIMIT && (endpoint->host || !survey->named);
+    return inspection_of(endpoint)->role != ROLE_LIMIT && (endpoint->host || !survey->named) &&
+           !(endpoint->bounded && !endpoint->supplied && survey->capped);
+}
+
+static bool is_capped(const struct network_policy *policy, const struct network_query *query)
+{
+    struct walk walk = walk_start(policy, query->host);
+    for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));)
+        if (!endpoint->bounded && inspection_of(endpoint)->role == ROLE_RULED)
+            return true;
+    return false;
 }
 
 static struct survey take_survey(const struct network_policy *policy,
                                  const struct network_query *query)
 {
     bool governed = is_governed(policy, query, NULL);
-    struct survey survey = { .governed = governed, .authored = governed };
+    struct survey survey = { .governed = governed,
+                             .authored = governed,
+                             .capped = policy->has_bounded && is_capped(policy, query) };
     struct walk walk = walk_start(policy, query->host);
     for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));) {
         const struct inspection *inspection = inspection_of(endpoint);
@@ -218,7 +244,7 @@ static struct survey take_survey(const struct network_policy *policy,
             inspection->role == ROLE_RULED;
         survey.keyed |= inspection->provider || inspection->signing;
         survey.waived |= inspection->allow_uninspected;
-        survey.skips_tls |= inspection->skips_tls;
+        survey.skips_tls |= inspection->skips_tls && !endpoint->bounded;
     }
     survey.redaction = middlewares_select(policy->middlewares, query->host->name);
     return survey;
@@ -250,6 +276,25 @@ static void check_inspected_address(const struct network_policy *policy,
     }
 }
 
+/* Deny beats ask, and ask beats allow. A deny also holds for a name that leads to its address. */
+static void apply_rules(const struct network_policy *policy, const struct network_query *query,
+                        const struct in6_addr *address, struct network_verdict *verdict)
+{
+    struct action_verdict ruled = rulebook_decide_host(policy->book, query->host, query->port);
+    if (address && query->host->kind != HOST_ADDRESS && ruled.effect != ACTION_DENY) {
+        struct host found;
+        host_from_address(address, &found);
+        struct action_verdict there = rulebook_decide_host(policy->book, &found, query->port);
+        ruled = there.effect == ACTION_DENY ? there : ruled;
+    }
+    bool asks = ruled.effect == ACTION_ASK && verdict->allowed && !query->approved;
+    if (asks || ruled.effect == ACTION_DENY)
+        *verdict = (struct network_verdict){ false, asks ? NETWORK_ASK_RULE : NETWORK_DENY_RULE,
+                                             ruled.rule, .ask = asks, .locked = ruled.locked };
+    else if (verdict->allowed && ruled.rule && ruled.effect == ACTION_ASK)
+        verdict->rule = ruled.rule;
+}
+
 struct network_verdict network_decide_address(const struct network_policy *policy,
                                               const struct network_query *query,
                                               const struct in6_addr *address)
@@ -257,7 +302,7 @@ struct network_verdict network_decide_address(const struct network_policy *polic
     struct network_verdict best = { false, NETWORK_NO_HOST, NETWORK_DEFAULT_RULE };
     struct walk walk = walk_start(policy, query->host);
     for (const struct endpoint *endpoint; !best.allowed && (endpoint = walk_next(&walk));) {
-        if (endpoint->supplied && is_governed(policy, query, address))
+        if (endpoint->bounded || (endpoint->supplied && is_governed(policy, query, address)))
             continue;
         enum network_reason reason = judge(endpoint, query, address);
         if (reason > best.reason && inspection_of(endpoint)->role != ROLE_LIMIT)
@@ -270,6 +315,9 @@ struct network_verdict network_decide_address(const struct network_policy *polic
         if (address)
             check_inspected_address(policy, query, &survey, address, &best);
     }
+
+    if (policy->book)
+        apply_rules(policy, query, address, &best);
 
     /* Whatever else is wrong, say so: no change to the policy would help. */
     if (!best.allowed && address && address_classify(address).scope == ADDRESS_FORBIDDEN)
@@ -296,7 +344,9 @@ enum network_addresses network_addresses(const struct network_policy *policy,
             continue;
         if (endpoint->range_count > 0)
             return NETWORK_LISTED_ADDRESSES;
-        exact |= !endpoint->wildcard && !(endpoint->supplied && survey.governed);
+        if (endpoint->bounded)
+            continue;
+        exact |= !is_vague(endpoint) && !(endpoint->supplied && survey.governed);
     }
     return exact ? NETWORK_ANY_ADDRESS : NETWORK_PUBLIC_ADDRESSES;
 }
@@ -310,6 +360,36 @@ void network_lenders(const struct network_policy *policy, const struct network_q
          !survey.authored && (endpoint = walk_next_for(&walk, query));)
         if (grants(endpoint, &survey))
             strv_add(names, endpoint->inspection->provider);
+}
+
+bool network_covers(const struct network_policy *policy, const char *pattern, uint16_t port)
+{
+    const char *name = pattern ?: "";
+    struct walk walk = { policy, name, first_with_key(policy, name) };
+    for (const struct endpoint *endpoint; (endpoint = walk_next(&walk));) {
+        const char *own = endpoint->host ?: "**";
+        if (!endpoint->bounded && inspection_of(endpoint)->role != ROLE_LIMIT &&
+            has_port(endpoint, port) && host_matches(own, name) &&
+            (strstr(own, "**") || !strstr(name, "**")))
+            return true;
+    }
+    return false;
+}
+
+bool network_has_rule(const struct network_policy *policy, const char *id)
+{
+    return json_object_get(policy->rules, id) || json_object_get(policy->middlewares, id);
+}
+
+void network_sandbox_hosts(const struct network_policy *policy, struct strv *patterns)
+{
+    for (const struct endpoint *at = policy->endpoints; at < policy->endpoints + policy->count;
+         at++)
+        if (at->host && !at->bounded && inspection_of(at)->role != ROLE_LIMIT &&
+            text_ends_with(at->host, HOST_SANDBOX_SUFFIX) &&
+            strcmp(at->host, HOST_MACHINE_NAME) != 0)
+            strv_add(patterns, at->host);
+    strv_sort_unique(patterns);
 }
 
 void network_binaries(const struct network_policy *policy, struct strv *patterns)
@@ -432,7 +512,7 @@ static bool read_endpoint(const json_t *object, struct endpoint *endpoint)
 static int compare_endpoints(const void *left, const void *right)
 {
     const struct endpoint *a = left, *b = right;
-    return strcmp(a->key, b->key) ?: strcmp(a->rule, b->rule);
+    return strcmp(a->key, b->key) ?: a->asks - b->asks ?: strcmp(a->rule, b->rule);
 }
 
 struct network_policy *network_policy_new(const json_t *rules, struct error *err)
@@ -452,6 +532,8 @@ struct network_policy *network_policy_new(const json_t *rules, struct error *err
             struct endpoint *endpoint = &policy->endpoints[policy->count++];
             endpoint->rule = id;
             endpoint->binaries = json_object_get(rule, "binaries");
+            endpoint->bounded = json_get_bool(rule, "bounded");
+            policy->has_bounded |= endpoint->bounded;
             if (!read_endpoint(object, endpoint)) {
                 error_set(err, "policy_invalid", "the effective rule %s has a bad endpoint", id);
                 network_policy_free(policy);
@@ -464,6 +546,32 @@ struct network_policy *network_policy_new(const json_t *rules, struct error *err
     }
     qsort(policy->endpoints, policy->count, sizeof *policy->endpoints, compare_endpoints);
     return policy;
+}
+
+void network_policy_rule(struct network_policy *policy, const json_t *list,
+                         const struct rulebook *book)
+{
+    size_t i;
+    const json_t *ruling;
+    policy->book = book;
+    policy->endpoints = xreallocarray(policy->endpoints, policy->count + json_array_size(list) + 1,
+                                      sizeof *policy->endpoints);
+    json_array_foreach (list, i, ruling) {
+        enum effect effect;
+        const json_t *subject = ruling_subject(ruling, &effect);
+        const char *host = json_get_string(subject, "host");
+        if (!host || !ruling_opens_host(ruling) || json_get_bool(ruling, "bounded"))
+            continue;
+        policy->endpoints[policy->count++] = (struct endpoint){
+            .key = host_pattern_suffix(host),
+            .host = host,
+            .wildcard = strchr(host, '*') != NULL,
+            .asks = effect == EFFECT_ASK,
+            .rule = json_get_string(ruling, "id"),
+            .ports = json_object_get(subject, "ports"),
+        };
+    }
+    qsort(policy->endpoints, policy->count, sizeof *policy->endpoints, compare_endpoints);
 }
 
 void network_policy_filter(struct network_policy *policy, const json_t *middlewares)

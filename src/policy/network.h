@@ -12,6 +12,7 @@
 #define NETWORK_DEFAULT_RULE "default-deny"
 
 struct network_policy;
+struct rulebook;
 
 struct network_query {
     const struct host *host;
@@ -29,6 +30,8 @@ enum network_reason {
     NETWORK_ADDRESS_PRIVATE,   /* a wildcard led to a private address */
     NETWORK_ADDRESS_RULED,     /* a tunnel led into the allowed_ips of an endpoint with rules */
     NETWORK_ADDRESS_FORBIDDEN, /* loopback, link-local, metadata...: no policy allows it */
+    NETWORK_DENY_RULE,         /* one of `rules` denies it */
+    NETWORK_ASK_RULE,          /* one of them asks */
     NETWORK_ALLOWED,
 };
 
@@ -38,6 +41,7 @@ struct network_verdict {
     const char *rule; /* the id that allowed or came nearest, or NETWORK_DEFAULT_RULE; borrowed */
     bool inspected;   /* allowed, but never as a tunnel: each request goes to protocol/judge.h */
     bool ask;         /* not allowed, but it would be with `approved` */
+    bool locked;      /* the rule that denies or asks is */
 };
 
 struct network_verdict network_decide(const struct network_policy *policy,
@@ -60,8 +64,17 @@ enum network_addresses network_addresses(const struct network_policy *policy,
 void network_lenders(const struct network_policy *policy, const struct network_query *query,
                      struct strv *names);
 
+bool network_has_rule(const struct network_policy *policy, const char *id);
+
+/* Appends each host or pattern that could let another sandbox be reached, once. */
+void network_sandbox_hosts(const struct network_policy *policy, struct strv *patterns);
+
 /* Appends each pattern that any rule has in `binaries`, once. */
 void network_binaries(const struct network_policy *policy, struct strv *patterns);
+
+/* Whether an endpoint that is not bounded names every host of the pattern on this port, for
+ * whatever program and requests. A NULL pattern stands for an endpoint with only allowed_ips. */
+bool network_covers(const struct network_policy *policy, const char *pattern, uint16_t port);
 
 /* A phrase for people, such as "no rule allows this host". */
 const char *network_reason_text(enum network_reason reason);
@@ -71,6 +84,10 @@ bool network_inspects(const struct network_policy *policy);
 
 /* Indexes the `network_policies` of an effective policy, which may be NULL. Keeps a reference. */
 must_check struct network_policy *network_policy_new(const json_t *rules, struct error *err);
+
+/* Adds its `rules`: the list, and what policy/action.h made of it. Borrows both. */
+void network_policy_rule(struct network_policy *policy, const json_t *list,
+                         const struct rulebook *book);
 
 /* Adds its `network_middlewares`, likewise. */
 void network_policy_filter(struct network_policy *policy, const json_t *middlewares);

@@ -9,7 +9,10 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/action.h"
 #include "policy/duration.h"
+#include "policy/inbound/inbound.h"
+#include "policy/layer.h"
 #include "policy/network.h"
 
 void policy_digest(struct cursor bytes, char digest[static DIGEST_SIZE])
@@ -80,6 +83,14 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
     policy->network = network_policy_new(json_object_get(document, "network_policies"), err);
     if (!policy->network)
         return false;
+    const json_t *rules = json_object_get(document, "rules");
+    if (rules) {
+        policy->rules = rulebook_new(rules, err);
+        if (!policy->rules)
+            return false;
+        network_policy_rule(policy->network, rules, policy->rules);
+    }
+    policy->node_api = json_get_bool(document, "node_api");
     network_policy_filter(policy->network, json_object_get(document, "network_middlewares"));
 
     const char *name;
@@ -87,7 +98,7 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
     json_object_foreach (json_object_get(document, "providers"), name, provider)
         strv_add(&policy->providers, name);
     strv_sort_unique(&policy->providers);
-    return true;
+    return inbound_load(document, &policy->inbound, err);
 }
 
 struct policy *policy_from_document(const json_t *document, struct cursor bytes, struct error *err)
@@ -114,7 +125,20 @@ bool policy_terminates(const struct policy *policy)
 
 const char *policy_rule_layer(const struct policy *policy, const char *rule)
 {
-    return "default";
+    if (!rule)
+        return "default";
+    const char *layer = json_get_string(policy->layers, rule) ?: rulebook_layer(policy->rules, rule) ?: inbound_rule_layer(policy->inbound, rule);
+    if (layer)
+        return layer;
+    if (!network_has_rule(policy->network, rule))
+        return "default";
+    return layer_implied_by(rule);
+}
+
+void policy_name_layers(struct policy *policy, const json_t *layers)
+{
+    json_decref(policy->layers);
+    policy->layers = json_incref((json_t *)layers);
 }
 
 struct policy *policy_hold(const struct policy *policy)
@@ -132,5 +156,8 @@ void policy_free(struct policy *policy)
     free(policy->published);
     strv_free(&policy->providers);
     network_policy_free(policy->network);
+    inbound_free(policy->inbound);
+    rulebook_free(policy->rules);
+    json_decref(policy->layers);
     free(policy);
 }

@@ -31,7 +31,10 @@ struct policy {
     struct published_port *published;
     size_t published_count;
     struct strv providers;          /* the names of those attached, sorted */
+    bool node_api;                  /* the built-in provider `cordon` is attached */
     struct network_policy *network; /* see policy/network.h */
+    struct rulebook *rules;         /* see policy/action.h; NULL without `rules` */
+    json_t *layers;                 /* from policy_name_layers */
     struct inbound_policy *inbound; /* see policy/inbound/inbound.h; NULL without services */
     unsigned holders;               /* besides whoever loaded it */
 };
@@ -50,6 +53,11 @@ void policy_free(struct policy *policy);
 /* The layer that a rule's id belongs to: workspace, project, agent, flags, provider, approval, or
  * default for what no author wrote. */
 const char *policy_rule_layer(const struct policy *policy, const char *rule);
+
+/* Which file holds a rule of `network_policies` is no part of a policy's meaning, so it is not in
+ * the bytes. The compiler tells it apart, as {ID: LAYER} for those that are not the project's. An
+ * id that several layers use has them all, as in "workspace+project". `layers` may be NULL. */
+void policy_name_layers(struct policy *policy, const json_t *layers);
 
 /* Whether any connection could be inspected, so that the sandbox needs a CA. */
 bool policy_terminates(const struct policy *policy);

@@ -32,7 +32,10 @@ bool provider_read_name(const char *key, const struct tree *value, void *layer, 
 {
     if (!provider_check_name(key, value, err))
         return false;
-    attach(layer, value->text, json_object());
+    if (strcmp(value->text, PROVIDER_NODE_API) == 0)
+        ((struct layer *)layer)->node_api = true;
+    else
+        attach(layer, value->text, json_object());
     return true;
 }
 
@@ -44,6 +47,7 @@ bool layer_add_provider(struct layer *layer, const struct provider_source *sourc
         strv_add(&variables, source->variables->items[i]);
     strv_sort_unique(&variables);
     attach(layer, source->name, json_pack("{s:o}", "variables", json_from_strv(&variables)));
+    layer->name = LAYER_PROVIDER;
     layer->rules = json_object();
     return rules_add_provider(layer->rules, source, err);
 }

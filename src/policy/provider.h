@@ -13,6 +13,7 @@
 #include "policy/schema.h"
 
 #define PROVIDER_RULE_PREFIX "provider:"
+#define PROVIDER_NODE_API "cordon" /* built in: it has no secret and no endpoint */
 
 enum {
     PROVIDER_NAME_MAX_BYTES = 63,

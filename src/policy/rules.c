@@ -64,6 +64,14 @@ static json_t *add_rule(json_t *rules, const char *id)
     return rule;
 }
 
+bool rules_check_id(const struct tree *id, struct error *err)
+{
+    scoped_free char *shown = text_escaped(id->text);
+    return (shown[0] && strlen(shown) <= RULE_ID_MAX_BYTES && strcmp(shown, id->text) == 0) ||
+           fail_at(err, &id->at, "give it a short name, such as `github`",
+                   "a rule's id must be 1 to %d bytes of printable text", RULE_ID_MAX_BYTES);
+}
+
 static bool read_rule(const struct tree *id, const struct tree *value, void *rules,
                       struct error *err)
 {
@@ -73,11 +81,8 @@ static bool read_rule(const struct tree *id, const struct tree *value, void *rul
         { "binaries", read_binaries },
         { 0 },
     };
-    scoped_free char *shown = text_escaped(id->text);
-    if (!shown[0] || strlen(shown) > RULE_ID_MAX_BYTES || strcmp(shown, id->text) != 0)
-        return fail_at(err, &id->at, "give it a short name, such as `github`",
-                       "a rule's id must be 1 to %d bytes of printable text", RULE_ID_MAX_BYTES);
-    return schema_map(id->text, value, keys, add_rule(rules, id->text), err);
+    return rules_check_id(id, err) &&
+           schema_map(id->text, value, keys, add_rule(rules, id->text), err);
 }
 
 bool rules_read(const char *key, const struct tree *value, json_t *rules, struct error *err)
@@ -142,14 +147,16 @@ void rules_resolve_binaries(json_t *rules, char *(*resolve)(void *context, const
     }
 }
 
-static bool same_binaries(const json_t *a, const json_t *b)
+static bool can_join(const json_t *a, const json_t *b)
 {
+    if (json_get_bool(a, "bounded") != json_get_bool(b, "bounded"))
+        return false;
     a = json_object_get(a, "binaries");
     b = json_object_get(b, "binaries");
     return a == b || json_equal(a, b);
 }
 
-void rules_merge(json_t *into, json_t *rules)
+void rules_merge(json_t *into, json_t *rules, struct strv *merged)
 {
     const char *id;
     json_t *rule;
@@ -158,8 +165,7 @@ void rules_merge(json_t *into, json_t *rules)
         if (json_array_size(endpoints) == 0)
             continue;
         scoped_free char *name = xstrdup(id);
-        for (unsigned n = 2; (held = json_object_get(into, name)) && !same_binaries(held, rule);
-             n++) {
+        for (unsigned n = 2; (held = json_object_get(into, name)) && !can_join(held, rule); n++) {
             free(name);
             name = xasprintf("%s#%u", id, n);
         }
@@ -167,7 +173,17 @@ void rules_merge(json_t *into, json_t *rules)
             json_array_extend(json_object_get(held, "endpoints"), endpoints);
         else
             json_object_set(into, name, rule);
+        if (merged)
+            strv_add(merged, name);
     }
+}
+
+bool rules_have_port(const json_t *ports, uint16_t port)
+{
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        if (json_integer_value(json_array_get(ports, i)) == port)
+            return true;
+    return false;
 }
 
 static int compare_ports(const void *a, const void *b)
@@ -175,7 +191,7 @@ static int compare_ports(const void *a, const void *b)
     return *(const uint16_t *)a - *(const uint16_t *)b;
 }
 
-static void sort_ports(json_t *list)
+void rules_sort_ports(json_t *list)
 {
     size_t count = json_array_size(list);
     scoped_free uint16_t *ports = xcalloc(count, sizeof *ports);
@@ -211,7 +227,7 @@ static void normalize_endpoints(json_t *endpoints)
     json_array_clear(endpoints);
     strv_foreach (spelling, &spellings) {
         endpoint = json_object_get(alike, spelling);
-        sort_ports(json_object_get(endpoint, "ports"));
+        rules_sort_ports(json_object_get(endpoint, "ports"));
         json_array_append(endpoints, endpoint);
     }
 }

@@ -1,6 +1,8 @@
 /* `network_policies`, from what an author wrote to the effective form, which network.h reads:
  *
  *     {ID: {"endpoints": [{"host", "ports", "allowed_ips", ...}], "binaries": [{"path"}]}}
+ *
+ * A rule that came after the section was locked has "bounded": true, and can only tighten.
  */
 #pragma once
 
@@ -9,6 +11,8 @@
 enum {
     RULE_ID_MAX_BYTES = 128,
 };
+
+must_check bool rules_check_id(const struct tree *id, struct error *err);
 
 /* Adds to the object `rules`. The paths of binaries stay as they were written. */
 must_check bool rules_read(const char *key, const struct tree *value, json_t *rules,
@@ -29,8 +33,12 @@ void rules_resolve_binaries(json_t *rules, char *(*resolve)(void *context, const
                             void *context);
 
 /* Unites a layer's rules with those before it. Rules of one id become one if they are for the same
- * binaries; otherwise the later is renamed ID#2, so that neither lends the other its programs. */
-void rules_merge(json_t *into, json_t *rules);
+ * binaries; otherwise the later is renamed ID#2, so that neither lends the other its programs.
+ * `merged`, unless it is NULL, is given the id that each came to have. */
+void rules_merge(json_t *into, json_t *rules, struct strv *merged);
+
+bool rules_have_port(const json_t *ports, uint16_t port);
+void rules_sort_ports(json_t *ports);
 
 /* Gives each rule its one spelling: lists sorted, and the ports of like endpoints joined. */
 void rules_normalize(json_t *rules);

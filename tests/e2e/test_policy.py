@@ -28,8 +28,7 @@ MISTAKES = {
     "tab": ("filesystem_policy:\n\tdeny: [./a]\n", 2, 1, "tab"),
 }
 UNSUPPORTED = {
-    "rules": "rules: [{deny: {command: 'git push *'}}]",
-    "services": "services: {tasks: {port: 8080}}",
+    "setup": "setup: make",
     "limits": "limits: {memory: 4Gi}",
     "protocol": ENDPOINT + "{host: a.example.test, port: 443, protocol: sql, access: full}",
 }

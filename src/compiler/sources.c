@@ -1,0 +1,185 @@
+/* The layers that people wrote: workspace, project, agent and flags, read and merged in that order.
+ */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/wire.h"
+#include "compiler/compilation.h"
+#include "compiler/trust.h"
+#include "policy/rules.h"
+
+static struct source *add_source(struct compilation *c, const char *name, const char *base)
+{
+    c->sources = xreallocarray(c->sources, c->source_count + 1, sizeof *c->sources);
+    struct source *source = &c->sources[c->source_count++];
+    *source = (struct source){ .layer.name = name, .base = xstrdup(base) };
+    return source;
+}
+
+/* `text` is left without data if there is no such file. One that is too long is the parser's. */
+static bool read_file(struct compilation *c, const char *path, struct buf *text)
+{
+    if (file_read(AT_FDCWD, path, TREE_MAX_BYTES, text) || errno == EFBIG) {
+        buf_add_text(text, "");
+        return true;
+    }
+    if (errno == ENOENT)
+        return true;
+    error_set_errno(c->err, "policy_unreadable", "cannot read %s", path);
+    return fail_hint(c->err, "make it a regular file that you can read, or remove it");
+}
+
+static bool add_text(struct compilation *c, const char *name, const char *file, struct cursor text)
+{
+    return layer_read(&add_source(c, name, c->repository.root)->layer, file, text, c->err);
+}
+
+static bool add_workspace(struct compilation *c)
+{
+    scoped_buf struct buf text = { 0 };
+    scoped_free char *path = path_join(c->dirs->config, "policy.yaml");
+    return read_file(c, path, &text) &&
+           (!text.data || add_text(c, LAYER_WORKSPACE, path, buf_view(&text)));
+}
+
+static bool add_agent(struct compilation *c)
+{
+    const json_t *agent = json_object_get(c->request, "agent");
+    if (!agent || json_is_null(agent))
+        return true;
+    const char *name = json_string_value(agent) ?: "";
+    scoped_buf struct buf text = { 0 };
+    scoped_free char *path = xasprintf("%s/agents/%s.yaml", c->dirs->config, name);
+    if (provider_name_is_valid(name) && !read_file(c, path, &text))
+        return false;
+    if (text.data)
+        return add_text(c, LAYER_AGENT, path, buf_view(&text));
+    error_set(c->err, "agent_unknown", "there is no agent named '%.64s'", name);
+    return fail_hint(c->err, "write its policy in %s/agents/NAME.yaml", c->dirs->config);
+}
+
+static bool add_project_file(struct compilation *c, const char *root, enum source_trust trust)
+{
+    scoped_buf struct buf read = { 0 };
+    scoped_free char *path = path_join(root, PROJECT_POLICY);
+    bool supposed = trust == SOURCE_FOUND && c->supposed.text.data;
+    if (!supposed && !read_file(c, path, &read))
+        return false;
+    struct cursor text = supposed ? c->supposed.text : (struct cursor){ read.data, read.len };
+    if (!text.data)
+        return true;
+    enum trust_state state = trust != SOURCE_FOUND ? TRUST_NONE
+                             : !supposed           ? trust_check(c->dirs, path, text)
+                             : c->supposed.trusted ? TRUST_HOLDS
+                                                   : TRUST_NONE;
+    struct source *source = add_source(c, LAYER_PROJECT, root);
+    source->trust = state == TRUST_HOLDS ? SOURCE_CHOSEN : trust;
+    source->lapsed = state == TRUST_LAPSED;
+    return layer_read(&source->layer, path, text, c->err);
+}
+
+static bool add_chosen(struct compilation *c, const json_t *policies)
+{
+    if (json_array_size(policies) > COMPILE_MAX_POLICIES) {
+        error_set(c->err, "policy_invalid", "there are more than %d policy files",
+                  COMPILE_MAX_POLICIES);
+        return fail_hint(c->err, "join some of them");
+    }
+    for (size_t i = 0; i < json_array_size(policies); i++) {
+        const json_t *policy = json_array_get(policies, i);
+        scoped_free char *file = json_to_bytes(json_object_get(policy, "file"));
+        scoped_free char *text = json_to_bytes(json_object_get(policy, "text"));
+        if (!file || !text)
+            return fail(c->err, "bad_request",
+                        "each of `policies` must have a `file` and a `text`");
+        if (!add_text(c, LAYER_PROJECT, file, (struct cursor){ text, strlen(text) }))
+            return false;
+    }
+    return true;
+}
+
+/* Outer repositories have a say too. Otherwise `git init` in a subdirectory would be enough to
+ * shed the project's denials for the next launch there. */
+static bool add_found(struct compilation *c)
+{
+    enum source_trust trust = SOURCE_FOUND;
+    for (char *next = xstrdup(c->repository.root); next; trust = SOURCE_ENCLOSING) {
+        scoped_free char *root = next;
+        if (!add_project_file(c, root, trust))
+            return false;
+        next = c->repository.git_dir || c->repository.indirect ? gitrepo_enclosing(c, root) : NULL;
+    }
+    return true;
+}
+
+bool sources_read(struct compilation *c)
+{
+    const json_t *policies = json_object_get(c->request, "policies");
+    if (policies && !json_is_array(policies))
+        return fail(c->err, "bad_request", "the request's `policies` must be an array");
+    scoped_json json_t *flags = presets_split(c);
+    return add_workspace(c) &&
+           (json_array_size(policies) > 0 ? add_chosen(c, policies) : add_found(c)) &&
+           add_agent(c) &&
+           layer_read_flags(&add_source(c, LAYER_FLAGS, c->repository.root)->layer, flags, c->err);
+}
+
+/* The kernel names a running program by its real path. Of a pattern, the part before the first
+ * wildcard's directory is resolved. */
+static char *resolve_binary(void *compilation, const char *text)
+{
+    struct compilation *c = compilation;
+    scoped_free char *expanded = caller_expand(c, c->repository.root, text);
+    scoped_free char *path = path_clean("/", expanded);
+    const char *star = strchr(path, '*');
+    const char *rest = star ? memrchr(path, '/', (size_t)(star - path)) : path + strlen(path);
+    scoped_free char *literal = xstrndup(path, (size_t)(rest - path));
+    scoped_trail struct trail trail = resolve(&c->resolver, "/", literal);
+    return path_clean(trail.real, star ? rest + 1 : "");
+}
+
+bool sources_add_layer(struct compilation *c, struct layer *layer)
+{
+    rules_resolve_binaries(layer->rules, resolve_binary, c);
+    if (!layer_admit(&c->merged, layer, c->err))
+        return false;
+    layer_merge(&c->merged, layer);
+    return true;
+}
+
+bool sources_merge(struct compilation *c)
+{
+    struct layer *merged = &c->merged;
+    for (struct source *source = c->sources; source < c->sources + c->source_count; source++) {
+        source->files_locked_by = merged->locked_by[SECTION_FILES];
+        if (merged->settings[SETTING_READ_ONLY].value)
+            source->project_locked_by = merged->locked_by[SECTION_PROFILE];
+        if (source->trust != SOURCE_CHOSEN) {
+            rules_resolve_binaries(source->layer.rules, resolve_binary, c);
+            layer_narrow(merged, &source->layer, &source->left_out);
+        } else if (!sources_add_layer(c, &source->layer)) {
+            return false;
+        }
+    }
+    return inbound_check(&merged->inbound, c->err);
+}
+
+void sources_report(struct compilation *c)
+{
+    for (struct source *source = c->sources; source < c->sources + c->source_count; source++) {
+        if (source->trust != SOURCE_FOUND || source->left_out.len == 0)
+            continue;
+        scoped_buf struct buf keys = { 0 };
+        strv_sort_unique(&source->left_out);
+        strv_foreach (key, &source->left_out)
+            buf_printf(&keys, "%s%s", keys.len ? ", " : "", key);
+        caller_notice(c,
+                      "%s %s, so it only narrows; what would widen (%s) is left out. Once you have "
+                      "read it, run `cordon policy trust`, or pass it with --policy",
+                      source->layer.file,
+                      source->lapsed ? "has changed since you trusted it" : "came with the project",
+                      keys.data);
+    }
+}

@@ -1,0 +1,20 @@
+/* Writing policy files: values that stay values, and one more rule in a file that a person keeps.
+ */
+#pragma once
+
+#include "base/json.h"
+
+/* Appends it on one line, in YAML's flow style, with every string quoted and in ASCII. The keys of
+ * objects must be plain words. */
+void amend_write_value(struct buf *out, const json_t *value);
+
+/* Whether a file can hold the subject of this `approved` rule, which needs all of it to be text. */
+bool amend_can_write(const json_t *ruling);
+
+/* The same rule as an author writes it. */
+void amend_write_ruling(struct buf *out, const json_t *ruling);
+
+/* Gives `text` with the rule added to `rules`, and every other byte as it was. Fails with
+ * save_refused if the file is laid out in a way that leaves no safe place. */
+must_check bool amend_add_ruling(const char *file, struct cursor text, const json_t *ruling,
+                                 struct buf *out, struct error *err);
