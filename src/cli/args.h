@@ -33,6 +33,7 @@ enum option_set {
 
 struct args {
     bool help, json, detach, tty, attach, all, follow, force, stopped, escape;
+    bool quiet; /* no option: one command runs another */
     const char *name, *profile, *agent, *timeout, *grace;
     struct strv policies, allow, providers, env, publish, expose;
 

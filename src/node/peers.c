@@ -1,9 +1,94 @@
 #include "node/peers.h"
 
+#include <ctype.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "policy/inbound/inbound.h"
+
+static void note_list(json_t *record, const char *key, json_t *list)
+{
+    if (json_array_size(list) > 0)
+        json_object_set(record, key, list);
+    else
+        json_object_del(record, key);
+    json_decref(list);
+}
+
+static json_t *describe(const struct service *service)
+{
+    char address[ADDRESS_TEXT_SIZE];
+    address_format(&service->listen, address);
+    json_t *listen = service->listen_port == 0
+                         ? NULL
+                         : json_sprintf(strchr(address, ':') ? "[%s]:%u" : "%s:%u", address,
+                                        service->listen_port);
+    return json_pack("{s:s, s:i, s:s*, s:o*}", "name", service->name, "port", service->port,
+                     "protocol",
+                     service->protocol == PROTOCOL_TCP ? NULL : protocol_names[service->protocol],
+                     "listen", listen);
+}
+
 void peers_note(json_t *record, const struct policy *policy)
 {
+    size_t count;
+    const struct service *services = inbound_services(policy->inbound, &count);
+    json_t *served = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(served, describe(&services[i]));
+    note_list(record, "services", served);
+
+    scoped_strv struct strv hosts = { 0 };
+    network_sandbox_hosts(policy->network, &hosts);
+    note_list(record, "calls", json_from_strv(&hosts));
+}
+
+static bool may_call(const struct box *caller, const struct box *callee)
+{
+    const json_t *calls = json_object_get(caller->record, "calls");
+    if (!calls || !json_object_get(callee->record, "services"))
+        return false;
+    scoped_free char *host =
+        xasprintf("%s.cordon.internal", json_get_string(callee->record, "name"));
+    for (char *at = host; *at; at++)
+        *at = (char)tolower((uint8_t)*at);
+    for (size_t i = 0; i < json_array_size(calls); i++)
+        if (host_matches(json_string_value(json_array_get(calls, i)) ?: "", host))
+            return true;
+    return false;
+}
+
+static void tell(const struct box *box, const struct box *other, bool other_calls, int fd)
+{
+    scoped_buf struct buf body = { 0 };
+    buf_put_u32(&body, other_calls);
+    buf_put_string(&body, json_get_string(other->record, "name"));
+    buf_put_string(&body, json_get_string(other->record, "identity"));
+    link_send(box->link, SUPERVISOR_PEER, buf_view(&body), &fd, 1);
+}
+
+static void introduce(const struct box *caller, const struct box *callee)
+{
+    int wire[2];
+    if (caller->last_words || callee->last_words || !may_call(caller, callee))
+        return;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, wire) < 0) {
+        perror("cordond: cannot make a wire between two sandboxes");
+        return;
+    }
+    tell(callee, caller, true, wire[0]);
+    tell(caller, callee, false, wire[1]);
 }
 
 void peers_introduce(struct box *box)
 {
+    const struct box *other;
+    if (!json_object_get(box->record, "calls") && !json_object_get(box->record, "services"))
+        return;
+    LIST_FOREACH (other, &box->node->running, entry) {
+        introduce(box, other);
+        if (other != box)
+            introduce(other, box);
+    }
 }

@@ -8,9 +8,7 @@
 #include "policy/policy.h"
 
 enum {
-    AUDIT_MAX_SIZE = 1 << 30, /* past it, nothing more can be allowed */
-    AUDIT_RESERVE = 1 << 20,  /* beyond that, for refusals, so that the log says why */
-    AUDIT_BURST = 100,        /* identical refusals before they are coalesced */
+    AUDIT_BURST = 100, /* identical refusals before they are coalesced */
 };
 
 struct audit;
@@ -60,7 +58,6 @@ struct audit_connection {
     uint16_t port;
     const char *rule, *reason;
     const char *remedy; /* may be NULL */
-    const char *caller; /* the identity of one that comes to a service, or NULL */
 };
 
 must_check bool audit_connection_allowed(struct audit *audit, const struct audit_connection *event);
@@ -124,7 +121,7 @@ bool audit_note(struct audit *audit, const json_t *note);
 
 /* The rule and reason of a refusal because recording was false. */
 #define AUDIT_FAILURE_RULE "audit"
-#define AUDIT_FAILURE_REASON "the audit log is full or cannot be written"
+#define AUDIT_FAILURE_REASON "the audit log cannot be written"
 
 /* [{subject, reason, rule, layer, revision, count, time, remedy, host, port}], bounded, in order of
  * first appearance. `remedy` is a flag or a policy line that would allow it, and absent if nothing

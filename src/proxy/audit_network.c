@@ -28,10 +28,6 @@ static void put_endpoints(struct buf *out, const struct audit_connection *event)
     if (event->address)
         event_put_text(out, ",\"ip\":", event->address);
     buf_add_text(out, "}");
-    if (event->caller) {
-        event_put_text(out, ",\"actor\":{\"user\":{\"type_id\":4,\"uid\":", event->caller);
-        buf_add_text(out, "}}");
-    }
 }
 
 bool audit_connection_allowed(struct audit *audit, const struct audit_connection *event)
@@ -46,8 +42,7 @@ void audit_connection_refused(struct audit *audit, const struct audit_connection
 {
     const char *host = event->name ? event->name : event->address;
     scoped_free char *subject =
-        event->caller ? xasprintf("port %u, for %s", event->port, event->caller)
-                      : xasprintf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, event->port);
+        xasprintf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, event->port);
     put_endpoints(event_begin(audit, &network_refuse, AUDIT_REFUSED, event->rule, event->reason),
                   event);
     event_refused(audit, event->actor,

@@ -42,6 +42,8 @@ bool destination_fixed(const struct destination *to, const json_t *settings, str
 bool destination_is_local(const struct destination *to, const json_t *settings)
 {
     struct addresses fixed;
+    if (to->host.kind == HOST_INTERNAL)
+        return true;
     bool local = destination_fixed(to, settings, &fixed);
     for (const struct in6_addr *at = fixed.items; local && at < fixed.items + fixed.count; at++)
         local =
@@ -92,7 +94,7 @@ char *destination_remedy(const struct destination *to, enum network_reason reaso
 {
     const char *name = to->host.name;
     if (reason == NETWORK_ADDRESS_FORBIDDEN || reason == NETWORK_ADDRESS_RULED ||
-        to->host.kind == HOST_INTERNAL)
+        reason == NETWORK_DENY_RULE)
         return NULL;
     if (reason == NETWORK_ADDRESS_UNLISTED)
         return xasprintf("allowed_ips: [\"%s\"]", address);

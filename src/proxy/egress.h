@@ -25,11 +25,11 @@ struct egress_config {
     const struct policy *policy; /* borrowed, like the next two */
     const json_t *settings;      /* see compiler/settings.h */
     struct audit *audit;
-    unsigned revision;
-    int dns_udp, dns_tcp; /* bound inside the sandbox, not blocking; taken over */
     void (*verdict)(void *owner, uint32_t id, int error); /* 0, or what connect() fails with */
     void *owner;
     struct tls *tls; /* borrowed; NULL if the sandbox has no certificate authority */
+    struct asks *(*asks)(void *owner);
+    void (*portal)(void *owner, int fd, const struct actor *actor); /* takes cordon.internal's */
 };
 
 struct dial {
@@ -44,6 +44,18 @@ struct dial {
 /* On the start path: it does nothing that can wait for the first connection. */
 must_check struct egress *egress_new(const struct egress_config *config);
 void egress_free(struct egress *egress);
+
+/* Takes over both sockets, which are bound inside the sandbox and do not block. */
+void egress_serve_names(struct egress *egress, int udp, int tcp);
+
+/* Takes over a wire to the supervisor of a sandbox that has services. */
+void egress_add_peer(struct egress *egress, const char *sandbox, int fd);
+
+/* Judges every open connection by a new policy. The old one may be freed afterwards. */
+void egress_revise(struct egress *egress, const struct policy *policy, struct tls *tls);
+
+/* The way in shares it. */
+struct pipeline *egress_pipeline(struct egress *egress);
 
 /* Borrows `keyring`. Call it again after each change: that ends the exchanges which used a provider
  * that is now disabled. */

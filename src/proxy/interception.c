@@ -19,23 +19,46 @@ struct redial {
 
 static bool agrees(void *owner, struct cursor name)
 {
-    return destination_agrees(((struct interception *)owner)->config.to, name);
+    return destination_agrees(&((struct interception *)owner)->config.way->to, name);
 }
 
-static void record(void *owner, const struct audit_request *event)
+static SSL *accept_tls(void *owner)
+{
+    const struct interception_config *config = &((struct interception *)owner)->config;
+    return config->tls ? tls_accept(config->tls, &config->way->to.host, TLS_HTTP1 | TLS_HTTP2)
+                       : NULL;
+}
+
+static void judge(void *owner, struct petition *petition)
+{
+    const struct route *route = ((struct interception *)owner)->route;
+    if (petition->body)
+        judge_body(route, petition->head, *petition->body, petition->judgement);
+    else
+        judge_head(route, petition->head, petition->judgement);
+}
+
+static void judge_one(void *owner, bool text, struct cursor message, struct petition *petition)
+{
+    judge_message(((struct interception *)owner)->route, text, message, petition->judgement);
+}
+
+static void record(void *owner, const struct petition *petition, const struct audit_request *event)
 {
     struct interception *interception = owner;
     const struct interception_config *config = &interception->config;
-    struct audit_connection connection = destination_event(config->to, config->actor, NULL);
+    struct audit_connection connection =
+        destination_event(&config->way->to, &config->way->actor, NULL);
     audit_request(config->audit, &connection, event, &interception->memo);
 }
 
 static void explain(const struct interception_config *config, const struct reach_outcome *outcome,
                     struct error *ret)
 {
-    const struct destination *to = config->to;
+    const struct destination *to = &config->way->to;
     if (outcome->error == EACCES) {
-        struct audit_connection event = destination_event(to, config->actor, outcome->address);
+        struct audit_connection event =
+            destination_event(to, &config->way->actor, outcome->address);
         event.rule = outcome->verdict.rule;
         event.reason = network_reason_text(outcome->verdict.reason);
         audit_connection_refused(config->audit, &event);
@@ -65,8 +88,7 @@ static void *dial(void *owner, struct upstream_attempt *attempt)
     const struct interception_config *config = &interception->config;
     struct redial *redial = xnew(struct redial);
     *redial = (struct redial){ interception, attempt };
-    redial->reach =
-        reach_new(&config->reach, config->to, &config->actor->programs, on_reached, redial);
+    redial->reach = reach_new(config->reach, config->way, on_reached, redial);
     return redial;
 }
 
@@ -82,16 +104,30 @@ static void on_done(void *owner)
     config->done(config->owner);
 }
 
+static struct route *find_route(const struct interception_config *config)
+{
+    struct network_query query = way_query(config->way);
+    return route_new(config->reach->policy, &query);
+}
+
+void interception_revise(struct interception *interception, const char *rule)
+{
+    struct route *old = interception->route;
+    interception->route = find_route(&interception->config);
+    conversation_revise(interception->conversation, rule);
+    route_free(old);
+}
+
 struct interception *interception_new(const struct interception_config *config)
 {
-    static const struct conversation_ops ops = { agrees, record, dial, drop_dial, on_done };
-    const struct destination *to = config->to;
+    static const struct conversation_ops ops = {
+        judge, judge_one, record, dial, drop_dial, on_done, accept_tls, agrees,
+    };
+    const struct destination *to = &config->way->to;
     struct interception *interception = xnew(struct interception);
     interception->config = *config;
     if (!config->notice)
-        interception->route =
-            route_new(config->reach.policy,
-                      &(struct network_query){ &to->host, to->port, &config->actor->programs });
+        interception->route = find_route(config);
     socket_tune_for_loopback(config->client);
     socket_keep_backlog_short(config->client);
     interception->conversation = conversation_new(&(struct conversation_config){
@@ -101,10 +137,8 @@ struct interception *interception_new(const struct interception_config *config)
         .tls = config->tls,
         .host = &to->host,
         .port = to->port,
-        .local = destination_is_local(to, config->reach.settings),
-        .route = interception->route,
+        .local = destination_is_local(to, config->reach->settings),
         .rule = config->rule,
-        .revision = config->revision,
         .notice = config->notice,
         .ops = &ops,
         .owner = interception,

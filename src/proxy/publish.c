@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
+#include "policy/address.h"
 #include "proxy/listener.h"
 #include "proxy/relay.h"
 #include "proxy/socket.h"
@@ -15,7 +16,7 @@ struct door {
 
 struct visit {
     struct publish *publish;
-    uint32_t id;
+    struct inward_dial *dial;
     int client;          /* until it is relayed */
     struct relay *relay; /* from then on */
     TAILQ_ENTRY(visit) link;
@@ -29,7 +30,6 @@ struct publish {
     struct pipes pipes;
     struct visits dialling, relayed;
     size_t visit_count;
-    uint32_t last_id;
 };
 
 static void visit_free(void *arg)
@@ -39,6 +39,7 @@ static void visit_free(void *arg)
     struct visits *list = visit->relay ? &publish->relayed : &publish->dialling;
     TAILQ_REMOVE(list, visit, link);
     publish->visit_count--;
+    inward_dial_free(visit->dial);
     relay_free(visit->relay);
     socket_reset(&visit->client);
     free(visit);
@@ -61,6 +62,26 @@ static bool admit(const struct publish *publish, uint16_t port)
     return false;
 }
 
+static void on_dialled(void *owner, int fd)
+{
+    struct visit *visit = owner;
+    struct publish *publish = visit->publish;
+    if (fd < 0) {
+        visit_free(visit);
+        return;
+    }
+    inward_dial_free(move_ptr(&visit->dial));
+    TAILQ_REMOVE(&publish->dialling, visit, link);
+    TAILQ_INSERT_TAIL(&publish->relayed, visit, link);
+    visit->relay = relay_new(&(struct relay_config){
+        .pipes = &publish->pipes,
+        .client = move_fd(&visit->client),
+        .server = fd,
+        .done = visit_free,
+        .owner = visit,
+    });
+}
+
 static void on_accepted(void *owner, int fd)
 {
     const struct door *door = owner;
@@ -70,42 +91,18 @@ static void on_accepted(void *owner, int fd)
         return;
     }
     struct visit *visit = xnew(struct visit);
-    *visit = (struct visit){ .publish = publish, .id = ++publish->last_id, .client = fd };
+    *visit = (struct visit){ .publish = publish, .client = fd };
     TAILQ_INSERT_TAIL(&publish->dialling, visit, link);
     publish->visit_count++;
-    publish->config.dial(publish->config.owner, visit->id, door->port);
+    visit->dial = inward_dial(publish->config.inward, door->port, on_dialled, visit);
 }
 
-void publish_dialled(struct publish *publish, uint32_t id, int fd)
-{
-    struct visit *visit = TAILQ_FIRST(&publish->dialling);
-    while (visit && visit->id != id)
-        visit = TAILQ_NEXT(visit, link);
-    if (!visit) {
-        socket_reset(&fd);
-    } else if (fd < 0) {
-        visit_free(visit);
-    } else {
-        TAILQ_REMOVE(&publish->dialling, visit, link);
-        TAILQ_INSERT_TAIL(&publish->relayed, visit, link);
-        visit->relay = relay_new(&(struct relay_config){
-            .pipes = &publish->pipes,
-            .client = move_fd(&visit->client),
-            .server = fd,
-            .done = visit_free,
-            .owner = visit,
-        });
-    }
-}
-
-/* SO_REUSEADDR lets a sandbox start again while its last run's connections are in TIME_WAIT. */
 static int listen_on(uint16_t port, struct error *err)
 {
-    struct sockaddr_in address = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } };
-    scoped_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
-        bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0)
-        return move_fd(&fd);
+    struct in6_addr loopback = address_from_v4((struct in_addr){ htonl(INADDR_LOOPBACK) });
+    int fd = socket_listen(&loopback, port);
+    if (fd >= 0)
+        return fd;
     error_set_errno(err, errno == EADDRINUSE ? "port_in_use" : "publish_failed",
                     "cannot publish on 127.0.0.1:%u", port);
     error_set_hint(err, "Choose a free host port above 1023, with --publish HOSTPORT:PORT.");

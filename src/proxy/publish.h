@@ -5,6 +5,7 @@
 
 #include "policy/policy.h"
 #include "proxy/audit.h"
+#include "proxy/inward.h"
 
 enum {
     PUBLISH_MAX_CONNECTIONS = 4096,
@@ -17,8 +18,7 @@ struct publish_config {
     const struct published_port *ports;
     size_t count;
     struct audit *audit;
-    void (*dial)(void *owner, uint32_t id, uint16_t port); /* answered by publish_dialled */
-    void *owner;
+    struct inward *inward;
 };
 
 /* Listens on 127.0.0.1 for each port. Fails with port_in_use or publish_failed. */
@@ -27,9 +27,6 @@ void publish_free(struct publish *publish);
 
 /* Frees the host's ports. Connections that are being relayed go on. */
 void publish_stop_listening(struct publish *publish);
-
-/* Takes over `fd`, a connection to the port inside, or -1 if nothing listens there. */
-void publish_dialled(struct publish *publish, uint32_t id, int fd);
 
 /* Like egress_busy: whether a server inside wrote bytes that its client has yet to be sent. */
 bool publish_busy(const struct publish *publish);

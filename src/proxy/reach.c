@@ -4,14 +4,15 @@
 #include "proxy/reach.h"
 
 #include <string.h>
+#include <sys/socket.h>
 
 #include "proxy/passage.h"
 #include "proxy/via.h"
 
 struct reach {
-    struct reach_config config;
+    const struct reach_config *config;
+    struct way *way;
     const struct destination *to;
-    const struct strv *programs;
 
     const json_t *proxy;             /* NULL to go direct */
     enum network_addresses limit;    /* with a proxy */
@@ -20,6 +21,7 @@ struct reach {
     struct lookup *lookup;
     struct dialer *dialer;
     struct passage *passage;
+    struct peer_call *call;
     struct event *soon;
     void (*done)(void *owner, const struct reach_outcome *outcome);
     void *owner;
@@ -27,12 +29,42 @@ struct reach {
 
 static struct event_base *loop_of(const struct reach *reach)
 {
-    return reach->config.resolver->loop;
+    return reach->config->resolver->loop;
 }
 
-static struct network_query query_for(const struct reach *reach)
+struct network_query way_query(const struct way *way)
 {
-    return (struct network_query){ &reach->to->host, reach->to->port, reach->programs };
+    return (struct network_query){ &way->to.host, way->to.port, &way->actor.programs,
+                                   way->approved };
+}
+
+struct network_verdict way_review(const struct reach_config *config, const struct way *way,
+                                  const struct network_policy *old)
+{
+    struct network_query query = way_query(way);
+    struct network_verdict verdict = network_decide(config->policy, &query);
+    struct addresses fixed;
+    if (!verdict.allowed || destination_fixed(&way->to, config->settings, &fixed))
+        return verdict;
+    for (size_t i = 0; i < way->checked.count; i++) {
+        struct network_verdict at =
+            network_decide_address(config->policy, &query, &way->checked.items[i]);
+        if (!at.allowed)
+            return at;
+    }
+    /* Only a proxy knows where it led. */
+    if (way->checked.count == 0 &&
+        network_addresses(config->policy, &query) > network_addresses(old, &query))
+        return (struct network_verdict){ false, NETWORK_ADDRESS_UNLISTED, verdict.rule };
+    return verdict;
+}
+
+static void note_checked(struct way *way, const struct in6_addr *address)
+{
+    for (size_t i = 0; i < way->checked.count; i++)
+        if (IN6_ARE_ADDR_EQUAL(&way->checked.items[i], address))
+            return;
+    addresses_add(&way->checked, address);
 }
 
 static void on_dialled(void *owner, int fd, int error)
@@ -97,10 +129,10 @@ static void find_proxy(struct reach *reach)
     if (!host_parse((struct cursor){ name, strlen(name) }, &proxy.host, NULL)) {
         reach->soon = loop_timer(loop_of(reach), on_proxy_unusable, reach);
         loop_after(reach->soon, 0);
-    } else if (destination_fixed(&proxy, reach->config.settings, &fixed)) {
+    } else if (destination_fixed(&proxy, reach->config->settings, &fixed)) {
         on_proxy_resolved(reach, &fixed);
     } else {
-        reach->lookup = resolver_lookup(reach->config.resolver, name, on_proxy_resolved, reach);
+        reach->lookup = resolver_lookup(reach->config->resolver, name, on_proxy_resolved, reach);
     }
 }
 
@@ -142,15 +174,16 @@ static void on_resolved(void *owner, const struct addresses *found)
     struct reach *reach = owner;
     lookup_free(move_ptr(&reach->lookup));
 
-    struct network_query query = query_for(reach);
+    struct network_query query = way_query(reach->way);
     struct network_verdict refusal = { 0 };
     struct addresses checked = { 0 };
     char refused[ADDRESS_TEXT_SIZE] = "";
     for (size_t i = 0; i < found->count; i++) {
         struct network_verdict verdict =
-            network_decide_address(reach->config.policy, &query, &found->items[i]);
+            network_decide_address(reach->config->policy, &query, &found->items[i]);
         if (verdict.allowed) {
             addresses_add(&checked, &found->items[i]);
+            note_checked(reach->way, &found->items[i]);
         } else {
             refusal = verdict;
             address_format(&found->items[i], refused);
@@ -165,17 +198,31 @@ static void on_resolved(void *owner, const struct addresses *found)
         go_on(reach, &checked);
 }
 
+/* Another sandbox, for a connection whose requests are read on this side too */
+
+static void on_peer_answered(void *owner, int error, const struct error *why)
+{
+    struct reach *reach = owner;
+    int pair[2] = { -1, -1 };
+    if (error == 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        error = ECONNREFUSED;
+    if (error == 0)
+        peer_call_release(move_ptr(&reach->call), pair[1]);
+    reach->done(reach->owner,
+                &(struct reach_outcome){ pair[0], error ? ECONNREFUSED : 0, .why = why });
+}
+
 static void start(struct reach *reach)
 {
-    const json_t *setting = json_object_get(reach->config.settings, "upstream_proxy");
+    const json_t *setting = json_object_get(reach->config->settings, "upstream_proxy");
     const struct host *host = &reach->to->host;
     struct addresses fixed;
-    bool is_fixed = destination_fixed(reach->to, reach->config.settings, &fixed);
+    bool is_fixed = destination_fixed(reach->to, reach->config->settings, &fixed);
     if (setting && (!is_fixed || host->kind == HOST_ADDRESS))
         reach->proxy = via_find(setting, host, reach->to->port);
     if (reach->proxy) {
-        struct network_query query = query_for(reach);
-        reach->limit = network_addresses(reach->config.policy, &query);
+        struct network_query query = way_query(reach->way);
+        reach->limit = network_addresses(reach->config->policy, &query);
     }
 
     if (is_fixed)
@@ -184,16 +231,18 @@ static void start(struct reach *reach)
              json_get_bool(setting, "checks_addresses"))
         find_proxy(reach);
     else
-        reach->lookup = resolver_lookup(reach->config.resolver, host->name, on_resolved, reach);
+        reach->lookup = resolver_lookup(reach->config->resolver, host->name, on_resolved, reach);
 }
 
-struct reach *reach_new(const struct reach_config *config, const struct destination *to,
-                        const struct strv *programs,
+struct reach *reach_new(const struct reach_config *config, struct way *way,
                         void (*done)(void *owner, const struct reach_outcome *outcome), void *owner)
 {
     struct reach *reach = xnew(struct reach);
-    *reach = (struct reach){ *config, to, programs, .done = done, .owner = owner };
-    start(reach);
+    *reach = (struct reach){ config, way, &way->to, .done = done, .owner = owner };
+    if (way->to.host.kind == HOST_INTERNAL)
+        reach->call = peer_call_new(config->peers, &way->to, on_peer_answered, reach);
+    else
+        start(reach);
     return reach;
 }
 
@@ -204,6 +253,7 @@ void reach_free(struct reach *reach)
     lookup_free(reach->lookup);
     dialer_free(reach->dialer);
     passage_free(reach->passage);
+    peer_call_free(reach->call);
     loop_drop(&reach->soon);
     free(reach);
 }

@@ -16,23 +16,42 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-int socket_dial(const struct in6_addr *address, uint16_t port)
+/* A socket of the address's family, after bind or connect. */
+static int open_at(const struct in6_addr *address, uint16_t port, bool listens)
 {
     bool is_v4 = IN6_IS_ADDR_V4MAPPED(address);
     struct sockaddr_in v4 = { AF_INET, htons(port), { address->s6_addr32[3] } };
     struct sockaddr_in6 v6 = { AF_INET6, htons(port), .sin6_addr = *address };
-    scoped_fd int fd =
-        socket(is_v4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const struct sockaddr *at = is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6;
+    socklen_t len = is_v4 ? sizeof v4 : sizeof v6;
+    scoped_fd int fd = socket(at->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    int result = is_v4 ? connect(fd, (struct sockaddr *)&v4, sizeof v4)
-                       : connect(fd, (struct sockaddr *)&v6, sizeof v6);
-    if (result < 0 && errno != EINPROGRESS)
-        return -1;
-    /* The workload's own keep-alives end at the relay. */
+    /* So that a sandbox can start again while its last run's connections are in TIME_WAIT. */
+    if (listens)
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    int result = listens ? bind(fd, at, len) : connect(fd, at, len);
+    return result == 0 || errno == EINPROGRESS ? move_fd(&fd) : -1;
+}
+
+int socket_listen(const struct in6_addr *address, uint16_t port)
+{
+    scoped_fd int fd = open_at(address, port, true);
+    return fd >= 0 && listen(fd, SOMAXCONN) == 0 ? move_fd(&fd) : -1;
+}
+
+void socket_keep_alive(int fd)
+{
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
-    return move_fd(&fd);
+}
+
+int socket_dial(const struct in6_addr *address, uint16_t port)
+{
+    int fd = open_at(address, port, false);
+    if (fd >= 0) /* the workload's own keep-alives end at the relay */
+        socket_keep_alive(fd);
+    return fd;
 }
 
 void socket_adopt(int fd)

@@ -8,8 +8,12 @@
 /* Starts to connect. IPv4 is ::ffff:a.b.c.d. Fails with errno. */
 must_check int socket_dial(const struct in6_addr *address, uint16_t port);
 
+/* Listens there. Fails with errno. */
+must_check int socket_listen(const struct in6_addr *address, uint16_t port);
+
 /* Readies a connected socket from anywhere for relaying. */
 void socket_adopt(int fd);
+void socket_keep_alive(int fd);
 void socket_tune_for_loopback(int fd);
 
 /* With little left unsent, we do the sending, and not the reader as it acknowledges. */

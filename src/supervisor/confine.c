@@ -39,6 +39,8 @@ static const struct filter_rule allowed[] = {
     ALLOW(getsockname), ALLOW(getpeername),
     { SYS_socket, FILTER_ALLOW, { ARG_IS(0, AF_INET) } },
     { SYS_socket, FILTER_ALLOW, { ARG_IS(0, AF_INET6) } },
+    /* A datagram socket could be aimed at another; a stream's end stays with its peer. */
+    { SYS_socketpair, FILTER_ALLOW, { ARG_IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC) } },
 
     ALLOW(epoll_ctl), ALLOW(epoll_pwait), ALLOW(epoll_pwait2), ALLOW(ppoll),
     ALLOW(timerfd_create), ALLOW(timerfd_settime),

@@ -82,7 +82,22 @@ static bool agrees(void *rig, struct cursor name)
 
 static struct audit *audit;
 
-static void record(void *rig, const struct audit_request *event)
+static struct route *route;
+
+static void judge(void *rig, struct petition *petition)
+{
+    if (petition->body)
+        judge_body(route, petition->head, *petition->body, petition->judgement);
+    else
+        judge_head(route, petition->head, petition->judgement);
+}
+
+static void judge_one(void *rig, bool text, struct cursor message, struct petition *petition)
+{
+    judge_message(route, text, message, petition->judgement);
+}
+
+static void record(void *rig, const struct petition *petition, const struct audit_request *event)
 {
     scoped(audit_memo_free) struct audit_memo memo = { 0 };
     audit_request(audit, &(struct audit_connection){ .name = "good", .port = 80 }, event, &memo);
@@ -118,7 +133,7 @@ static void run(struct rig *rig)
     drain(rig->server, &rig->received);
 }
 
-/* A part that is just "-" is a half-close. */
+/* A part that is just "-" is a half-close, and "r" a revision. */
 static void converse(struct rig *rig, struct cursor in)
 {
     for (bool client = true; !cursor_empty(&in); client = !client) {
@@ -127,7 +142,9 @@ static void converse(struct rig *rig, struct cursor in)
         require(cursor_slice(&in, end ? (size_t)(end - in.data) : in.len, &part));
         require(cursor_skip(&in, end ? 2 : 0));
         int fd = client ? rig->client : rig->server;
-        if (cursor_is(part, "-"))
+        if (cursor_is(part, "r") && rig->conversation)
+            conversation_revise(rig->conversation, "api");
+        else if (cursor_is(part, "-"))
             shutdown(fd, SHUT_WR);
         else
             send(fd, part.data, part.len, MSG_NOSIGNAL);
@@ -137,7 +154,8 @@ static void converse(struct rig *rig, struct cursor in)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct conversation_ops ops = { agrees, record, dial, drop_dial, done };
+    static const struct conversation_ops ops = { judge,     judge_one, record,          dial,
+                                                 drop_dial, done,      .agrees = agrees };
     static struct event_base *loop;
     static struct network_policy *policy;
     static struct pipeline *pipeline; /* its buffers are costly under a sanitizer */
@@ -152,7 +170,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require(policy && host_parse(HTTP_TEXT("good"), &host, NULL));
     }
     audit = audit_new(open("/dev/null", O_WRONLY), &(struct audit_source){ "box", "id", "sum", 1 });
-    struct route *route = route_new(policy, &(struct network_query){ &host, 80, &programs });
+    route = route_new(policy, &(struct network_query){ &host, 80, &programs });
     pipeline->audit = audit;
     struct rig rig = { loop };
     rig.conversation = conversation_new(&(struct conversation_config){
@@ -161,7 +179,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .server = connect_to(&rig.server),
         .host = &host,
         .port = 80,
-        .route = route,
         .rule = "api",
         .ops = &ops,
         .owner = &rig,

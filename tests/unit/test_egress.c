@@ -43,9 +43,10 @@ static int set_up(void **state)
     scoped_json json_t *rules = json_parse(BYTES(rules_text), &err);
     policy.network = network_policy_new(rules, &err);
     settings = json_parse(BYTES(settings_text), &err);
-    egress = egress_new(&(struct egress_config){
-        rig_loop, &policy, settings, rig_audit, 4, dup(rig_bind("127.0.0.53", 53, SOCK_DGRAM)),
-        dup(rig_bind("127.0.0.53", 53, SOCK_STREAM)), on_verdict });
+    egress =
+        egress_new(&(struct egress_config){ rig_loop, &policy, settings, rig_audit, on_verdict });
+    egress_serve_names(egress, dup(rig_bind("127.0.0.53", 53, SOCK_DGRAM)),
+                       dup(rig_bind("127.0.0.53", 53, SOCK_STREAM)));
     return 0;
 }
 
@@ -171,7 +172,7 @@ static void a_refusal_explains_itself_and_asks_nobody(void **state)
     int fd = open_to("denied.test", 80);
     rig_send(fd, EVIL);
     expect_reply(fd, "HTTP/1.1 403 ",
-                 "(rule default-deny, revision 4)\n"
+                 "(rule default-deny, layer default, revision 4)\n"
                  "To allow it, start the sandbox with: --allow denied.test\n");
     fd = open_to("denied.test", 443);
     send_hello(fd, "denied.test");

@@ -15,10 +15,12 @@ static void on_dial(void *owner, uint32_t id, uint16_t port)
     asked = id;
 }
 
+static struct inward inward = { on_dial };
+
 static struct publish *publish_8080(struct error *err)
 {
     static const struct published_port port = { 8080, 3000 };
-    return publish_new(&(struct publish_config){ rig_loop, &port, 1, rig_audit, on_dial }, err);
+    return publish_new(&(struct publish_config){ rig_loop, &port, 1, rig_audit, &inward }, err);
 }
 
 static int visit(void)
@@ -37,7 +39,7 @@ static int set_up(void **state)
     publish = publish_8080(&err);
     client = visit();
     server = rig_pair(&inside);
-    publish_dialled(publish, asked, inside);
+    inward_answer(&inward, asked, inside);
     return 0;
 }
 
@@ -58,7 +60,7 @@ static void a_taken_port_is_a_typed_error(void **state)
 static void a_visit_to_nobody_is_reset(void **state)
 {
     int fd = visit();
-    publish_dialled(publish, asked, -1);
+    inward_answer(&inward, asked, -1);
     rig_expect_end(fd, "", ECONNRESET);
     assert_true(rig_logged("\"direction_id\":1"));
 }

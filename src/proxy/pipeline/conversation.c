@@ -9,18 +9,19 @@ static void record_refusal(struct conversation *conversation, const char *reason
 {
     const struct conversation_config *config = &conversation->config;
     if (!config->notice)
-        config->ops->record(config->owner, &(struct audit_request){
-                                               .outcome = AUDIT_REFUSED,
-                                               .rule = config->rule,
-                                               .reason = reason,
-                                               .tls = conversation->transport->ssl,
-                                           });
+        config->ops->record(config->owner, NULL,
+                            &(struct audit_request){
+                                .outcome = AUDIT_REFUSED,
+                                .rule = config->rule,
+                                .reason = reason,
+                                .tls = conversation->transport->ssl,
+                            });
 }
 
 static bool start_tls(struct conversation *conversation)
 {
     const struct conversation_config *config = &conversation->config;
-    SSL *ssl = config->tls ? tls_accept(config->tls, config->host, TLS_HTTP1 | TLS_HTTP2) : NULL;
+    SSL *ssl = config->ops->accept_tls ? config->ops->accept_tls(config->owner) : NULL;
     if (ssl)
         transport_start_tls(conversation->transport, ssl);
     else
@@ -35,7 +36,8 @@ static enum tls_protocol read_handshake(struct conversation *conversation)
     const SSL *ssl = conversation->transport->ssl;
     const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
     conversation->misnamed =
-        name && !config->ops->agrees(config->owner, (struct cursor){ name, strlen(name) });
+        name && config->ops->agrees &&
+        !config->ops->agrees(config->owner, (struct cursor){ name, strlen(name) });
     return tls_protocol(ssl);
 }
 
@@ -124,4 +126,11 @@ bool conversation_busy(const struct conversation *conversation)
             return true;
     return (!transport->closing && socket_has_unread(transport->fd)) ||
            upstreams_busy(conversation);
+}
+
+bool conversation_owes_client(const struct conversation *conversation)
+{
+    const struct transport *transport = conversation->transport;
+    return !LIST_EMPTY(&conversation->exchanges) || transport_backlog(transport) > 0 ||
+           socket_has_unsent(transport->fd);
 }

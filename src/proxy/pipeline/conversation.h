@@ -30,9 +30,6 @@ struct conversation {
     LIST_ENTRY(conversation) link;
 };
 
-/* Stores the events of this turn now, and sends on the requests that waited for that. */
-bool pipeline_commit(struct pipeline *pipeline);
-
 /* Counts bytes towards PIPELINE_MAX_HELD, if they fit. */
 must_check bool pipeline_charge(struct pipeline *pipeline, size_t bytes);
 void pipeline_discharge(struct pipeline *pipeline, size_t bytes);

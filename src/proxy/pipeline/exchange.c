@@ -16,6 +16,7 @@ static struct exchange *take_spare(struct pipeline *pipeline)
     memset(&exchange->head, 0, offsetof(struct http_head, fields));
     /* The judge sets the rest, but a request may be refused before it is asked. */
     exchange->judgement.rule = NULL;
+    exchange->judgement.protocol = PROTOCOL_REST;
     return exchange;
 }
 
@@ -50,6 +51,9 @@ static struct exchange *exchange_new(struct conversation *conversation, struct l
     exchange->conversation = conversation;
     exchange->client = client;
     client->exchange = exchange;
+    exchange->petition = (struct petition){ .head = &exchange->head,
+                                            .ssl = conversation->transport->ssl,
+                                            .judgement = &exchange->judgement };
     LIST_INSERT_HEAD(&conversation->exchanges, exchange, link);
     conversation->pipeline->exchange_count++;
     return exchange;
@@ -73,6 +77,9 @@ void exchange_discard(struct exchange *exchange)
 {
     exchange_release_upstream(exchange);
     exchange_enqueue(exchange, NULL);
+    if (exchange->request.consultation)
+        exchange->conversation->config.ops->drop_consultation(
+            move_ptr(&exchange->request.consultation));
     request_drop_body(exchange);
     exchange->stage = EXCHANGE_DISCARDING;
 }
@@ -83,7 +90,8 @@ void exchange_free(struct exchange *exchange)
     release(exchange->client);
     websocket_free(exchange);
     rewrite_free(&exchange->rewrite);
-    kept_head_free(exchange->request.trailers);
+    reply_edit_free(exchange->petition.edit);
+    request_free(exchange);
     kept_head_free(exchange->response.trailers);
     buf_free(&exchange->response.unread);
     LIST_REMOVE(exchange, link);

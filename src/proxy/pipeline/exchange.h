@@ -1,17 +1,18 @@
 /* An exchange, from the inside. exchange.c is its life, request.c and response.c the two ways
- * through it, refusal.c its own answers and websocket.c what follows an upgrade.
+ * through it, refusal.c its own answers, revise.c its second hearing and websocket.c what follows
+ * an upgrade.
  *
  * Only exchange_settle and exchange_free free one, and each entry from outside ends with one of
  * them. */
 #pragma once
 
 #include "credential/rewrite.h"
-#include "protocol/judge.h"
+#include "inbound/reply.h"
 #include "proxy/pipeline/conversation.h"
 
 enum exchange_stage {
     EXCHANGE_HOLDING,    /* the body, which the decision or the credentials need whole */
-    EXCHANGE_WAITING,    /* for the audit log, and then for a connection */
+    EXCHANGE_WAITING,    /* for a second opinion, the audit log, and then a connection */
     EXCHANGE_FORWARDING, /* there is an upstream leg */
     EXCHANGE_DISCARDING, /* there will be none */
     EXCHANGE_BROKEN,     /* nor can the response be finished */
@@ -32,6 +33,9 @@ struct request {
     struct buf held;
     struct cursor replacement; /* of `held`, by the rewrite */
     size_t sent, limit, charged;
+    bool judged_body; /* so it is kept to the end, for a revision to judge: */
+    struct buf evidence;
+    void *consultation;
     struct kept_head *trailers;
     struct alarm stall;
 };
@@ -52,6 +56,7 @@ struct exchange {
     struct leg *client, *upstream;
     enum exchange_stage stage;
     bool needs_http1;
+    struct petition petition;
     struct request request;
     struct response response;
     struct websocket *websocket;
@@ -84,8 +89,11 @@ must_check struct kept_head *kept_head_new(const struct http_head *head); /* NUL
 void kept_head_free(struct kept_head *kept);
 
 void request_begin(struct exchange *exchange);
+void request_judge_head(struct exchange *exchange);
+struct cursor request_judged_body(const struct exchange *exchange);
+void request_free(struct exchange *exchange);
 void request_data(struct exchange *exchange, struct cursor data);
-void request_end(struct exchange *exchange, const struct http_head *trailers);
+void request_end(struct exchange *exchange, struct http_head *trailers);
 bool request_blocked(const struct exchange *exchange);
 void request_recorded(struct exchange *exchange, bool stored);
 void request_forward(struct exchange *exchange, struct leg *upstream);
@@ -108,6 +116,8 @@ void refuse_with_error(struct exchange *exchange, unsigned status, const struct 
 void exchange_fail(struct exchange *exchange, unsigned status, const struct error *why);
 void refuse_as_busy(struct exchange *exchange);
 void refuse_as_unrecorded(struct exchange *exchange);
+
+bool exchange_is_grpc(const struct exchange *exchange);
 
 /* Only answers. */
 void refuse_with_notice(struct exchange *exchange);

@@ -8,6 +8,11 @@ static struct cursor text_of(const char *text)
     return (struct cursor){ text, strlen(text) };
 }
 
+static const struct audit *audit_of(const struct exchange *exchange)
+{
+    return exchange->conversation->pipeline->audit;
+}
+
 static struct audit_request describe(const struct exchange *exchange)
 {
     const struct conversation *conversation = exchange->conversation;
@@ -30,7 +35,7 @@ void exchange_record(struct exchange *exchange)
     const struct conversation_config *config = &exchange->conversation->config;
     const struct judgement *judgement = &exchange->judgement;
     struct audit_request event = describe(exchange);
-    if (judgement->outcome == JUDGE_ALLOW)
+    if (judgement->outcome == JUDGE_ALLOW && (judgement->audited || !judgement->code))
         event.outcome = judgement->audited ? AUDIT_TOLERATED : AUDIT_ALLOWED;
     event.reason = judgement->reason;
     if (judgement->protocol > PROTOCOL_REST || exchange->websocket) {
@@ -38,7 +43,7 @@ void exchange_record(struct exchange *exchange)
         event.operation = judgement->operation;
         event.target = judgement->subject;
     }
-    config->ops->record(config->owner, &event);
+    config->ops->record(config->owner, &exchange->petition, &event);
 }
 
 /* False if it is too late for an answer. */
@@ -66,7 +71,7 @@ static void send_answer(struct exchange *exchange, const struct http_head *head,
     exchange->response.begun = exchange->response.ended = true;
 }
 
-static bool speaks_grpc(const struct exchange *exchange)
+bool exchange_is_grpc(const struct exchange *exchange)
 {
     const struct cursor *field = http_find_field(&exchange->head, "content-type");
     struct cursor type = field ? *field : (struct cursor){ 0 }, start;
@@ -80,10 +85,12 @@ static bool speaks_grpc(const struct exchange *exchange)
 static void answer_grpc(struct exchange *exchange, unsigned status, const char *code,
                         const char *reason)
 {
-    const struct conversation_config *config = &exchange->conversation->config;
-    const char *permission_denied = "7", *unavailable = "14";
-    scoped_free char *text = xasprintf("cordon: %s: %s (rule %s, revision %u)", code, reason,
-                                       describe(exchange).rule, config->revision);
+    const char *unauthenticated = "16", *permission_denied = "7", *unavailable = "14";
+    const char *grpc_status = status == 401  ? unauthenticated
+                              : status < 500 ? permission_denied
+                                             : unavailable;
+    scoped_free char *cited = audit_cite(audit_of(exchange), describe(exchange).rule);
+    scoped_free char *text = xasprintf("cordon: %s: %s (%s)", code, reason, cited);
     scoped_buf struct buf message = { 0 };
     for (const char *at = text; *at; at++)
         buf_printf(&message, *at < ' ' || *at > '~' || *at == '%' ? "%%%02X" : "%c", (uint8_t)*at);
@@ -92,23 +99,35 @@ static void answer_grpc(struct exchange *exchange, unsigned status, const char *
         .field_count = 3,
         .fields = {
             { HTTP_TEXT("content-type"), HTTP_TEXT("application/grpc") },
-            { HTTP_TEXT("grpc-status"), text_of(status < 500 ? permission_denied : unavailable) },
+            { HTTP_TEXT("grpc-status"), text_of(grpc_status) },
             { HTTP_TEXT("grpc-message"), { message.data, message.len } },
         },
     };
     send_answer(exchange, &head, (struct cursor){ 0 });
 }
 
+/* The official A2A client for Python shows nothing of a refusal but its status line. */
+static char *reason_phrase(const struct exchange *exchange, unsigned status)
+{
+    if (status != 403 || !exchange->judgement.rule || exchange->judgement.protocol != PROTOCOL_A2A)
+        return xstrdup(http_reason(status));
+    scoped_free char *cited = audit_cite(audit_of(exchange), exchange->judgement.rule);
+    return xasprintf("%s (%s)", http_reason(status), cited);
+}
+
 static void answer(struct exchange *exchange, unsigned status, const char *type, struct cursor body)
 {
+    scoped_free char *phrase = reason_phrase(exchange, status);
     struct http_head head = {
         .status = status,
+        .reason = text_of(phrase),
         .has_length = true,
         .content_length = body.len,
-        .field_count = 2,
+        .field_count = status == 401 ? 3 : 2, /* RFC 9110, 11.6.1 */
         .fields = {
             { HTTP_TEXT("Content-Type"), text_of(type) },
             { HTTP_TEXT("Cache-Control"), HTTP_TEXT("no-store") },
+            { HTTP_TEXT("WWW-Authenticate"), HTTP_TEXT("Bearer") },
         },
     };
     send_answer(exchange, &head, body);
@@ -119,7 +138,7 @@ static void answer_json(struct exchange *exchange, unsigned status, const char *
 {
     if (!stop(exchange, code, reason))
         return;
-    if (speaks_grpc(exchange))
+    if (exchange_is_grpc(exchange))
         answer_grpc(exchange, status, code, reason);
     else
         answer(exchange, status, "application/json", (struct cursor){ body->data, body->len });
@@ -131,7 +150,8 @@ void refuse_as_judged(struct exchange *exchange)
     scoped_buf struct buf body = { 0 };
     exchange_record(exchange);
     if (!exchange->websocket)
-        judge_write_refusal(judgement, NULL, exchange->conversation->config.revision, &body);
+        judge_write_refusal(judgement, audit_layer(audit_of(exchange), judgement->rule),
+                            audit_revision(audit_of(exchange)), &body);
     answer_json(exchange, judgement->status, judgement->code, judgement->reason, &body);
 }
 
@@ -142,8 +162,8 @@ static void answer_error(struct exchange *exchange, unsigned status, const struc
     json_t *error = json_object_get(document, "error");
     if (rule) {
         json_object_set_new(error, "rule", json_string(rule));
-        json_object_set_new(error, "revision",
-                            json_integer(exchange->conversation->config.revision));
+        json_object_set_new(error, "layer", json_string(audit_layer(audit_of(exchange), rule)));
+        json_object_set_new(error, "revision", json_integer(audit_revision(audit_of(exchange))));
     }
     scoped_buf struct buf body = { 0 };
     json_write(&body, document);
@@ -161,7 +181,7 @@ void exchange_record_error(struct exchange *exchange, const struct error *why)
     const struct conversation_config *config = &exchange->conversation->config;
     struct audit_request event = describe(exchange);
     event.reason = why->message;
-    config->ops->record(config->owner, &event);
+    config->ops->record(config->owner, &exchange->petition, &event);
 }
 
 void refuse_with_error(struct exchange *exchange, unsigned status, const struct error *why)
@@ -174,7 +194,7 @@ void refuse_as_unrecorded(struct exchange *exchange)
 {
     struct error err;
     error_set(&err, "audit_failed", AUDIT_FAILURE_REASON);
-    error_set_hint(&err, "Free some disk space or, if the log is full, start a new sandbox.");
+    error_set_hint(&err, "Make room on the disk that holds Cordon's state.");
     exchange->judgement.rule = AUDIT_FAILURE_RULE;
     refuse_with_error(exchange, 403, &err);
 }

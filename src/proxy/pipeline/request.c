@@ -19,15 +19,36 @@ static struct cursor held_body(const struct request *request)
                                      : (struct cursor){ request->held.data, request->held.len };
 }
 
+struct cursor request_judged_body(const struct exchange *exchange)
+{
+    const struct request *request = &exchange->request;
+    const struct buf *body = request->evidence.data ? &request->evidence : &request->held;
+    return (struct cursor){ body->data ?: "", body->len };
+}
+
 void request_drop_body(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
     turn_set_alarm(turn_of(exchange), &request->stall, 0);
-    turn_reclaim(turn_of(exchange), &request->held);
-    pipeline_discharge(exchange->conversation->pipeline, request->charged);
+    if (request->judged_body && !request->evidence.data) {
+        request->evidence = request->held;
+        request->held = (struct buf){ 0 };
+    } else if (!request->judged_body) {
+        turn_reclaim(turn_of(exchange), &request->held);
+        pipeline_discharge(exchange->conversation->pipeline, request->charged);
+        request->charged = 0;
+    }
     request->replacement = (struct cursor){ 0 };
-    request->sent = request->charged = 0;
+    request->sent = 0;
     request->repeatable = false;
+}
+
+void request_free(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    turn_reclaim(turn_of(exchange), &request->evidence);
+    pipeline_discharge(exchange->conversation->pipeline, request->charged);
+    kept_head_free(request->trailers);
 }
 
 void request_too_slow(struct error *err, const char *part, unsigned seconds)
@@ -69,30 +90,38 @@ static struct cursor sent_path(const struct http_head *head)
 /* What only the connection can tell. Gives the status to refuse it with, or 0. */
 static unsigned check(struct exchange *exchange, struct error *err)
 {
+    const struct conversation_config *config = &exchange->conversation->config;
     const struct http_head *head = &exchange->head;
     if (head->minor_version == 0 && !http_find_field(head, "host") && !supply_host(exchange, err))
         return 431;
     exchange->path = sent_path(head);
     if (!exchange->conversation->misnamed)
-        return 0;
+        return config->ops->check ? config->ops->check(config->owner, &exchange->petition, err) : 0;
     error_set(err, "host_mismatch", "the TLS server name is not the host that was dialled");
     error_set_hint(err, "Connect to the host that the request is for.");
     return 403;
 }
 
-static void admit(struct exchange *exchange, bool whole)
+static void admit(struct exchange *exchange)
 {
     struct conversation *conversation = exchange->conversation;
     struct pipeline *pipeline = conversation->pipeline;
     struct request *request = &exchange->request;
     struct http_head *head = &exchange->head;
-    struct cursor body = held_body(request);
+    const struct conversation_config *config = &conversation->config;
+    const struct judgement *judgement = &exchange->judgement;
+    struct cursor body = judgement->replacement.data ? judgement->replacement : held_body(request);
+    bool whole = request->ended || rewrite_body_limit(&judgement->options, head) > 0;
     struct error err;
     head->target = exchange->judgement.target;
     if (request->ended && request->has_body && !request->trailers) {
         head->chunked = false;
         head->has_length = true;
         head->content_length = body.len;
+    }
+    if (config->ops->prepare && !config->ops->prepare(config->owner, &exchange->petition, &err)) {
+        refuse_with_error(exchange, 431, &err);
+        return;
     }
     if (!rewrite_request(&exchange->rewrite, pipeline->keyring, &exchange->judgement.options,
                          conversation->transport->ssl || conversation->config.local, head,
@@ -104,10 +133,32 @@ static void admit(struct exchange *exchange, bool whole)
         request->replacement = (struct cursor){ body.data ?: "", body.len };
     request->repeatable = true;
     exchange_record(exchange);
-    exchange->stage = EXCHANGE_WAITING;
     exchange_enqueue(exchange, &pipeline->recording);
-    turn_set_alarm(&pipeline->turn, &request->stall, 0);
     turn_defer(&pipeline->turn, &pipeline->commit);
+}
+
+static void consult(struct exchange *exchange)
+{
+    const struct conversation_config *config = &exchange->conversation->config;
+    struct request *request = &exchange->request;
+    exchange->stage = EXCHANGE_WAITING;
+    turn_set_alarm(turn_of(exchange), &request->stall, 0);
+    if (config->ops->consult)
+        request->consultation = config->ops->consult(config->owner, &exchange->petition);
+    if (!request->consultation)
+        admit(exchange);
+}
+
+void petition_resume(struct petition *petition)
+{
+    struct exchange *exchange = (void *)((char *)petition - offsetof(struct exchange, petition));
+    exchange->conversation->config.ops->drop_consultation(
+        move_ptr(&exchange->request.consultation));
+    if (exchange->judgement.outcome == JUDGE_DENY)
+        refuse_as_judged(exchange);
+    else
+        admit(exchange);
+    exchange_settle(exchange);
 }
 
 /* The server cannot be asked whether it wants a body that has to be read first. */
@@ -140,36 +191,59 @@ static void proceed(struct exchange *exchange)
         if (limit > 0 && !request->ended && request->held.len <= limit)
             hold(exchange, limit);
         else
-            admit(exchange, request->ended || limit > 0);
+            consult(exchange);
     }
 }
 
 static void judge_held(struct exchange *exchange)
 {
-    if (exchange->judgement.outcome == JUDGE_NEED_BODY)
-        judge_body(exchange->conversation->config.route, &exchange->head,
-                   held_body(&exchange->request), &exchange->judgement);
+    const struct conversation_config *config = &exchange->conversation->config;
+    if (exchange->judgement.outcome == JUDGE_NEED_BODY) {
+        struct cursor body = held_body(&exchange->request);
+        exchange->request.judged_body = exchange->request.ended;
+        exchange->petition.body = &body;
+        config->ops->judge(config->owner, &exchange->petition);
+        exchange->petition.body = NULL;
+    }
+    proceed(exchange);
+}
+
+/* A client that ALPN has led to HTTP/2 says nothing of a server in the clear, unless it is gRPC's.
+ */
+static bool needs_http1(const struct exchange *exchange)
+{
+    const struct conversation *conversation = exchange->conversation;
+    return exchange->judgement.websocket ||
+           (conversation->transport->ssl && !conversation->config.tls &&
+            !exchange_is_grpc(exchange));
+}
+
+void request_judge_head(struct exchange *exchange)
+{
+    const struct conversation_config *config = &exchange->conversation->config;
+    struct error err;
+    unsigned status = check(exchange, &err);
+    if (status != 0) {
+        refuse_with_error(exchange, status, &err);
+        return;
+    }
+    config->ops->judge(config->owner, &exchange->petition);
+    exchange->needs_http1 = needs_http1(exchange);
+    if (exchange->judgement.websocket) /* messages are read, so they must not be compressed */
+        http_remove_field(&exchange->head, "sec-websocket-extensions");
     proceed(exchange);
 }
 
 void request_begin(struct exchange *exchange)
 {
     const struct conversation *conversation = exchange->conversation;
-    struct error err;
-    unsigned status;
-    if (conversation->config.notice) {
+    exchange->path = sent_path(&exchange->head);
+    if (conversation->config.notice)
         refuse_with_notice(exchange);
-    } else if ((status = check(exchange, &err)) != 0) {
-        refuse_with_error(exchange, status, &err);
-    } else if (conversation->pipeline->exchange_count > PIPELINE_MAX_EXCHANGES) {
+    else if (conversation->pipeline->exchange_count > PIPELINE_MAX_EXCHANGES)
         refuse_as_busy(exchange);
-    } else {
-        judge_head(conversation->config.route, &exchange->head, &exchange->judgement);
-        exchange->needs_http1 = exchange->judgement.websocket;
-        if (exchange->needs_http1) /* messages are read, so they must not be compressed */
-            http_remove_field(&exchange->head, "sec-websocket-extensions");
-        proceed(exchange);
-    }
+    else
+        request_judge_head(exchange);
 }
 
 static void hold_data(struct exchange *exchange, struct cursor data)
@@ -210,13 +284,15 @@ void request_data(struct exchange *exchange, struct cursor data)
     }
 }
 
-void request_end(struct exchange *exchange, const struct http_head *trailers)
+void request_end(struct exchange *exchange, struct http_head *trailers)
 {
     struct request *request = &exchange->request;
     struct error err;
     request->ended = true;
     if (exchange->stage == EXCHANGE_DISCARDING)
         return;
+    if (trailers && exchange->conversation->config.ops->prepare_trailers)
+        exchange->conversation->config.ops->prepare_trailers(trailers);
     request->trailers = kept_head_new(trailers);
     if (trailers && !rewrite_screen(trailers, &err))
         refuse_with_error(exchange, 403, &err);

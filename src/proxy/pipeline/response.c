@@ -1,4 +1,5 @@
-/* A response's way back: as it comes, unless secrets have to be taken out of it. */
+/* A response's way back: as it comes, unless secrets have to be taken out of it, or a
+ * service's answer has to be edited for its caller. No exchange has both. */
 #include "proxy/pipeline/exchange.h"
 
 enum {
@@ -22,6 +23,8 @@ static bool accept_switch(struct exchange *exchange, const struct http_head *hea
 
 void response_head(struct exchange *exchange, struct http_head *head, bool has_body)
 {
+    const struct conversation_config *config = &exchange->conversation->config;
+    struct reply_edit *edit = exchange->petition.edit;
     struct response *response = &exchange->response;
     struct error err;
     bool has_content = has_body && http_response_has_content(
@@ -34,7 +37,10 @@ void response_head(struct exchange *exchange, struct http_head *head, bool has_b
         request_drop_body(exchange);
     if (head->status < 200 || head->status == 204) /* RFC 9110, 8.6 */
         head->has_length = false;
-    if ((exchange->rewrite.state &&
+    if (config->ops->amend)
+        config->ops->amend(config->owner, &exchange->petition, head);
+    if ((edit && head->status >= 200 && !reply_edit_head(edit, head, has_content, &err)) ||
+        (exchange->rewrite.state &&
          !rewrite_reply_head(&exchange->rewrite, head, has_content, &err)) ||
         (head->status == 101 && !accept_switch(exchange, head, &err))) {
         exchange_fail(exchange, 502, &err);
@@ -63,6 +69,21 @@ static bool rewrite_some(struct exchange *exchange, struct cursor *in)
     return true;
 }
 
+/* `data` is NULL at the end. */
+static bool edit_some(struct exchange *exchange, const struct cursor *data)
+{
+    struct reply_edit *edit = exchange->petition.edit;
+    struct cursor piece;
+    struct error err;
+    if (!(data ? reply_edit_body(edit, *data, &piece, &err) : reply_edit_end(edit, &piece, &err))) {
+        exchange_fail(exchange, 502, &err);
+        return false;
+    }
+    if (piece.len > 0)
+        exchange->client->ops->data(exchange->client, piece);
+    return true;
+}
+
 void response_data(struct exchange *exchange, struct cursor data)
 {
     struct response *response = &exchange->response;
@@ -70,6 +91,8 @@ void response_data(struct exchange *exchange, struct cursor data)
         websocket_from_server(exchange, data);
     else if (!response->has_body)
         return;
+    else if (exchange->petition.edit)
+        edit_some(exchange, &data);
     else if (!exchange->rewrite.state)
         exchange->client->ops->data(exchange->client, data);
     else if ((response->expanding || rewrite_some(exchange, &data)) && data.len > 0)
@@ -81,6 +104,8 @@ static void finish(struct exchange *exchange, struct http_head *trailers)
     struct leg *client = exchange->client;
     struct cursor rest = { 0 };
     struct error err;
+    if (exchange->petition.edit && exchange->response.has_body && !edit_some(exchange, NULL))
+        return;
     if (exchange->rewrite.state && exchange->response.has_body) {
         if (!rewrite_reply_end(&exchange->rewrite, &rest, &err)) {
             exchange_fail(exchange, 502, &err);

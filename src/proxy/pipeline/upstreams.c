@@ -142,7 +142,7 @@ static void attempt_connected(struct upstream_attempt *attempt, int fd)
     struct conversation *conversation = attempt->conversation;
     const struct conversation_config *config = &conversation->config;
     attempt->transport = transport_new(&conversation->pipeline->turn, fd, &handler, attempt);
-    if (!conversation->transport->ssl) {
+    if (!conversation->transport->ssl || !config->tls) {
         bool http2 = conversation->client->multiplexes && !attempt->http1_only;
         attempt_succeed(attempt, http2 ? TLS_HTTP2 : TLS_HTTP1);
         return;

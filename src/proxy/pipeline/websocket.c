@@ -123,8 +123,9 @@ static bool admit(struct exchange *exchange, struct websocket_piece *piece)
         websocket->path = xstrndup(exchange->path.data, exchange->path.len);
         exchange->path.data = websocket->path;
     }
-    judge_message(exchange->conversation->config.route, text,
-                  text ? piece->data : (struct cursor){ 0 }, judgement);
+    const struct conversation_config *config = &exchange->conversation->config;
+    config->ops->judge_message(config->owner, text, text ? piece->data : (struct cursor){ 0 },
+                               &exchange->petition);
     if (judgement->outcome != JUDGE_ALLOW) {
         refuse_as_judged(exchange);
         return false;
