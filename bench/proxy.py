@@ -75,6 +75,15 @@ def call_of(size: int) -> str:
     return call.replace("@", (line * (room // len(line))).ljust(room))
 
 
+def write_script(cordon: Cordon, size: int) -> Path:
+    """Has wrk send such a call."""
+    script = f"""
+        wrk.method, wrk.body = "POST", [[{call_of(size)}]]
+        wrk.headers["Content-Type"] = "application/json"
+    """
+    return cordon.write("call.lua", script)
+
+
 def stream_events(peer: socket.socket) -> None:
     peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     head = (
@@ -116,11 +125,7 @@ class Contest:
 
     def load(self, side: Side, size: int, *options: str) -> Load:
         """What happens between two moments of a run, after its first handshakes."""
-        script = f"""
-            wrk.method, wrk.body = "POST", [[{call_of(size)}]]
-            wrk.headers["Content-Type"] = "application/json"
-        """
-        lua = str(self.cordon.write("call.lua", script))
+        lua = str(write_script(self.cordon, size))
         wrk = ["wrk", "-t1", "-c32", f"-d{self.seconds + 2}s", "-s", lua, *options]
         with ThreadPoolExecutor() as pool:
             run = pool.submit(side.run, *wrk, side.url("/large" if size > KIB else "/rpc"))
