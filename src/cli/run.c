@@ -10,8 +10,14 @@ static int conclude(const struct session_end *end, const struct error *err, cons
 {
     if (end->failed)
         report_error(err, args->json);
-    if (strcmp(json_get_string(end->exit, "reason") ?: "", "wall_time") == 0)
+    const char *reason = json_get_string(end->exit, "reason") ?: "";
+    if (strcmp(reason, "wall_time") == 0)
         report_notice("ended at its time limit");
+    else if (strcmp(reason, "relaunch") == 0)
+        report_notice("ended for a new policy, and starts again in the background; "
+                      "`cordon attach` connects");
+    else if (strcmp(reason, "drift") == 0)
+        report_notice("stopped: its policy was changed behind Cordon's back [drift]");
     report_refusals(json_object_get(end->exit, "refusals"), json_get_string(end->started, "name"));
     session_pass_on_interrupt(end);
     return end->status;
@@ -38,7 +44,7 @@ static int launch_detached(struct call call, json_t *request, const struct args 
     json_object_set_new(request, "detach", json_true());
     json_object_set_new(request, "stdio", plan_describe_detached(args->tty));
     session_start_detached(call, &end, &err);
-    if (end.detached)
+    if (end.detached && !args->quiet)
         report_name(end.started, args->json);
     return conclude(&end, &err, args);
 }

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "compiler/authorities.h"
 #include "compiler/identity_settings.h"
+#include "compiler/opa.h"
 #include "compiler/upstream.h"
 #include "policy/duration.h"
 #include "policy/host.h"
@@ -74,6 +75,12 @@ static bool read_proxy(const char *key, const struct tree *value, void *target, 
     return upstream_read(key, value, reading->settings, err);
 }
 
+static bool read_opa(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct reading *reading = target;
+    return opa_read(key, value, reading->settings, err);
+}
+
 static bool read_identity(const char *key, const struct tree *value, void *target,
                           struct error *err)
 {
@@ -117,6 +124,7 @@ static const struct schema_key keys[] = {
     { "hosts", read_hosts },
     { "extra_ca_certs", read_authorities },
     { "upstream_proxy", read_proxy },
+    { "opa", read_opa },
     { "identity", read_identity },
     { "approval_timeout", read_timeout },
     { "notify_command", read_notify },

@@ -12,6 +12,7 @@
  *     upstream_proxy  {http: PROXY, other: PROXY, no_proxy: [{name or range, port}],
  *                      checks_addresses}, where `http` is for port 80, and a PROXY is absent,
  *                      {host, port, credentials} or {error}
+ *     opa             as in compiler/opa.h
  *     identity        as in compiler/identity_settings.h
  *     approval_timeout_ms
  *     notify_command  [WORD...]
