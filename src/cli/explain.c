@@ -51,17 +51,29 @@ static bool add_text(json_t *question, const char *key, const char *given, struc
     return true;
 }
 
-static json_t *make_question(const struct args *args, struct error *err)
+static json_t *text_or_nothing(const char *text)
+{
+    return text ? json_from_bytes(text) : NULL;
+}
+
+static json_t *make_question(const struct args *args, const char *url, struct error *err)
 {
     scoped_strv struct strv programs = { 0 };
     strv_foreach (program, &args->programs)
         strv_add_owned(&programs, find_program(program));
-    scoped_json json_t *question =
-        json_pack("{s:o, s:o, s:o, s:o*, s:o*}", "url",
-                  json_from_bytes(args->operands.items[args->operands.len - 1]), "programs",
-                  json_from_strv(&programs), "headers", json_from_strv(&args->headers), "method",
-                  args->method ? json_escaped(args->method) : NULL, "address",
-                  args->address ? json_escaped(args->address) : NULL);
+    if (args->command_line && programs.len == 0) {
+        const char *line = args->command_line + strspn(args->command_line, " \t");
+        scoped_free char *word = xstrndup(line, strcspn(line, " \t"));
+        if (word[0] && !strpbrk(word, "'\"\\"))
+            strv_add_owned(&programs, find_program(word));
+    }
+    scoped_json json_t *question = json_pack(
+        "{s:o*, s:o*, s:o*, s:o*, s:o, s:o, s:o*, s:o*}", "url", text_or_nothing(url), "command",
+        text_or_nothing(args->command_line), "tool", text_or_nothing(args->tool), "caller",
+        args->caller ? json_escaped(args->caller) : NULL, "programs", json_from_strv(&programs),
+        "headers", json_from_strv(&args->headers), "method",
+        args->method ? json_escaped(args->method) : NULL, "address",
+        args->address ? json_escaped(args->address) : NULL);
     return add_text(question, "body", args->body, err) &&
                    add_text(question, "message", args->message, err)
                ? move_ptr(&question)
@@ -70,16 +82,24 @@ static json_t *make_question(const struct args *args, struct error *err)
 
 static json_t *ask(const struct args *args, struct error *err)
 {
-    const char *sandbox = args->operands.len == 2 ? args->operands.items[0] : NULL;
+    size_t count = args->operands.len, urls = !args->command_line && !args->tool;
+    if (count < urls || count > urls + 1 || (args->command_line && args->tool) ||
+        (args->caller && !urls)) {
+        error_set(err, "usage", "expected one thing to judge");
+        error_set_hint(err, "give a URL, with or without --caller; or --command; or --tool");
+        return NULL;
+    }
+    const char *sandbox = count > urls ? args->operands.items[0] : NULL;
+    const char *url = urls ? args->operands.items[count - 1] : NULL;
     if (sandbox && (args->policies.len || args->allow.len || args->providers.len ||
-                    args->publish.len || args->profile || args->timeout)) {
+                    args->publish.len || args->expose.len || args->profile || args->timeout)) {
         error_set(err, "usage", "a sandbox has its policy already");
         error_set_hint(err, "give either its name or the options of `run`");
         return NULL;
     }
     scoped_json json_t *request = sandbox ? json_object() : request_launch(args, err);
     if (!request || (!sandbox && !request_add_process(request, &args->env, REQUEST_RUN, err)) ||
-        json_object_set_new(request, "question", make_question(args, err)) < 0)
+        json_object_set_new(request, "question", make_question(args, url, err)) < 0)
         return NULL;
     return call_json(
         &(struct call){ "POST", sandbox, sandbox ? "/explain" : "/v1/policy/explain", request },
@@ -104,10 +124,11 @@ static void add_line(struct buf *out, const char *label, const json_t *value)
 
 static void report_answer(const json_t *answer)
 {
-    static const char *const asked[] = { "host",   "port",   "address", "programs",
-                                         "method", "target", "protocol" };
-    static const char *const told[] = { "verdict", "rule",      "matcher",   "code",
-                                        "reason",  "inspected", "providers", "redacted" };
+    static const char *const asked[] = { "caller",    "service", "host",   "port",     "address",
+                                         "programs",  "method",  "target", "protocol", "operation",
+                                         "arguments", "program", "argv",   "tool" };
+    static const char *const told[] = { "verdict", "rule",   "layer",     "locked",    "matcher",
+                                        "code",    "reason", "inspected", "providers", "redacted" };
     const json_t *input = json_object_get(answer, "input"), *operation;
     scoped_buf struct buf out = { 0 };
     size_t i;
@@ -137,5 +158,6 @@ int command_policy_explain(const struct args *args)
         report_json(answer);
     else
         report_answer(answer);
-    return strcmp(json_get_string(answer, "verdict") ?: "deny", "deny") == 0 ? EXIT_FINDING : 0;
+    bool denied = strcmp(json_get_string(answer, "verdict") ?: "deny", "deny") == 0;
+    return denied || json_get_bool(answer, "ask") ? EXIT_FINDING : 0;
 }

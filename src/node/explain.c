@@ -5,8 +5,12 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/wire.h"
+#include "compiler/settings.h"
 #include "http/message.h"
-#include "protocol/judge.h"
+#include "identity/id.h"
+#include "inbound/judge.h"
+#include "node/identity.h"
+#include "policy/action.h"
 
 static const struct scheme {
     const char *prefix;
@@ -23,17 +27,22 @@ static const struct scheme {
 
 struct inquiry {
     const json_t *question;
+    const struct policy *policy;
     const struct scheme *scheme;
     struct cursor authority, target;
     struct host host;
     struct strv programs;
     struct network_query query;
+    char *caller;
+    struct admission *admission; /* for a call to one of the policy's own services */
     json_t *input, *answer;
 };
 
 static void inquiry_free(struct inquiry *q)
 {
     strv_free(&q->programs);
+    free(q->caller);
+    admission_free(q->admission);
     json_decref(q->answer);
 }
 
@@ -139,9 +148,12 @@ static bool write_head(const struct inquiry *q, const char *body, struct buf *he
 static void conclude(struct inquiry *q, const char *verdict, const char *rule, const char *code,
                      const char *reason)
 {
-    json_object_update_new(q->answer, json_pack("{s:s, s:o, s:s?, s:o}", "verdict", verdict, "rule",
-                                                json_escaped(rule), "code", code, "reason",
-                                                json_escaped(reason)));
+    const char *layer = inbound_rule_layer(q->policy->inbound, rule);
+    json_object_update_new(
+        q->answer, json_pack("{s:s, s:b, s:o, s:s, s:s?, s:o}", "verdict", verdict, "ask",
+                             strcmp(verdict, "ask") == 0, "rule", json_escaped(rule), "layer",
+                             q->admission && layer ? layer : policy_rule_layer(q->policy, rule),
+                             "code", code, "reason", json_escaped(reason)));
 }
 
 static json_t *describe_operations(const struct judgement *judgement)
@@ -159,34 +171,52 @@ static json_t *describe_operations(const struct judgement *judgement)
     return list;
 }
 
-static void describe(struct inquiry *q, const struct judgement *judgement)
+static void conclude_from(struct inquiry *q, const struct judgement *judgement)
 {
-    bool allowed = judgement->outcome == JUDGE_ALLOW;
-    json_object_update_new(q->input, json_pack("{s:s, s:o, s:o}", "protocol",
-                                               protocol_names[judgement->protocol], "target",
-                                               shown(judgement->target), "operations",
-                                               describe_operations(judgement)));
+    bool denied = judgement->code && !judgement->audited;
     conclude(q,
-             !allowed             ? "deny"
+             denied               ? "deny"
              : judgement->audited ? "audit"
                                   : "allow",
              judgement->rule, judgement->code, judgement->reason ?: "allowed");
     json_object_set(q->answer, "matcher", (json_t *)judgement->matcher);
-    if (!allowed) {
+    if (judgement->outcome == JUDGE_DENY)
         json_object_set_new(q->answer, "status", json_integer(judgement->status));
-        return;
-    }
-    json_t *providers = json_array();
-    for (size_t i = 0; i < judgement->options.provider_count; i++)
-        json_array_append_new(providers, json_string(judgement->options.providers[i]));
-    json_object_set_new(q->answer, "providers", providers);
-    json_object_set_new(q->answer, "redacted", json_boolean(judgement->options.redact));
 }
 
-static bool judge_request(struct inquiry *q, const struct policy *policy, struct error *err)
+/* A request that the sandbox makes */
+
+static void judge_outgoing(struct inquiry *q, const struct http_head *head, struct cursor body)
+{
+    scoped_free char *message = json_to_bytes(json_object_get(q->question, "message"));
+    struct route *route = route_new(q->policy->network, &q->query);
+    scoped_judgement struct judgement judgement = { 0 };
+    judge_head(route, head, &judgement);
+    if (judgement.outcome == JUDGE_NEED_BODY)
+        judge_body(route, head, body, &judgement);
+    if (message && judgement.outcome == JUDGE_ALLOW && judgement.websocket)
+        judge_message(route, true, (struct cursor){ message, strlen(message) }, &judgement);
+
+    json_object_update_new(
+        q->input, json_pack("{s:o, s:s, s:o, s:o}", "method", shown(head->method), "protocol",
+                            protocol_names[judgement.protocol], "target", shown(judgement.target),
+                            "operations", describe_operations(&judgement)));
+    conclude_from(q, &judgement);
+    if (judgement.outcome == JUDGE_ALLOW) {
+        json_t *providers = json_array();
+        for (size_t i = 0; i < judgement.options.provider_count; i++)
+            json_array_append_new(providers, json_string(judgement.options.providers[i]));
+        json_object_set_new(q->answer, "providers", providers);
+        json_object_set_new(q->answer, "redacted", json_boolean(judgement.options.redact));
+    }
+    route_free(route);
+}
+
+static bool judge_request(struct inquiry *q,
+                          void (*judge)(struct inquiry *, const struct http_head *, struct cursor),
+                          struct error *err)
 {
     scoped_free char *body = json_to_bytes(json_object_get(q->question, "body"));
-    scoped_free char *message = json_to_bytes(json_object_get(q->question, "message"));
     scoped_buf struct buf text = { 0 };
     struct http_head head;
     struct error why;
@@ -196,56 +226,184 @@ static bool judge_request(struct inquiry *q, const struct policy *policy, struct
         conclude(q, "deny", json_get_string(q->answer, "rule"), why.code, why.message);
         return true;
     }
-
     http_take_hop_fields(&head);
-    struct route *route = route_new(policy->network, &q->query);
-    scoped_judgement struct judgement judgement = { 0 };
-    json_object_set_new(q->input, "method", shown(head.method));
-    judge_head(route, &head, &judgement);
-    if (judgement.outcome == JUDGE_NEED_BODY)
-        judge_body(route, &head, (struct cursor){ body ?: "", body ? strlen(body) : 0 },
-                   &judgement);
-    if (message && judgement.outcome == JUDGE_ALLOW && judgement.websocket)
-        judge_message(route, true, (struct cursor){ message, strlen(message) }, &judgement);
-    describe(q, &judgement);
-    route_free(route);
+    judge(q, &head, (struct cursor){ body ?: "", body ? strlen(body) : 0 });
     return true;
 }
 
-static bool judge_connection(struct inquiry *q, const struct policy *policy, struct error *err)
+static bool explain_connection(struct inquiry *q, struct error *err)
 {
-    struct network_verdict verdict = network_decide(policy->network, &q->query);
+    const struct network_policy *network = q->policy->network;
     const char *text = json_get_string(q->question, "address");
     struct in6_addr address;
     if (text && !address_parse(text, &address)) {
         error_set(err, "usage", "'%.100s' is not an IP address", text);
         return fail_hint(err, "give the one that the name would resolve to");
     }
+    json_object_update_new(q->input,
+                           json_pack("{s:s, s:i, s:o}", "host", q->host.name, "port", q->query.port,
+                                     "programs", json_from_strv(&q->programs)));
+    struct network_verdict verdict = network_decide(network, &q->query);
     if (text && q->host.kind == HOST_NAME) {
         json_object_set_new(q->input, "address", json_string(text));
         if (verdict.allowed)
-            verdict = network_decide_address(policy->network, &q->query, &address);
+            verdict = network_decide_address(network, &q->query, &address);
     }
-    conclude(q, verdict.allowed ? "allow" : "deny", verdict.rule,
-             verdict.allowed ? NULL : "network_denied", network_reason_text(verdict.reason));
+    conclude(q,
+             verdict.allowed ? "allow"
+             : verdict.ask   ? "ask"
+                             : "deny",
+             verdict.rule, verdict.allowed || verdict.ask ? NULL : "network_denied",
+             network_reason_text(verdict.reason));
     json_object_set_new(q->answer, "inspected", json_boolean(verdict.allowed && verdict.inspected));
     return !verdict.allowed || !verdict.inspected || !q->scheme->http ||
-           judge_request(q, policy, err);
+           judge_request(q, judge_outgoing, err);
+}
+
+/* A call to one of its services */
+
+/* Arguments that jansson cannot hold, such as a key with a NUL, are not shown. */
+static json_t *input_of(struct buf *text)
+{
+    json_t *input = json_loadb(text->data, text->len, 0, NULL);
+    char *arguments = input ? NULL : strstr(text->data, ",\"arguments\":");
+    if (arguments) {
+        strcpy(arguments, "}");
+        input = json_loads(text->data, 0, NULL);
+    }
+    buf_free(text);
+    return input ?: json_object();
+}
+
+static void judge_incoming(struct inquiry *q, const struct http_head *head, struct cursor body)
+{
+    struct inbound_call call = { q->admission, .caller = q->caller, .read_all = true };
+    scoped_judgement struct judgement judgement = { 0 };
+    inbound_judge_head(&call, head, &judgement);
+    if (judgement.outcome == JUDGE_NEED_BODY)
+        inbound_judge_body(&call, head, body, &judgement);
+    if (judgement.code && !admission_has_entries(q->admission)) { /* it would not have been read */
+        call.read_all = false;
+        inbound_judge_head(&call, head, &judgement);
+    }
+    conclude_from(q, &judgement);
+
+    size_t count, decisive = 0;
+    const struct operation *operations = judge_operations(&judgement, &count);
+    json_t *inputs = json_array();
+    for (size_t i = 0; i == 0 || i < count; i++) {
+        struct buf text = { 0 };
+        inbound_write_input(&call, &judgement, i, &text);
+        json_array_append_new(inputs, input_of(&text));
+        if (i < count && operations[i].name.data == judgement.operation.data &&
+            operations[i].target.data == judgement.subject.data)
+            decisive = i;
+    }
+    json_object_set(q->answer, "input", json_array_get(inputs, decisive));
+    json_object_set_new(q->answer, "inputs", inputs);
+}
+
+static bool read_caller(struct inquiry *q, const struct node *node, const char *given,
+                        struct error *err)
+{
+    bool named = !strpbrk(given, ":/");
+    scoped_json json_t *settings = named && node ? settings_load(&node->dirs, NULL, err) : NULL;
+    if (named && node && !settings)
+        return false;
+    q->caller = named ? identity_of(settings, given) : xstrdup(given);
+    struct spiffe_id id;
+    const char *why;
+    if (id_parse_workload((struct cursor){ q->caller, strlen(q->caller) }, &id, &why))
+        return true;
+    error_set(err, "usage", "the caller '%.200s' has no SPIFFE ID: it %s", given, why);
+    return fail_hint(err, "give a sandbox's name, or spiffe://DOMAIN/PATH");
+}
+
+static bool explain_call(struct inquiry *q, struct error *err)
+{
+    const struct service *service = inbound_find_service(q->policy->inbound, q->query.port);
+    if (!service) {
+        json_object_update_new(q->input,
+                               json_pack("{s:s, s:i}", "caller", q->caller, "port", q->query.port));
+        conclude(q, "deny", "services", "network_denied", "the policy has no service on this port");
+        return true;
+    }
+    q->admission = admission_new(q->policy->inbound, service, q->caller);
+    struct admission_verdict verdict = admission_admit(q->admission);
+    struct buf text = { 0 };
+    inbound_write_connection(service, q->caller, &text);
+    json_object_update_new(q->input, input_of(&text));
+    scoped_free char *reason = xasprintf("connecting %s", verdict.reason);
+    conclude(q, verdict.allowed ? "allow" : "deny", verdict.rule,
+             verdict.allowed ? NULL : "request_denied", reason);
+    return !q->scheme->http || judge_request(q, judge_incoming, err);
+}
+
+/* Commands and tools */
+
+static void conclude_action(struct inquiry *q, struct action_verdict verdict, const char *code)
+{
+    static const char *const words[][2] = {
+        [ACTION_ALLOW] = { "allow", "a rule allows it" },
+        [ACTION_ASK] = { "ask", "a person must approve it" },
+        [ACTION_DENY] = { "deny", "a rule denies it" },
+    };
+    conclude(q, words[verdict.effect][0], verdict.rule ?: NETWORK_DEFAULT_RULE,
+             verdict.effect == ACTION_DENY ? code : NULL,
+             verdict.rule ? words[verdict.effect][1] : "no rule matches it");
+    json_object_set_new(q->answer, "locked", json_boolean(verdict.locked));
+}
+
+/* The first of the programs is the file that the first word leads to. */
+static bool explain_command(struct inquiry *q, const char *line, struct error *err)
+{
+    scoped_strv struct strv argv = { 0 };
+    if (!command_split(line, &argv, err) || argv.len == 0) {
+        error_set(err, "usage", "'%.200s' is not one command with its arguments", line);
+        return fail_hint(err, "close its quotes, and give each command of a pipeline by itself");
+    }
+    struct command command = { q->programs.len ? q->programs.items[0] : argv.items[0], &argv,
+                               q->policy->files.workdir,
+                               &(struct command_alias){ argv.items[0], 1 }, 1 };
+    json_object_update_new(q->input,
+                           json_pack("{s:o, s:o}", "program", json_from_bytes(command.program),
+                                     "argv", json_from_strv(&argv)));
+    conclude_action(q, policy_decide_command(q->policy, &command), "command_denied");
+    return true;
+}
+
+static bool explain_any(struct inquiry *q, const struct node *node, struct error *err)
+{
+    const char *url = json_get_string(q->question, "url");
+    const char *caller = json_get_string(q->question, "caller");
+    const char *line = json_get_string(q->question, "command");
+    const char *tool = json_get_string(q->question, "tool");
+    if (!!url + !!line + !!tool != 1 || (!url && json_object_get(q->question, "caller")) ||
+        !json_to_strv(json_object_get(q->question, "programs"), &q->programs))
+        return fail(err, "bad_request",
+                    "a question needs one of `url`, `command` and `tool` in UTF-8, and `programs` "
+                    "as an array");
+    if (line)
+        return explain_command(q, line, err);
+    if (tool) {
+        json_object_set_new(q->input, "tool", json_string(tool));
+        conclude_action(q, policy_decide_tool(q->policy, tool), "tool_denied");
+        return true;
+    }
+    return read_url(q, url, err) &&
+           (caller ? read_caller(q, node, caller, err) && explain_call(q, err)
+                   : explain_connection(q, err));
+}
+
+json_t *explain_question(const struct node *node, const struct policy *policy,
+                         const json_t *question, struct error *err)
+{
+    scoped(inquiry_free) struct inquiry q = { question, policy, .input = json_object() };
+    q.answer = json_pack("{s:s, s:o}", "digest", policy->digest, "input", q.input);
+    return explain_any(&q, node, err) ? move_ptr(&q.answer) : NULL;
 }
 
 json_t *explain_request(const struct policy *policy, const json_t *question, struct error *err)
 {
-    scoped(inquiry_free) struct inquiry q = { question };
-    const char *url = json_get_string(question, "url");
-    if (!url || !json_to_strv(json_object_get(question, "programs"), &q.programs)) {
-        error_set(err, "bad_request",
-                  "a question needs a `url` in UTF-8, and `programs` as an array");
-        return NULL;
-    }
-    if (!read_url(&q, url, err))
-        return NULL;
-    q.input = json_pack("{s:s, s:i, s:o}", "host", q.host.name, "port", q.query.port, "programs",
-                        json_from_strv(&q.programs));
-    q.answer = json_pack("{s:s, s:o}", "digest", policy->digest, "input", q.input);
-    return judge_connection(&q, policy, err) ? move_ptr(&q.answer) : NULL;
+    return explain_question(NULL, policy, question, err);
 }

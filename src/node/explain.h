@@ -1,8 +1,11 @@
-/* What a policy makes of one request, by the functions that the proxy calls. Nothing is looked up
- * or connected to. docs/api.md describes the question and the answer. */
+/* What a policy makes of one request, call, command or tool, by the functions that enforce it.
+ * Nothing is looked up or connected to. docs/api.md describes the question and the answer. */
 #pragma once
 
+#include "node/node.h"
 #include "policy/policy.h"
 
 must_check json_t *explain_request(const struct policy *policy, const json_t *question,
                                    struct error *err);
+must_check json_t *explain_question(const struct node *node, const struct policy *policy,
+                                    const json_t *question, struct error *err);
