@@ -111,6 +111,27 @@ static bool is_strict_name(struct cursor name)
     return name.len <= MAX_TOOL_NAME;
 }
 
+/* For these schemes the WHATWG URL parser supplies missing slashes, and drops `localhost` or the
+ * usual port. */
+static bool has_normal_authority(struct cursor scheme, struct cursor rest)
+{
+    bool file = cursor_is(scheme, "file"), secure = cursor_is(scheme, "https");
+    if (!file && !secure && !cursor_is(scheme, "http"))
+        return true;
+    if (!cursor_take(&rest, "//"))
+        return false;
+    struct cursor authority = { rest.data, 0 }, port;
+    while (authority.len < rest.len && !strchr("/?#", rest.data[authority.len]))
+        authority.len++;
+    if (file)
+        return !http_text_is(authority, "localhost");
+    const char *colon = memrchr(authority.data, ':', authority.len);
+    if (!colon)
+        return authority.len > 0;
+    port = (struct cursor){ colon + 1, (size_t)(authority.data + authority.len - colon - 1) };
+    return port.len > 0 && port.data[0] != '0' && !cursor_is(port, secure ? "443" : "80");
+}
+
 /* Servers normalize a URI before they look it up, so a pattern holds only for one that has no
  * capital in its scheme, no outer space, no backslash, no needless escape and no dot segment. */
 static bool is_normal_uri(struct cursor uri)
@@ -120,7 +141,7 @@ static bool is_normal_uri(struct cursor uri)
         for (size_t i = 0; i < scheme.len; i++)
             if (isupper((uint8_t)scheme.data[i]))
                 return false;
-    if (uri.data[0] == ' ' || uri.data[uri.len - 1] == ' ')
+    if (uri.data[0] == ' ' || uri.data[uri.len - 1] == ' ' || !has_normal_authority(scheme, rest))
         return false;
     for (size_t at = 0, start = 0; at <= rest.len; at++) {
         int escaped = target_escape_at(rest, at), byte = at < rest.len ? rest.data[at] : '#';
