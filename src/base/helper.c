@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -26,17 +25,22 @@ static void pass_fds(posix_spawn_file_actions_t *actions, const int *fds, int co
     posix_spawn_file_actions_addclosefrom_np(actions, FIRST_FD + count);
 }
 
-pid_t helper_start(char *const *argv, const int *fds, size_t count, bool detached,
-                   struct error *err)
+void helper_default_signals(posix_spawnattr_t *ret, int flags)
 {
     sigset_t all, none;
     memset(&all, 0xff, sizeof all); /* sigfillset omits two, which posix_spawn would then ignore */
     sigemptyset(&none);
+    posix_spawnattr_init(ret);
+    posix_spawnattr_setsigdefault(ret, &all);
+    posix_spawnattr_setsigmask(ret, &none);
+    posix_spawnattr_setflags(ret, (short)(POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK | flags));
+}
+
+pid_t helper_start(char *const *argv, const int *fds, size_t count, bool detached,
+                   struct error *err)
+{
     posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    helper_default_signals(&attributes, 0);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     pass_fds(&actions, fds, (int)count);

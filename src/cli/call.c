@@ -12,6 +12,7 @@ enum {
     MAX_ATTEMPTS = 8,
     RETRY_PAUSE_MS = 5, /* doubles each time */
     HOLD_SIGNALS_MS = 2000,
+    MAX_TOKEN = 256,
     MAX_ANSWER = 256 << 20,
 };
 
@@ -45,6 +46,19 @@ static void add_decimal(struct buf *out, size_t number)
     buf_add(out, first, (size_t)(digits + sizeof digits - first));
 }
 
+/* One that is set is always sent, so that an empty or mangled one is not taken for a person. */
+static void add_token(struct buf *out)
+{
+    const char *given = getenv("CORDON_TOKEN");
+    if (!given)
+        return;
+    struct cursor token = cursor_trimmed((struct cursor){ given, strlen(given) });
+    buf_add_text(out, "Authorization: Bearer ");
+    buf_add(out, token.data,
+            http_token_len(token) == token.len && token.len < MAX_TOKEN ? token.len : 0);
+    buf_add_text(out, "\r\n");
+}
+
 static void write_request(struct buf *out, const struct call *call)
 {
     scoped_buf struct buf body = { .secret = call->secret };
@@ -56,6 +70,7 @@ static void write_request(struct buf *out, const struct call *call)
     buf_add_text(out, call->sandbox ?: "");
     buf_add_text(out, call->path);
     buf_add_text(out, " HTTP/1.1\r\nHost: cordon\r\n");
+    add_token(out);
     buf_add_text(out, call->upgrade ? "Connection: Upgrade\r\nUpgrade: " STREAM_PROTOCOL "\r\n"
                                     : "Connection: close\r\n");
     if (call->body) {

@@ -1,17 +1,76 @@
+/* API credentials. */
+#include "base/alloc.h"
+#include "cli/approvals.h"
+#include "cli/call.h"
 #include "cli/commands.h"
 #include "cli/report.h"
 
 int command_token_create(const struct args *args)
 {
-    return EXIT_CORDON;
+    struct error err;
+    scoped_json json_t *body = json_pack(
+        "{s:o, s:o, s:o*}", "name", json_from_bytes(args->operands.items[0]), "role",
+        json_from_bytes(args->role ?: ""), "ttl", args->ttl ? json_from_bytes(args->ttl) : NULL);
+    scoped_json json_t *token = call_json(&(struct call){ "POST", NULL, "/v1/tokens", body }, &err);
+    if (!token)
+        return report_error(&err, args->json);
+    if (args->json) {
+        report_json(token);
+        return 0;
+    }
+    scoped_buf struct buf text = { 0 };
+    buf_printf(&text, "%s\n", json_get_string(token, "token"));
+    report_text(buf_view(&text));
+    report_notice("it is shown only now; its holder sets CORDON_TOKEN to it");
+    return 0;
 }
 
 int command_token_list(const struct args *args)
 {
-    return EXIT_CORDON;
+    struct error err;
+    scoped_json json_t *tokens = call_json(&(struct call){ "GET", NULL, "/v1/tokens" }, &err);
+    if (!tokens)
+        return report_error(&err, args->json);
+    if (args->json) {
+        report_json(tokens);
+        return 0;
+    }
+    scoped_buf struct buf text = { 0 };
+    for (size_t i = 0; i < json_array_size(tokens); i++) {
+        const json_t *token = json_array_get(tokens, i);
+        report_add_value(&text, json_object_get(token, "name"));
+        buf_printf(&text, "  %s  ", json_get_string(token, "role"));
+        if (json_get_integer(token, "expires"))
+            approvals_add_time_left(&text, json_object_get(token, "expires"));
+        else
+            buf_add_text(&text, "does not expire");
+        buf_add_text(&text, "\n");
+    }
+    report_text(buf_view(&text));
+    return 0;
+}
+
+static json_t *revoke_token(const char *name, struct error *err)
+{
+    if (!call_name_is_plain(name)) {
+        error_set(err, "not_found", "there is no token named '%.100s'", name);
+        error_set_hint(err, "`cordon token list` lists them");
+        return NULL;
+    }
+    scoped_free char *path = xasprintf("/v1/tokens/%s", name);
+    return call_json(&(struct call){ "DELETE", NULL, path }, err);
 }
 
 int command_token_rm(const struct args *args)
 {
-    return EXIT_CORDON;
+    int status = 0;
+    strv_foreach (name, &args->operands) {
+        struct error err;
+        scoped_json json_t *token = revoke_token(name, &err);
+        if (!token)
+            status = report_error(&err, args->json);
+        else if (args->json)
+            report_json(token);
+    }
+    return status;
 }

@@ -4,12 +4,46 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "node/approvals_inbox.h"
 #include "node/box.h"
 #include "node/providers.h"
 #include "node/store.h"
+#include "node/token.h"
 
 static const struct api_route *const tables[] = {
-    sandbox_routes, revision_routes, authoring_routes, receipt_routes, identity_routes,
+    sandbox_routes,  revision_routes, authoring_routes, receipt_routes,
+    identity_routes, approval_routes, token_routes,
+};
+
+enum {
+    REVIEWER = 1 << 0,
+    AGENT = 1 << 1,
+    INSIDE = 1 << 2, /* an agent that is a sandbox, and only for that sandbox */
+};
+
+/* All that anyone but a person may call. */
+static const struct {
+    const char *method, *path;
+    unsigned who;
+} open_routes[] = {
+    { "GET", "/v1/node", REVIEWER },
+    { "GET", "/v1/identity/bundle", REVIEWER | AGENT | INSIDE },
+    { "GET", "/v1/providers", REVIEWER },
+    { "GET", "/v1/sandboxes", REVIEWER },
+    { "GET", "/v1/sandboxes/*", REVIEWER | INSIDE },
+    { "GET", "/v1/sandboxes/*/wait", REVIEWER },
+    { "GET", "/v1/sandboxes/*/policy", REVIEWER | INSIDE },
+    { "GET", "/v1/sandboxes/*/receipts", REVIEWER | INSIDE },
+    { "GET", "/v1/sandboxes/*/audit", REVIEWER },
+    { "GET", "/v1/sandboxes/*/logs", REVIEWER },
+    { "GET", "/v1/sandboxes/*/refusals", REVIEWER | INSIDE },
+    { "GET", "/v1/sandboxes/*/approvals", REVIEWER | INSIDE },
+    { "POST", "/v1/sandboxes/*/explain", REVIEWER },
+    { "POST", "/v1/sandboxes/*/proposals", AGENT | INSIDE },
+    { "GET", "/v1/approvals", REVIEWER | AGENT | INSIDE },
+    { "GET", "/v1/approvals/*", REVIEWER | AGENT | INSIDE },
+    { "POST", "/v1/approvals/*/flag", REVIEWER },
+    { "POST", "/v1/approvals/*/escalate", REVIEWER },
 };
 
 bool call_reply(const struct call *call, json_t *body)
@@ -19,7 +53,16 @@ bool call_reply(const struct call *call, json_t *body)
     return true;
 }
 
-static bool find_sandbox(struct call *call, enum subject subject, struct error *err)
+bool call_says(const struct call *call, const char *word)
+{
+    struct cursor query = { call->query, strlen(call->query) };
+    for (struct cursor one; cursor_until(&query, '&', &one);)
+        if (cursor_is(one, word))
+            return true;
+    return cursor_is(query, word);
+}
+
+bool call_find_sandbox(struct call *call, bool running, struct error *err)
 {
     call->box = box_find(call->node, call->name);
     if (call->box) {
@@ -34,11 +77,28 @@ static bool find_sandbox(struct call *call, enum subject subject, struct error *
         error_set(err, "not_found", "there is no sandbox named '%s'", call->name);
         return fail_hint(err, "`cordon ps -a` lists them");
     }
-    if (subject == RUNNING_SANDBOX) {
+    if (running) {
         error_set(err, "not_running", "%s is not running", call->name);
         return fail_hint(err, "start it again with `cordon start %s`", call->name);
     }
     return true;
+}
+
+/* A `*` is one segment. */
+static bool path_matches(const char *pattern, const char *path)
+{
+    size_t fixed = strcspn(pattern, "*");
+    if (!pattern[fixed])
+        return strcmp(pattern, path) == 0;
+    return strncmp(pattern, path, fixed) == 0 &&
+           strcmp(pattern + fixed + 1, strchrnul(path + fixed, '/')) == 0;
+}
+
+/* The segment after `prefix`, or NULL. */
+static char *segment_after(const char *path, const char *prefix)
+{
+    const char *rest = text_after(path, prefix);
+    return rest ? xstrndup(rest, strcspn(rest, "/")) : NULL;
 }
 
 static const struct api_route *find_route(const char *method, const char *path, bool of_sandbox)
@@ -46,25 +106,88 @@ static const struct api_route *find_route(const char *method, const char *path, 
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
         for (const struct api_route *route = tables[i]; route->method; route++)
             if ((route->subject != NO_SANDBOX) == of_sandbox &&
-                strcmp(route->method, method) == 0 && strcmp(route->path, path) == 0)
+                strcmp(route->method, method) == 0 && path_matches(route->path, path))
                 return route;
     return NULL;
+}
+
+static bool is_open(const struct principal *who, const char *method, const char *path)
+{
+    unsigned bit = who->inside ? INSIDE : who->role == ROLE_REVIEWER ? REVIEWER : AGENT;
+    for (size_t i = 0; i < ARRAY_LEN(open_routes); i++)
+        if ((open_routes[i].who & bit) && strcmp(open_routes[i].method, method) == 0 &&
+            path_matches(open_routes[i].path, path))
+            return true;
+    return false;
+}
+
+static bool authorize(const struct client *client, const char *method, const char *path,
+                      const char *sandbox, struct error *err)
+{
+    const struct principal *who = &client->who;
+    if (who->role == ROLE_PERSON)
+        return true;
+    if (who->role == ROLE_UNKNOWN) {
+        error_set(err, "token_invalid", "the token is not known, or has expired");
+        return fail_hint(err, "correct CORDON_TOKEN, or have a person run `cordon token create`");
+    }
+    if (who->inside && sandbox && strcasecmp(sandbox, who->name) != 0) {
+        error_set(err, "forbidden", "a sandbox sees only itself");
+        return fail_hint(err, "ask for /v1/sandboxes/%s", who->name);
+    }
+    if (is_open(who, method, path))
+        return true;
+    error_set(err, "forbidden", "the role %s may not %.16s %.200s", role_name(who->role), method,
+              path);
+    return fail_hint(err, "only a person approves; docs/approvals.md lists what each role may do");
+}
+
+/* In the log of the sandbox that asked or was aimed at, and else in the node's. */
+static void audit_refusal(struct client *client, const char *method, const char *path,
+                          const char *sandbox)
+{
+    struct error unknown;
+    scoped_free char *id = segment_after(path, "/v1/approvals/");
+    scoped_free char *actor = client_actor(client);
+    const json_t *approval = id ? inbox_find(client->node, id, &unknown) : NULL;
+    scoped_free char *title = xasprintf("refused: %.16s %.200s", method, path);
+    scoped_json json_t *note =
+        json_pack("{s:s, s:o, s:b, s:s, s:s, s:O*}", "kind", id ? "approval" : "change", "title",
+                  json_escaped(title), "allowed", false, "rule", "role", "actor", actor, "uid",
+                  json_object_get(approval, "id"));
+    scoped_free char *name = xstrdup(client->who.inside ? client->who.name
+                                     : sandbox          ? sandbox
+                                                        : json_get_string(approval, "sandbox") ?: "");
+    struct call call = { .node = client->node, .name = name };
+    if (call_find_sandbox(&call, false, &unknown))
+        box_note(client->node, call.record, note);
+    else
+        token_audit(client->node, note);
+    json_decref(call.record);
 }
 
 bool api_serve(struct client *client, const char *method, char *target, const json_t *request,
                struct error *err)
 {
-    const char *path = strsep(&target, "?"), *rest = text_after(path, "/v1/sandboxes/");
+    const char *path = strsep(&target, "?");
+    scoped_free char *name = segment_after(path, "/v1/sandboxes/");
+    if (!authorize(client, method, path, name, err)) {
+        audit_refusal(client, method, path, name);
+        return false;
+    }
     if (text_after(path, PROVIDERS_PATH))
         return providers_serve(client, method, text_after(path, PROVIDERS_PATH), request, err);
-    scoped_free char *name = rest ? xstrndup(rest, strcspn(rest, "/")) : NULL;
-    const struct api_route *route = find_route(method, name ? rest + strlen(name) : path, name);
+    const char *rest = name ? text_after(path, "/v1/sandboxes/") + strlen(name) : path;
+    const struct api_route *route = find_route(method, rest, name);
     if (!route) {
         error_set(err, "not_found", "the node has no %s %s", method, path);
         return fail_hint(err, "if Cordon was upgraded, run `cordon node stop`; see docs/api.md");
     }
-    struct call call = { client, client->node, request, target ?: "", .name = name };
-    bool served = (!name || find_sandbox(&call, route->subject, err)) && route->serve(&call, err);
+    const char *star = strchr(route->path, '*');
+    scoped_free char *item = star ? segment_after(rest + (star - route->path), "") : NULL;
+    struct call call = { client, client->node, request, target ?: "", .name = name ?: item };
+    bool served = (!name || call_find_sandbox(&call, route->subject == RUNNING_SANDBOX, err)) &&
+                  route->serve(&call, err);
     json_decref(call.record);
     return served;
 }

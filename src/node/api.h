@@ -12,13 +12,19 @@ struct call {
     struct node *node;
     const json_t *request;
     const char *query;
-    json_t *record;  /* of the sandbox in the path */
-    struct box *box; /* the same, if it runs */
-    const char *name;
+    json_t *record;   /* of the sandbox in the path */
+    struct box *box;  /* the same, if it runs */
+    const char *name; /* that sandbox's, or what stands for the `*` in the route's path */
 };
 
 /* Takes over `body`, and is true. */
 bool call_reply(const struct call *call, json_t *body);
+
+/* Whether the query has this word among those that `&` separates. */
+bool call_says(const struct call *call, const char *word);
+
+/* Sets `record` and `box` by `name`. The record is the caller's to release, also on failure. */
+must_check bool call_find_sandbox(struct call *call, bool running, struct error *err);
 
 enum subject {
     NO_SANDBOX,
@@ -32,6 +38,7 @@ struct api_route {
     bool (*serve)(const struct call *call, struct error *err);
 };
 
-/* Each subject has a table, which ends with an empty row. */
+/* Each subject has a table, which ends with an empty row. A route is a person's alone unless api.c
+ * opens it to a role. */
 extern const struct api_route sandbox_routes[], revision_routes[], authoring_routes[],
-    receipt_routes[], identity_routes[];
+    receipt_routes[], identity_routes[], approval_routes[], token_routes[];

@@ -1,10 +1,147 @@
 #include "node/approvals.h"
 
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "node/api.h"
+#include "node/approvals_inbox.h"
+#include "proxy/loop.h"
+#include "supervisor/protocol.h"
+
+enum {
+    PATIENCE_MS = 10000,
+};
+
+/* An order whose result a client awaits. */
+struct errand {
+    LIST_ENTRY(errand) entry;
+    json_int_t serial;
+    struct box *box;
+    struct client *client;
+    void (*then)(struct client *client, const json_t *result);
+    struct event *patience;
+};
+
+static LIST_HEAD(, errand) errands;
+
+static void forget_errand(struct client *client)
+{
+    struct errand *errand = move_ptr(&client->state);
+    LIST_REMOVE(errand, entry);
+    event_free(errand->patience);
+    free(errand);
+}
+
+static void on_patience_lost(evutil_socket_t fd, short what, void *arg)
+{
+    const struct errand *errand = arg;
+    struct error err;
+    error_set(&err, "supervisor_silent", "the supervisor of %s does not answer",
+              json_get_string(errand->box->record, "name"));
+    error_set_hint(&err, "it may still act on this; `cordon approvals -a` will show");
+    client_refuse(errand->client, &err);
+}
+
+bool approvals_order(struct box *box, json_t *order, struct client *client,
+                     void (*then)(struct client *client, const json_t *result), struct error *err)
+{
+    static json_int_t last_serial;
+    scoped_json json_t *owned = order;
+    if (!box_is_current(box)) {
+        error_set(err, "relaunch_required", "%s was started by the previous release of Cordon",
+                  json_get_string(box->record, "name"));
+        return fail_hint(err, "stop it and start it again");
+    }
+    if (client) {
+        struct errand *errand = xnew(struct errand);
+        *errand = (struct errand){ .serial = ++last_serial, box, client, then };
+        errand->patience = loop_timer(box->node->loop, on_patience_lost, errand);
+        loop_after(errand->patience, PATIENCE_MS);
+        LIST_INSERT_HEAD(&errands, errand, entry);
+        client->state = errand;
+        client->forget = forget_errand;
+        json_object_set_new(owned, "serial", json_integer(errand->serial));
+    }
+    link_send_json(box->link, SUPERVISOR_APPROVAL, owned, NULL, 0);
+    return true;
+}
+
+static void on_result(const struct box *box, const json_t *said)
+{
+    struct errand *errand;
+    LIST_FOREACH (errand, &errands, entry)
+        if (errand->box == box && errand->serial == json_get_integer(said, "serial"))
+            break;
+    if (!errand)
+        return;
+    struct errand was = *errand;
+    move_ptr (&was.client->forget)(was.client);
+    struct error err;
+    json_to_error(json_object_get(said, "error"), &err);
+    if (json_object_get(said, "result"))
+        was.then(was.client, json_object_get(said, "result"));
+    else
+        client_refuse(was.client, &err);
+}
+
+static bool admit_call(const struct box *box, struct error *err)
+{
+    const json_t *hold = json_object_get(box->record, "hold");
+    if (!hold || json_is_null(hold))
+        return true;
+    error_set(err, "forbidden", "this sandbox is held, which revokes its access to the node");
+    return fail_hint(err, "a person can release it");
+}
+
+/* The sandbox's credential is the link itself, so there is none for a workload to find. */
+static void on_call(struct box *box, const json_t *said)
+{
+    int pair[2] = { -1, -1 };
+    bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0;
+    scoped_json json_t *order =
+        json_pack("{s:s, s:I}", "do", "relay", "call", json_get_integer(said, "call"));
+    link_send_json(box->link, SUPERVISOR_APPROVAL, order, pair, made);
+    if (!made)
+        return;
+    struct error err;
+    struct principal who = { ROLE_AGENT, .inside = true };
+    snprintf(who.name, sizeof who.name, "%s", json_get_string(box->record, "name"));
+    struct client *client = client_adopt(box->node, pair[1], &who);
+    scoped_free char *target = xstrdup(json_get_string(said, "target") ?: "");
+    if (!admit_call(box, &err) || !api_serve(client, json_get_string(said, "method") ?: "", target,
+                                             json_object_get(said, "body"), &err))
+        client_refuse(client, &err);
+}
+
 bool approvals_hear(struct box *box, struct frame *frame)
 {
-    return false;
+    struct error malformed;
+    scoped_json json_t *said = json_parse(frame->body, &malformed);
+    if (json_object_get(said, "approval"))
+        inbox_hear(box, json_object_get(said, "approval"));
+    else if (json_object_get(said, "call"))
+        on_call(box, said);
+    else
+        on_result(box, said);
+    return said != NULL;
 }
 
 void approvals_forget(struct box *box)
 {
+    for (struct errand *errand = LIST_FIRST(&errands), *next; errand; errand = next) {
+        next = LIST_NEXT(errand, entry);
+        if (errand->box != box)
+            continue;
+        struct error err;
+        error_set(&err, "not_running", "%s has ended", json_get_string(box->record, "name"));
+        error_set_hint(&err, "`cordon inspect` says why");
+        client_refuse(errand->client, &err);
+    }
+    inbox_close(box->node, box->record);
+}
+
+void approvals_remove(struct node *node, const json_t *record)
+{
+    inbox_remove(node, record);
 }

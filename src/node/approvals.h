@@ -1,3 +1,4 @@
+/* The node's side of SUPERVISOR_APPROVAL: see supervisor/approvals.c. */
 #pragma once
 
 #include "node/box.h"
@@ -7,3 +8,12 @@ bool approvals_hear(struct box *box, struct frame *frame);
 
 /* The box is about to be freed. */
 void approvals_forget(struct box *box);
+
+/* The sandbox has been removed. */
+void approvals_remove(struct node *node, const json_t *record);
+
+/* Gives a supervisor an order, and takes that over. With a client, `then` gets the result unless
+ * the client has left, and a failure goes straight to the client. */
+must_check bool approvals_order(struct box *box, json_t *order, struct client *client,
+                                void (*then)(struct client *client, const json_t *result),
+                                struct error *err);

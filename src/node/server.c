@@ -1,17 +1,21 @@
 #include "node/server.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/stream.h"
+#include "base/text.h"
 #include "base/wipe.h"
 #include "http/head.h"
 #include "node/api.h"
 #include "node/daemon.h"
 #include "node/providers.h"
+#include "node/token.h"
+#include "proxy/loop.h"
 
 enum {
     MAX_REQUEST_BODY = 32 << 20,
@@ -23,12 +27,16 @@ static const struct {
     const char *code;
     unsigned status;
 } statuses[] = {
-    { "not_found", 404 },       { "name_taken", 409 },           { "not_running", 409 },
-    { "still_running", 409 },   { "request_too_large", 413 },    { "internal", 500 },
-    { "store_failed", 500 },    { "state_unusable", 500 },       { "sandbox_failed", 500 },
-    { "node_failed", 500 },     { "node_leaving", 503 },         { "provider_unknown", 404 },
-    { "provider_exists", 409 }, { "provider_unconfirmed", 504 },
+    { "not_found", 404 },         { "name_taken", 409 },           { "not_running", 409 },
+    { "still_running", 409 },     { "request_too_large", 413 },    { "internal", 500 },
+    { "store_failed", 500 },      { "state_unusable", 500 },       { "sandbox_failed", 500 },
+    { "node_failed", 500 },       { "node_leaving", 503 },         { "provider_unknown", 404 },
+    { "provider_exists", 409 },   { "provider_unconfirmed", 504 }, { "token_invalid", 401 },
+    { "forbidden", 403 },         { "approval_settled", 409 },     { "approval_limit", 429 },
+    { "supervisor_silent", 504 }, { "identity_failed", 500 },
 };
+
+static LIST_HEAD(, client) bearers;
 
 static void forget(struct client *client)
 {
@@ -40,6 +48,8 @@ static void forget(struct client *client)
 void client_free(struct client *client)
 {
     forget(client);
+    if (client->bearers.le_prev)
+        LIST_REMOVE(client, bearers);
     event_free(client->readable);
     event_free(client->writable);
     wire_close(&client->wire);
@@ -78,8 +88,9 @@ static void answer(struct client *client, unsigned status, struct cursor json)
     forget(client);
     buf_printf(&client->wire.out,
                "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: application/json\r\n"
-               "Content-Length: %zu\r\n\r\n",
-               status, http_reason(status), json.len);
+               "Content-Length: %zu\r\n%s\r\n",
+               status, http_reason(status), json.len,
+               status == 401 ? "WWW-Authenticate: Bearer\r\n" : "");
     buf_add(&client->wire.out, json.data, json.len);
     event_del(client->readable);
     client->drained = client_free;
@@ -137,6 +148,44 @@ static bool check_framing(const struct http_head *head, struct error *err)
     return true;
 }
 
+char *client_actor(const struct client *client)
+{
+    static char *person;
+    const struct principal *who = &client->who;
+    if (who->role != ROLE_PERSON)
+        return xasprintf("%s:%s", who->inside ? "sandbox" : role_name(who->role), who->name);
+    if (!person) {
+        const struct passwd *user = getpwuid(geteuid());
+        person = user ? text_escaped(user->pw_name) : xasprintf("%u", geteuid());
+    }
+    return xasprintf("person:%s", person);
+}
+
+void server_dismiss(const char *name, bool inside)
+{
+    for (struct client *client = LIST_FIRST(&bearers), *next; client; client = next) {
+        next = LIST_NEXT(client, bearers);
+        if (client->who.inside == inside && strcasecmp(client->who.name, name) == 0)
+            client_free(client);
+    }
+}
+
+/* Any Authorization at all gives up being a person. */
+static void identify(struct client *client, const struct http_head *head)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < head->field_count; i++)
+        count += http_text_is(head->fields[i].name, "authorization");
+    client->who.role = count == 0 ? ROLE_PERSON : ROLE_UNKNOWN;
+    int64_t left_ms;
+    if (count != 1 || !token_identify(client->node, *http_find_field(head, "authorization"),
+                                      &client->who, &left_ms))
+        return;
+    LIST_INSERT_HEAD(&bearers, client, bearers);
+    if (left_ms > 0)
+        loop_after(client->readable, left_ms); /* which ends the client */
+}
+
 static void take_request(struct client *client, const struct http_head *head, struct cursor body)
 {
     WIPE_JSON_IF(client->wire.in.secret);
@@ -148,6 +197,7 @@ static void take_request(struct client *client, const struct http_head *head, st
         memcpy(&client->passed, client->wire.fds_in.data, sizeof(int));
         buf_consume(&client->wire.fds_in, sizeof(int));
     }
+    identify(client, head);
     struct error err;
     scoped_free char *method = xstrndup(head->method.data, head->method.len);
     scoped_free char *target = xstrndup(head->target.data, head->target.len);
@@ -178,6 +228,30 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         take_request(client, &head, body);
 }
 
+static struct client *client_new(struct node *node, int fd)
+{
+    struct client *client = xnew(struct client);
+    *client = (struct client){
+        .node = node,
+        .wire.fd = fd,
+        .readable = event_new(node->loop, fd, EV_READ | EV_PERSIST, on_readable, client),
+        .writable = event_new(node->loop, fd, EV_WRITE, on_writable, client),
+        .passed = -1,
+    };
+    node->clients++;
+    event_add(client->readable, NULL);
+    return client;
+}
+
+struct client *client_adopt(struct node *node, int fd, const struct principal *who)
+{
+    struct client *client = client_new(node, fd);
+    client->who = *who;
+    client->asked = true;
+    LIST_INSERT_HEAD(&bearers, client, bearers);
+    return client;
+}
+
 static bool is_own_user(int fd, struct ucred *ret)
 {
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret, &(socklen_t){ sizeof *ret }) == 0 &&
@@ -202,17 +276,8 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
     struct ucred peer;
     if (fd < 0 || !is_own_user(fd, &peer))
         return;
-    struct client *client = xnew(struct client);
-    *client = (struct client){
-        .node = node,
-        .pid = peer.pid,
-        .readable = event_new(node->loop, fd, EV_READ | EV_PERSIST, on_readable, client),
-        .writable = event_new(node->loop, fd, EV_WRITE, on_writable, client),
-        .passed = -1,
-    };
-    client->wire.fd = move_fd(&fd);
-    node->clients++;
-    event_add(client->readable, NULL);
+    struct client *client = client_new(node, move_fd(&fd));
+    client->pid = peer.pid;
     on_readable(-1, 0, client); /* the request has usually come with the connection */
 }
 

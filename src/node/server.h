@@ -4,7 +4,26 @@
 #include "base/wire.h"
 #include "node/node.h"
 
+enum role {
+    ROLE_UNKNOWN, /* its credential was no good */
+    ROLE_PERSON,  /* the node's own user, with no credential */
+    ROLE_REVIEWER,
+    ROLE_AGENT,
+};
+
+enum {
+    PRINCIPAL_NAME_SIZE = 128,
+};
+
+struct principal {
+    enum role role;
+    bool inside;                    /* it is a sandbox, by way of cordon.internal */
+    char name[PRINCIPAL_NAME_SIZE]; /* of that sandbox, or of the token */
+};
+
 struct client {
+    LIST_ENTRY(client) bearers; /* unless it is a person */
+    struct principal who;
     struct node *node;
     pid_t pid;
     struct wire wire;
@@ -22,6 +41,15 @@ struct client {
 
 must_check bool server_open(struct node *node, struct error *err);
 void server_close(struct node *node);
+
+/* A client whose request came another way, and whose answer goes to `fd`. Takes that over. */
+must_check struct client *client_adopt(struct node *node, int fd, const struct principal *who);
+
+/* Ends the answers still under way to a token or, with `inside`, to a sandbox. */
+void server_dismiss(const char *name, bool inside);
+
+/* For records: "person:USER", "reviewer:TOKEN", "agent:TOKEN" or "sandbox:NAME". */
+must_check char *client_actor(const struct client *client);
 
 /* Each of these is the end of the client, for the caller. */
 void client_reply(struct client *client, const json_t *body);
