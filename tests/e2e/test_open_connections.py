@@ -29,9 +29,9 @@ for line in sys.stdin:
 """
 
 
-def policy(cordon, port, rules=(), **endpoint):
+def policy(cordon, port, rulings=(), **endpoint):
     endpoints = [{"host": HOST, "port": port, **endpoint}]
-    document = {"network_policies": {"api": {"endpoints": endpoints}}, "rules": rules}
+    document = {"network_policies": {"api": {"endpoints": endpoints}}, "rules": rulings}
     return cordon.policy(json.dumps(document))
 
 
