@@ -4,7 +4,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from bench import inbound, memory, proxy, start, tunnel, work
+from bench import approval, inbound, memory, proxy, start, tunnel, work
 from bench.figure import HEADING, Figure
 from harness import accounts
 from harness.cordon import Cordon
@@ -17,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[Cordon, bool], Iterator[Figure]]] = {
     "tunnel": tunnel.measure,
     "proxy": proxy.measure,
     "inbound": inbound.measure,
+    "approval": approval.measure,
     "work": work.measure,
 }
 

@@ -80,14 +80,15 @@ static void on_answer(void *owner, const struct ask_answer *answer)
         connection_refuse(conn, &(struct objection){ answer->code, verdict.rule, answer->reason });
 }
 
-static void ask_person(struct connection *conn, const char *rule)
+static void ask_person(struct connection *conn, struct network_verdict verdict)
 {
     const struct egress_config *config = &conn->egress->config;
     scoped_json json_t *subject =
         json_pack("{s:s, s:i}", "host", conn->way.to.host.name, "port", conn->way.to.port);
-    conn->ask =
-        asks_raise(config->asks(config->owner),
-                   &(struct ask){ ASK_NETWORK, subject, rule, &conn->way.actor }, on_answer, conn);
+    conn->ask = asks_raise(config->asks(config->owner),
+                           &(struct ask){ ASK_NETWORK, subject, verdict.rule, &conn->way.actor,
+                                          .locked = verdict.locked },
+                           on_answer, conn);
     connection_await_person(conn);
 }
 
@@ -125,7 +126,7 @@ void connection_judge(struct connection *conn)
     else if (verdict.allowed)
         allow(conn, verdict);
     else if (verdict.ask)
-        ask_person(conn, verdict.rule);
+        ask_person(conn, verdict);
     else
         connection_refuse_by_policy(conn, verdict,
                                     to->host.kind == HOST_ADDRESS ? to->host.name : NULL);
