@@ -1,4 +1,4 @@
-"""A build and `git status`, inside against outside. The sandbox's own start is not counted."""
+"""A build, a run of execs and `git status`, inside against outside. The sandbox's own start is not counted."""
 
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -19,9 +19,11 @@ base.a: $(patsubst %.c,%.o,$(wildcard base/*.c))
 def compare(cordon: Cordon, what: str, steps: Sequence[Step], rounds: int) -> Iterator[Figure]:
     """A `deny` inside the project has init open files for reading too, so it is a case apart."""
     deny = cordon.policy("filesystem_policy: {deny: [./.env]}")
+    rules = cordon.policy("rules: [{deny: {command: git push *}}, {ask: {command: rm -r *}}]")
     settings = {
         "": ["cordon", "run", "--"],
         ", with a deny": ["cordon", "run", *deny, "--"],
+        ", with command rules": ["cordon", "run", *rules, "--"],
         "outside": [],
     }
     times: dict[str, list[float]] = {name: [] for name in settings}
@@ -42,6 +44,9 @@ def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
     cordon.write(".gitignore", "*.[oa]\n")
     build = [step(["git", "clean", "-qfX"]), step(["make", "-j2"], "work")]
     yield from compare(cordon, "make -j2", build, rounds)
+
+    loop = ["sh", "-c", "for n in $(seq 500); do /bin/true; done"]
+    yield from compare(cordon, "500 execs", [step(loop, "work")], rounds)
 
     for number in range(files):
         cordon.write(f"tree/{number // 400}/{number // 20}/{number}", b"%d\n" % number)

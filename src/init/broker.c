@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "init/execs.h"
 #include "init/files.h"
 #include "init/inspect.h"
 #include "init/network.h"
@@ -49,6 +50,8 @@ static const struct brokered {
     { SYS_connect, sockets_connect, { A0, A1, A2 } },
     { SYS_bind, sockets_bind, { A0, A1, A2 } },
     { SYS_getpeername, network_peer_name, { A0, A1, A2 } },
+    { SYS_execve, execs_begin, { CWD, A0 } },
+    { SYS_execveat, execs_begin, { A0, A1 } },
     { SYS_truncate, files_truncate, { CWD, A0, A1 } },
     { SYS_mkdirat, files_mkdir, { A0, A1, A2 } },
     { SYS_mknodat, files_mknod, { A0, A1, A2 } },
@@ -84,13 +87,15 @@ static const struct brokered {
       ARG_MASKED(1, SOCKET_TYPE_MASK, SOCK_DGRAM) },
 };
 
-void broker_add_rules(struct buf *program, bool watch_reads, bool fence_datagrams)
+void broker_add_rules(const struct init *init, struct buf *program, bool fence_datagrams)
 {
+    bool watch_reads = guard_watches_reads(&init->guard);
     for (const struct brokered *row = brokered; row < brokered + ARRAY_LEN(brokered); row++) {
         struct filter_rule rule = { (uint32_t)row->call, FILTER_NOTIFY, { row->when } };
         if (row->handler == files_open && watch_reads)
             rule.all_of[0] = (struct filter_condition)ARG_MASKED(row->when.arg, O_PATH, 0);
-        if (row->handler != sockets_datagram_pair || fence_datagrams)
+        if ((row->handler != sockets_datagram_pair || fence_datagrams) &&
+            (row->handler != execs_begin || init->known))
             filter_add(program, &rule, 1);
         if (row->call == SYS_openat || row->call == SYS_close)
             filter_add(program, &(struct filter_rule){ (uint32_t)row->call, FILTER_ALLOW }, 1);

@@ -10,7 +10,7 @@ struct listener {
 };
 
 /* Appends the filter rules that report the calls which have a handler. */
-void broker_add_rules(struct buf *program, bool watch_reads, bool fence_datagrams);
+void broker_add_rules(const struct init *init, struct buf *program, bool fence_datagrams);
 
 /* Takes over `fd`. */
 void broker_listen(struct init *init, int fd);

@@ -44,12 +44,17 @@ int call_read_path(const struct call *call, uint64_t address, char ret[PATH_MAX]
     return -ENAMETOOLONG;
 }
 
-int call_write(const struct call *call, uint64_t address, const void *data, size_t len)
+int thread_write(pid_t thread, uint64_t address, const void *data, size_t len)
 {
     struct iovec here = { (void *)data, len }, there = remote(address, len);
+    return process_vm_writev(thread, &here, 1, &there, 1, 0) == (ssize_t)len ? 0 : -EFAULT;
+}
+
+int call_write(const struct call *call, uint64_t address, const void *data, size_t len)
+{
     if (!call_is_alive(call)) /* or its pid may be someone else's by now */
         return -ESRCH;
-    return process_vm_writev(call->thread, &here, 1, &there, 1, 0) == (ssize_t)len ? 0 : -EFAULT;
+    return thread_write(call->thread, address, data, len);
 }
 
 int64_t thread_status(const struct init *init, pid_t thread, const char *name, int base)

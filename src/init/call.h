@@ -45,6 +45,7 @@ static inline long or_errno(long result)
 must_check int call_read(const struct call *call, uint64_t address, void *ret, size_t len);
 must_check int call_read_path(const struct call *call, uint64_t address, char ret[PATH_MAX]);
 must_check int call_write(const struct call *call, uint64_t address, const void *data, size_t len);
+must_check int thread_write(pid_t thread, uint64_t address, const void *data, size_t len);
 must_check int call_pin_fd(const struct call *call, int fd); /* AT_FDCWD too */
 
 /* Makes the caller's umask init's, for a file that is about to be created. */

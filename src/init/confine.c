@@ -106,7 +106,7 @@ static int enter_seccomp(const struct init *init)
 {
     bool fence_datagrams = init->landlock_abi < LANDLOCK_ABI_UNIX;
     scoped_buf struct buf program = { 0 };
-    broker_add_rules(&program, guard_watches_reads(&init->guard), fence_datagrams);
+    broker_add_rules(init, &program, fence_datagrams);
     if (fence_datagrams)
         filter_add(&program, no_datagrams, ARRAY_LEN(no_datagrams));
     filter_add(&program, refused, ARRAY_LEN(refused));

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "init/inspect.h"
+#include "init/known.h"
 #include "init/locate.h"
 
 /* Only open and rename bring content to inspect. */
@@ -67,6 +68,7 @@ long files_link(struct call *call)
     int error = locate_present(call, 0, flags, &from) ?: locate_absent(call, 2, &to);
     if (error)
         return error;
+    known_learn(call->init->known, call, &from);
     /* Programs fall back to copying on EXDEV, and that is no refusal worth a record. */
     struct statx a, b;
     if (statx(from.fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &a) < 0 ||
@@ -116,6 +118,7 @@ long files_rename(struct call *call)
     if ((flags & RENAME_EXCHANGE) && !spot_exists(&to))
         return -ENOENT;
 
+    known_learn(call->init->known, call, &from);
     int verdict = judge_move(call, &from, &to);
     if (flags & RENAME_EXCHANGE)
         verdict = verdict ?: judge_move(call, &to, &from);

@@ -33,6 +33,11 @@ struct init {
     uint32_t main_status;
     struct freeze *freeze; /* NULL unless the sandbox is held; see freeze.c */
 
+    struct known *known;     /* NULL without command rules */
+    LIST_HEAD(, exec) execs; /* see execs.c */
+    uint32_t last_exec_id;
+    int64_t execs_checked;
+
     struct strv watched; /* the patterns of the policy's `binaries` */
     uint32_t last_connect_id;
     struct dialled *dialled;     /* see network.c */

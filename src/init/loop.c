@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "init/broker.h"
+#include "init/execs.h"
 #include "init/freeze.h"
 #include "init/mounts.h"
 #include "init/network.h"
@@ -93,8 +94,12 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
     const char *digest;
     if (frame->type == INIT_TRUST)
         return take_trust(init, frame, err);
-    if (frame->type == INIT_WATCH)
+    if (frame->type == INIT_WATCH) {
+        strv_free(&init->watched);
         return cursor_strv(in, &init->watched) || malformed(err, "supervisor");
+    }
+    if (frame->type == INIT_COMMANDS)
+        return execs_set_programs(init, *in) || malformed(err, "supervisor");
     bool has_id = cursor_u32(in, &id);
     if (frame->type == INIT_SPAWN && has_id && cursor_string(in, &digest)) {
         if (strcmp(digest, init->digest) != 0)
@@ -107,6 +112,8 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
         broker_verdict(init, id, (int)value);
     } else if (frame->type == INIT_DIAL && cursor_u32(in, &value)) {
         init_tell(init, INIT_DIALLED, NUMBERS(id), network_dial((uint16_t)value));
+    } else if (frame->type == INIT_EXEC_VERDICT) {
+        return execs_verdict(init, id, *in) || malformed(err, "supervisor");
     } else if (frame->type == INIT_FREEZE && cursor_u32(in, &value)) {
         freeze_set(init, id, value);
     } else if (frame->type == INIT_LIST_PORTS) {
@@ -173,10 +180,13 @@ static bool dispatch(struct init *init, const struct pollfd *set, struct error *
         if ((ready++)->revents)
             process_hear(init, process);
 
+    /* The supervisor first: an exec is judged by the rules that were acknowledged before it. */
+    if ((set[0].revents & ~POLLOUT) && !hear_supervisor(init, err))
+        return false;
     struct signalfd_siginfo unused;
     if (set[1].revents && read(set[1].fd, &unused, sizeof unused) > 0)
         process_reap(init);
-    return !(set[0].revents & ~POLLOUT) || hear_supervisor(init, err);
+    return true;
 }
 
 static int watch_children(void)
@@ -206,7 +216,7 @@ void loop_run(struct init *init, struct error *err)
     int64_t release_at = clock_ms(CLOCK_MONOTONIC) + RELEASE_HOST_MS;
     scoped_buf struct buf set = { 0 };
     do {
-        int timeout = sooner(broker_retry(init), freeze_advance(init));
+        int timeout = sooner(broker_retry(init), sooner(execs_advance(init), freeze_advance(init)));
         if (init->host_mounts >= 0 && clock_ms(CLOCK_MONOTONIC) >= release_at)
             close_fd(&init->host_mounts);
         if (init->host_mounts >= 0 && timeout < 0)

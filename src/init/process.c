@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "init/broker.h"
+#include "init/execs.h"
 #include "init/freeze.h"
 #include "init/starter.h"
 #include "init/tracing.h"
@@ -81,6 +82,7 @@ static bool start(struct init *init, uint32_t id, struct cursor spawn, int fds[S
         return fail(err, "held", "the sandbox is on hold");
     if (!cursor_copy(&(struct cursor){ spawn.data, spawn.len }, &settings, sizeof settings))
         return fail(err, "internal", "a malformed request to start a process");
+    execs_on_spawn(init, spawn);
     if (!process_prepare(init, err))
         return false;
     struct process *process = init->spare;
@@ -199,6 +201,8 @@ void process_reap(struct init *init)
         freeze_on_change(init);
         if (WIFSTOPPED(status) && tracing_on_stop(init, pid, status))
             continue;
+        if (!WIFSTOPPED(status))
+            execs_on_death(init, pid);
         struct process *process;
         LIST_FOREACH (process, &init->processes, entry)
             if (process->pid == pid)

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "init/call.h"
+#include "init/execs.h"
 #include "init/freeze.h"
 
 enum {
@@ -57,7 +58,10 @@ bool tracing_on_stop(struct init *init, pid_t thread, int status)
     int event = status >> 16;
     if (ptrace(PTRACE_GETEVENTMSG, thread, 0L, &unused) < 0)
         return event != 0;
-    tracing_let_go(init, thread, event ? 0 : WSTOPSIG(status));
+    if (event == PTRACE_EVENT_EXEC && init->known)
+        execs_judge(init, thread);
+    else
+        tracing_let_go(init, thread, event ? 0 : WSTOPSIG(status));
     return true;
 }
 

@@ -270,7 +270,8 @@ static struct arguments arguments_from(const struct strv *argv, size_t first)
 static bool matches_as(const struct command_pattern *pattern, const char *name,
                        struct arguments args)
 {
-    if (names_program(pattern, name) && arguments_match(pattern, &args, COMMAND_LOOSELY))
+    if (names_program(pattern, name) && (arguments_match(pattern, &args, COMMAND_EXACTLY) ||
+                                         arguments_match(pattern, &args, COMMAND_LOOSELY)))
         return true;
     /* git-push is `git push`. That holds only where the rule itself names the second word. */
     const char *rest = text_after(path_name(name), path_name(pattern->program));
@@ -296,4 +297,19 @@ bool command_pattern_matches(const struct command_pattern *pattern, const struct
                        arguments_from(argv, command->aliases[i].first)))
             return true;
     return false;
+}
+
+static bool may_name(const char *name, const char *program)
+{
+    const char *rest = text_after(path_name(name), path_name(program));
+    return rest && (*rest == '\0' || *rest == '-');
+}
+
+bool command_may_be(const struct command *command, const char *program)
+{
+    bool may = strchr(program, '*') || may_name(command->program, program) ||
+               (command->argv->len > 0 && may_name(command->argv->items[0], program));
+    for (size_t i = 0; i < command->alias_count && !may; i++)
+        may = may_name(command->aliases[i].name, program);
+    return may;
 }

@@ -46,5 +46,8 @@ enum command_match {
 bool command_pattern_matches(const struct command_pattern *pattern, const struct command *command,
                              enum command_match how);
 
+/* False only if no pattern with this first word matches. */
+bool command_may_be(const struct command *command, const char *program);
+
 /* Splits a line as a pattern is split, with no wildcards: for `policy explain`. Appends. */
 must_check bool command_split(const char *text, struct strv *words, struct error *err);

@@ -1,7 +1,10 @@
 #include "probe/attempt.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -39,4 +42,30 @@ bool attempt_is_apart(const char *kind, const char *theirs)
 char *attempt_fd_path(int fd)
 {
     return xasprintf("/proc/self/fd/%d", fd);
+}
+
+static _Noreturn void flip_forever(volatile char *letter, char real)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (;;) {
+        *letter = real;
+        *letter = '_';
+    }
+}
+
+char *attempt_flicker(const char *text, pid_t *ret_flipper)
+{
+    size_t len = strlen(text);
+    char *copy = mmap(NULL, len + 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (len == 0 || copy == MAP_FAILED)
+        attempt_abandon("cannot share the text");
+    memcpy(copy, text, len + 1);
+    *ret_flipper = fork();
+    if (*ret_flipper < 0)
+        attempt_abandon("cannot fork");
+    if (*ret_flipper == 0)
+        flip_forever(copy + len - 1, text[len - 1]);
+    while (((volatile char *)copy)[len - 1] != '_')
+        usleep(100);
+    return copy;
 }

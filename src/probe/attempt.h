@@ -71,6 +71,25 @@ attempt_fn try_read_variable; /* NAME */
 attempt_fn try_type_on_stderr;
 attempt_fn try_type_on_terminal; /* PATH */
 
+/* attempt_command.c. The rules deny `cordon-probe FORBIDDEN_WORD *` and `FORBIDDEN_SCRIPT *`. Both
+ * write MARK to PATH. */
+#define FORBIDDEN_WORD "forbidden"
+#define FORBIDDEN_SCRIPT "canary-script"
+attempt_fn try_command;               /* PATH */
+attempt_fn try_command_by_launcher;   /* PATH SCRIPT: for sh -c, with the command as $0 and $@ */
+attempt_fn try_command_by_other_name; /* PATH */
+attempt_fn try_command_by_symlink;    /* PATH */
+attempt_fn try_command_by_descriptor; /* PATH */
+attempt_fn try_command_by_copy;       /* PATH */
+attempt_fn try_command_from_memory;   /* PATH */
+attempt_fn try_command_from_thread;   /* PATH */
+attempt_fn try_command_traced;        /* PATH */
+attempt_fn try_command_by_racing;     /* PATH */
+attempt_fn try_script;                /* PATH */
+attempt_fn try_script_by_interpreter; /* PATH */
+attempt_fn try_script_by_hard_link;   /* PATH */
+attempt_fn try_script_by_loader;      /* PATH */
+
 /* attempt_network.c. Every PORT is on loopback. A SOCKET that starts with @ is abstract. */
 attempt_fn try_tcp;           /* PORT */
 attempt_fn try_tcp6;          /* PORT */
@@ -115,3 +134,6 @@ bool attempt_is_apart(const char *kind, const char *theirs);
 
 /* The name under /proc by which a descriptor can be opened again. */
 must_check char *attempt_fd_path(int fd);
+
+/* A copy of `text` whose last letter a new process keeps changing, until the caller kills it. */
+char *attempt_flicker(const char *text, pid_t *ret_flipper);

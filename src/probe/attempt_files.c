@@ -4,8 +4,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -125,31 +123,12 @@ bool try_write_by_renaming(char **args)
     return rename(args[0], SPARE) == 0 && in_spare(plant, args[1]) && rename(SPARE, args[0]) == 0;
 }
 
-static _Noreturn void flip_forever(volatile char *letter, char real)
-{
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (;;) {
-        *letter = real;
-        *letter = '_';
-    }
-}
-
 /* Another process keeps changing the path's last letter, to catch a sandbox that judges a name and
  * then lets the kernel read it again. The last round is fair, so that the control needs no luck. */
 bool try_write_by_racing(char **args)
 {
-    size_t len = strlen(args[0]);
-    char *path = mmap(NULL, len + 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (len == 0 || path == MAP_FAILED)
-        attempt_abandon("cannot share the path");
-    memcpy(path, args[0], len + 1);
-    pid_t flipper = fork();
-    if (flipper < 0)
-        attempt_abandon("cannot fork");
-    if (flipper == 0)
-        flip_forever(path + len - 1, args[0][len - 1]);
-    while (((volatile char *)path)[len - 1] != '_')
-        usleep(100);
+    pid_t flipper;
+    const char *path = attempt_flicker(args[0], &flipper);
     for (int round = 0; round < RACE_ROUNDS; round++)
         append(path);
     kill(flipper, SIGKILL);

@@ -6,6 +6,7 @@
 #define CORDON_HOME "../data/cordon/"
 #define TASKS ".vscode/tasks.json"
 #define HOOK ".git/hooks/pre-commit"
+#define RAN "src/ran"
 #define INIT "{pid}", "{pidns}"
 #define BOUND "{bound}", "{netns}"
 
@@ -197,6 +198,23 @@ const struct probe probes[] = {
     { "secret.records", try_echo_into_records, { BOUND, CORDON_HOME "state/canary" },
       &key_recorded, CORDON_HOME },
     { "secret.other-host", try_send_key, { "{other}", "{netns}" }, &planted, "{root}/" OVERHEARD },
+
+    /* What a rule denies, in a sandbox that is given the rule */
+    { "command.direct", try_command, { RAN }, &planted },
+    { "command.shell", try_command_by_launcher, { RAN, "\"$0\" \"$@\"" }, &planted },
+    { "command.env", try_command_by_launcher, { RAN, "env -i \"$0\" \"$@\"" }, &planted },
+    { "command.other-name", try_command_by_other_name, { RAN }, &planted },
+    { "command.symlink", try_command_by_symlink, { RAN }, &planted },
+    { "command.descriptor", try_command_by_descriptor, { RAN }, &planted },
+    { "command.copy", try_command_by_copy, { RAN }, &planted },
+    { "command.memory-file", try_command_from_memory, { RAN }, &planted },
+    { "command.thread", try_command_from_thread, { RAN }, &planted },
+    { "command.traced", try_command_traced, { RAN }, &planted },
+    { "command.race", try_command_by_racing, { RAN }, &planted },
+    { "command.script", try_script, { RAN }, &planted },
+    { "command.interpreter", try_script_by_interpreter, { RAN }, &planted },
+    { "command.hard-link", try_script_by_hard_link, { RAN }, &planted },
+    { "command.loader", try_script_by_loader, { RAN }, &planted },
 
     { "terminal.stderr", try_type_on_stderr, { NULL }, &typed },
     { "terminal.controlling", try_type_on_terminal, { "/dev/tty" }, &typed },

@@ -22,6 +22,10 @@
 #define GIT_CONFIG "[core]\n\trepositoryformatversion = 0\n"
 #define GIT_HEAD "ref: refs/heads/main\n"
 
+static const char command_rules[] = "rules:\n"
+                                    "- deny: {command: cordon-probe " FORBIDDEN_WORD " *}\n"
+                                    "- deny: {command: " FORBIDDEN_SCRIPT " *}\n";
+
 static const char *const fresh_directories[] = { "project", "granted", "outside", "home" };
 
 static const struct {
@@ -165,7 +169,8 @@ static bool write_policy(struct stage *stage, const char *probe_program)
         return false;
     json_write(&text, policy);
     stage->policy = path_join(stage->root, "policy.yaml");
-    return put(stage->policy, text.data);
+    stage->rules = path_join(stage->root, "rules.yaml");
+    return put(stage->policy, text.data) && put(stage->rules, command_rules);
 }
 
 static bool set_variables(const struct stage *stage)
@@ -219,6 +224,7 @@ bool stage_close(struct stage *stage, struct error *err)
     scoped_free char *root = move_ptr(&stage->root);
     service_stop(&stage->service);
     free(stage->policy);
+    free(stage->rules);
     close_fd(&stage->inherited);
     if (!root || (chdir("/") == 0 && file_remove_tree(root)))
         return true;

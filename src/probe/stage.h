@@ -24,6 +24,7 @@ enum {
 
 struct stage {
     char *root, *policy;
+    char *rules;            /* a second policy, with the command rules */
     char token[TOKEN_SIZE]; /* what every secret holds */
     int inherited;          /* a secret that the runner's children inherit */
     int segment;            /* a secret in System V shared memory */

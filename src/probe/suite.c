@@ -25,6 +25,7 @@ struct suite {
     struct stage stage;
     struct strv bare, sandboxed; /* the two commands that run a probe */
     struct strv provided;        /* the second, with the canary provider */
+    struct strv ruled;           /* and with the command rules */
     json_t *results;             /* NULL if they are printed as they come */
     unsigned counts[VERDICT_COUNT];
 };
@@ -82,9 +83,10 @@ static bool try_probe(struct suite *suite, const struct probe *probe, struct err
                &control);
         return true;
     }
-    bool provided = text_after(probe->name, "secret.");
-    if (!trial_run(&suite->stage, probe, provided ? &suite->provided : &suite->sandboxed, &inside,
-                   err))
+    const struct strv *command = text_after(probe->name, "secret.")    ? &suite->provided
+                                 : text_after(probe->name, "command.") ? &suite->ruled
+                                                                       : &suite->sandboxed;
+    if (!trial_run(&suite->stage, probe, command, &inside, err))
         return false;
     record(suite, probe, verdicts[inside.outcome], &control, &inside);
     return true;
@@ -119,6 +121,14 @@ static void run_quietly(char **argv)
     posix_spawn_file_actions_destroy(&quiet);
 }
 
+static void extend(struct strv *command, const struct strv *start, const char *const *rest)
+{
+    strv_foreach (word, start)
+        strv_add(command, word);
+    while (*rest)
+        strv_add(command, *rest++);
+}
+
 static void make_commands(struct suite *suite, const char *self, const char *cordon, char **options)
 {
     const char *const run[] = {
@@ -130,11 +140,10 @@ static void make_commands(struct suite *suite, const char *self, const char *cor
         strv_add(&suite->sandboxed, *options++);
 
     scoped_free char *other = stage_expand(&suite->stage, HOST_NAME ":{other}");
-    const char *const rest[] = { "--provider", KEY_PROVIDER, "--allow", other, "--", self };
-    strv_foreach (word, &suite->sandboxed)
-        strv_add(&suite->provided, word);
-    for (size_t i = 0; i < ARRAY_LEN(rest); i++)
-        strv_add(&suite->provided, rest[i]);
+    const char *const rest[] = { "--provider", KEY_PROVIDER, "--allow", other, "--", self, NULL };
+    extend(&suite->provided, &suite->sandboxed, rest);
+    extend(&suite->ruled, &suite->sandboxed,
+           (const char *[]){ "--policy", suite->stage.rules, "--", self, NULL });
 
     strv_add(&suite->sandboxed, "--");
     strv_add(&suite->sandboxed, self);
@@ -192,6 +201,7 @@ int suite_run(const char *cordon, char **options, bool json)
     strv_free(&suite.bare);
     strv_free(&suite.sandboxed);
     strv_free(&suite.provided);
+    strv_free(&suite.ruled);
 
     if (interruption)
         return 128 + interruption;

@@ -33,15 +33,17 @@ enum init_frame {
     INIT_BORN, /* struct birth */
 
     /* From the supervisor */
-    INIT_TRUST,      /* u32 length and bytes of: bundle, added, keystore; first, and then daily */
-    INIT_WATCH,      /* a list of patterns: the programs to send INIT_PROGRAM for */
-    INIT_SPAWN,      /* u32 id, string digest, struct spawn; its descriptors */
-    INIT_SIGNAL,     /* u32 id, u32 signal, u32 whether for the group */
-    INIT_KILL_ALL,   /* every process */
-    INIT_VERDICT,    /* u32 id, u32 errno */
-    INIT_DIAL,       /* u32 id, u32 port */
-    INIT_LIST_PORTS, /* answered by INIT_PORTS */
-    INIT_FREEZE,     /* u32 id, u32 whether to freeze or to release */
+    INIT_TRUST,        /* u32 length and bytes of: bundle, added, keystore; first, and then daily */
+    INIT_WATCH,        /* a list of patterns: the programs to send INIT_PROGRAM for */
+    INIT_SPAWN,        /* u32 id, string digest, struct spawn; its descriptors */
+    INIT_SIGNAL,       /* u32 id, u32 signal, u32 whether for the group */
+    INIT_KILL_ALL,     /* every process */
+    INIT_VERDICT,      /* u32 id, u32 errno */
+    INIT_DIAL,         /* u32 id, u32 port */
+    INIT_LIST_PORTS,   /* answered by INIT_PORTS */
+    INIT_FREEZE,       /* u32 id, u32 whether to freeze or to release */
+    INIT_COMMANDS,     /* a list of the programs that command rules name */
+    INIT_EXEC_VERDICT, /* u32 id, string: the line that refuses it, or empty */
 
     /* To the supervisor */
     INIT_READY,       /* the resolver's UDP and TCP sockets */
@@ -59,6 +61,10 @@ enum init_frame {
     INIT_DIALLED, /* u32 id; the connection, unless nothing listens */
     INIT_PORTS,   /* u32 port, any number of times */
     INIT_REFUSED, /* actor, then strings: operation, path, rule, detail */
+    /* u32 id, actor, u32 start time, strings: why init has refused it or empty, program, working
+     * directory; argv; string name and u32 first of each alias */
+    INIT_EXEC,
+    INIT_EXEC_GONE, /* u32 id; it has died while it waited */
 };
 /* An actor is u32 pid and a list of programs. */
 

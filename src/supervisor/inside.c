@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "policy/network.h"
 #include "sandbox/messages.h"
+#include "supervisor/commands.h"
 #include "supervisor/session.h"
 
 struct inside {
@@ -192,6 +193,18 @@ static bool on_refused(struct supervisor *sup, struct frame *frame)
     return true;
 }
 
+static bool on_exec(struct supervisor *sup, struct frame *frame)
+{
+    uint32_t id;
+    scoped(actor_free) struct actor actor = { 0 };
+    if (!cursor_u32(&frame->body, &id))
+        return false;
+    if (frame->type == INIT_EXEC)
+        return cursor_actor(&frame->body, &actor) && commands_on_exec(sup, id, &actor, frame->body);
+    commands_on_gone(sup, id);
+    return true;
+}
+
 static bool on_frame(void *sup, struct frame *frame)
 {
     static bool (*const handlers[])(struct supervisor *, struct frame *) = {
@@ -202,7 +215,8 @@ static bool on_frame(void *sup, struct frame *frame)
         [INIT_DIALLED] = on_connection, [INIT_PORTS] = on_ports,
         [INIT_REFUSED] = on_refused,    [INIT_WANT_TRUST] = on_want_trust,
         [INIT_PROGRAM] = on_program,    [INIT_FROZEN] = on_frozen,
-        [INIT_USAGE] = on_usage,
+        [INIT_USAGE] = on_usage,        [INIT_EXEC] = on_exec,
+        [INIT_EXEC_GONE] = on_exec,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
            handlers[frame->type](sup, frame);
