@@ -13,6 +13,9 @@
 #include "policy/host.h"
 #include "policy/schema.h"
 
+#define MIN_AUDIT_BUDGET (64ULL << 10)
+#define MAX_AUDIT_BUDGET (1024ULL << 30)
+
 struct reading {
     json_t *settings;
     const char *home;
@@ -120,6 +123,34 @@ static bool read_notify(const char *key, const struct tree *value, void *target,
     return true;
 }
 
+/* A whole number of bytes, or of Ki, Mi or Gi with or without the B; 0 for anything else. */
+static uint64_t parse_size(const char *text)
+{
+    static const char *const units[] = { "", "Ki", "Mi", "Gi" };
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text + digits + strspn(text + digits, " ");
+    uint64_t number = strtoull(text, NULL, 10);
+    for (size_t i = 0; digits > 0 && i < ARRAY_LEN(units); i++) {
+        size_t len = strlen(units[i]);
+        if (strncasecmp(unit, units[i], len) == 0 && (!unit[len] || !strcasecmp(unit + len, "B")))
+            return number <= UINT64_MAX >> 10 * i ? number << 10 * i : 0;
+    }
+    return 0;
+}
+
+static bool read_budget(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct reading *reading = target;
+    if (!schema_text(key, value, err))
+        return false;
+    uint64_t size = parse_size(value->text);
+    if (size < MIN_AUDIT_BUDGET || size > MAX_AUDIT_BUDGET)
+        return fail_at(err, &value->at, "write a whole number of Ki, Mi or Gi, such as 256Mi",
+                       "`%.200s` is not a size from 64Ki to 1024Gi", value->text);
+    json_object_set_new(reading->settings, key, json_integer((json_int_t)size));
+    return true;
+}
+
 static const struct schema_key keys[] = {
     { "hosts", read_hosts },
     { "extra_ca_certs", read_authorities },
@@ -128,6 +159,7 @@ static const struct schema_key keys[] = {
     { "identity", read_identity },
     { "approval_timeout", read_timeout },
     { "notify_command", read_notify },
+    { "audit_budget", read_budget },
     { "drivers" },
     { 0 },
 };

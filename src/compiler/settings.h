@@ -16,6 +16,7 @@
  *     identity        as in compiler/identity_settings.h
  *     approval_timeout_ms
  *     notify_command  [WORD...]
+ *     audit_budget    bytes
  *
  * The credentials are a secret: settings go to a supervisor, and are neither stored nor shown. */
 must_check json_t *settings_load(const struct dirs *dirs, const char *home, struct error *err);
