@@ -68,21 +68,69 @@ static void add_published(struct buf *out, const json_t *ports)
                    json_get_integer(json_array_get(ports, i), "port"));
 }
 
-static void add_protections(struct buf *out, const json_t *protections)
+static void add_members(struct buf *out, const json_t *object)
 {
-    if (!json_is_object(protections)) {
-        report_add_value(out, protections);
+    if (!json_is_object(object)) {
+        report_add_value(out, object);
         return;
     }
     const char *key, *separator = "";
     json_t *value;
-    json_object_foreach ((json_t *)protections, key, value) {
+    json_object_foreach ((json_t *)object, key, value) {
         buf_add_text(out, separator);
         text_escape(out, key, strlen(key));
         buf_add_text(out, ": ");
         report_add_value(out, value);
         separator = "\n             ";
     }
+}
+
+static void add_lines(struct buf *out, const json_t *lines)
+{
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        buf_add_text(out, i > 0 ? "\n             " : "");
+        report_add_value(out, json_array_get(lines, i));
+    }
+}
+
+static void add_hold(struct buf *out, const json_t *hold)
+{
+    buf_add_text(out, "on the ");
+    report_add_value(out, json_object_get(hold, "scope"));
+    buf_add_text(out, ", since ");
+    add_time(out, json_object_get(hold, "time"));
+    if (json_get_string(hold, "reason")) {
+        buf_add_text(out, ": ");
+        report_add_value(out, json_object_get(hold, "reason"));
+    }
+}
+
+static void add_error(struct buf *out, const json_t *error)
+{
+    report_add_value(out, json_object_get(error, "message") ?: error);
+}
+
+static void add_usage(struct buf *out, const json_t *usage)
+{
+    buf_printf(out, "%lld ms user, %lld ms system, %lld KiB at the peak",
+               json_get_integer(usage, "cpu_user_ms"), json_get_integer(usage, "cpu_system_ms"),
+               json_get_integer(usage, "peak_memory_bytes") / 1024);
+}
+
+static void add_cleanup(struct buf *out, const json_t *cleanup)
+{
+    if (json_get_bool(cleanup, "clean")) {
+        buf_add_text(out, "no process, mount or cgroup is left");
+        return;
+    }
+    buf_add_text(out, "not proved: ");
+    report_add_value(out, cleanup);
+}
+
+static void add_audit_head(struct buf *out, const json_t *head)
+{
+    buf_printf(out, "event %lld, ", json_get_integer(head, "sequence"));
+    report_add_value(out, json_object_get(head, "uid"));
 }
 
 struct field {
@@ -95,6 +143,8 @@ static const struct field sandbox_fields[] = {
     { "name", "name", NULL, report_add_value },
     { "state", "state", NULL, report_add_value },
     { "end", "end", NULL, add_end },
+    { "error", "end", "error", add_error },
+    { "hold", "hold", NULL, add_hold },
     { "command", "command", NULL, add_words },
     { "workdir", "workdir", NULL, report_add_value },
     { "passed env", "passed_env", NULL, add_words },
@@ -108,7 +158,9 @@ static const struct field sandbox_fields[] = {
     { "providers", "providers", NULL, add_attached },
     { "policy file", "policy", "file", report_add_value },
     { "enforced", "enforced", "digest", report_add_value },
+    { "at revision", "enforced", "revision", report_add_value },
     { "status", "enforced", "status", report_add_value },
+    { "not loaded", "enforced", "error", add_error },
     { "listening", "ports", "listening", report_add_list },
     { "published", "ports", "published", add_published },
 };
@@ -118,11 +170,22 @@ static const struct field receipt_fields[] = {
     { "time", "time", NULL, add_time },
     { "policy", "policy_digest", NULL, report_add_value },
     { "revision", "revision", NULL, report_add_value },
+    { "replaces", "previous_digest", NULL, report_add_value },
+    { "cause", "cause", NULL, add_members },
+    { "widens", "changes", "widens", add_lines },
+    { "narrows", "changes", "narrows", add_lines },
+    { "failed", "failed", NULL, add_error },
+    { "hold", "hold", NULL, add_hold },
+    { "actor", "actor", NULL, report_add_value },
     { "command", "command", NULL, add_words },
     { "providers", "providers", NULL, add_attached },
-    { "protections", "protections", NULL, add_protections },
+    { "protections", "protections", NULL, add_members },
     { "reason", "reason", NULL, report_add_value },
     { "status", "code", NULL, report_add_value },
+    { "error", "error", NULL, add_error },
+    { "usage", "usage", NULL, add_usage },
+    { "clean-up", "cleanup", NULL, add_cleanup },
+    { "audit log", "audit", NULL, add_audit_head },
 };
 
 /* Leaves out what is absent or empty. */
@@ -151,6 +214,8 @@ static void add_receipts(struct buf *out, const json_t *receipts)
     for (size_t i = 0; i < json_array_size(receipts); i++) {
         buf_add_text(out, i > 0 ? "\n" : "");
         add_fields(out, json_array_get(receipts, i), receipt_fields, ARRAY_LEN(receipt_fields));
+        bool is_signed = json_object_get(json_array_get(receipts, i), "signature");
+        buf_printf(out, "%-13s%s\n", "signed", is_signed ? "yes" : "no");
     }
 }
 
@@ -162,12 +227,21 @@ static void add_name_cell(struct buf *out, const json_t *sandbox)
 static void add_state_cell(struct buf *out, const json_t *sandbox)
 {
     const json_t *end = json_object_get(sandbox, "end");
-    report_add_value(out, json_object_get(sandbox, "state"));
+    bool held = json_is_object(json_object_get(sandbox, "hold"));
+    if (held && !json_is_object(end))
+        buf_add_text(out, "held");
+    else
+        report_add_value(out, json_object_get(sandbox, "state"));
     if (json_is_object(end)) {
         buf_add_text(out, " (");
         add_end(out, end);
-        buf_add_text(out, ")");
+        buf_add_text(out, held ? "), held" : ")");
     }
+}
+
+static void add_revision_cell(struct buf *out, const json_t *sandbox)
+{
+    report_add_value(out, json_object_get(json_object_get(sandbox, "policy"), "revision"));
 }
 
 static void add_started_cell(struct buf *out, const json_t *sandbox)
@@ -206,9 +280,8 @@ struct column {
 };
 
 static const struct column sandbox_columns[] = {
-    { "NAME", add_name_cell },
-    { "STATE", add_state_cell },
-    { "STARTED", add_started_cell },
+    { "NAME", add_name_cell },         { "STATE", add_state_cell },
+    { "REVISION", add_revision_cell }, { "STARTED", add_started_cell },
     { "COMMAND", add_command_cell },
 };
 
