@@ -9,6 +9,7 @@ enum {
     CHUNK = 256 << 10,
     NOTICE_ROOM = 2048,
     LOCK_TRIES = 200, /* a millisecond apart */
+    BUSY_EVENTS = 64, /* from when on it is worth memory to hash faster */
     EMPTY = -1,
 };
 
@@ -94,11 +95,10 @@ static struct chain_link chain_all(struct segment_writer *writer, struct cursor 
 {
     struct chain_link head = writer->head;
     writer->lines.len = 0;
-    for (struct cursor event; cursor_line(&events, &event);) {
-        if (!writer->memory && !cursor_empty(&events))
-            writer->memory = hash_memory_new();
+    if (!writer->memory && head.sequence >= BUSY_EVENTS)
+        writer->memory = hash_memory_new();
+    for (struct cursor event; cursor_line(&events, &event);)
         chain_add(&writer->lines, event, &head, writer->memory);
-    }
     return head;
 }
 
