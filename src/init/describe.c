@@ -109,7 +109,7 @@ static void add_operands(const struct call *call, struct description *descriptio
         tried++;
         scoped_spot struct spot file = NO_SPOT;
         bool exists = find_file(call, word, &file);
-        /* The loader has a search path of its own, and so has `python -m`. */
+        /* The loader and `python -m` may find it elsewhere. */
         if (exists || loader || (option && option[1] != '-' && text_ends_with(option, "m")))
             add_alias(description, word, i + 1);
         if (exists)

@@ -60,6 +60,15 @@ static bool is_ours(const struct init *init, pid_t pid)
     return pid <= 1 || (init->spare && init->spare->pid == pid);
 }
 
+static bool was_signalled(const struct freeze *freeze, pid_t pid)
+{
+    struct cursor all = buf_view(&freeze->signalled);
+    for (pid_t listed; cursor_copy(&all, &listed, sizeof listed);)
+        if (listed == pid)
+            return true;
+    return false;
+}
+
 /* A thread that has a tracer stops for any signal, and waits for that tracer, which is frozen too.
  * SIGURG does nothing else, but can be blocked. */
 static bool stop_by_signal(struct freeze *freeze, pid_t pid, pid_t thread, char state, bool traced)
@@ -71,8 +80,7 @@ static bool stop_by_signal(struct freeze *freeze, pid_t pid, pid_t thread, char 
         tgkill(pid, thread, SIGURG);
         return false;
     }
-    if (!freeze->signalled.len ||
-        !memmem(freeze->signalled.data, freeze->signalled.len, &pid, sizeof pid))
+    if (!was_signalled(freeze, pid))
         buf_add(&freeze->signalled, &pid, sizeof pid);
     tgkill(pid, thread, SIGSTOP);
     return state == 'D'; /* as in vfork(2): it meets the signal on its way out */
@@ -175,6 +183,14 @@ void freeze_keep(struct init *init, pid_t thread, int signal)
     buf_add(&init->freeze->kept, &(struct kept){ thread, signal }, sizeof(struct kept));
 }
 
+void freeze_forget(struct init *init, pid_t thread)
+{
+    struct kept *all = init->freeze ? (void *)init->freeze->kept.data : NULL;
+    for (size_t i = 0; all && i < init->freeze->kept.len / sizeof *all; i++)
+        if (all[i].thread == thread)
+            all[i].thread = 0;
+}
+
 void freeze_on_change(struct init *init)
 {
     struct freeze *freeze = init->freeze;
@@ -192,7 +208,8 @@ static void release(struct init *init)
     for (pid_t pid; cursor_copy(&signalled, &pid, sizeof pid);)
         kill(pid, SIGCONT);
     for (struct kept kept; cursor_copy(&all, &kept, sizeof kept);)
-        tracing_let_go(init, kept.thread, kept.signal);
+        if (kept.thread)
+            tracing_let_go(init, kept.thread, kept.signal);
     buf_free(&freeze->signalled);
     buf_free(&freeze->kept);
     free(freeze);

@@ -10,6 +10,9 @@ void freeze_set(struct init *init, uint32_t id, bool frozen);
 /* Keeps a tracee stopped until the release, and then delivers `signal`. */
 void freeze_keep(struct init *init, pid_t thread, int signal);
 
+/* The thread that was kept under this number is gone. */
+void freeze_forget(struct init *init, pid_t thread);
+
 /* A thread has stopped or died, which can bring a new one to light or set a debugger's free. */
 void freeze_on_change(struct init *init);
 

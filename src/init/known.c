@@ -152,10 +152,13 @@ void known_learn(struct known *known, const struct call *call, const struct spot
         known->learnt += remember(known, call, file->name, file);
 }
 
+/* What cannot be read is taken to be the same. */
 static bool same_bytes(int a_pinned, int b_pinned)
 {
     scoped_fd int a = open(pinned_path(a_pinned).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     scoped_fd int b = open(pinned_path(b_pinned).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (a < 0 || b < 0)
+        return true;
     scoped_free char *blocks = xreallocarray(NULL, 2, BLOCK);
     for (;;) {
         ssize_t len = read(a, blocks, BLOCK);

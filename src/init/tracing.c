@@ -58,6 +58,10 @@ bool tracing_on_stop(struct init *init, pid_t thread, int status)
     int event = status >> 16;
     if (ptrace(PTRACE_GETEVENTMSG, thread, 0L, &unused) < 0)
         return event != 0;
+    /* A thread that execs takes over its leader's number. Until this wait, the kernel has refused
+     * whatever was meant for that leader (looks_like_a_spurious_pid). */
+    if (event == PTRACE_EVENT_EXEC)
+        freeze_forget(init, thread);
     if (event == PTRACE_EVENT_EXEC && init->known)
         execs_judge(init, thread);
     else

@@ -148,16 +148,17 @@ static bool continues_approved(const struct execution *execution, const char *ru
     return false;
 }
 
-static void ask(struct execution *execution, const char *rule)
+static void ask(struct execution *execution, struct action_verdict verdict)
 {
     free(execution->rule);
-    execution->rule = xstrdup(rule);
+    execution->rule = xstrdup(verdict.rule);
     if (execution->wait)
         return;
     scoped_json json_t *subject =
         json_pack("{s:o, s:o, s:o}", "program", json_from_bytes(execution->program), "argv",
                   json_from_strv(&execution->argv), "workdir", json_from_bytes(execution->workdir));
-    struct ask question = { ASK_COMMAND, subject, rule, &execution->actor };
+    struct ask question = { ASK_COMMAND, subject, verdict.rule, &execution->actor,
+                            .locked = verdict.locked };
     execution->wait = asks_raise(approvals_asks(execution->sup), &question, on_answer, execution);
 }
 
@@ -173,7 +174,7 @@ static void decide(struct execution *execution)
     } else if (continues_approved(execution, verdict.rule)) {
         allow(execution, verdict.rule, "the same process was approved for these arguments");
     } else {
-        ask(execution, verdict.rule);
+        ask(execution, verdict);
         return;
     }
     stop_waiting(execution);

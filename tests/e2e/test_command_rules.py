@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from harness.cordon import eventually, read_line
+from harness.approvals import pending
+from harness.cordon import read_line
 
 LOADER = "$(ldd /bin/sh | awk '/ld-linux/ {print $1}')"
 TOOL = '#!/usr/bin/env python3\nimport sys\nprint("ran", *sys.argv[1:])\n'
@@ -21,14 +22,6 @@ def statuses(cordon, ways, *flags):
     script = "".join(f"({way}) >/dev/null 2>&1; echo $?\n" for way in ways)
     codes = cordon("run", *flags, "--", "bash", "-c", script).out.split()
     return dict(zip(ways, map(int, codes), strict=True))
-
-
-def pending(cordon, count=1):
-    def listed():
-        found = cordon("approvals", "--json").json()
-        return len(found) == count and found
-
-    return eventually(listed, f"{count} pending approvals")
 
 
 def test_a_denied_program_is_refused_however_it_is_reached(cordon):
@@ -181,12 +174,12 @@ def test_an_ask_holds_one_exec_until_it_is_decided(cordon):
     ask = rules(cordon, "ask", "tool *")
     running = cordon.start("run", "--name", "box", *ask, "--", "sh", "-c", script)
     assert read_line(running) == "meanwhile\n"
-    (first,) = pending(cordon)
+    first = pending(cordon)
     assert first["kind"] == "command"
     cordon.exec("box", "true")
     cordon("approve", first["id"])
     assert read_line(running) == "ran a\n", "env's exec of Python is not asked about again"
-    (second,) = pending(cordon)
+    second = pending(cordon)
     cordon("reject", second["id"])
     result = cordon.finish(running)
     assert result.out == "126\n"
@@ -216,7 +209,7 @@ def test_arguments_that_change_while_a_person_decides_are_refused(cordon):
     """
     cordon.write("change.py", source)
     running = cordon.start("run", *rules(cordon, "ask", "touch *"), "--", "python3", "change.py")
-    (asked,) = pending(cordon)
+    asked = pending(cordon)
     running.stdin.write(b"\n")
     assert read_line(running) == "changed\n"
     cordon("approve", asked["id"])
