@@ -106,3 +106,33 @@ int command_rm(const struct args *args)
     bool force = args->force && !args->stopped;
     return call_each((struct call){ "DELETE", .path = force ? "?force" : "" }, &chosen, NULL);
 }
+
+static int call_held(const char *verb, const struct args *args)
+{
+    struct error err;
+    if (args->workspace == (args->operands.len > 0)) {
+        error_set(&err, "usage", "%s takes either names or --workspace", verb);
+        error_set_hint(&err, "see `cordon %s --help`", verb);
+        return report_error(&err, args->json);
+    }
+    scoped_json json_t *request =
+        json_pack("{s:o*}", "reason", args->reason ? json_from_bytes(args->reason) : NULL);
+    scoped_free char *path = xasprintf("%s/%s", args->workspace ? "/v1/workspace" : "", verb);
+    struct call call = { "POST", .path = path, request };
+    if (!args->workspace)
+        return call_each(call, args, NULL);
+    scoped_json json_t *answer = call_json(&call, &err);
+    if (answer && args->json)
+        report_json(answer);
+    return answer ? 0 : report_error(&err, args->json);
+}
+
+int command_hold(const struct args *args)
+{
+    return call_held("hold", args);
+}
+
+int command_release(const struct args *args)
+{
+    return call_held("release", args);
+}

@@ -1,24 +1,25 @@
 #include "node/box.h"
 
-#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/file.h"
 #include "node/approvals.h"
-#include "node/daemon.h"
 #include "node/delivery.h"
-#include "node/identity.h"
-#include "node/peers.h"
-#include "node/store.h"
+#include "node/drift.h"
+#include "node/kept.h"
+#include "node/opa.h"
+#include "node/receipts.h"
+#include "node/revision.h"
+#include "node/version.h"
 #include "sandbox/messages.h"
 
 enum {
-    RECEIPT_VERSION = 1,
     PORTS_PATIENCE_SECONDS = 2,
-    MAX_END_FILE = 64 << 10,
+    CONDEMNED_PATIENCE_MS = 700, /* drift must be stopped within a second */
+    CLEANUP_PATIENCE_MS = 2000,
 };
 
 struct waiter {
@@ -75,98 +76,218 @@ void box_await(struct box *box, struct client *client, bool for_ports,
     }
 }
 
-json_t *box_receipt(const json_t *record, const char *kind, json_int_t time)
+/* The end */
+
+static void set_deadline(struct box *box, int fd, event_callback_fn then, long ms)
 {
-    const json_t *policy = json_object_get(record, "policy");
-    return json_pack("{s:s, s:i, s:O, s:I, s:O, s:O, s:O}", "kind", kind, "version",
-                     RECEIPT_VERSION, "sandbox", json_object_get(record, "name"), "time", time,
-                     "policy_digest", json_object_get(policy, "digest"), "revision",
-                     json_object_get(policy, "revision"), "provider_revision",
-                     json_object_get(policy, "provider_revision"));
+    if (box->deadline)
+        event_free(box->deadline);
+    box->deadline = event_new(box->node->loop, fd, fd < 0 ? 0 : EV_READ, then, box);
+    event_add(box->deadline, &(struct timeval){ ms / 1000, ms % 1000 * 1000 });
 }
 
-/* `digest` is what the supervisor made of the bytes that it was given, or NULL. */
-static bool note_enforced(json_t *record, const char *digest)
+static void let_go(struct box *box)
 {
-    const char *wanted = json_get_string(json_object_get(record, "policy"), "digest");
-    bool loaded = digest && wanted && strcmp(digest, wanted) == 0;
-    json_object_set_new(json_object_get(record, "enforced"), "status",
-                        json_string(!loaded                      ? "failed"
-                                    : delivery_is_behind(record) ? "pending"
-                                                                 : "loaded"));
-    return loaded;
-}
-
-/* What a supervisor left in its file, or NULL. */
-static json_t *read_end_file(const struct node *node, const json_t *record)
-{
-    struct error unreadable;
-    scoped_buf struct buf text = { 0 };
-    scoped_free char *path = box_files_path(node, json_get_string(record, "id"), BOX_END);
-    return file_read(AT_FDCWD, path, MAX_END_FILE, &text) ? json_parse(buf_view(&text), &unreadable)
-                                                          : NULL;
-}
-
-/* `said` is as in SUPERVISOR_ENDED, or NULL for a supervisor that has vanished. */
-static bool close_record(struct node *node, json_t *record, const json_t *said, struct error *err)
-{
-    const char *reason = json_get_string(said, "reason") ?: "lost";
-    json_int_t code = said ? json_get_integer(said, "code") : EXIT_CORDON;
-    json_int_t time = json_get_integer(said, "time") ?: clock_ms(CLOCK_REALTIME);
-    if (said)
-        note_enforced(record, json_get_string(said, "digest"));
-    json_object_set_new(record, "state", json_string("stopped"));
-    json_object_set_new(record, "supervisor_pid", json_null());
-    json_object_set_new(json_object_get(record, "ports"), "listening", json_array());
-    json_object_set_new(record, "end",
-                        json_pack("{s:s, s:I, s:I, s:O*}", "reason", reason, "code", code, "time",
-                                  time, "error", json_object_get(said, "error")));
-
-    scoped_json json_t *receipt = box_receipt(record, "end", time);
-    json_object_set_new(receipt, "reason", json_string(reason));
-    json_object_set_new(receipt, "code", json_integer(code));
-    return store_save(node->store, record, NULL, receipt, err);
+    LIST_REMOVE(box, entry);
+    approvals_forget(box);
+    drift_forget(box);
+    link_free(move_ptr(&box->link));
 }
 
 static void box_free(struct box *box)
 {
-    approvals_forget(box);
-    link_free(box->link);
+    if (box->deadline)
+        event_free(box->deadline);
     node_stir(box->node);
+    json_decref(box->audit_head);
     json_decref(box->last_words);
+    json_decref(box->verdict);
+    json_decref(box->recipe);
     json_decref(box->record);
     free(box);
 }
 
 void box_abandon(struct box *box)
 {
-    LIST_REMOVE(box, entry);
+    let_go(box);
     box_free(box);
+}
+
+static void on_cleaned_up(evutil_socket_t watch, short what, void *arg)
+{
+    struct box *box = arg;
+    struct error err;
+    event_free(move_ptr(&box->deadline));
+    close_fd(&watch);
+    LIST_REMOVE(box, entry);
+    /* After drift the stored recipe may be gone, or not the node's. If this fails, the next node
+     * will try again. */
+    if (!record_close(box->node, box->record, box->verdict ? box->recipe : NULL, box->last_words,
+                      box->verdict, &err))
+        fprintf(stderr, "cordond: cannot record a sandbox's end: %s\n", err.message);
+    wake_all(box, false);
+    box_free(box);
+}
+
+/* For whoever cannot go on until the end is stored. The kernel takes a few milliseconds. */
+static void settle(struct box *box)
+{
+    struct pollfd gone = { event_get_fd(box->deadline), POLLIN };
+    if (gone.fd >= 0)
+        poll(&gone, 1, CLEANUP_PATIENCE_MS);
+    on_cleaned_up(gone.fd, 0, box);
 }
 
 static void end(struct box *box)
 {
+    struct node *node = box->node;
+    const json_t *objects = json_object_get(box->record, "objects");
+    let_go(box);
+    if (!box->last_words) /* its supervisor may have done no more than hang up */
+        node->driver->end_orphan(objects);
+    int watch = node->driver->watch(objects);
+    LIST_INSERT_HEAD(&node->ending, box, entry);
+    set_deadline(box, watch, on_cleaned_up, watch < 0 ? 0 : CLEANUP_PATIENCE_MS);
+    delivery_settle(node);
+    revisions_stir(node);
+}
+
+void box_stop(const struct box *box, const char *reason, uint32_t grace_ms)
+{
+    scoped_buf struct buf body = { 0 };
+    buf_put_u32(&body, grace_ms);
+    buf_put_string(&body, reason);
+    link_send(box->link, SUPERVISOR_STOP, buf_view(&body), NULL, 0);
+}
+
+/* A supervisor that has greeted this node, and has not hung up, still has the pid that it gave. */
+static void on_verdict_ignored(evutil_socket_t fd, short what, void *arg)
+{
+    struct box *box = arg;
+    pid_t supervisor = (pid_t)json_get_integer(box->record, "supervisor_pid");
+    if (box->greeted && !box->last_words && supervisor > 0)
+        kill(supervisor, SIGKILL);
+    end(box);
+}
+
+void box_condemn(struct box *box, const char *reason, const struct error *why)
+{
+    if (box->verdict)
+        return;
+    box->verdict = record_verdict(reason, why);
+    box->asked_after = true;
+    scoped_buf struct buf body = { 0 };
+    buf_put_verdict(&body, reason, why);
+    link_send(box->link, SUPERVISOR_STOP, buf_view(&body), NULL, 0);
+    set_deadline(box, -1, on_verdict_ignored, CONDEMNED_PATIENCE_MS);
+}
+
+/* Keeping the supervisor up to date */
+
+bool box_is_current(const struct box *box)
+{
+    return json_get_integer(box->record, "supervisor_protocol") >= SUPERVISOR_PROTOCOL;
+}
+
+bool box_check_current(const struct box *box, struct error *err)
+{
+    const char *name = json_get_string(box->record, "name");
+    if (box_is_current(box))
+        return true;
+    error_set(err, "supervisor_outdated",
+              "%s was started by an earlier Cordon, which cannot do that", name);
+    return fail_hint(err, "run `cordon stop %s` and `cordon start %s` first", name, name);
+}
+
+static bool has_loaded(const struct box *box, const char *member)
+{
+    return record_number(box->record, "enforced", member) ==
+           record_number(box->record, "policy", member);
+}
+
+static bool is_held(const struct box *box)
+{
+    return json_object_get(box->record, "hold") && box_is_current(box);
+}
+
+bool box_is_in_sync(const struct box *box)
+{
+    return box->greeted && has_loaded(box, "revision") && has_loaded(box, "provider_revision") &&
+           json_get_bool(json_object_get(box->record, "enforced"), "held") == is_held(box);
+}
+
+static void send_hold(struct box *box)
+{
+    box->sent.held = is_held(box);
+    link_send(box->link, SUPERVISOR_HOLD, NUMBERS(box->sent.held), NULL, 0);
+}
+
+void box_sync(struct box *box)
+{
     struct error err;
-    LIST_REMOVE(box, entry);
-    /* If this fails, the next node will try again. */
-    if (!close_record(box->node, box->record, box->last_words, &err))
-        fprintf(stderr, "cordond: cannot record a sandbox's end: %s\n", err.message);
-    wake_all(box, false);
-    delivery_settle(box->node);
-    box_free(box);
+    scoped_buf struct buf bytes = { 0 };
+    if (!box->greeted || box->verdict || !box->recipe)
+        return;
+    if (box->sent.held != is_held(box))
+        send_hold(box);
+    if (box->sent.revision != record_number(box->record, "policy", "revision")) {
+        if (kept_read(box->node, box->record, &bytes, &err))
+            version_push(box, buf_view(&bytes));
+        else
+            box_condemn(box, "drift", &err);
+    }
+    /* A revision may yet be refused, and then its providers must not have changed. */
+    if (has_loaded(box, "revision") &&
+        box->sent.provider_revision != record_number(box->record, "policy", "provider_revision"))
+        delivery_send(box);
+}
+
+static bool says(const json_t *said, const json_t *policy)
+{
+    return json_equal(json_object_get(said, "digest"), json_object_get(policy, "digest")) &&
+           json_equal(json_object_get(said, "revision"), json_object_get(policy, "revision"));
+}
+
+/* It may have the revision before, but only until it has acknowledged this one. */
+static bool enforces_what_it_may(const struct box *box, const json_t *said)
+{
+    return says(said, json_object_get(box->record, "policy")) ||
+           (!has_loaded(box, "revision") && says(said, json_object_get(box->recipe, "previous")));
+}
+
+/* The last node may have died at any point of telling it anything. */
+static void resume(struct box *box, const json_t *said)
+{
+    box->sent.revision = json_get_integer(said, "revision");
+    box->sent.provider_revision = json_get_integer(said, "provider_revision");
+    if (box_is_current(box) && box->recipe && !box->verdict)
+        send_hold(box);
 }
 
 static bool on_loaded(struct box *box, const json_t *said)
 {
+    struct error err;
+    const json_t *refused = json_object_get(said, "refused");
+    if (!box->sent.revision)
+        resume(box, said);
     box->greeted = true;
     json_object_set_new(box->record, "supervisor_pid", json_integer(json_get_integer(said, "pid")));
-    json_object_set_new(json_object_get(box->record, "enforced"), "provider_revision",
-                        json_integer(json_get_integer(said, "provider_revision")));
-    if (!note_enforced(box->record, json_get_string(said, "digest")))
-        link_send(box->link, SUPERVISOR_STOP, NUMBERS(0), NULL, 0);
+    json_decref(box->audit_head);
+    box->audit_head = json_incref(json_object_get(said, "audit"));
+    if (box->recipe && !enforces_what_it_may(box, said)) {
+        kept_drifted(&err, box->record, "its supervisor enforces another than the last receipt's");
+        box_condemn(box, "drift", &err);
+    }
+    record_enforced(box->record, said);
+    if (refused && !box->verdict && !has_loaded(box, "revision"))
+        revision_refused(box, json_object_get(refused, "error"));
+    box_sync(box);
     delivery_settle(box->node);
+    revisions_stir(box->node);
     return true;
 }
+
+/* Hearing it */
 
 static bool on_ports(struct box *box, struct cursor body)
 {
@@ -186,6 +307,8 @@ static bool on_frame(void *owner, struct frame *frame)
 {
     if (frame->type == SUPERVISOR_PORTS)
         return on_ports(owner, frame->body);
+    if (frame->type == SUPERVISOR_OPA)
+        return opa_connect(owner);
     if (frame->type == SUPERVISOR_APPROVAL)
         return approvals_hear(owner, frame);
     struct error malformed;
@@ -206,22 +329,24 @@ static bool on_frame(void *owner, struct frame *frame)
 static void on_closed(void *owner)
 {
     struct box *box = owner;
-    box->last_words = box->last_words ?: read_end_file(box->node, box->record);
+    box->last_words = box->last_words ?: record_last_words(box->node, box->record);
     end(box);
 }
 
-struct box *box_new(struct node *node, json_t *record, int supervisor)
+struct box *box_new(struct node *node, json_t *record, json_t *recipe, int supervisor)
 {
     static const struct link_handlers handlers = { on_frame, on_closed };
     struct box *box = xnew(struct box);
     box->node = node;
     box->record = json_incref(record);
+    box->recipe = json_incref(recipe);
     box->link = link_new(node->loop, supervisor, &handlers, box);
     LIST_INSERT_HEAD(&node->running, box, entry);
+    drift_expect(node);
     return box;
 }
 
-/* This can free the box. */
+/* This can end the box. */
 static void hear(struct box *box)
 {
     box->asked_after = true;
@@ -231,34 +356,28 @@ static void hear(struct box *box)
         link_poll(box->link);
 }
 
-static struct box *by_name(const struct node *node, const char *name)
+static struct box *by_name(struct box *box, const char *name)
 {
-    struct box *box;
-    LIST_FOREACH (box, &node->running, entry)
-        if (strcasecmp(json_get_string(box->record, "name"), name) == 0)
-            break;
+    while (box && strcasecmp(json_get_string(box->record, "name"), name) != 0)
+        box = LIST_NEXT(box, entry);
     return box;
 }
 
-bool box_is_current(const struct box *box)
+static struct box *find_running(struct node *node, const char *name)
 {
-    return json_get_integer(box->record, "supervisor_protocol") >= SUPERVISOR_PROTOCOL;
-}
-
-void box_note(struct node *node, json_t *record, const json_t *note)
-{
-    const struct box *box = by_name(node, json_get_string(record, "name"));
-    if (box && box_is_current(box))
-        link_send_json(box->link, SUPERVISOR_AUDIT, note, NULL, 0);
+    struct box *ending = by_name(LIST_FIRST(&node->ending), name);
+    if (ending)
+        settle(ending);
+    return by_name(LIST_FIRST(&node->running), name);
 }
 
 struct box *box_find(struct node *node, const char *name)
 {
-    struct box *box = by_name(node, name);
+    struct box *box = find_running(node, name);
     if (!box)
         return NULL;
     hear(box);
-    return by_name(node, name);
+    return find_running(node, name);
 }
 
 void boxes_poll(struct node *node)
@@ -267,35 +386,18 @@ void boxes_poll(struct node *node)
         next = LIST_NEXT(box, entry);
         hear(box);
     }
+    while (!LIST_EMPTY(&node->ending))
+        settle(LIST_FIRST(&node->ending));
 }
 
-bool boxes_reconcile(struct node *node, struct error *err)
+void box_note(struct node *node, json_t *record, const json_t *note)
 {
-    size_t i;
-    json_t *record;
-    scoped_json json_t *records = store_find(node->store, STORE_RUNNING, NULL, err);
-    json_array_foreach (records, i, record) {
-        scoped_free char *path = box_files_path(node, json_get_string(record, "id") ?: "", NULL);
-        scoped_fd int dir = open(path, O_PATH | O_CLOEXEC);
-        int supervisor = dir < 0 ? -1 : daemon_connect(dir, BOX_CONTROL);
-        if (supervisor >= 0) {
-            struct box *box = box_new(node, record, supervisor);
-            if (box_is_current(box))
-                link_send(box->link, SUPERVISOR_PROVE,
-                          (struct cursor){ (char[PROOF_SIZE]){ 0 }, PROOF_SIZE }, NULL, 0);
-            continue;
-        }
-        if (errno != ECONNREFUSED && errno != ENOENT)
-            return fail_errno(err, "node_failed", "cannot reach the supervisor in %s", path);
-        scoped_json json_t *said = read_end_file(node, record);
-        if (!close_record(node, record, said, err))
-            return false;
-    }
-    struct box *box;
-    LIST_FOREACH (box, &node->running, entry)
-        if (box_is_current(box)) {
-            peers_introduce(box);
-            identity_deliver(box);
-        }
-    return records != NULL;
+    struct error err;
+    const char *name = json_get_string(record, "name");
+    const struct box *box = find_running(node, name);
+    if (box && box_is_current(box))
+        link_send_json(box->link, SUPERVISOR_AUDIT, note, NULL, 0);
+    else if (box ? !box_check_current(box, &err) : !receipts_note(node, record, note, &err))
+        fprintf(stderr, "cordond: an event is missing from the audit log of %s: %s\n", name,
+                err.message);
 }

@@ -3,21 +3,33 @@
 
 #include "base/link.h"
 #include "node/box_files.h"
+#include "node/record.h"
 #include "node/server.h"
 
 struct box {
     LIST_ENTRY(box) entry;
     struct node *node;
     json_t *record; /* as docs/api.md shows it; newer than the store's */
+    json_t *recipe; /* see node/recipe.h; NULL if the stored one is not to be believed */
     struct link *link;
+    json_t *audit_head; /* as its supervisor last gave it */
     json_t *last_words; /* its SUPERVISOR_ENDED, until that is stored */
+    json_t *verdict;    /* {reason, error}, if the node has condemned it */
     bool asked_after;   /* by some client, since its launch */
     bool greeted;       /* its supervisor has answered this node */
     LIST_HEAD(, waiter) waiters;
+    struct event *deadline; /* for a condemned one to end, and then for any to be cleaned up */
+    int watch;              /* node/drift.c's own; 0 at first */
+
+    /* What the supervisor has, or has been sent */
+    struct {
+        json_int_t revision, provider_revision;
+        bool held;
+    } sent;
 };
 
 /* Takes over the wire. */
-struct box *box_new(struct node *node, json_t *record, int supervisor);
+struct box *box_new(struct node *node, json_t *record, json_t *recipe, int supervisor);
 
 /* Forgets one that was never stored. Its supervisor tells the client, and ends. */
 void box_abandon(struct box *box);
@@ -28,9 +40,6 @@ struct box *box_find(struct node *node, const char *name);
 /* Hears all supervisors, so that the store has every end that has happened. */
 void boxes_poll(struct node *node);
 
-/* Takes back the sandboxes that the last node left running, and closes the others' records. */
-must_check bool boxes_reconcile(struct node *node, struct error *err);
-
 /* Calls `then` with the record once the sandbox has ended or, with `for_ports`, once it has listed
  * its ports or clearly will not; unless the client has left by then. */
 void box_await(struct box *box, struct client *client, bool for_ports,
@@ -38,9 +47,18 @@ void box_await(struct box *box, struct client *client, bool for_ports,
 
 /* False for a supervisor of the previous release, which must be sent no frame that is newer. */
 bool box_is_current(const struct box *box);
+must_check bool box_check_current(const struct box *box, struct error *err);
+
+/* Sends the supervisor what the record has and it has not: a revision, a hold, secrets. */
+void box_sync(struct box *box);
+
+/* Whether the supervisor has acknowledged all of those. */
+bool box_is_in_sync(const struct box *box);
+
+void box_stop(const struct box *box, const char *reason, uint32_t grace_ms);
+
+/* Kills the workload for a fault, with or without its supervisor's help, and records a finding. */
+void box_condemn(struct box *box, const char *reason, const struct error *why);
 
 /* Puts an event (see audit_note) into a sandbox's audit log, whether it runs or not. */
 void box_note(struct node *node, json_t *record, const json_t *note);
-
-/* A receipt's common members. */
-must_check json_t *box_receipt(const json_t *record, const char *kind, json_int_t time);

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/wipe.h"
 #include "compiler/compile.h"
-#include "node/store.h"
+#include "node/receipts.h"
 #include "sandbox/messages.h"
 
 enum {
@@ -18,7 +18,7 @@ enum {
 struct confirmation {
     LIST_ENTRY(confirmation) entry;
     struct client *client;
-    char *provider;
+    char *provider, *sandbox; /* either or both are NULL */
     json_t *answer;
     struct event *patience;
 };
@@ -31,20 +31,18 @@ static const json_t *still_bound(const struct node *node, const char *name, cons
     return json_equal(binding, json_object_get(holding, "binding")) ? provider : NULL;
 }
 
-static json_int_t revision_in(const json_t *record, const char *member)
-{
-    return json_get_integer(json_object_get(record, member), "provider_revision");
-}
-
-/* Whether that changed the record. */
-static bool revise(const struct node *node, const json_t *held, json_t *record)
+bool delivery_revise(const struct node *node, const json_t *held, json_t *record)
 {
     const char *name;
     const json_t *holding;
+    if (!held && !json_object_get(record, "providers"))
+        return false;
     scoped_json json_t *states = json_object();
     json_object_foreach ((json_t *)held, name, holding) {
         const json_t *provider = still_bound(node, name, holding);
-        const char *state = json_get_bool(provider, "enabled") ? "enabled" : "disabled";
+        const char *state = !json_get_bool(provider, "enabled") ? "disabled"
+                            : json_object_get(record, "hold")   ? "held"
+                                                                : "enabled";
         json_object_set_new(states, name,
                             json_pack("{s:s, s:O?}", "state", provider ? state : "removed",
                                       "updated", json_object_get(provider, "updated")));
@@ -53,7 +51,7 @@ static bool revise(const struct node *node, const json_t *held, json_t *record)
         return false;
     json_object_set(record, "providers", states);
     json_object_set_new(json_object_get(record, "policy"), "provider_revision",
-                        json_integer(revision_in(record, "policy") + 1));
+                        json_integer(record_number(record, "policy", "provider_revision") + 1));
     return true;
 }
 
@@ -70,16 +68,15 @@ bool delivery_prepare(const struct node *node, const json_t *held, json_t *recor
             return fail_hint(err, "make a new sandbox with `cordon run`");
         }
     }
-    if (held)
-        revise(node, held, record);
+    delivery_revise(node, held, record);
     return true;
 }
 
-static json_t *keyring_entry(const json_t *provider, const json_t *holding)
+static json_t *keyring_entry(const json_t *provider, const json_t *holding, bool revoked)
 {
     size_t i;
     const json_t *slot;
-    bool enabled = json_get_bool(provider, "enabled");
+    bool enabled = json_get_bool(provider, "enabled") && !revoked;
     json_t *variables = json_object();
     json_array_foreach (json_object_get(holding, "secrets"), i, slot) {
         const json_t *secret = json_array_get(json_object_get(provider, "secrets"), i);
@@ -93,18 +90,21 @@ static json_t *keyring_entry(const json_t *provider, const json_t *holding)
                      variables);
 }
 
-void delivery_send(const struct box *box, const json_t *held)
+void delivery_send(struct box *box)
 {
-    if (!held)
+    const json_t *held = json_object_get(box->recipe, "providers");
+    bool revoked = json_object_get(box->record, "hold");
+    if (!json_object_get(box->record, "providers"))
         return;
+    box->sent.provider_revision = record_number(box->record, "policy", "provider_revision");
     WIPE_JSON_IF(true);
     const char *name;
     const json_t *holding;
     scoped_json json_t *keyring =
-        json_pack("{s:I, s:{}}", "revision", revision_in(box->record, "policy"), "providers");
+        json_pack("{s:I, s:{}}", "revision", box->sent.provider_revision, "providers");
     json_object_foreach ((json_t *)held, name, holding)
         json_object_set_new(json_object_get(keyring, "providers"), name,
-                            keyring_entry(still_bound(box->node, name, holding), holding));
+                            keyring_entry(still_bound(box->node, name, holding), holding, revoked));
     scoped_buf struct buf text = { .secret = true };
     json_write(&text, keyring);
     link_send_secret(box->link, SUPERVISOR_KEYRING, buf_view(&text));
@@ -114,54 +114,51 @@ void delivery_send(const struct box *box, const json_t *held)
 static void record_revision(const struct box *box)
 {
     struct error err;
-    scoped_json json_t *receipt = box_receipt(box->record, "revision", clock_ms(CLOCK_REALTIME));
+    scoped_json json_t *receipt = record_receipt(box->record, "revision", clock_ms(CLOCK_REALTIME));
     json_object_set(receipt, "providers", json_object_get(box->record, "providers"));
-    if (!store_save(box->node->store, box->record, NULL, receipt, &err))
+    if (!receipts_commit(box->node, box->record, NULL, receipt, &err))
         fprintf(stderr, "cordond: cannot record a change of providers: %s\n", err.message);
-}
-
-bool delivery_is_behind(const json_t *record)
-{
-    return revision_in(record, "enforced") != revision_in(record, "policy");
 }
 
 static void refresh(struct box *box)
 {
-    struct error err;
-    const char *name = json_get_string(box->record, "name");
-    scoped_json json_t *recipes = store_find(box->node->store, STORE_RECIPE, name, &err);
-    const json_t *held = json_object_get(json_array_get(recipes, 0), "providers");
-    if (!held) { /* it may hold a secret that has been withdrawn */
-        fprintf(stderr, "cordond: stopping %s, whose providers cannot be read\n", name);
-        link_send(box->link, SUPERVISOR_STOP, NUMBERS(0), NULL, 0);
+    if (!box->recipe) { /* it may hold a secret that has been withdrawn */
+        fprintf(stderr, "cordond: stopping %s, whose providers cannot be read\n",
+                json_get_string(box->record, "name"));
+        box_stop(box, "stopped", 0);
         return;
     }
-    if (revise(box->node, held, box->record)) {
-        json_object_set_new(json_object_get(box->record, "enforced"), "status",
-                            json_string("pending"));
+    if (delivery_revise(box->node, json_object_get(box->recipe, "providers"), box->record)) {
+        record_enforced(box->record, NULL);
         record_revision(box);
     }
-    if (delivery_is_behind(box->record))
-        delivery_send(box, held);
+    box_sync(box);
 }
 
 void delivery_refresh(struct node *node)
 {
     struct box *box;
     LIST_FOREACH (box, &node->running, entry)
-        if (json_object_get(box->record, "providers"))
+        if (json_object_get(box->record, "providers") && !box->verdict)
             refresh(box);
 }
 
 /* Waiting for supervisors */
+
+static bool concerns(const struct confirmation *confirmation, const json_t *record)
+{
+    if (confirmation->provider)
+        return json_object_get(json_object_get(record, "providers"), confirmation->provider);
+    return !confirmation->sandbox ||
+           strcasecmp(confirmation->sandbox, json_get_string(record, "name")) == 0;
+}
 
 /* The name of a sandbox that has yet to load a change, or NULL. */
 static const char *laggard(const struct confirmation *confirmation)
 {
     const struct box *box;
     LIST_FOREACH (box, &confirmation->client->node->running, entry)
-        if (delivery_is_behind(box->record) &&
-            json_object_get(json_object_get(box->record, "providers"), confirmation->provider))
+        if (concerns(confirmation, box->record) && !box_is_in_sync(box))
             return json_get_string(box->record, "name");
     return NULL;
 }
@@ -173,6 +170,7 @@ static void forget_confirmation(struct client *client)
     event_free(confirmation->patience);
     json_decref(confirmation->answer);
     free(confirmation->provider);
+    free(confirmation->sandbox);
     free(confirmation);
 }
 
@@ -181,9 +179,9 @@ static void on_patience_lost(evutil_socket_t fd, short what, void *arg)
     const struct confirmation *confirmation = arg;
     const char *name = laggard(confirmation);
     struct error err;
-    error_set(&err, "provider_unconfirmed",
+    error_set(&err, confirmation->provider ? "provider_unconfirmed" : "hold_unconfirmed",
               "the change to %s is stored, but %s has not loaded it in %d s",
-              confirmation->provider, name, PATIENCE_SECONDS);
+              confirmation->provider ?: "the hold", name, PATIENCE_SECONDS);
     error_set_hint(&err, "its supervisor may be suspended; `cordon inspect %s` shows when it has",
                    name);
     client_refuse(confirmation->client, &err);
@@ -198,12 +196,14 @@ void delivery_settle(struct node *node)
     }
 }
 
-void delivery_answer_when_loaded(struct client *client, const char *name, json_t *answer)
+static void confirm(struct client *client, const char *provider, const char *sandbox,
+                    json_t *answer)
 {
     struct confirmation *confirmation = xnew(struct confirmation);
     *confirmation = (struct confirmation){
         .client = client,
-        .provider = xstrdup(name),
+        .provider = provider ? xstrdup(provider) : NULL,
+        .sandbox = sandbox ? xstrdup(sandbox) : NULL,
         .answer = json_incref(answer),
         .patience = evtimer_new(client->node->loop, on_patience_lost, confirmation),
     };
@@ -212,6 +212,16 @@ void delivery_answer_when_loaded(struct client *client, const char *name, json_t
     client->state = confirmation;
     client->forget = forget_confirmation;
     delivery_settle(client->node);
+}
+
+void delivery_answer_when_loaded(struct client *client, const char *name, json_t *answer)
+{
+    confirm(client, name, NULL, answer);
+}
+
+void delivery_answer_when_in_sync(struct client *client, const char *name, json_t *answer)
+{
+    confirm(client, NULL, name, answer);
 }
 
 /* The other ways in */

@@ -13,17 +13,19 @@
 must_check bool delivery_prepare(const struct node *node, const json_t *held, json_t *record,
                                  struct error *err);
 
-/* Sends the keyring. Comes after the policy and before the workload. */
-void delivery_send(const struct box *box, const json_t *held);
+/* Brings the record up to date, in memory. Gives whether that changed it. */
+bool delivery_revise(const struct node *node, const json_t *held, json_t *record);
 
-/* Whether the supervisor has yet to acknowledge the record's provider revision. */
-bool delivery_is_behind(const json_t *record);
+/* Sends the keyring, if it has or had one. Comes after the policy and before the workload. */
+void delivery_send(struct box *box);
 
 /* Sends every running sandbox the changes that its supervisor has not acknowledged. */
 void delivery_refresh(struct node *node);
 
-/* Replies with `answer` once no running sandbox with the provider `name` is behind. */
+/* These reply with `answer` once no running sandbox is behind: of those with the provider `name`;
+ * or of those called `name`, which is NULL for any. */
 void delivery_answer_when_loaded(struct client *client, const char *name, json_t *answer);
+void delivery_answer_when_in_sync(struct client *client, const char *name, json_t *answer);
 
 /* Call when a supervisor has acknowledged or ended. */
 void delivery_settle(struct node *node);

@@ -11,11 +11,17 @@
 #include "base/path.h"
 #include "compiler/compile.h"
 #include "compiler/settings.h"
+#include "driver/stores.h"
 #include "node/box.h"
 #include "node/delivery.h"
+#include "node/hold.h"
 #include "node/identity.h"
+#include "node/kept.h"
 #include "node/peers.h"
 #include "node/pool.h"
+#include "node/receipts.h"
+#include "node/recipe.h"
+#include "node/recovery.h"
 #include "node/request.h"
 #include "node/store.h"
 #include "sandbox/messages.h"
@@ -133,14 +139,15 @@ static char *make_up_name(const char *program, const char *id)
 
 /* Records */
 
-static json_t *published_ports(const struct policy *policy)
+void launch_note_policy(json_t *record, const struct policy *policy)
 {
     json_t *ports = json_array();
     for (size_t i = 0; i < policy->published_count; i++)
         json_array_append_new(ports,
                               json_pack("{s:i, s:i}", "host_port", policy->published[i].host_port,
                                         "port", policy->published[i].port));
-    return ports;
+    json_object_set_new(json_object_get(record, "ports"), "published", ports);
+    peers_note(record, policy);
 }
 
 static json_t *variable_names(const struct strv *variables)
@@ -159,14 +166,14 @@ static json_t *new_record(const struct launch *launch, const char *name, const s
     scoped_free char *file = path_join(launch->files->path, BOX_POLICY);
     scoped_free char *identity = identity_of(launch->settings, name);
     return json_pack("{s:s, s:s, s:s, s:s, s:O, s:s, s:o, s:s, s:I,"
-                     " s:{s:s, s:i, s:i, s:o}, s:{s:i, s:s}, s:{s:[], s:o}}",
+                     " s:{s:s, s:i, s:i, s:o}, s:{s:i, s:s}, s:{s:[]}}",
                      "name", name, "id", launch->files->id, "state", "running", "identity",
                      identity, "command", json_object_get(launch->request, "command"), "workdir",
                      policy->files.workdir, "passed_env", variable_names(passed), "driver",
                      launch->node->driver->name, "created", (json_int_t)clock_ms(CLOCK_REALTIME),
                      "policy", "digest", policy->digest, "revision", FIRST_REVISION,
                      "provider_revision", 0, "file", json_from_bytes(file), "setup", "attempts", 0,
-                     "output", "", "ports", "listening", "published", published_ports(policy));
+                     "output", "", "ports", "listening");
 }
 
 static bool record_launch(struct launch *launch, struct error *err)
@@ -182,19 +189,19 @@ static bool record_launch(struct launch *launch, struct error *err)
     json_object_set_new(record, "started", json_integer(now));
     json_object_set_new(record, "supervisor_pid", json_null());
     json_object_set_new(record, "end", json_null());
+    json_object_set_new(record, "objects", pool_name_taken(launch->node->pool) ?: json_null());
 
-    scoped_json json_t *receipt = box_receipt(record, "launch", now);
+    scoped_json json_t *receipt = record_receipt(record, "launch", now);
     json_object_set(receipt, "command", json_object_get(record, "command"));
     json_object_set(receipt, "driver", json_object_get(record, "driver"));
     json_object_set_new(receipt, "also_protected", json_from_strv(&launch->compiled.policy_files));
     json_object_set_new(receipt, "protections", launch->node->driver->protections(launch->layout));
-    return store_save(launch->node->store, record, launch->is_new ? launch->recipe : NULL, receipt,
-                      err);
+    return receipts_commit(launch->node, record, launch->recipe, receipt, err);
 }
 
 /* The launch itself */
 
-static bool read_settings(struct launch *launch, struct error *err)
+static bool read_settings(struct launch *launch, bool keeps_home, struct error *err)
 {
     const struct policy *policy = launch->compiled.policy;
     launch->settings = settings_load(&launch->node->dirs, policy->files.home, err);
@@ -203,12 +210,20 @@ static bool read_settings(struct launch *launch, struct error *err)
     scoped_strv struct strv adopted = { 0 };
     settings_adopt(launch->settings, json_object_get(launch->request, "host_env"), &adopted,
                    &launch->compiled.notices);
+    const char *extra_roots = json_get_string(launch->settings, "extra_ca_certs");
     bool terminates = policy_terminates(policy);
-    if (terminates)
+    /* One that is likely to live long enough for a revision has an authority standing by. */
+    bool lasting = keeps_home || spawn_has_terminal(&launch->spawn.settings);
+    bool authority = terminates || (lasting && stores_host_has_roots());
+    if (authority) {
         pool_expect_tls(launch->node->pool);
-    launch->trust = trust_recipe(terminates, json_get_string(launch->settings, "extra_ca_certs"));
-    if (launch->trust)
+        json_object_set_new(launch->settings, "authority", json_true());
+    }
+    launch->trust = trust_recipe(authority, extra_roots);
+    if (terminates || extra_roots)
         trust_add_variables(&launch->spawn.env);
+    else if (authority)
+        trust_add_standby_variables(&launch->spawn.env);
     strv_foreach (variable, &adopted)
         strv_add(&launch->spawn.env, variable);
     return true;
@@ -232,6 +247,18 @@ static bool lay_out(struct launch *launch, struct error *err)
     return launch->layout != NULL;
 }
 
+bool launch_rehearse(struct node *node, const json_t *recipe, const struct compiled *next,
+                     struct error *err)
+{
+    struct site site = { .policy = next->policy,
+                         .policy_files = &next->policy_files,
+                         .home_files = json_object_get(recipe, "home_files") };
+    struct layout *layout = node->driver->lay_out(&site, err);
+    bool possible = layout != NULL;
+    node->driver->layout_free(layout);
+    return possible;
+}
+
 static bool describe_process(struct launch *launch, struct error *err)
 {
     struct spawn *spawn = &launch->spawn;
@@ -251,15 +278,18 @@ static bool describe_process(struct launch *launch, struct error *err)
 
 static bool send_policy(struct launch *launch, struct error *err)
 {
+    uint8_t proof[PROOF_SIZE];
+    if (!record_proof(launch->node, launch->files->id, proof, err))
+        return false;
     scoped_buf struct buf body = { 0 };
     buf_put_string(&body, json_get_string(launch->record, "name"));
     buf_put_string(&body, json_get_string(launch->record, "identity"));
     json_write(&body, launch->settings);
     buf_put_string(&body, "");
     buf_put_string(&body, launch->compiled.bytes.data);
-    buf_put_u32(&body,
-                (uint32_t)json_get_integer(json_object_get(launch->record, "policy"), "revision"));
-    buf_add(&body, (char[PROOF_SIZE]){ 0 }, PROOF_SIZE);
+    recipe_put_layers(&body, launch->recipe);
+    buf_put_u32(&body, (uint32_t)record_number(launch->record, "policy", "revision"));
+    buf_add(&body, proof, sizeof proof);
 
     struct wire wire = { .fd = launch->supervisor };
     wire_queue(&wire, SUPERVISOR_LOAD, buf_view(&body), launch->files->fds, LOAD_FDS);
@@ -306,7 +336,8 @@ static bool carry_out(struct launch *launch, struct error *err)
     if (!delivery_screen(node, launch->request, providers, &launch->compiled.notices, err) ||
         !delivery_prepare(node, providers, launch->record, err))
         return false;
-    if (!lay_out(launch, err) || !describe_process(launch, err))
+    if (!identity_prepare(node, launch->compiled.policy, err) || !lay_out(launch, err) ||
+        !describe_process(launch, err))
         return false;
     launch->supervisor = pool_take(node->pool, launch->layout, err);
     if (launch->supervisor < 0 || !send_policy(launch, err))
@@ -318,9 +349,12 @@ static bool carry_out(struct launch *launch, struct error *err)
     launch->spawn.settings.gated = true;
 
     json_object_set_new(launch->record, "supervisor_protocol", json_integer(SUPERVISOR_PROTOCOL));
-    struct box *box = box_new(node, launch->record, move_fd(&launch->supervisor));
-    delivery_send(box, providers);
-    peers_note(launch->record, launch->compiled.policy);
+    json_object_set_new(launch->recipe, "terminal",
+                        json_boolean(spawn_has_terminal(&launch->spawn.settings)));
+    struct box *box = box_new(node, launch->record, launch->recipe, move_fd(&launch->supervisor));
+    box->sent.revision = record_number(launch->record, "policy", "revision");
+    delivery_send(box);
+    launch_note_policy(launch->record, launch->compiled.policy);
     peers_introduce(box);
     identity_deliver(box);
     uint32_t flags = (json_get_bool(launch->request, "detach") ? RUN_DETACH | RUN_KEEP_OUTPUT : 0) |
@@ -342,7 +376,7 @@ static bool begin(struct launch *launch, const json_t *holder_of_command, struct
         error_set(err, "bad_request", "there is no command to run");
         return fail_hint(err, "put it after `--`");
     }
-    return suit_caller(launch, err);
+    return hold_check(launch->node, launch->record, err) && suit_caller(launch, err);
 }
 
 bool launch_new(struct client *client, const json_t *request, struct error *err)
@@ -354,11 +388,13 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
     scoped_strv struct strv passed = { 0 };
     if (!name && json_object_get(request, "name"))
         name = "";
+    bool keep = name || json_get_bool(request, "detach");
     if (!begin(&launch, request, err) || (name && !check_name(&launch, name, err)) ||
         !compile_request(request, node->driver->baseline, &node->dirs, node->providers,
                          &launch.compiled, err) ||
         !request_read_list(request, "env", &launch.compiled.env, err) ||
-        !request_read_list(request, "passed_env", &passed, err) || !read_settings(&launch, err))
+        !request_read_list(request, "passed_env", &passed, err) ||
+        !read_settings(&launch, keep, err))
         return false;
     launch.files = move_ptr(&node->next_files) ?: box_files_create(node, err);
     if (!launch.files)
@@ -369,10 +405,10 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
         name ? NULL : make_up_name(launch.spawn.argv.items[0], launch.files->id);
     launch.record = new_record(&launch, name ?: made_up, &passed);
     launch.recipe =
-        json_pack("{s:o, s:o*, s:b, s:O*, s:O*}", "env", json_from_strv(&launch.compiled.env),
-                  "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep",
-                  name || json_get_bool(request, "detach"), "providers", launch.compiled.providers,
-                  "home_files", launch.compiled.home_files);
+        json_pack("{s:o, s:o*, s:b, s:O*, s:O*, s:O*}", "env", json_from_strv(&launch.compiled.env),
+                  "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep", keep,
+                  "providers", launch.compiled.providers, "home_files", launch.compiled.home_files,
+                  "inputs", launch.compiled.inputs);
     if (launch.compiled.policy_files.len > 0)
         json_object_set_new(launch.recipe, "policy_files",
                             json_from_strv(&launch.compiled.policy_files));
@@ -381,16 +417,13 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
 
 static bool load_policy(struct launch *launch, struct error *err)
 {
-    struct compiled *compiled = &launch->compiled;
-    const char *digest = json_get_string(json_object_get(launch->record, "policy"), "digest");
-    scoped_free char *path = path_join(launch->files->path, BOX_POLICY);
-    if (file_read(AT_FDCWD, path, WIRE_MAX_BODY, &compiled->bytes))
-        compiled->policy = policy_load(buf_view(&compiled->bytes), err);
-    if (compiled->policy && digest && strcmp(compiled->policy->digest, digest) == 0)
-        return true;
-    error_set(err, "policy_mismatch", "%s is no longer the policy that was hashed as %s", path,
-              digest ?: "");
-    return fail_hint(err, "make a new sandbox with `cordon run`");
+    scoped(kept_free) struct kept kept = { 0 };
+    if (!kept_load(launch->node, launch->record, &kept, err))
+        return false;
+    launch->recipe = move_ptr(&kept.recipe);
+    buf_add(&launch->compiled.bytes, kept.bytes.data, kept.bytes.len);
+    launch->compiled.policy = policy_load(buf_view(&kept.bytes), err);
+    return launch->compiled.policy != NULL;
 }
 
 /* The host may have come to obey more since the policy was made, say by core.hooksPath. */
@@ -416,14 +449,14 @@ bool launch_again(struct client *client, json_t *record, const json_t *request, 
     struct node *node = client->node;
     scoped(launch_free) struct launch launch = { node, client, request,
                                                  .record = json_incref(record), .supervisor = -1 };
-    scoped_json json_t *recipes =
-        store_find(node->store, STORE_RECIPE, json_get_string(record, "name"), err);
-    if (!recipes || !begin(&launch, record, err))
+    recovery_close_stale(node, record);
+    if (!recovery_end_orphan(node, json_get_string(record, "id"), record, err) ||
+        !load_policy(&launch, err) || !begin(&launch, record, err))
         return false;
-    launch.recipe = json_incref(json_array_get(recipes, 0));
     launch.files = box_files_reopen(node, json_get_string(record, "id"), err);
-    return launch.files && load_policy(&launch, err) &&
+    return launch.files &&
            request_read_list(launch.recipe, "policy_files", &launch.compiled.policy_files, err) &&
-           protect_newcomers(&launch, err) && read_settings(&launch, err) &&
+           protect_newcomers(&launch, err) &&
+           read_settings(&launch, json_get_bool(launch.recipe, "keep"), err) &&
            carry_out(&launch, err);
 }

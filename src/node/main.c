@@ -8,10 +8,10 @@
 #include "base/file.h"
 #include "node/box.h"
 #include "node/daemon.h"
-#include "node/delivery.h"
 #include "node/pool.h"
 #include "node/providers.h"
 #include "node/receipts.h"
+#include "node/recovery.h"
 #include "node/server.h"
 #include "node/store.h"
 
@@ -101,14 +101,14 @@ static bool start(struct node *node, struct error *err)
     if (!node->loop)
         return fail_errno(err, "node_failed", "cannot make an event loop");
     node->driver = &native_driver;
+    TAILQ_INIT(&node->revisions);
     node->program_changed = program_change_time();
     node->chores = evtimer_new(node->loop, on_chores, node);
     node->idle = evtimer_new(node->loop, on_idle, node);
     node->pool = pool_new(node->driver, err);
     node->store = node->pool ? store_open(node->dirs.state, err) : NULL;
-    if (!node->store || !providers_load(node, err) || !boxes_reconcile(node, err))
+    if (!node->store || !providers_load(node, err) || !recovery_run(node, err))
         return false;
-    delivery_refresh(node);
     return server_open(node, err);
 }
 
@@ -144,6 +144,7 @@ int main(int argc, char **argv)
     node_stir(&node);
     event_base_dispatch(node.loop);
 
+    boxes_poll(&node);
     if (node.next_files)
         box_files_discard(node.next_files);
     store_close(node.store);

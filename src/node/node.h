@@ -16,7 +16,11 @@ struct node {
     struct pool *pool;
     struct box_files *next_files; /* made ahead, for the next new sandbox */
     LIST_HEAD(, box) running;
-    json_t *providers;                       /* see node/providers.h */
+    LIST_HEAD(, box) ending;          /* until nothing is left of them, and their end is stored */
+    TAILQ_HEAD(, revision) revisions; /* see node/revision.h */
+    json_t *hold;                     /* of the workspace, or NULL */
+    struct sentry *sentry;            /* node/drift.c's own; NULL at first */
+    json_t *providers;                /* see node/providers.h */
     LIST_HEAD(, confirmation) confirmations; /* see node/delivery.h */
     struct inbox *inbox;                     /* node/approvals.c's own; NULL at first */
     struct issuer *issuer;                   /* node/identity.c's own; likewise */

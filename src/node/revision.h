@@ -17,3 +17,13 @@ revision_make(struct node *node, json_t *record, const json_t *change, const jso
 
 /* For an owner that goes away: `done` will not be called. Its changes are still made. */
 void revision_disown(struct node *node, const void *owner);
+
+/* Adds a grant that the sandbox has been given to its project's cordon.yaml. */
+must_check bool revision_save_grant(struct node *node, const char *name, const json_t *grant,
+                                    struct error *err);
+
+/* The rest is for node/box.c. Call this when a supervisor has answered, or a sandbox has ended. */
+void revisions_stir(struct node *node);
+
+/* Goes back to the revision before, with a receipt that says why. */
+void revision_refused(struct box *box, json_t *refusal);

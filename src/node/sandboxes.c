@@ -1,5 +1,4 @@
 /* The API of the node itself, of policies and of sandboxes. */
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -8,16 +7,19 @@
 #include "compiler/compile.h"
 #include "compiler/settings.h"
 #include "node/api.h"
+#include "node/approvals.h"
 #include "node/box.h"
 #include "node/delivery.h"
 #include "node/explain.h"
+#include "node/hold.h"
+#include "node/kept.h"
 #include "node/launch.h"
 #include "node/providers.h"
+#include "node/recovery.h"
 #include "node/request.h"
 #include "node/store.h"
 #include "node/tail.h"
 #include "policy/openshell.h"
-#include "sandbox/messages.h"
 
 enum {
     DEFAULT_GRACE_MS = 10000,
@@ -33,10 +35,11 @@ static bool get_node(const struct call *call, struct error *err)
     boxes_poll(call->node);
     LIST_FOREACH (box, &call->node->running, entry)
         running++;
-    return call_reply(
-        call, json_pack("{s:i, s:s, s:i, s:o, s:o, s:o}", "pid", getpid(), "version",
-                        CORDON_VERSION, "running", running, "config", json_from_bytes(dirs->config),
-                        "state", json_from_bytes(dirs->state), "run", json_from_bytes(dirs->run)));
+    return call_reply(call, json_pack("{s:i, s:s, s:i, s:o, s:o, s:o, s:O*}", "pid", getpid(),
+                                      "version", CORDON_VERSION, "running", running, "config",
+                                      json_from_bytes(dirs->config), "state",
+                                      json_from_bytes(dirs->state), "run",
+                                      json_from_bytes(dirs->run), "hold", call->node->hold));
 }
 
 static bool stop_node(const struct call *call, struct error *err)
@@ -86,8 +89,8 @@ static bool explain(const struct call *call, struct error *err)
     scoped(compiled_free) struct compiled compiled = { 0 };
     if (!compile_for(call, &compiled, err))
         return false;
-    json_t *answer =
-        explain_request(compiled.policy, json_object_get(call->request, "question"), err);
+    json_t *answer = explain_question(call->node, compiled.policy,
+                                      json_object_get(call->request, "question"), err);
     json_object_set_new(answer, "notices", json_from_strv(&compiled.notices));
     return answer && call_reply(call, answer);
 }
@@ -95,17 +98,21 @@ static bool explain(const struct call *call, struct error *err)
 /* All sandboxes */
 
 /* The store has a running sandbox as it was at launch. */
-static void freshen(struct node *node, json_t *records)
+static void freshen(struct node *node, json_t *records, bool all)
 {
     const struct box *box;
     scoped_json json_t *live = json_object();
     LIST_FOREACH (box, &node->running, entry)
         json_object_set(live, json_get_string(box->record, "name"), box->record);
-    for (size_t i = 0; i < json_array_size(records); i++) {
-        const char *name = json_get_string(json_array_get(records, i), "name");
-        if (json_object_get(live, name))
-            json_array_set_new(records, i, json_copy(json_object_get(live, name)));
+    for (size_t i = json_array_size(records); i-- > 0;) {
+        json_t *newer = json_object_get(live, json_get_string(json_array_get(records, i), "name"));
+        if (newer)
+            json_array_set_new(records, i, json_copy(newer));
+        else
+            recovery_close_stale(node, json_array_get(records, i));
         json_object_del(json_array_get(records, i), "ports");
+        if (!newer && !all)
+            json_array_remove(records, i);
     }
 }
 
@@ -116,7 +123,7 @@ static bool list(const struct call *call, struct error *err)
     json_t *records = store_find(call->node->store, query, NULL, err);
     if (!records)
         return false;
-    freshen(call->node, records);
+    freshen(call->node, records, query == STORE_ALL);
     return call_reply(call, records);
 }
 
@@ -129,10 +136,12 @@ static bool create(const struct call *call, struct error *err)
 
 static bool reply_when(const struct call *call, bool for_ports)
 {
-    if (call->box)
+    if (call->box) {
         box_await(call->box, call->client, for_ports, client_reply);
-    else
+    } else {
+        recovery_close_stale(call->node, call->record);
         client_reply(call->client, call->record);
+    }
     return true;
 }
 
@@ -155,7 +164,7 @@ static bool stop(const struct call *call, struct error *err)
         return fail_hint(err, "give a shorter one");
     }
     if (call->box)
-        link_send(call->box->link, SUPERVISOR_STOP, NUMBERS((uint32_t)grace), NULL, 0);
+        box_stop(call->box, "stopped", (uint32_t)grace);
     return reply_when(call, false);
 }
 
@@ -179,21 +188,26 @@ static void remove_stopped(struct client *client, const json_t *record)
     bool removed = file_remove_tree(path)
                        ? store_remove(client->node->store, json_get_string(record, "name"), &err)
                        : fail_errno(&err, "state_unusable", "cannot remove all of %s", path);
-    if (removed)
-        client_reply_text(client, (struct cursor){ "{}", 2 });
-    else
+    if (!removed) {
         client_refuse(client, &err);
+        return;
+    }
+    approvals_remove(client->node, record);
+    client_reply_text(client, (struct cursor){ "{}", 2 });
 }
 
 static bool remove_sandbox(const struct call *call, struct error *err)
 {
     if (!call->box) {
+        if (!recovery_end_orphan(call->node, json_get_string(call->record, "id"), call->record,
+                                 err))
+            return false;
         remove_stopped(call->client, call->record);
         return true;
     }
     if (strcmp(call->query, "force") != 0)
         return still_running(call, err, "stop it first, or use `cordon rm -f`");
-    link_send(call->box->link, SUPERVISOR_STOP, NUMBERS(0), NULL, 0);
+    box_stop(call->box, "stopped", 0);
     box_await(call->box, call->client, false, remove_stopped);
     return true;
 }
@@ -202,7 +216,8 @@ static bool remove_sandbox(const struct call *call, struct error *err)
 static bool run_beside(const struct call *call, struct spawn *spawn, struct error *err)
 {
     scoped_strv struct strv notices = { 0 };
-    if (!request_read_settings(call->client, call->request, &spawn->settings, err) ||
+    if (!hold_check(call->node, call->record, err) ||
+        !request_read_settings(call->client, call->request, &spawn->settings, err) ||
         !delivery_screen(call->node, call->request, json_object_get(call->record, "providers"),
                          &notices, err))
         return false;
@@ -248,18 +263,10 @@ static bool attach(const struct call *call, struct error *err)
     return true;
 }
 
-static bool read_policy(const struct call *call, struct buf *text, struct error *err)
-{
-    scoped_free char *path =
-        box_files_path(call->node, json_get_string(call->record, "id"), BOX_POLICY);
-    return file_read(AT_FDCWD, path, WIRE_MAX_BODY, text) ||
-           fail_errno(err, "state_unusable", "cannot read %s", path);
-}
-
 static bool get_policy(const struct call *call, struct error *err)
 {
     scoped_buf struct buf text = { 0 };
-    if (!read_policy(call, &text, err))
+    if (!kept_read(call->node, call->record, &text, err))
         return false;
     client_reply_text(call->client, buf_view(&text));
     return true;
@@ -267,11 +274,16 @@ static bool get_policy(const struct call *call, struct error *err)
 
 static bool explain_for(const struct call *call, struct error *err)
 {
-    scoped_buf struct buf text = { 0 };
+    scoped_json json_t *record = json_deep_copy(call->record);
+    scoped(kept_free) struct kept kept = { 0 };
     struct policy *policy =
-        read_policy(call, &text, err) ? policy_load(buf_view(&text), err) : NULL;
-    json_t *answer =
-        policy ? explain_request(policy, json_object_get(call->request, "question"), err) : NULL;
+        kept_load(call->node, record, &kept, err) ? policy_load(buf_view(&kept.bytes), err) : NULL;
+    if (policy)
+        policy_name_layers(policy,
+                           json_object_get(json_object_get(kept.recipe, "inputs"), "layers"));
+    json_t *answer = policy ? explain_question(call->node, policy,
+                                               json_object_get(call->request, "question"), err)
+                            : NULL;
     policy_free(policy);
     return answer && call_reply(call, answer);
 }

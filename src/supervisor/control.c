@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "proxy/audit_log.h"
 #include "sandbox/messages.h"
+#include "supervisor/inside.h"
 #include "supervisor/session.h"
 #include "supervisor/supervisor.h"
 
@@ -31,13 +32,14 @@ static struct cursor view_of(const char *text)
 
 /* The digest is of the very bytes that are enforced; nothing is added to them here. */
 static bool enforce(struct supervisor *sup, const char *identity, const char *settings,
-                    const char *policy, int *fds, struct error *err)
+                    const char *policy, const char *layers, int *fds, struct error *err)
 {
     sup->settings = json_parse(view_of(settings), err);
-    sup->policy = sup->settings ? policy_load(view_of(policy), err) : NULL;
+    sup->policy = sup->settings ? reload_read_policy(policy, layers, err) : NULL;
     if (!sup->policy || !trust_load(sup, err))
         return false;
     sup->policy_text = xstrdup(policy);
+    memcpy(sup->first_digest, sup->policy->digest, DIGEST_SIZE);
     inside_watch_programs(sup);
     struct audit_source source = { sup->name, identity, sup->policy->digest, sup->revision };
     sup->audit = audit_new(move_fd(&fds[LOAD_AUDIT]), &source);
@@ -50,12 +52,12 @@ static bool enforce(struct supervisor *sup, const char *identity, const char *se
 
 static bool load(struct supervisor *sup, struct frame *frame)
 {
-    const char *name, *identity, *settings, *policy;
+    const char *name, *identity, *settings, *policy, *layers;
     struct cursor *in = &frame->body;
     if (sup->name || !cursor_string(in, &name) || !cursor_string(in, &identity) ||
         !cursor_string(in, &settings) || !cursor_string(in, &policy) ||
-        !cursor_u32(in, &sup->revision) || !cursor_copy(in, sup->proof, PROOF_SIZE) ||
-        frame->fds[LOAD_FDS - 1] < 0)
+        !cursor_string(in, &layers) || !cursor_u32(in, &sup->revision) ||
+        !cursor_copy(in, sup->proof, PROOF_SIZE) || frame->fds[LOAD_FDS - 1] < 0)
         return false;
     sup->name = xstrdup(name);
     sup->log.fd = move_fd(&frame->fds[LOAD_OUTPUT]);
@@ -63,7 +65,7 @@ static bool load(struct supervisor *sup, struct frame *frame)
     door_open(sup, move_fd(&frame->fds[LOAD_CONTROL]));
 
     struct error err;
-    if (enforce(sup, identity, settings, policy, frame->fds, &err))
+    if (enforce(sup, identity, settings, policy, layers, frame->fds, &err))
         control_acknowledge(sup);
     else
         supervisor_fail(sup, &err);
@@ -120,7 +122,7 @@ static bool run(struct supervisor *sup, struct frame *frame)
     if (admitted) {
         scoped_buf struct buf body = { 0 };
         buf_put_u32(&body, id);
-        buf_put_string(&body, sup->policy->digest);
+        buf_put_string(&body, sup->first_digest);
         buf_put_spawn(&body, &spawn);
         int fds[SPAWN_MAX_FDS] = { move_fd(&frame->fds[1]), move_fd(&frame->fds[2]) };
         link_send(sup->init, INIT_SPAWN, buf_view(&body), fds, (fds[0] >= 0) + (fds[1] >= 0));
@@ -167,6 +169,24 @@ static bool list_ports(struct supervisor *sup, struct frame *frame)
     return true;
 }
 
+static void on_hold_applied(struct supervisor *sup)
+{
+    sup->frozen = sup->held;
+    control_acknowledge(sup);
+}
+
+static bool hold(struct supervisor *sup, struct frame *frame)
+{
+    uint32_t held;
+    if (!cursor_u32(&frame->body, &held))
+        return false;
+    if (sup->held != (held != 0)) {
+        sup->held = held;
+        inside_freeze(sup, sup->held, on_hold_applied);
+    }
+    return true;
+}
+
 static bool note(struct supervisor *sup, struct frame *frame)
 {
     struct error malformed;
@@ -186,10 +206,12 @@ static bool on_frame(void *sup, struct frame *frame)
         [SUPERVISOR_LIST_PORTS] = list_ports,
         [SUPERVISOR_KEYRING] = load_keyring,
         [SUPERVISOR_RELOAD] = reload_on_frame,
+        [SUPERVISOR_HOLD] = hold,
         [SUPERVISOR_PEER] = network_on_peer,
         [SUPERVISOR_IDENTITY] = identity_on_frame,
         [SUPERVISOR_AUDIT] = note,
         [SUPERVISOR_APPROVAL] = approvals_on_frame,
+        [SUPERVISOR_OPA] = network_on_opa,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
            handlers[frame->type](sup, frame);

@@ -10,6 +10,7 @@ static void welcome(struct supervisor *sup, int fd)
 {
     link_free(sup->node); /* the new one holds the lock, so this one is on its way out */
     control_open(sup, fd);
+    network_greet(sup);
     approvals_greet(sup);
     control_acknowledge(sup);
 }
@@ -28,8 +29,10 @@ static void on_first_words(evutil_socket_t caller, short what, void *arg)
     buf_add(&expected, sup->proof, PROOF_SIZE);
     if (len != sizeof said || CRYPTO_memcmp(said, expected.data, sizeof said) != 0) {
         struct error why;
-        error_set(&why, "policy_drift",
-                  "something other than the node wrote to the supervisor of %s", sup->name);
+        error_set(
+            &why, "policy_mismatch",
+            "drift in the policy of %s: something other than the node wrote to its supervisor",
+            sup->name);
         error_set_hint(&why,
                        "find out what did; `cordon start %s` runs it under its own policy again",
                        sup->name);

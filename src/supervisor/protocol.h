@@ -26,8 +26,8 @@ enum {
 
 enum supervisor_frame {
     /* From the node. A supervisor has no way to open a file, so it is given its own. */
-    SUPERVISOR_LOAD = 1, /* strings: name, identity, settings, policy; u32 revision; the proof to
-                            expect; enum load_fd */
+    SUPERVISOR_LOAD = 1, /* strings: name, identity, settings, policy, layers; u32 revision; the
+                            proof to expect; enum load_fd */
     SUPERVISOR_RUN,      /* u32 enum run_flag, notices, struct spawn; a client, then the spawn's */
     SUPERVISOR_ATTACH,   /* a client */
     SUPERVISOR_STOP,     /* u32 milliseconds of grace; may go on: string reason; and then: error */
@@ -42,7 +42,7 @@ enum supervisor_frame {
     /* From the node */
     SUPERVISOR_KEYRING,  /* see credential/keyring.h */
     SUPERVISOR_PROVE,    /* the proof: how a connection to the control socket must begin */
-    SUPERVISOR_RELOAD,   /* u32 revision, string policy, and the variables to drop and to add */
+    SUPERVISOR_RELOAD,   /* u32 revision, strings: policy, layers; variables to drop, and to add */
     SUPERVISOR_HOLD,     /* u32 whether it is held */
     SUPERVISOR_PEER,     /* u32 whether it is the caller, strings: its name and identity; a wire */
     SUPERVISOR_IDENTITY, /* see supervisor/identity.c */

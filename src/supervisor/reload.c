@@ -1,6 +1,17 @@
 /* A new revision of the policy, in a running sandbox. It is loaded whole or not at all. */
 #include "base/alloc.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/inside.h"
+
+struct policy *reload_read_policy(const char *text, const char *layers, struct error *err)
+{
+    struct error unheard; /* they only name things */
+    struct policy *policy = policy_load((struct cursor){ text, strlen(text) }, err);
+    if (policy && layers[0]) {
+        scoped_json json_t *names = json_parse((struct cursor){ layers, strlen(layers) }, &unheard);
+        policy_name_layers(policy, names);
+    }
+    return policy;
+}
 
 static void refuse(struct supervisor *sup, uint32_t revision, const struct error *why)
 {
@@ -47,18 +58,19 @@ static void adopt(struct supervisor *sup, struct policy *next, const char *text,
 bool reload_on_frame(struct supervisor *sup, struct frame *frame)
 {
     uint32_t revision;
-    const char *text;
+    const char *text, *layers;
     scoped_strv struct strv dropped = { 0 }, added = { 0 };
     struct cursor *in = &frame->body;
-    if (!cursor_u32(in, &revision) || !cursor_string(in, &text) || !cursor_strv(in, &dropped) ||
-        !cursor_strv(in, &added))
+    if (!cursor_u32(in, &revision) || !cursor_string(in, &text) || !cursor_string(in, &layers) ||
+        !cursor_strv(in, &dropped) || !cursor_strv(in, &added))
         return false;
     if (sup->ended || !sup->audit) /* the node hears of the end instead */
         return true;
 
     struct error err;
-    struct policy *next = policy_load((struct cursor){ text, strlen(text) }, &err);
-    if (!next || !network_prepare(sup, next, &err)) {
+    struct policy *next = reload_read_policy(text, layers, &err);
+    if (!next || !trust_revise(sup, next, &err) || !commands_prepare(sup, next, &err) ||
+        !network_prepare(sup, next, &err)) {
         policy_free(next);
         refuse(sup, revision, &err);
         return true;

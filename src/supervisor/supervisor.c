@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "proxy/audit_log.h"
 #include "sandbox/messages.h"
+#include "supervisor/inside.h"
 #include "supervisor/session.h"
 
 enum {
@@ -103,6 +104,7 @@ static void describe_end(const struct supervisor *sup, const json_t *outcome, st
     }
     if (sup->audit)
         json_object_set_new(end, "audit", audit_head(sup->audit));
+    json_object_set(end, "usage", inside_usage(sup));
     json_write(out, end);
 }
 

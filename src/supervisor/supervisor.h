@@ -29,8 +29,9 @@ struct supervisor {
     struct policy *policy; /* NULL if it could not be loaded */
     char *policy_text;     /* what was hashed */
     unsigned revision;
-    uint8_t proof[PROOF_SIZE]; /* see door.c */
-    bool held, frozen;         /* as the node last asked, and as init last confirmed */
+    char first_digest[DIGEST_SIZE]; /* which init was built for */
+    uint8_t proof[PROOF_SIZE];      /* see door.c */
+    bool held, frozen;              /* as the node last asked, and as init last confirmed */
     json_t *settings;
     struct keyring *keyring; /* NULL without providers */
     struct audit *audit;
@@ -87,6 +88,8 @@ must_check json_t *control_status(const struct supervisor *sup); /* as in SUPERV
 void door_open(struct supervisor *sup, int listener);
 
 /* reload.c */
+must_check struct policy *reload_read_policy(const char *text, const char *layers,
+                                             struct error *err);
 bool reload_on_frame(struct supervisor *sup, struct frame *frame);
 
 /* network.c: the ways out and in. network_serve takes both the policy and init's sockets, which may

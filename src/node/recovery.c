@@ -1,0 +1,306 @@
+#include "node/recovery.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "node/box.h"
+#include "node/daemon.h"
+#include "node/delivery.h"
+#include "node/hold.h"
+#include "node/identity.h"
+#include "node/kept.h"
+#include "node/peers.h"
+#include "node/store.h"
+
+enum {
+    PATIENCE_MS = 1000,
+    DIRECTORIES_PER_TURN = 128,
+};
+
+/* Fails with errno. */
+static int call_supervisor(const struct node *node, const char *id)
+{
+    scoped_free char *path = box_files_path(node, id, NULL);
+    scoped_fd int dir = open(path, O_PATH | O_CLOEXEC);
+    return dir < 0 ? -1 : daemon_connect(dir, BOX_CONTROL);
+}
+
+static bool check_nobody_there(const char *id, struct error *err)
+{
+    return errno == ECONNREFUSED || errno == ENOENT || errno == ENOTDIR ||
+           fail_errno(err, "node_failed", "cannot reach the supervisor of the sandbox %s", id);
+}
+
+static void await_cleanup(const struct node *node, const json_t *record)
+{
+    scoped_fd int watch = node->driver->watch(json_object_get(record, "objects"));
+    if (watch >= 0)
+        poll(&(struct pollfd){ watch, POLLIN }, 1, PATIENCE_MS);
+}
+
+static void describe_orphan(struct error *ret, const char *how)
+{
+    error_set(ret, "orphaned", "the sandbox was still running, but %s", how);
+    error_set_hint(ret, "leave Cordon's state directory to Cordon while sandboxes run");
+}
+
+/* Records that say "running" */
+
+/* A sandbox outlives its supervisor only for a moment, unless that has merely lost its socket. */
+static bool close_gone(struct node *node, json_t *record, bool unreachable, struct error *err)
+{
+    struct error why;
+    bool lived = node->driver->end_orphan(json_object_get(record, "objects"));
+    scoped_json json_t *said = record_last_words(node, record);
+    describe_orphan(&why, "its supervisor's socket was gone");
+    scoped_json json_t *verdict =
+        lived && unreachable && !said ? record_verdict("orphan", &why) : NULL;
+    await_cleanup(node, record);
+    return record_close(node, record, NULL, said, verdict, err);
+}
+
+void recovery_close_stale(struct node *node, json_t *record)
+{
+    struct error unheard;
+    scoped(kept_free) struct kept kept = { 0 };
+    if (strcmp(json_get_string(record, "state") ?: "", "running") != 0)
+        return;
+    (void)!kept_load(node, record, &kept, &unheard); /* for the last receipt's digest */
+    (void)!close_gone(node, record, false, &unheard);
+}
+
+static bool take_back(struct node *node, json_t *record, struct error *err)
+{
+    struct error fault;
+    uint8_t proof[PROOF_SIZE];
+    const char *id = json_get_string(record, "id");
+    scoped(kept_free) struct kept kept = { 0 };
+    if (!id || !json_get_string(record, "name")) /* if it lives, it is an orphan */
+        return true;
+    bool sound = kept_load(node, record, &kept, &fault);
+    if (!sound && !kept_is_drift(&fault)) {
+        *err = fault;
+        return false;
+    }
+    if (!record_proof(node, id, proof, err))
+        return false;
+    int supervisor = call_supervisor(node, id);
+    if (supervisor < 0)
+        return check_nobody_there(id, err) && close_gone(node, record, errno != ECONNREFUSED, err);
+
+    struct box *box = box_new(node, record, kept.recipe, supervisor);
+    if (box_is_current(box))
+        link_send(box->link, SUPERVISOR_PROVE, (struct cursor){ (char *)proof, sizeof proof }, NULL,
+                  0);
+    if (!sound)
+        box_condemn(box, "drift", &fault);
+    return true;
+}
+
+static bool is_unsettled(const struct node *node)
+{
+    const struct box *box;
+    LIST_FOREACH (box, &node->running, entry)
+        if (!box->greeted || box->verdict)
+            return true;
+    return false;
+}
+
+static void on_patience_lost(evutil_socket_t fd, short what, void *lost)
+{
+    *(bool *)lost = true;
+}
+
+/* So that the first client is told how things are, and not how they were stored. */
+static void await_greetings(struct node *node)
+{
+    bool lost = false;
+    struct event *patience = evtimer_new(node->loop, on_patience_lost, &lost);
+    event_add(patience, &(struct timeval){ PATIENCE_MS / 1000 });
+    while (!lost && is_unsettled(node))
+        event_base_loop(node->loop, EVLOOP_ONCE);
+    event_free(patience);
+}
+
+/* Orphans. They are rare, so the node waits for each. */
+
+/* The next frame of that type, as JSON; NULL if the supervisor hangs up or takes too long. */
+static json_t *hear(struct wire *wire, uint16_t type)
+{
+    struct error malformed;
+    do {
+        for (struct frame frame; wire_next(wire, &frame);) {
+            frame_close(&frame);
+            if (frame.type == type)
+                return json_parse(frame.body, &malformed);
+        }
+    } while (poll(&(struct pollfd){ wire->fd, POLLIN }, 1, PATIENCE_MS) > 0 && wire_fill(wire));
+    return NULL;
+}
+
+/* Gives its greeting, or NULL. One of protocol 1 greets first and then hangs up on the proof, and
+ * one that finds the proof wrong ends itself. */
+static json_t *dismiss(struct wire *wire, const uint8_t *proof, const struct error *why,
+                       json_t **ret_said)
+{
+    scoped_buf struct buf verdict = { 0 };
+    buf_put_verdict(&verdict, "orphan", why);
+    wire_queue(wire, SUPERVISOR_PROVE, (struct cursor){ (const char *)proof, PROOF_SIZE }, NULL, 0);
+    wire_queue(wire, SUPERVISOR_STOP, buf_view(&verdict), NULL, 0);
+    wire_flush(wire);
+    json_t *greeting = hear(wire, SUPERVISOR_LOADED);
+    *ret_said = hear(wire, SUPERVISOR_ENDED);
+    pid_t pid = (pid_t)json_get_integer(greeting, "pid");
+    if (!*ret_said && pid > 0 && (!wire->broken || !json_object_get(greeting, "name")))
+        kill(pid, SIGKILL);
+    return greeting;
+}
+
+static bool find_by_id(struct node *node, const char *id, json_t **ret, struct error *err)
+{
+    size_t i;
+    json_t *record;
+    scoped_json json_t *records = store_find(node->store, STORE_ALL, NULL, err);
+    json_array_foreach (records, i, record)
+        if (!*ret && strcmp(json_get_string(record, "id") ?: "", id) == 0)
+            *ret = json_incref(record);
+    return records != NULL;
+}
+
+/* Under the name that it had, if that is known and free. Its recipe is lost, so it cannot start. */
+static json_t *make_up_record(struct node *node, const char *id, const json_t *greeting)
+{
+    struct error unheard;
+    scoped_json json_t *namesake = NULL;
+    const char *name = json_get_string(greeting, "name");
+    bool is_free = name && record_load(node, name, &namesake, &unheard) && !namesake;
+    scoped_free char *made_up = xasprintf("orphan-%s", id);
+    scoped_free char *file = box_files_path(node, id, BOX_POLICY);
+    return json_pack("{s:s, s:s, s:[], s:s, s:I, s:{s:O?, s:O?, s:O?, s:o}, s:{}, s:{}}", "name",
+                     is_free ? name : made_up, "id", id, "command", "driver", node->driver->name,
+                     "created", (json_int_t)clock_ms(CLOCK_REALTIME), "policy", "digest",
+                     json_object_get(greeting, "digest"), "revision",
+                     json_object_get(greeting, "revision"), "provider_revision",
+                     json_object_get(greeting, "provider_revision"), "file", json_from_bytes(file),
+                     "enforced", "ports");
+}
+
+/* A supervisor has said its last before it goes. */
+static bool has_ended(const struct node *node, const char *id)
+{
+    struct stat st;
+    scoped_free char *path = box_files_path(node, id, BOX_END);
+    return stat(path, &st) == 0 && st.st_size > 0;
+}
+
+bool recovery_end_orphan(struct node *node, const char *id, json_t *record, struct error *err)
+{
+    struct error why, fault;
+    uint8_t proof[PROOF_SIZE];
+    if (has_ended(node, id))
+        return true;
+    scoped(wire_close) struct wire wire = { .fd = call_supervisor(node, id) };
+    if (wire.fd < 0)
+        return check_nobody_there(id, err);
+    scoped_json json_t *found = json_incref(record), *said = NULL;
+    if (!record_proof(node, id, proof, err) || (!found && !find_by_id(node, id, &found, err)))
+        return false;
+    describe_orphan(&why, "no record said so");
+    scoped_json json_t *greeting = dismiss(&wire, proof, &why, &said);
+    scoped_json json_t *recipe = found ? NULL : json_object();
+    scoped(kept_free) struct kept kept = { 0 };
+    if (found) /* for the receipt to have the last one's digest, whatever the record says */
+        (void)!kept_load(node, found, &kept, &fault);
+    else
+        found = make_up_record(node, id, greeting);
+    if (!said)
+        node->driver->end_orphan(json_object_get(found, "objects"));
+    await_cleanup(node, found);
+    said = said ?: record_last_words(node, found);
+
+    /* A launch that the last node never stored: its workload did not start. */
+    if (strcmp(json_get_string(json_object_get(said, "error"), "code") ?: "", "node_lost") == 0)
+        return true;
+    scoped_json json_t *verdict = record_verdict("orphan", &why);
+    return record_close(node, found, recipe, said, verdict, err);
+}
+
+/* A user can have any number of stopped sandboxes, so clients are served between batches. */
+struct search {
+    struct node *node;
+    struct strv ids;
+    size_t next;
+};
+
+static bool is_in_use(const struct node *node, const char *id)
+{
+    const struct box *lists[] = { LIST_FIRST(&node->running), LIST_FIRST(&node->ending) };
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        for (const struct box *box = lists[i]; box; box = LIST_NEXT(box, entry))
+            if (strcmp(json_get_string(box->record, "id"), id) == 0)
+                return true;
+    return false;
+}
+
+static void search_on(evutil_socket_t fd, short what, void *arg)
+{
+    struct search *search = arg;
+    struct error err;
+    for (int i = 0; i < DIRECTORIES_PER_TURN && search->next < search->ids.len; i++) {
+        const char *id = search->ids.items[search->next++];
+        if (!is_in_use(search->node, id) && !recovery_end_orphan(search->node, id, NULL, &err))
+            fprintf(stderr, "cordond: cannot deal with a possible orphan: %s\n", err.message);
+    }
+    if (search->next < search->ids.len) {
+        event_base_once(search->node->loop, -1, EV_TIMEOUT, search_on, search,
+                        &(struct timeval){ 0, 1000 });
+        return;
+    }
+    strv_free(&search->ids);
+    free(search);
+}
+
+static void search_for_orphans(struct node *node)
+{
+    struct search *search = xnew(struct search);
+    search->node = node;
+    scoped_free char *path = path_join(node->dirs.state, "sandboxes");
+    DIR *dir = opendir(path);
+    for (const struct dirent *entry; dir && (entry = readdir(dir));)
+        if (entry->d_name[0] != '.')
+            strv_add(&search->ids, entry->d_name);
+    if (dir)
+        closedir(dir);
+    search_on(-1, 0, search);
+}
+
+bool recovery_run(struct node *node, struct error *err)
+{
+    scoped_json json_t *records = store_find(node->store, STORE_RUNNING, NULL, err);
+    for (size_t i = 0; i < json_array_size(records); i++)
+        if (!take_back(node, json_array_get(records, i), err))
+            return false;
+    if (!records || !hold_recover(node, err))
+        return false;
+    delivery_refresh(node);
+
+    struct box *box;
+    LIST_FOREACH (box, &node->running, entry) {
+        if (box_is_current(box) && !box->verdict) {
+            peers_introduce(box);
+            identity_deliver(box);
+        }
+    }
+    await_greetings(node);
+    search_for_orphans(node);
+    return true;
+}

@@ -1,0 +1,17 @@
+/* What a new node makes of whatever the last one left, having died at any point. */
+#pragma once
+
+#include "node/node.h"
+
+/* Takes back the sandboxes that run, closes the records of those that do not, and starts to look
+ * for orphans: sandboxes that run though no record says so. */
+must_check bool recovery_run(struct node *node, struct error *err);
+
+/* Ends the sandbox in that directory, if one lives there, with a receipt. `record` is the stopped
+ * one that it has, which is brought up to date, or NULL to look for it. */
+must_check bool recovery_end_orphan(struct node *node, const char *id, json_t *record,
+                                    struct error *err);
+
+/* For the record of a sandbox that the node does not run. It still says "running" if its end could
+ * not be stored, on a full disk say. This tries again, and closes it in memory in any case. */
+void recovery_close_stale(struct node *node, json_t *record);
