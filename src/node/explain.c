@@ -277,7 +277,9 @@ static json_t *input_of(struct buf *text)
 
 static void judge_incoming(struct inquiry *q, const struct http_head *head, struct cursor body)
 {
-    struct inbound_call call = { q->admission, .caller = q->caller, .read_all = true };
+    /* As if judged `again`: whatever session it names is taken to be the caller's. */
+    struct inbound_call call = { q->admission, mcp_sessions_new(), q->caller, .read_all = true,
+                                 .again = true };
     scoped_judgement struct judgement judgement = { 0 };
     inbound_judge_head(&call, head, &judgement);
     if (judgement.outcome == JUDGE_NEED_BODY)
@@ -301,14 +303,15 @@ static void judge_incoming(struct inquiry *q, const struct http_head *head, stru
     }
     json_object_set(q->answer, "input", json_array_get(inputs, decisive));
     json_object_set_new(q->answer, "inputs", inputs);
+    mcp_sessions_free(call.sessions);
 }
 
 static bool read_caller(struct inquiry *q, const struct node *node, const char *given,
                         struct error *err)
 {
     bool named = !strpbrk(given, ":/");
-    scoped_json json_t *settings = named && node ? settings_load(&node->dirs, NULL, err) : NULL;
-    if (named && node && !settings)
+    scoped_json json_t *settings = named ? settings_load(&node->dirs, NULL, err) : NULL;
+    if (named && !settings)
         return false;
     q->caller = named ? identity_of(settings, given) : xstrdup(given);
     struct spiffe_id id;
@@ -401,9 +404,4 @@ json_t *explain_question(const struct node *node, const struct policy *policy,
     scoped(inquiry_free) struct inquiry q = { question, policy, .input = json_object() };
     q.answer = json_pack("{s:s, s:o}", "digest", policy->digest, "input", q.input);
     return explain_any(&q, node, err) ? move_ptr(&q.answer) : NULL;
-}
-
-json_t *explain_request(const struct policy *policy, const json_t *question, struct error *err)
-{
-    return explain_question(NULL, policy, question, err);
 }

@@ -5,7 +5,5 @@
 #include "node/node.h"
 #include "policy/policy.h"
 
-must_check json_t *explain_request(const struct policy *policy, const json_t *question,
-                                   struct error *err);
 must_check json_t *explain_question(const struct node *node, const struct policy *policy,
                                     const json_t *question, struct error *err);

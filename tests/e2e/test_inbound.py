@@ -6,22 +6,22 @@ from pathlib import Path
 import pytest
 
 from harness.cordon import eventually, read_line
+from harness.services import SANDBOXES
 
-BOX = "spiffe://openshell.local/openshell/sandbox/"
 ORIGIN = "http://files.cordon.internal:8080"
 POLICY = f"""
 services:
   files: {{port: 8080}}
 inbound_policy:
   - id: readers
-    caller: {BOX}reader-*
+    caller: {SANDBOXES}reader-*
     protocol: mcp
     allow:
       - operation: tools/call:read_file
         where: {{path: {{under: /data}}}}
       - prompts/get:greet
       - resources/read:file:///data/*
-  - caller: {BOX}reader-admin
+  - caller: {SANDBOXES}reader-admin
     protocol: mcp
     allow: ["*", roots/list, notifications/roots/list_changed]
 """

@@ -4,15 +4,15 @@ import json
 
 import pytest
 
+from harness.services import SANDBOXES
 from harness.stage import CHECKOUT
 
-BOX = "spiffe://openshell.local/openshell/sandbox/"
 URL = "http://b.cordon.internal:8080/mcp"
 CAPTURES = CHECKOUT.parent / "shared/reference/captures.jsonl"
 
 
 def entry(keys, caller="a"):
-    return f"inbound_policy:\n  - {{caller: '{BOX}{caller}', protocol: mcp, {keys}}}\n"
+    return f"inbound_policy:\n  - {{caller: '{SANDBOXES}{caller}', protocol: mcp, {keys}}}\n"
 
 
 def tool(name, **arguments):
@@ -83,7 +83,7 @@ def test_explain_shows_the_decision_input(cordon):
     flags = cordon.policy(entry(f"id: readers, allow: [{where}]"))
     answer = judge(cordon, [tool("read", path="/data"), tool("read", path="/etc")], *flags)
     assert answer["input"] == {
-        "caller": BOX + "a",
+        "caller": SANDBOXES + "a",
         "service": "port-8080",
         "port": 8080,
         "protocol": "mcp",
@@ -95,12 +95,14 @@ def test_explain_shows_the_decision_input(cordon):
     told = [answer[key] for key in ("verdict", "ask", "rule", "layer", "status")]
     assert told == ["deny", False, "readers", "project", 200]
     allowed = tool("read", path="/data")
-    assert judge(cordon, allowed, *flags, caller=BOX + "a")["verdict"] == "allow"
+    assert judge(cordon, allowed, *flags, caller=SANDBOXES + "a")["verdict"] == "allow"
     assert judge(cordon, allowed, *flags, caller="b")["rule"] == "inbound_policy"
 
     cordon.detach("b", *flags, "--expose", "8080")
-    shown = cordon("policy", "explain", "b", "--caller", "a", "--body", json.dumps(allowed), URL).out
-    assert f"caller     {BOX}a\n" in shown
+    shown = cordon(
+        "policy", "explain", "b", "--caller", "a", "--body", json.dumps(allowed), URL
+    ).out
+    assert f"caller     {SANDBOXES}a\n" in shown
     assert "operation  tools/call\n" in shown
     assert explain(cordon, "b", "--caller", "a", "b.cordon.internal:8080")["verdict"] == "allow"
     assert explain(cordon, "b", "--caller", "a", "b.cordon.internal:81")["verdict"] == "deny"
@@ -143,7 +145,9 @@ def expected_of(capture):
     holder = params.get("ref", params)
     targets = [holder[key] for key in ("name", "uri", "taskId") if key in holder]
     targets += params.get("notifications", {}).get("resourceSubscriptions", [])
-    roots = [("roots/list", "") for one in params.get("inputResponses", {}).values() if "roots" in one]
+    roots = [
+        ("roots/list", "") for one in params.get("inputResponses", {}).values() if "roots" in one
+    ]
     return [(message["method"], target) for target in targets or [""]] + roots
 
 
