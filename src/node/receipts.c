@@ -7,6 +7,11 @@
 #include "proxy/audit_log.h"
 #include "record/receipt.h"
 
+static bool is_kind(const json_t *receipt, const char *kind)
+{
+    return strcmp(json_get_string(receipt, "kind") ?: "", kind) == 0;
+}
+
 /* For a supervisor that did not live to say. */
 static void observe_audit(const struct node *node, const json_t *record, json_t *receipt)
 {
@@ -54,21 +59,20 @@ static json_t *load_last(struct node *node, const struct hash *key, const char *
     return intact ? move_ptr(&receipt) : json_null();
 }
 
-bool receipts_commit(struct node *node, json_t *record, const json_t *recipe, json_t *receipt,
-                     struct error *err)
+static bool commit(struct node *node, json_t *record, const json_t *recipe, json_t *receipt,
+                   struct error *err)
 {
     struct stored_head stored;
     const struct notary_keys *keys = notary_keys(node, err);
     if (!keys || !head_load(node->store, &keys->seal, record, &stored, err))
         return false;
-    const char *kind = json_get_string(receipt, "kind") ?: "";
-    bool is_first = !stored.has_row && recipe && strcmp(kind, "launch") == 0;
+    bool is_first = !stored.has_row && recipe && is_kind(receipt, "launch");
     scoped_json json_t *last =
         load_last(node, &keys->seal, json_get_string(record, "name"), &stored, err);
     if (!last)
         return false;
     stored.head.broken = json_is_null(last) && !is_first;
-    if (strcmp(kind, "end") == 0 && !json_is_object(json_object_get(receipt, "audit")))
+    if (is_kind(receipt, "end") && !json_is_object(json_object_get(receipt, "audit")))
         observe_audit(node, record, receipt);
 
     scoped_buf struct buf recipe_text = { 0 };
@@ -79,6 +83,54 @@ bool receipts_commit(struct node *node, json_t *record, const json_t *recipe, js
     link_receipt(&keys->seal, record, receipt, &stored.head);
     scoped_free char *head = head_seal(&keys->seal, record, &stored.head);
     return store_commit(node->store, record, recipe_text.data, head, receipt, err);
+}
+
+/* A sandbox ends whether or not there is room to say so. */
+
+static bool pay(struct node *node, const char *name, struct error *err)
+{
+    const json_t *end = json_object_get(store_owed(node->store), name);
+    return !end || (commit(node, json_object_get(end, "record"), json_object_get(end, "recipe"),
+                           json_object_get(end, "receipt"), err) &&
+                    json_object_del(store_owed(node->store), name) == 0);
+}
+
+static void pay_later(struct node *node);
+
+static void on_time_to_pay(evutil_socket_t fd, short what, void *arg)
+{
+    struct node *node = arg;
+    struct error unheard;
+    const char *name;
+    const json_t *end;
+    void *next;
+    json_object_foreach_safe(store_owed(node->store), next, name, end) pay(node, name, &unheard);
+    if (json_object_size(store_owed(node->store)) > 0)
+        pay_later(node);
+}
+
+static void pay_later(struct node *node)
+{
+    node_stir(node); /* it must not leave for being idle */
+    event_base_once(node->loop, -1, EV_TIMEOUT, on_time_to_pay, node, &(struct timeval){ 1 });
+}
+
+bool receipts_commit(struct node *node, json_t *record, const json_t *recipe, json_t *receipt,
+                     struct error *err)
+{
+    const char *name = json_get_string(record, "name");
+    if (!pay(node, name, err))
+        return false;
+    if (commit(node, record, recipe, receipt, err))
+        return true;
+    if (is_kind(receipt, "end") && strcmp(err->code, "store_failed") == 0) {
+        if (json_object_size(store_owed(node->store)) == 0)
+            pay_later(node);
+        json_object_set_new(
+            store_owed(node->store), name,
+            json_pack("{s:O, s:O*, s:O}", "record", record, "recipe", recipe, "receipt", receipt));
+    }
+    return false;
 }
 
 json_t *receipts_last(struct node *node, const char *name, struct error *err)

@@ -10,7 +10,8 @@
 
 /* Stores the record and its next receipt, which gets its place in the chain here, all or nothing.
  * A `recipe` is stored too; NULL keeps the last. It extends a chain that was tampered with, which
- * stays evident. An `end` without `audit` gets the head that the log's files have. */
+ * stays evident. An `end` without `audit` gets the head that the log's files have; and
+ * one that fails for a full disk is tried again until it is stored. */
 must_check bool receipts_commit(struct node *node, json_t *record, const json_t *recipe,
                                 json_t *receipt, struct error *err);
 

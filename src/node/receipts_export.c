@@ -84,7 +84,7 @@ static json_t *live_audit_head(const struct node *node, const json_t *record)
     const struct box *box;
     LIST_FOREACH (box, &node->running, entry)
         if (box->record == record)
-            return NULL;
+            return box->audit_head;
     return NULL;
 }
 

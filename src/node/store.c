@@ -88,6 +88,7 @@ struct store {
     sqlite3_stmt *prepared[STATEMENTS]; /* on first use */
     int log_pages;
     uint64_t data_version;
+    json_t *owed;
     struct error refusal; /* if it has a code, the answer to everything */
 };
 
@@ -232,6 +233,7 @@ void store_close(struct store *store)
     for (size_t i = 0; i < STATEMENTS; i++)
         sqlite3_finalize(store->prepared[i]);
     sqlite3_close(store->db);
+    json_decref(store->owed);
     free(store->path);
     free(store);
 }
@@ -289,13 +291,6 @@ bool store_commit(struct store *store, const json_t *sandbox, const char *recipe
     return conclude(store, done, err);
 }
 
-bool store_save(struct store *store, const json_t *sandbox, const json_t *recipe,
-                const json_t *receipt, struct error *err)
-{
-    scoped_free char *recipe_text = dump(recipe);
-    return store_commit(store, sandbox, recipe_text, "null", receipt, err);
-}
-
 bool store_update(struct store *store, const json_t *sandbox, struct error *err)
 {
     scoped_free char *text = dump(sandbox);
@@ -319,7 +314,10 @@ bool store_remove(struct store *store, const char *name, struct error *err)
     bool done = run(store, BEGIN, NULL, NULL, err) &&
                 run(store, DELETE_RECEIPTS, VALUES(name), NULL, err) &&
                 run(store, DELETE, VALUES(name), NULL, err);
-    return conclude(store, done, err);
+    if (!conclude(store, done, err))
+        return false;
+    json_object_del(store->owed, name);
+    return true;
 }
 
 bool store_set_provider(struct store *store, const char *name, const json_t *provider,
@@ -366,9 +364,29 @@ static json_t *find(struct store *store, int which, const char *const *values, b
     return move_ptr(&found);
 }
 
+json_t *store_owed(struct store *store)
+{
+    return store->owed = store->owed ?: json_object();
+}
+
+static void show_owed(const struct store *store, enum store_query query, json_t *records)
+{
+    for (size_t i = json_array_size(records); i-- > 0;) {
+        const char *name = json_get_string(json_array_get(records, i), "name") ?: "";
+        const json_t *ended = json_object_get(json_object_get(store->owed, name), "record");
+        if (ended && query == STORE_RUNNING)
+            json_array_remove(records, i);
+        else if (ended)
+            json_array_set_new(records, i, json_deep_copy(ended));
+    }
+}
+
 json_t *store_find(struct store *store, enum store_query query, const char *key, struct error *err)
 {
-    return find(store, (int)query, VALUES(key), query == STORE_PROVIDERS, err);
+    json_t *found = find(store, (int)query, VALUES(key), query == STORE_PROVIDERS, err);
+    if (query == STORE_SANDBOX || query == STORE_RUNNING || query == STORE_ALL)
+        show_owed(store, query, found);
+    return found;
 }
 
 bool store_find_texts(struct store *store, enum store_query query, const char *key, struct buf *ret,

@@ -21,14 +21,14 @@ bool store_has_moved(struct store *store); /* the file is no longer at its path 
 /* Moves the write-ahead log into the database once it has grown. That waits for the disk. */
 void store_tidy(struct store *store);
 
-/* Adds the sandbox if `recipe` is given, and else updates it; the receipt goes in with it. */
-must_check bool store_save(struct store *store, const json_t *sandbox, const json_t *recipe,
-                           const json_t *receipt, struct error *err);
-
 /* For node/receipts.c. With a `recipe` it adds or replaces the sandbox, and else updates it. */
 must_check bool store_commit(struct store *store, const json_t *sandbox, const char *recipe,
                              const char *head, const json_t *receipt, struct error *err);
 must_check bool store_set_heads(struct store *store, const json_t *by_name, struct error *err);
+
+/* The ends that could not be committed yet, as {NAME: {record, ...}}, for node/receipts.c to fill
+ * and empty. store_find gives those records, so that none says "running" without a sandbox. */
+json_t *store_owed(struct store *store);
 
 /* For a change that needs no receipt. */
 must_check bool store_update(struct store *store, const json_t *sandbox, struct error *err);
