@@ -12,11 +12,12 @@ struct box {
     json_t *record; /* as docs/api.md shows it; newer than the store's */
     json_t *recipe; /* see node/recipe.h; NULL if the stored one is not to be believed */
     struct link *link;
-    json_t *audit_head; /* as its supervisor last gave it */
-    json_t *last_words; /* its SUPERVISOR_ENDED, until that is stored */
-    json_t *verdict;    /* {reason, error}, if the node has condemned it */
-    bool asked_after;   /* by some client, since its launch */
-    bool greeted;       /* its supervisor has answered this node */
+    json_t *audit_head;           /* as its supervisor last gave it */
+    json_t *last_words;           /* its SUPERVISOR_ENDED, until that is stored */
+    json_t *verdict;              /* {reason, error}, if the node has condemned it */
+    bool asked_after;             /* by some client, since its launch */
+    bool greeted;                 /* its supervisor has answered this node */
+    char introduced[DIGEST_SIZE]; /* what peers.c last introduced it by, or empty */
     LIST_HEAD(, waiter) waiters;
     struct event *deadline; /* for a condemned one to end, and then for any to be cleaned up */
     int watch;              /* node/drift.c's own; 0 at first */

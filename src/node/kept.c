@@ -118,6 +118,7 @@ bool kept_load(struct node *node, json_t *record, struct kept *ret, struct error
     scoped_json json_t *receipt = receipts_last(node, name, err);
     if (!receipt && strcmp(err->code, RECEIPTS_BROKEN) == 0) {
         scoped_free char *how = xstrdup(err->message);
+        json_object_del(json_object_get(record, "policy"), "digest");
         return kept_drifted(err, record, how);
     }
     scoped_json json_t *recipes = receipt ? store_find(node->store, STORE_RECIPE, name, err) : NULL;

@@ -117,6 +117,9 @@ bool record_close(struct node *node, json_t *record, const json_t *recipe, const
                   const json_t *verdict, struct error *err)
 {
     json_t *end = describe_end(said, verdict), *enforced = json_object_get(record, "enforced");
+    if (!record_digest(record)[0]) /* the receipts could not say, so the supervisor's word is all */
+        json_object_set(json_object_get(record, "policy"), "digest",
+                        json_object_get(said, "digest"));
     if (json_object_get(said, "digest"))
         record_enforced(record, said);
     else if (said)

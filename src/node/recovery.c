@@ -19,10 +19,12 @@
 #include "node/identity.h"
 #include "node/kept.h"
 #include "node/peers.h"
+#include "node/removal.h"
 #include "node/store.h"
 
 enum {
     PATIENCE_MS = 1000,
+    UNWINDING_MS = 200, /* for a launch that the last node had not stored, which ends by itself */
     DIRECTORIES_PER_TURN = 128,
 };
 
@@ -211,6 +213,9 @@ bool recovery_end_orphan(struct node *node, const char *id, json_t *record, stru
     scoped(wire_close) struct wire wire = { .fd = call_supervisor(node, id) };
     if (wire.fd < 0)
         return check_nobody_there(id, err);
+    struct pollfd leaves = { wire.fd };
+    if (poll(&leaves, 1, UNWINDING_MS) > 0)
+        return true;
     scoped_json json_t *found = json_incref(record), *said = NULL;
     if (!record_proof(node, id, proof, err) || (!found && !find_by_id(node, id, &found, err)))
         return false;
@@ -227,9 +232,6 @@ bool recovery_end_orphan(struct node *node, const char *id, json_t *record, stru
     await_cleanup(node, found);
     said = said ?: record_last_words(node, found);
 
-    /* A launch that the last node never stored: its workload did not start. */
-    if (strcmp(json_get_string(json_object_get(said, "error"), "code") ?: "", "node_lost") == 0)
-        return true;
     scoped_json json_t *verdict = record_verdict("orphan", &why);
     return record_close(node, found, recipe, said, verdict, err);
 }
@@ -276,7 +278,7 @@ static void search_for_orphans(struct node *node)
     scoped_free char *path = path_join(node->dirs.state, "sandboxes");
     DIR *dir = opendir(path);
     for (const struct dirent *entry; dir && (entry = readdir(dir));)
-        if (entry->d_name[0] != '.')
+        if (entry->d_name[0] != '.' && !removal_resume(node, entry->d_name))
             strv_add(&search->ids, entry->d_name);
     if (dir)
         closedir(dir);

@@ -109,6 +109,18 @@ static bool compile(const struct revision *revision, const struct kept *kept, bo
     return true;
 }
 
+/* What is protected is fixed at creation. */
+static void warn_of_writable(const json_t *recipe, struct compiled *next)
+{
+    scoped_strv struct strv protected = { 0 };
+    (void)!json_to_strv(json_object_get(recipe, "policy_files"), &protected);
+    strv_foreach (file, &next->policy_files)
+        if (!strv_contains(&protected, file))
+            strv_add_owned(&next->notices, xasprintf("the workload can write to %s until its next "
+                                                     "start; read it before you use it again",
+                                                     file));
+}
+
 static json_t *answer_for(const json_t *record, const struct compiled *next)
 {
     bool changed = strcmp(next->policy->digest, record_digest(record)) != 0;
@@ -189,6 +201,8 @@ static bool make(struct revision *revision, struct box *box, struct error *err)
         return false;
     if (revision->needs_relaunch)
         json_object_set_new(next.changes, "relaunch", json_true());
+    if (box && !json_get_bool(next.changes, "relaunch"))
+        warn_of_writable(kept.recipe, &next);
     json_decref(revision->answer);
     revision->answer = answer_for(record, &next);
 
@@ -262,6 +276,9 @@ static void on_turn(evutil_socket_t fd, short what, void *arg)
     } else if (revision->stage == PUSHED) {
         finish(revision, NULL);
     } else if (!make(revision, box, &err)) {
+        if (revision->stage == STOPPING)
+            error_set_hint(&err, "%s has been stopped; `cordon start` runs it under the old policy",
+                           revision->name);
         finish(revision, &err);
     } else if (box && (revision->stage == STOPPING || !box_is_in_sync(box))) {
         wait_on(revision);

@@ -2,12 +2,10 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "compiler/compile.h"
 #include "compiler/settings.h"
 #include "node/api.h"
-#include "node/approvals.h"
 #include "node/box.h"
 #include "node/delivery.h"
 #include "node/explain.h"
@@ -16,6 +14,7 @@
 #include "node/launch.h"
 #include "node/providers.h"
 #include "node/recovery.h"
+#include "node/removal.h"
 #include "node/request.h"
 #include "node/store.h"
 #include "node/tail.h"
@@ -180,20 +179,13 @@ static bool start(const struct call *call, struct error *err)
                      : launch_again(call->client, call->record, call->request, err);
 }
 
-/* The files go first: a record without files can be removed again, but not files without one. */
 static void remove_stopped(struct client *client, const json_t *record)
 {
     struct error err;
-    scoped_free char *path = box_files_path(client->node, json_get_string(record, "id"), NULL);
-    bool removed = file_remove_tree(path)
-                       ? store_remove(client->node->store, json_get_string(record, "name"), &err)
-                       : fail_errno(&err, "state_unusable", "cannot remove all of %s", path);
-    if (!removed) {
+    if (removal_run(client->node, record, &err))
+        client_reply_text(client, (struct cursor){ "{}", 2 });
+    else
         client_refuse(client, &err);
-        return;
-    }
-    approvals_remove(client->node, record);
-    client_reply_text(client, (struct cursor){ "{}", 2 });
 }
 
 static bool remove_sandbox(const struct call *call, struct error *err)

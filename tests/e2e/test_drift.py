@@ -134,6 +134,19 @@ def test_a_removed_record_is_drift(cordon):
     job.assert_stopped_for_drift()
 
 
+def test_an_edit_that_goes_around_sqlite_is_drift(cordon):
+    job = Job(cordon)
+    cordon("node", "stop")  # which moves the log into the database
+    cordon("node", "start")
+    time.sleep(WATCHED)
+    with (cordon.state / "cordon.db").open("r+b") as database:
+        edited = database.read().replace(GOOD.encode(), EVIL.encode())
+        database.seek(0)
+        database.write(edited)
+    job.assert_stopped_for_drift()
+    job.assert_not_adopted()
+
+
 def test_a_removed_database_is_drift(cordon):
     job = Job(cordon)
     for file in cordon.state.glob("cordon.db*"):

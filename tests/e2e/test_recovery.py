@@ -109,7 +109,7 @@ def test_every_sandbox_is_an_orphan_to_a_new_database(cordon, lost):
     assert orphan["end"]["reason"] == "orphan"
     assert cordon("start", orphan["name"], code=125).err
     cordon("inspect", orphan["name"])
-    cordon("receipts", orphan["name"], "--verify")
+    cordon("receipts", orphan["name"], "--verify", code=1)  # its launch is lost
 
 
 def test_orphans_are_found_among_many_directories(cordon):

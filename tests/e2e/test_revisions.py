@@ -128,6 +128,16 @@ def test_a_revision_that_cannot_be_loaded_is_undone(cordon, website, node):
     cordon("receipts", name, "--verify")
 
 
+def test_a_file_that_the_workload_can_write_is_pointed_out_and_then_protected(cordon):
+    cordon.detach("job")
+    cordon.write("wider.yaml", "rules: [{allow: {host: api.example.test}}]")
+    assert "can write to" in cordon("policy", "set", "job", "wider.yaml").err
+    assert cordon.succeeds("job", "echo >> wider.yaml")
+    cordon("stop", "job")
+    cordon("start", "job")
+    assert not cordon.succeeds("job", "echo >> wider.yaml")
+
+
 def test_a_dry_run_and_the_same_policy_make_no_revision(cordon, website):
     site, file = website(), hosts_policy(cordon)
     cordon.detach("job", "--policy", file)
