@@ -95,7 +95,11 @@ bool wire_flush(struct wire *wire)
     while (wire->out.len > 0) {
         if (send_some(wire) >= 0 || errno == EINTR)
             continue;
-        if (errno == EAGAIN)
+        /* unix(7): the user has too many descriptors in flight. No event says when that is over. */
+        bool crowded = errno == ETOOMANYREFS;
+        if (crowded)
+            poll(NULL, 0, 1);
+        if (crowded || errno == EAGAIN)
             return true;
         /* The stream has a hole now, so nothing may follow it. */
         shutdown(wire->fd, SHUT_WR);

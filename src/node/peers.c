@@ -81,14 +81,33 @@ static void introduce(const struct box *caller, const struct box *callee)
     tell(caller, callee, false, wire[1]);
 }
 
+/* Whether what it serves or calls is not what it was last introduced by. */
+static bool has_changed(struct box *box)
+{
+    json_t *calls = json_object_get(box->record, "calls");
+    json_t *services = json_object_get(box->record, "services");
+    char digest[DIGEST_SIZE] = "";
+    if (calls || services) {
+        scoped_json json_t *both = json_pack("[O?, O?]", calls, services);
+        scoped_buf struct buf text = { 0 };
+        json_write(&text, both);
+        policy_digest(buf_view(&text), digest);
+    }
+    bool changed = strcmp(digest, box->introduced) != 0;
+    memcpy(box->introduced, digest, sizeof digest);
+    return changed;
+}
+
+/* One that has yet to be introduced will meet this one in its own turn. */
 void peers_introduce(struct box *box)
 {
     const struct box *other;
-    if (!json_object_get(box->record, "calls") && !json_object_get(box->record, "services"))
+    if (!has_changed(box))
         return;
     LIST_FOREACH (other, &box->node->running, entry) {
-        introduce(box, other);
-        if (other != box)
+        if (other->introduced[0])
+            introduce(box, other);
+        if (other->introduced[0] && other != box)
             introduce(other, box);
     }
 }
