@@ -45,7 +45,7 @@ struct approvals {
 struct asks {
     struct asks_config config;
     struct approvals pending, settled;
-    json_t *passes; /* [{id, kind, subject, rule, until}] */
+    json_t *passes; /* [{kind, subject, rule, until, answer}] */
     struct waits answered;
     struct event *answering, *counting;
 };
@@ -288,15 +288,33 @@ const json_t *asks_open(struct asks *asks, const struct ask *ask, struct error *
     return approval ? approval->record : NULL;
 }
 
+static struct approval *find(const struct asks *asks, const char *id, struct error *err)
+{
+    struct approval *approval;
+    TAILQ_FOREACH (approval, &asks->pending.list, link)
+        if (strcmp(id_of(approval), id) == 0)
+            return approval;
+    TAILQ_FOREACH (approval, &asks->settled.list, link)
+        if (strcmp(id_of(approval), id) == 0)
+            return approval;
+    error_set(err, "not_found", "this sandbox has no approval '%.64s'", id);
+    error_set_hint(err, "list its approvals, or ask again");
+    return NULL;
+}
+
 void asks_pass(struct asks *asks, const char *id, const struct ask *ask)
 {
+    struct error forgotten;
+    const struct approval *approval = find(asks, id, &forgotten);
+    if (!approval || !approval_is(approval->record, "approved"))
+        return;
     if (json_array_size(asks->passes) == ASKS_MAX_PASSES)
         json_array_remove(asks->passes, 0);
-    json_array_append_new(
-        asks->passes,
-        json_pack("{s:s, s:s, s:O, s:s, s:I}", "id", id, "kind", ask_kind_name(ask->kind),
-                  "subject", ask->subject, "rule", ask->rule ?: "", "until",
-                  (json_int_t)(clock_ms(CLOCK_MONOTONIC) + asks->config.timeout_ms)));
+    json_int_t until = clock_ms(CLOCK_MONOTONIC) + asks->config.timeout_ms;
+    json_array_append_new(asks->passes,
+                          json_pack("{s:s, s:O, s:s, s:I, s:o}", "kind", ask_kind_name(ask->kind),
+                                    "subject", ask->subject, "rule", ask->rule ?: "", "until",
+                                    until, "answer", answer_of(approval->record)));
 }
 
 static bool same_member(const json_t *a, const json_t *b, const char *key)
@@ -324,7 +342,7 @@ static json_t *use_pass(struct asks *asks, const struct ask *ask)
         const json_t *pass = json_array_get(asks->passes, i);
         if (!pass_fits(pass, ask))
             continue;
-        json_t *answer = answer_of(pass);
+        json_t *answer = json_incref(json_object_get(pass, "answer"));
         json_array_remove(asks->passes, i);
         return answer;
     }
@@ -351,20 +369,6 @@ struct ask_wait *asks_raise(struct asks *asks, const struct ask *ask, ask_done *
     if (passed || !join(asks, ask, wait, &err))
         give(asks, wait, passed ?: refusal_of(&err));
     return wait;
-}
-
-static struct approval *find(const struct asks *asks, const char *id, struct error *err)
-{
-    struct approval *approval;
-    TAILQ_FOREACH (approval, &asks->pending.list, link)
-        if (strcmp(id_of(approval), id) == 0)
-            return approval;
-    TAILQ_FOREACH (approval, &asks->settled.list, link)
-        if (strcmp(id_of(approval), id) == 0)
-            return approval;
-    error_set(err, "not_found", "this sandbox has no approval '%.64s'", id);
-    error_set_hint(err, "list its approvals, or ask again");
-    return NULL;
 }
 
 const json_t *asks_find(const struct asks *asks, const char *id, struct error *err)

@@ -73,7 +73,7 @@ size_t asks_pending(const struct asks *asks);
 must_check struct ask_wait *asks_watch(struct asks *asks, const char *id, ask_done *done,
                                        void *owner);
 
-/* Lets one later ask for a command through on the strength of an approval that showed it. */
+/* Lets one later ask through, if a person has approved `id`, which must have shown it. */
 void asks_pass(struct asks *asks, const char *id, const struct ask *ask);
 
 /* `decision` is {approved, scope, by, answer, reason}. With asks_expect it takes effect only once a

@@ -211,13 +211,9 @@ void inquiry_free(struct inquiry *inquiry)
 
 static void leave_passes(const struct inquiry *inquiry, const char *id)
 {
-    struct error forgotten;
-    struct asks *asks = inquiry->gate->asks;
-    if (!approval_is(asks_find(asks, id, &forgotten), "approved"))
-        return;
     for (size_t i = 0; i < json_array_size(inquiry->shown); i++) {
         const json_t *command = json_array_get(inquiry->shown, i);
-        asks_pass(asks, id,
+        asks_pass(inquiry->gate->asks, id,
                   &(struct ask){ ASK_COMMAND, json_object_get(command, "subject"),
                                  json_get_string(command, "rule") });
     }
