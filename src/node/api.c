@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "node/approvals_inbox.h"
 #include "node/box.h"
@@ -151,10 +152,11 @@ static void audit_refusal(struct client *client, const char *method, const char 
     scoped_free char *actor = client_actor(client);
     const json_t *approval = id ? inbox_find(client->node, id, &unknown) : NULL;
     scoped_free char *title = xasprintf("refused: %.16s %.200s", method, path);
+    scoped_free char *verb = text_escaped(path_name(path));
     scoped_json json_t *note =
-        json_pack("{s:s, s:o, s:b, s:s, s:s, s:O*}", "kind", id ? "approval" : "change", "title",
-                  json_escaped(title), "allowed", false, "rule", "role", "actor", actor, "uid",
-                  json_object_get(approval, "id"));
+        json_pack("{s:s, s:s, s:o, s:b, s:s, s:s, s:O*}", "kind", id ? "approval" : "change",
+                  "operation", verb, "title", json_escaped(title), "allowed", false, "rule", "role",
+                  "actor", actor, "uid", json_object_get(approval, "id"));
     scoped_free char *name = xstrdup(client->who.inside ? client->who.name
                                      : sandbox          ? sandbox
                                                         : json_get_string(approval, "sandbox") ?: "");

@@ -1,9 +1,11 @@
 #include "node/approvals.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "node/api.h"
 #include "node/approvals_inbox.h"
 #include "proxy/loop.h"
@@ -11,6 +13,8 @@
 
 enum {
     PATIENCE_MS = 10000,
+    CALLS_SHARE = 10,        /* a sandbox may take one part in so many of the node's time, */
+    CALLS_SAVINGS_MS = 5000, /* counted over this long */
 };
 
 /* An order whose result a client awaits. */
@@ -24,6 +28,7 @@ struct errand {
 };
 
 static LIST_HEAD(, errand) errands;
+static json_t *paid_at; /* by sandbox id: when its calls so far will have been within its share */
 
 static void forget_errand(struct client *client)
 {
@@ -85,13 +90,24 @@ static void on_result(const struct box *box, const json_t *said)
         client_refuse(was.client, &err);
 }
 
-static bool admit_call(const struct box *box, struct error *err)
+static bool admit_call(const struct box *box, int64_t now, struct error *err)
 {
-    const json_t *hold = json_object_get(box->record, "hold");
-    if (!hold || json_is_null(hold))
+    if (json_is_object(json_object_get(box->record, "hold"))) {
+        error_set(err, "forbidden", "this sandbox is held, which revokes its access to the node");
+        return fail_hint(err, "a person can release it");
+    }
+    if (json_get_integer(paid_at, json_get_string(box->record, "id")) <= now)
         return true;
-    error_set(err, "forbidden", "this sandbox is held, which revokes its access to the node");
-    return fail_hint(err, "a person can release it");
+    error_set(err, "portal_busy", "this sandbox has had its share of the node's time");
+    return fail_hint(err, "try again in a few seconds");
+}
+
+static void charge_call(const char *id, int64_t began)
+{
+    paid_at = paid_at ?: json_object();
+    json_int_t from = MAX(json_get_integer(paid_at, id), began - CALLS_SAVINGS_MS);
+    json_object_set_new(paid_at, id,
+                        json_integer(from + CALLS_SHARE * (clock_ms(CLOCK_MONOTONIC) - began)));
 }
 
 /* The sandbox's credential is the link itself, so there is none for a workload to find. */
@@ -109,9 +125,13 @@ static void on_call(struct box *box, const json_t *said)
     snprintf(who.name, sizeof who.name, "%s", json_get_string(box->record, "name"));
     struct client *client = client_adopt(box->node, pair[1], &who);
     scoped_free char *target = xstrdup(json_get_string(said, "target") ?: "");
-    if (!admit_call(box, &err) || !api_serve(client, json_get_string(said, "method") ?: "", target,
-                                             json_object_get(said, "body"), &err))
+    scoped_free char *id =
+        xstrdup(json_get_string(box->record, "id")); /* serving may free the box */
+    int64_t began = clock_ms(CLOCK_MONOTONIC);
+    if (!admit_call(box, began, &err) || !api_serve(client, json_get_string(said, "method") ?: "",
+                                                    target, json_object_get(said, "body"), &err))
         client_refuse(client, &err);
+    charge_call(id, began);
 }
 
 bool approvals_hear(struct box *box, struct frame *frame)
@@ -138,6 +158,7 @@ void approvals_forget(struct box *box)
         error_set_hint(&err, "`cordon inspect` says why");
         client_refuse(errand->client, &err);
     }
+    json_object_del(paid_at, json_get_string(box->record, "id"));
     inbox_close(box->node, box->record);
 }
 

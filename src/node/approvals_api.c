@@ -3,12 +3,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "compiler/revise.h"
 #include "node/api.h"
 #include "node/approvals.h"
 #include "node/approvals_inbox.h"
 #include "node/revision.h"
-#include "node/store.h"
 #include "proxy/approval/subject.h"
 
 enum {
@@ -110,7 +108,7 @@ static bool order(struct box *box, const char *what, const json_t *approval, jso
                   struct client *client, struct error *err)
 {
     return approvals_order(box,
-                           json_pack("{s:s, s:O, s:O}", "do", what, "id",
+                           json_pack("{s:s, s:O, s:O*}", "do", what, "id",
                                      json_object_get(approval, "id"), "decision", decision),
                            client, on_decided, err);
 }
@@ -137,13 +135,10 @@ static void forget_granting(struct client *client)
     granting->client = NULL;
 }
 
-static bool save(struct granting *granting, struct error *err)
+static bool save(struct granting *granting, const char *sandbox, struct error *err)
 {
-    const char *name = json_get_string(granting->approval, "sandbox");
-    scoped_json json_t *recipes = store_find(granting->node->store, STORE_RECIPE, name, err);
-    if (!recipes || !project_save_grant(&granting->node->dirs,
-                                        json_object_get(json_array_get(recipes, 0), "inputs"),
-                                        json_object_get(granting->change, "grant"), err))
+    if (!revision_save_grant(granting->node, sandbox, json_object_get(granting->change, "grant"),
+                             err))
         return false;
     json_object_set_new(granting->decision, "scope", json_string("project"));
     return true;
@@ -152,18 +147,19 @@ static bool save(struct granting *granting, struct error *err)
 static void on_granted(void *owner, const struct error *failure, const json_t *answer)
 {
     struct granting *granting = owner;
-    struct error err = failure ? *failure : (struct error){ 0 }, unsent;
-    bool fine = !failure && (!granting->save || save(granting, &err));
-    struct client *client = granting->client;
-    if (client)
-        move_ptr (&client->forget)(client);
-    struct box *box = failure ? NULL : box_find(granting->node, json_get_string(answer, "name"));
-    bool told = box && order(box, "decide", granting->approval, granting->decision,
-                             fine ? client : NULL, &unsent);
-    if (client && !fine)
-        client_refuse(client, &err);
-    else if (client && !told) /* the workload was let through, and has finished already */
-        reply_with(client, granting->approval);
+    const char *sandbox = json_get_string(granting->approval, "sandbox");
+    struct error err, unsent;
+    bool fine = !failure && (!granting->save || save(granting, sandbox, &err));
+    if (!failure)
+        inbox_grant(granting->node, granting->approval, granting->decision);
+    struct box *box = box_find(granting->node, sandbox);
+    if (box)
+        order(box, failure ? "expect" : "decide", granting->approval,
+              failure ? NULL : granting->decision, NULL, &unsent);
+    if (granting->client && fine)
+        reply_with(granting->client, granting->approval);
+    else if (granting->client)
+        client_refuse(granting->client, failure ?: &err);
     granting_free(granting);
 }
 
@@ -184,12 +180,13 @@ static bool grant(const struct call *call, struct box *box, json_t *approval, js
     scoped_json json_t *cause =
         json_pack("{s:s, s:O, s:O}", "kind", "approval", "approval",
                   json_object_get(approval, "id"), "actor", json_object_get(decision, "by"));
-    if (!order(box, "expect", approval, decision, NULL, err) ||
-        !revision_make(call->node, box->record, granting->change, cause, on_granted, granting,
+    /* The revision is pushed no sooner than the loop's next turn, and so after this order. */
+    if (!revision_make(call->node, box->record, granting->change, cause, on_granted, granting,
                        err)) {
         granting_free(granting);
         return false;
     }
+    order(box, "expect", approval, decision, NULL, err);
     call->client->state = granting;
     call->client->forget = forget_granting;
     return true;

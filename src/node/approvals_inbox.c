@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "node/store.h"
 #include "proxy/approval/asks.h"
+#include "proxy/approval/weight.h"
 
 #define KIND "approval"
 
@@ -178,9 +179,9 @@ static void publish(struct node *node, const json_t *approval)
         complain(&err);
 }
 
-static void cancel(struct node *node, json_t *approval)
+static void conclude(struct node *node, json_t *approval, const char *state)
 {
-    json_object_set_new(approval, "state", json_string("cancelled"));
+    json_object_set_new(approval, "state", json_string(state));
     json_object_set_new(approval, "waiting", json_integer(0));
     json_object_set_new(approval, "settled", json_integer(clock_ms(CLOCK_REALTIME)));
     publish(node, approval);
@@ -254,7 +255,7 @@ const json_t *inbox_all(struct node *node, struct error *err)
             continue;
         json_object_set(node->inbox->approvals, json_get_string(sorted[i], "id"), sorted[i]);
         if (approval_is(sorted[i], "pending") && !is_live(node, sorted[i]))
-            cancel(node, sorted[i]);
+            conclude(node, sorted[i], "cancelled");
     }
     return node->inbox->approvals;
 }
@@ -295,7 +296,7 @@ static size_t count_pending(const struct inbox *inbox, const json_t *record)
 static json_t *admit(const struct box *box, const char *id, const json_t *said)
 {
     const json_t *subject = json_object_get(said, "subject");
-    size_t bytes = json_dumpb(said, NULL, 0, JSON_COMPACT);
+    size_t bytes = weigh_json(said);
     if (strlen(id) != APPROVAL_ID_LEN || id[strspn(id, "0123456789abcdef")] ||
         ask_kind_of(said) == ASK_KINDS || !json_is_object(subject) ||
         bytes > 2 * (size_t)ASKS_MAX_SUBJECT ||
@@ -328,7 +329,8 @@ void inbox_hear(struct box *box, const json_t *said)
     json_t *approval = known ?: admit(box, id, said);
     bool pending = approval_is(said, "pending");
     if (!approval || !is_of(approval, box->record) ||
-        (known && pending && !approval_is(known, "pending")))
+        (known && pending && !approval_is(known, "pending")) ||
+        (approval_is(known, "approved") && !approval_is(said, "approved")))
         return;
     bool news =
         !approval_is(approval, json_get_string(said, "state")) ||
@@ -346,6 +348,15 @@ void inbox_hear(struct box *box, const json_t *said)
     }
 }
 
+void inbox_grant(struct node *node, json_t *approval, json_t *decision)
+{
+    if (json_object_get(node->inbox->approvals, json_get_string(approval, "id")) != approval ||
+        json_equal(json_object_get(approval, "decision"), decision))
+        return;
+    json_object_set(approval, "decision", decision);
+    conclude(node, approval, "approved");
+}
+
 void inbox_close(struct node *node, const json_t *record)
 {
     const char *id;
@@ -353,7 +364,7 @@ void inbox_close(struct node *node, const json_t *record)
     if (node->inbox)
         json_object_foreach (node->inbox->approvals, id, approval)
             if (approval_is(approval, "pending") && is_of(approval, record))
-                cancel(node, approval);
+                conclude(node, approval, "cancelled");
 }
 
 void inbox_remove(struct node *node, const json_t *record)

@@ -19,6 +19,9 @@ void inbox_hear(struct box *box, const json_t *said);
 /* Stores a change that the node has made, and tells those who watch. */
 must_check bool inbox_update(struct node *node, const json_t *approval, struct error *err);
 
+/* Its revision is in force, even if the sandbox has ended before it could say so. */
+void inbox_grant(struct node *node, json_t *approval, json_t *decision);
+
 /* A sandbox has ended; and it has been removed. */
 void inbox_close(struct node *node, const json_t *record);
 void inbox_remove(struct node *node, const json_t *record);

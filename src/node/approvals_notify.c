@@ -117,7 +117,7 @@ static bool start(struct notice *notice)
     struct error err;
     const struct passwd *user = getpwuid(geteuid());
     scoped_free char *home = xstrdup(user ? user->pw_dir : "/");
-    scoped_json json_t *settings = settings_load(&notice->node->dirs, home, &err);
+    scoped_json json_t *settings = settings_load(&notice->node->dirs, NULL, &err);
     scoped_strv struct strv command = { 0 }, env = { 0 };
     if (!settings)
         fprintf(stderr, "cordond: cannot tell whom to notify: %s\n", err.message);

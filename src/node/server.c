@@ -27,13 +27,13 @@ static const struct {
     const char *code;
     unsigned status;
 } statuses[] = {
-    { "not_found", 404 },         { "name_taken", 409 },           { "not_running", 409 },
-    { "still_running", 409 },     { "request_too_large", 413 },    { "internal", 500 },
-    { "store_failed", 500 },      { "state_unusable", 500 },       { "sandbox_failed", 500 },
-    { "node_failed", 500 },       { "node_leaving", 503 },         { "provider_unknown", 404 },
-    { "provider_exists", 409 },   { "provider_unconfirmed", 504 }, { "token_invalid", 401 },
-    { "forbidden", 403 },         { "approval_settled", 409 },     { "approval_limit", 429 },
-    { "supervisor_silent", 504 }, { "identity_failed", 500 },
+    { "not_found", 404 },       { "name_taken", 409 },           { "not_running", 409 },
+    { "still_running", 409 },   { "request_too_large", 413 },    { "internal", 500 },
+    { "store_failed", 500 },    { "state_unusable", 500 },       { "sandbox_failed", 500 },
+    { "node_failed", 500 },     { "node_leaving", 503 },         { "provider_unknown", 404 },
+    { "provider_exists", 409 }, { "provider_unconfirmed", 504 }, { "token_invalid", 401 },
+    { "forbidden", 403 },       { "approval_settled", 409 },     { "approval_limit", 429 },
+    { "portal_busy", 429 },     { "supervisor_silent", 504 },    { "identity_failed", 500 },
 };
 
 static LIST_HEAD(, client) bearers;

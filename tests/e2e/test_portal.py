@@ -100,6 +100,7 @@ def test_bad_requests_get_typed_errors_and_raise_nothing(cordon):
         ("/v1/proposals", b" " * (3 << 20), 413),
         ("/v1/proposals/0000000000?wait", None, 404),
         ("/v1/gate", deep, 400),
+        ("/v1/gate", {"tool": "x", "input": [{}] * 20000}, 413),
         ("/v1/gate", {}, 400),
         ("/v1/gate", {"tool": "Bash", "comand": "rm -r x"}, 400),
         ("/v1/gate", {"command": "true", "question": "which?"}, 400),

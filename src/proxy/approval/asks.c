@@ -9,6 +9,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "proxy/approval/passes.h"
+#include "proxy/approval/weight.h"
 #include "proxy/loop.h"
 
 enum {
@@ -45,7 +47,7 @@ struct approvals {
 struct asks {
     struct asks_config config;
     struct approvals pending, settled;
-    json_t *passes; /* [{kind, subject, rule, until, answer}] */
+    json_t *passes;
     struct waits answered;
     struct event *answering, *counting;
 };
@@ -167,16 +169,19 @@ static void approval_free(struct approval *approval)
 static bool audit_approval(struct asks *asks, const json_t *record, const char *state,
                            const json_t *decision, bool allowed)
 {
-    scoped_free char *summary = approval_summary(record);
     const char *scope = json_get_string(decision, "scope");
+    scoped_free char *summary = approval_summary(record);
+    scoped_json json_t *detail = approval_detail(record);
+    scoped_buf struct buf title = { 0 };
+    buf_printf(&title, "%s%s%s: %s %s", state, scope ? " " : "", scope ?: "",
+               json_get_string(record, "kind"), summary);
+    for (size_t i = 0; i < json_array_size(detail); i++)
+        buf_printf(&title, "; %s", json_string_value(json_array_get(detail, i)));
     const char *operation = decision ? NULL : strcmp(state, "pending") == 0 ? "ask" : "close";
-    scoped_json json_t *note =
-        json_pack("{s:s*, s:s, s:o, s:b, s:O*, s:O*, s:O}", "operation", operation, "kind",
-                  "approval", "title",
-                  json_sprintf("%s%s%s: %s %s", state, scope ? " " : "", scope ?: "",
-                               json_get_string(record, "kind"), summary),
-                  "allowed", allowed, "rule", json_object_get(record, "rule"), "actor",
-                  json_object_get(decision, "by"), "uid", json_object_get(record, "id"));
+    scoped_json json_t *note = json_pack(
+        "{s:s*, s:s, s:s, s:b, s:O*, s:O*, s:O}", "operation", operation, "kind", "approval",
+        "title", title.data, "allowed", allowed, "rule", json_object_get(record, "rule"), "actor",
+        json_object_get(decision, "by"), "uid", json_object_get(record, "id"));
     return audit_note(asks->config.audit, note);
 }
 
@@ -211,7 +216,7 @@ static void on_expiry(evutil_socket_t fd, short what, void *approval)
 static struct approval *create(struct asks *asks, const struct ask *ask, struct error *err)
 {
     uint8_t random[APPROVAL_ID_LEN / 2];
-    size_t bytes = json_dumpb(ask->subject, NULL, 0, JSON_COMPACT);
+    size_t bytes = weigh_json(ask->subject);
     if (bytes > ASKS_MAX_SUBJECT) {
         error_set(err, "approval_too_large", "it is too long to show to a person: over %d KiB",
                   ASKS_MAX_SUBJECT >> 10);
@@ -306,47 +311,8 @@ void asks_pass(struct asks *asks, const char *id, const struct ask *ask)
 {
     struct error forgotten;
     const struct approval *approval = find(asks, id, &forgotten);
-    if (!approval || !approval_is(approval->record, "approved"))
-        return;
-    if (json_array_size(asks->passes) == ASKS_MAX_PASSES)
-        json_array_remove(asks->passes, 0);
-    json_int_t until = clock_ms(CLOCK_MONOTONIC) + asks->config.timeout_ms;
-    json_array_append_new(asks->passes,
-                          json_pack("{s:s, s:O, s:s, s:I, s:o}", "kind", ask_kind_name(ask->kind),
-                                    "subject", ask->subject, "rule", ask->rule ?: "", "until",
-                                    until, "answer", answer_of(approval->record)));
-}
-
-static bool same_member(const json_t *a, const json_t *b, const char *key)
-{
-    return json_equal(json_object_get(a, key), json_object_get(b, key));
-}
-
-/* A hook that names no program was shown without one. The rule that asks must then be the same. */
-static bool pass_fits(const json_t *pass, const struct ask *ask)
-{
-    const json_t *shown = json_object_get(pass, "subject");
-    return is_about(pass, ask) || (ask->kind == ASK_COMMAND && !json_object_get(shown, "program") &&
-                                   ask->rule && same_member(shown, ask->subject, "argv") &&
-                                   same_member(shown, ask->subject, "workdir") &&
-                                   strcmp(json_get_string(pass, "rule"), ask->rule) == 0);
-}
-
-static json_t *use_pass(struct asks *asks, const struct ask *ask)
-{
-    int64_t now = clock_ms(CLOCK_MONOTONIC);
-    while (json_array_size(asks->passes) &&
-           json_get_integer(json_array_get(asks->passes, 0), "until") <= now)
-        json_array_remove(asks->passes, 0);
-    for (size_t i = 0; i < json_array_size(asks->passes); i++) {
-        const json_t *pass = json_array_get(asks->passes, i);
-        if (!pass_fits(pass, ask))
-            continue;
-        json_t *answer = json_incref(json_object_get(pass, "answer"));
-        json_array_remove(asks->passes, i);
-        return answer;
-    }
-    return NULL;
+    if (approval && approval_is(approval->record, "approved"))
+        passes_add(asks->passes, ask, answer_of(approval->record), asks->config.timeout_ms);
 }
 
 static struct ask_wait *wait_new(ask_done *done, void *owner)
@@ -365,7 +331,7 @@ struct ask_wait *asks_raise(struct asks *asks, const struct ask *ask, ask_done *
 {
     struct error err;
     struct ask_wait *wait = wait_new(done, owner);
-    json_t *passed = use_pass(asks, ask);
+    json_t *passed = passes_take(asks->passes, ask);
     if (passed || !join(asks, ask, wait, &err))
         give(asks, wait, passed ?: refusal_of(&err));
     return wait;
@@ -436,7 +402,7 @@ void asks_revise(struct asks *asks, const struct policy *policy)
         enum ask_kind kind = ask_kind_of(at->record);
         struct ruling ruling = subject_judge(policy, kind, subject);
         /* A command may be asked about under a name that is not in its subject. */
-        if (ruling.standing == STANDING_ALLOWED && kind != ASK_COMMAND)
+        if (ruling.standing == STANDING_ALLOWED && (kind != ASK_COMMAND || at->expected))
             settle(at, at->expected ? "approved" : "allowed", at->expected);
         else if (ruling.standing == STANDING_DENIED ||
                  (ruling.standing == STANDING_UNLISTED && json_object_get(at->record, "rule")))

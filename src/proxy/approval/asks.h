@@ -10,7 +10,7 @@
 enum {
     ASKS_DEFAULT_TIMEOUT_MS = 10 * 60 * 1000,
     ASKS_MAX_PENDING = 64,
-    ASKS_MAX_SUBJECT = 1 << 20, /* bytes of JSON */
+    ASKS_MAX_SUBJECT = 1 << 20, /* see weight.h */
     ASKS_MAX_BYTES = 4 << 20,   /* in the pending subjects together; again in the settled ones */
     ASKS_MAX_SETTLED = 256,
     ASKS_MAX_PASSES = 256,
@@ -77,7 +77,7 @@ must_check struct ask_wait *asks_watch(struct asks *asks, const char *id, ask_do
 void asks_pass(struct asks *asks, const char *id, const struct ask *ask);
 
 /* `decision` is {approved, scope, by, answer, reason}. With asks_expect it takes effect only once a
- * revision allows the subject. */
+ * revision allows the subject; NULL takes that back. */
 const json_t *asks_decide(struct asks *asks, const char *id, const json_t *decision,
                           struct error *err);
 void asks_expect(struct asks *asks, const char *id, const json_t *decision);

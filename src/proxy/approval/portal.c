@@ -2,8 +2,10 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "base/wire.h"
 #include "proxy/approval/visit.h"
+#include "proxy/approval/weight.h"
 #include "proxy/loop.h"
 
 enum {
@@ -154,50 +156,46 @@ static bool take_body(struct visit *visit, bool *ret_whole, struct error *err)
     return read != HTTP_BODY_INVALID && (visit->body.len <= PORTAL_MAX_BODY || too_large(err));
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): `room` bounds it
-static bool is_shallow(json_t *value, unsigned room)
+static bool has_room(struct visit *visit, size_t bytes, struct error *err)
 {
-    const char *key;
-    json_t *inner;
-    if (room == 0)
-        return false;
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (!is_shallow(json_array_get(value, i), room - 1))
-            return false;
-    json_object_foreach (value, key, inner)
-        if (!is_shallow(inner, room - 1))
-            return false;
-    return true;
+    charge(visit, bytes + (visit->target ? strlen(visit->target) : 0));
+    if (visit->portal->bytes <= PORTAL_MAX_BYTES)
+        return true;
+    error_set(err, "portal_busy", "too much is under way at cordon.internal");
+    return fail_hint(err, "finish or close some requests, and try again");
 }
 
 /* The request stays charged for as long as the visit waits. */
 static bool take_request(struct visit *visit, struct error *err)
 {
+    unsigned depth;
     struct cursor body = cursor_trimmed(buf_view(&visit->body));
-    cursor_take(&body, "\xef\xbb\xbf");
+    cursor_take(&body, UTF8_BOM);
+    size_t weight = weigh_json_text(body, &depth);
+    if (weight > PORTAL_MAX_BODY)
+        return too_large(err);
+    if (!has_room(visit, weight, err))
+        return false;
     scoped_json json_t *request = body.len > 0 ? json_parse(body, err) : json_object();
-    if (request && (!json_is_object(request) || !is_shallow(request, PORTAL_MAX_DEPTH)))
+    if (request && (!json_is_object(request) || depth > PORTAL_MAX_DEPTH)) {
         error_set(err, "bad_request", "the body must be an object, nested at most %d deep",
                   PORTAL_MAX_DEPTH);
-    else if (request) {
-        visit->state = VISIT_WAITING;
-        event_del(visit->deadline);
-        buf_free(&visit->in);
-        buf_free(&visit->body);
-        return visit_route(visit, request, err);
+        json_decref(move_ptr(&request));
     }
-    return fail_hint(err, "send one JSON object");
+    if (!request)
+        return fail_hint(err, "send one JSON object");
+    visit->state = VISIT_WAITING;
+    event_del(visit->deadline);
+    buf_free(&visit->in);
+    buf_free(&visit->body);
+    return visit_route(visit, request, err);
 }
 
 static bool advance(struct visit *visit, struct error *err)
 {
     bool whole = false;
-    charge(visit, visit->in.len + visit->body.len + (visit->target ? strlen(visit->target) : 0));
-    if (visit->portal->bytes > PORTAL_MAX_BYTES) {
-        error_set(err, "portal_busy", "too much is under way at cordon.internal");
-        return fail_hint(err, "finish or close some requests, and try again");
-    }
-    if ((!visit->method && !take_head(visit, err)) ||
+    if (!has_room(visit, visit->in.len + visit->body.len, err) ||
+        (!visit->method && !take_head(visit, err)) ||
         (visit->method && !take_body(visit, &whole, err)))
         return false;
     return !whole || take_request(visit, err);

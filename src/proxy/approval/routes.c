@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "proxy/approval/visit.h"
+#include "proxy/approval/weight.h"
 #include "proxy/loop.h"
 
 enum {
@@ -153,7 +154,7 @@ static bool call_node(struct visit *visit, const char *target, const json_t *bod
         return fail_hint(err, "try again in a second");
     }
     if (strlen(target) + strlen(visit->method) > MAX_CALL_TARGET ||
-        json_dumpb(body, NULL, 0, JSON_COMPACT) > PORTAL_MAX_CALL_BODY) {
+        weigh_json(body) > PORTAL_MAX_CALL_BODY) {
         error_set(err, "request_too_large", "a call to the node may have %d KiB, and a path of %d",
                   PORTAL_MAX_CALL_BODY >> 10, MAX_CALL_TARGET >> 10);
         return fail_hint(err, "send less");
