@@ -41,9 +41,11 @@ struct known_file {
     struct stat st;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `file` is a name to declare
 #define files_foreach(file, known)                                                                 \
     for (struct known_file *file = (void *)(known)->files.data;                                    \
          file && (char *)file < (known)->files.data + (known)->files.len; file++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 bool known_is_interpreter(const char *name)
 {
