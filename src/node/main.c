@@ -14,6 +14,7 @@
 #include "node/recovery.h"
 #include "node/server.h"
 #include "node/store.h"
+#include "node/store_salvage.h"
 
 enum {
     READY_FD = 3, /* see docs/api.md, "Starting the node" */
@@ -106,10 +107,11 @@ static bool start(struct node *node, struct error *err)
     node->chores = evtimer_new(node->loop, on_chores, node);
     node->idle = evtimer_new(node->loop, on_idle, node);
     node->pool = pool_new(node->driver, err);
-    node->store = node->pool ? store_open(node->dirs.state, err) : NULL;
-    if (!node->store || !providers_load(node, err) || !recovery_run(node, err))
+    if (!node->pool)
         return false;
-    return server_open(node, err);
+    node->store = store_open(node->dirs.state, err);
+    bool recovered = node->store && providers_load(node, err) && recovery_run(node, err);
+    return (recovered || store_salvage(node, err)) && server_open(node, err);
 }
 
 static int report_failure(const struct error *err)
