@@ -25,20 +25,29 @@ static void observe_audit(const struct node *node, const json_t *record, json_t 
     json_object_set_new(receipt, "audit", audit);
 }
 
-static void link_receipt(const struct hash *key, const json_t *record, json_t *receipt,
-                         struct head *head)
+static bool extend(struct node *node, const struct hash *key, json_t *record, const json_t *recipe,
+                   json_t *receipt, struct head *head, enum store_change change, struct error *err)
 {
     struct chain_link audit;
     struct hash_text previous = hash_to_text(&head->last);
-    json_object_del(receipt, "seal");
     json_object_set_new(receipt, "version", json_integer(SIGNED_RECEIPT_VERSION));
     json_object_set(receipt, "sandbox_id", json_object_get(record, "id"));
     json_object_set_new(receipt, "sequence", json_integer(++head->count));
     json_object_set_new(receipt, "previous", json_string(previous.hex));
-    head->last = head->last_alone = receipt_seal(key, receipt);
+    scoped_free char *receipt_text = receipt_seal(key, receipt, &head->last);
+    head->last_alone = head->last;
     if (chain_link_from_json(json_object_get(receipt, "audit"), &audit) &&
         audit.sequence > head->audit.sequence)
         head->audit = audit;
+
+    scoped_buf struct buf recipe_text = { 0 };
+    if (change != STORE_UPDATE) {
+        json_write(&recipe_text, recipe ?: json_null());
+        head->recipe = hash_of((struct cursor){ recipe_text.data, recipe_text.len + 1 });
+    }
+    scoped_free char *head_text = head_seal(key, record, head);
+    return store_commit(node->store, change, record, recipe_text.data, head_text, receipt_text,
+                        err);
 }
 
 /* The last receipt; or JSON's null if it, the recipe or the head is not what the node stored. */
@@ -62,27 +71,28 @@ static json_t *load_last(struct node *node, const struct hash *key, const char *
 static bool commit(struct node *node, json_t *record, const json_t *recipe, json_t *receipt,
                    struct error *err)
 {
-    struct stored_head stored;
+    struct stored_head stored = { 0 };
     const struct notary_keys *keys = notary_keys(node, err);
-    if (!keys || !head_load(node->store, &keys->seal, record, &stored, err))
+    if (!keys)
         return false;
-    bool is_first = !stored.has_row && recipe && is_kind(receipt, "launch");
-    scoped_json json_t *last =
-        load_last(node, &keys->seal, json_get_string(record, "name"), &stored, err);
+    /* Most launches are a sandbox's first, and need not wait to be told so. */
+    const struct hash *key = &keys->seal;
+    if (recipe && is_kind(receipt, "launch")) {
+        if (extend(node, key, record, recipe, receipt, &stored.head, STORE_ADD, err))
+            return true;
+        if (strcmp(err->code, "name_taken") != 0)
+            return false;
+    }
+    if (!head_load(node->store, key, record, &stored, err))
+        return false;
+    scoped_json json_t *last = load_last(node, key, json_get_string(record, "name"), &stored, err);
     if (!last)
         return false;
-    stored.head.broken = json_is_null(last) && !is_first;
+    stored.head.broken = json_is_null(last);
     if (is_kind(receipt, "end") && !json_is_object(json_object_get(receipt, "audit")))
         observe_audit(node, record, receipt);
-
-    scoped_buf struct buf recipe_text = { 0 };
-    if (recipe || !stored.has_row) {
-        json_write(&recipe_text, recipe ?: json_null());
-        stored.head.recipe = hash_of((struct cursor){ recipe_text.data, recipe_text.len + 1 });
-    }
-    link_receipt(&keys->seal, record, receipt, &stored.head);
-    scoped_free char *head = head_seal(&keys->seal, record, &stored.head);
-    return store_commit(node->store, record, recipe_text.data, head, receipt, err);
+    return extend(node, key, record, recipe, receipt, &stored.head,
+                  recipe || !stored.has_row ? STORE_REPLACE : STORE_UPDATE, err);
 }
 
 /* A sandbox ends whether or not there is room to say so. */

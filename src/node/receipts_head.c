@@ -1,78 +1,97 @@
 #include "node/receipts_head.h"
 
 #include "base/wire.h"
+#include "policy/canonical.h"
 #include "record/receipt.h"
 
-static json_t *hash_to_json(const struct hash *hash)
+static struct hash seal_of(const struct hash *key, const struct hash *hash)
+{
+    return hash_keyed(key, "receipt", (struct cursor){ (const char *)hash, sizeof *hash });
+}
+
+static void put_hash(struct buf *out, const char *before, const struct hash *hash)
 {
     struct hash_text text = hash_to_text(hash);
-    return json_string(text.hex);
+    buf_add_text(out, before);
+    buf_add_text(out, text.hex);
+    buf_add_text(out, "\"");
 }
 
-static struct hash seal_of(const struct hash *key, const char *purpose, const struct hash *hash)
+static void put_number(struct buf *out, const char *before, uint64_t value)
 {
-    return hash_keyed(key, purpose, (struct cursor){ (const char *)hash, sizeof *hash });
+    buf_add_text(out, before);
+    audit_put_number(out, value);
 }
 
-static struct hash add_seal(const struct hash *key, const char *purpose, json_t *object)
+static char *close_with_seal(struct buf *object, struct hash seal)
 {
-    struct hash hash = receipt_hash(object), seal = seal_of(key, purpose, &hash);
-    json_object_set_new(object, "seal", hash_to_json(&seal));
-    return hash;
+    put_hash(object, ",\"seal\":\"", &seal);
+    buf_add_text(object, "}");
+    return buf_take(object);
 }
 
-/* Whether it held. A `signature` is outside the hash, and the node stores none. */
-static bool remove_seal(const struct hash *key, const char *purpose, json_t *object)
+char *receipt_seal(const struct hash *key, const json_t *receipt, struct hash *ret_hash)
+{
+    struct buf text = { 0 };
+    canonical_write(&text, receipt);
+    *ret_hash = hash_of(buf_view(&text));
+    text.len--;
+    return close_with_seal(&text, seal_of(key, ret_hash));
+}
+
+static bool remove_seal(const struct hash *key, json_t *receipt)
 {
     struct hash claimed;
-    if (!hash_from_text(json_get_string(object, "seal"), &claimed))
+    if (!hash_from_text(json_get_string(receipt, "seal"), &claimed))
         return false;
-    json_object_del(object, "seal");
-    struct hash hash = receipt_hash(object), seal = seal_of(key, purpose, &hash);
+    json_object_del(receipt, "seal");
+    struct hash hash = receipt_hash(receipt), seal = seal_of(key, &hash);
     return hash_equal(&seal, &claimed);
-}
-
-struct hash receipt_seal(const struct hash *key, json_t *receipt)
-{
-    return add_seal(key, "receipt", receipt);
 }
 
 json_t *receipt_unseal(const struct hash *key, const char *text, bool *ret_sealed)
 {
     scoped_json json_t *receipt = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
-    json_object_del(receipt, "signature");
-    *ret_sealed = remove_seal(key, "receipt", receipt);
+    json_object_del(receipt, "signature"); /* it is outside the hash, and the node stores none */
+    *ret_sealed = remove_seal(key, receipt);
     return json_is_object(receipt) ? move_ptr(&receipt) : json_escaped(text);
 }
 
 json_t *head_to_json(const struct head *head)
 {
-    return json_pack("{s:I, s:I, s:o, s:o, s:b}", "count", head->count, "unsigned",
-                     head->unsigned_count, "last", hash_to_json(&head->last), "audit",
+    struct hash_text last = hash_to_text(&head->last);
+    return json_pack("{s:I, s:I, s:s, s:o, s:b}", "count", head->count, "unsigned",
+                     head->unsigned_count, "last", last.hex, "audit",
                      chain_link_to_json(&head->audit), "broken", head->broken);
 }
 
+/* By hand, since it is on the start path. The seal also says whose head it is. */
 char *head_seal(const struct hash *key, const json_t *record, const struct head *head)
 {
     struct buf text = { 0 };
-    scoped_json json_t *object = head_to_json(head);
-    json_object_set_new(object, "last_alone", hash_to_json(&head->last_alone));
-    json_object_set_new(object, "recipe", hash_to_json(&head->recipe));
-    json_object_set(object, "name", json_object_get(record, "name"));
-    json_object_set(object, "id", json_object_get(record, "id"));
-    add_seal(key, "head", object);
-    json_write(&text, object);
-    return buf_take(&text);
+    put_number(&text, "{\"count\":", (uint64_t)head->count);
+    put_number(&text, ",\"unsigned\":", (uint64_t)head->unsigned_count);
+    put_hash(&text, ",\"last\":\"", &head->last);
+    put_hash(&text, ",\"last_alone\":\"", &head->last_alone);
+    put_hash(&text, ",\"recipe\":\"", &head->recipe);
+    put_number(&text, ",\"audit\":{\"sequence\":", head->audit.sequence);
+    put_hash(&text, ",\"uid\":\"", &head->audit.hash);
+    buf_add_text(&text, head->broken ? "},\"broken\":true" : "}");
+    size_t len = text.len;
+    buf_put_string(&text, "");
+    buf_put_string(&text, json_get_string(record, "name") ?: "");
+    buf_put_string(&text, json_get_string(record, "id") ?: "");
+    struct hash seal = hash_keyed(key, "head", buf_view(&text));
+    text.len = len;
+    return close_with_seal(&text, seal);
 }
 
-static bool read_head(const json_t *object, const json_t *record, struct head *ret)
+static bool read_head(const json_t *object, struct head *ret)
 {
     ret->count = json_get_integer(object, "count");
     ret->unsigned_count = json_get_integer(object, "unsigned");
     ret->broken = json_get_bool(object, "broken");
-    return json_equal(json_object_get(object, "name"), json_object_get(record, "name")) &&
-           json_equal(json_object_get(object, "id"), json_object_get(record, "id")) &&
-           hash_from_text(json_get_string(object, "last"), &ret->last) &&
+    return hash_from_text(json_get_string(object, "last"), &ret->last) &&
            hash_from_text(json_get_string(object, "last_alone"), &ret->last_alone) &&
            hash_from_text(json_get_string(object, "recipe"), &ret->recipe) &&
            chain_link_from_json(json_object_get(object, "audit"), &ret->audit);
@@ -88,7 +107,8 @@ bool head_load(struct store *store, const struct hash *key, const json_t *record
     scoped_json json_t *object =
         text.len > 0 ? json_loads(text.data, JSON_REJECT_DUPLICATES, NULL) : NULL;
     *ret = (struct stored_head){ .has_row = text.len > 0 };
-    ret->sealed = remove_seal(key, "head", object) && read_head(object, record, &head);
+    scoped_free char *genuine = read_head(object, &head) ? head_seal(key, record, &head) : NULL;
+    ret->sealed = genuine && strcmp(genuine, text.data) == 0;
     if (ret->sealed)
         ret->head = head;
     return true;

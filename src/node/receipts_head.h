@@ -31,8 +31,8 @@ must_check json_t *head_to_json(const struct head *head);
 must_check bool heads_adopt_unsigned(struct store *store, const struct hash *key,
                                      struct error *err);
 
-/* Adds the member `seal`, and gives the receipt_hash from before that. */
-struct hash receipt_seal(const struct hash *key, json_t *receipt);
+/* As the store keeps it, with the member `seal`. *ret_hash is its receipt_hash. */
+must_check char *receipt_seal(const struct hash *key, const json_t *receipt, struct hash *ret_hash);
 
 /* A stored receipt without its seal; as a JSON string if it is not an object. */
 must_check json_t *receipt_unseal(const struct hash *key, const char *text, bool *ret_sealed);

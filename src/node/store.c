@@ -29,7 +29,8 @@ enum statement {
     BEGIN = STORE_ALL + 1,
     COMMIT,
     ROLLBACK,
-    SAVE,
+    INSERT,
+    REPLACE,
     UPDATE,
     SET_HEAD,
     ADD_RECEIPT,
@@ -51,6 +52,10 @@ enum statement {
 #define ITS_RECEIPTS                                                                               \
     " FROM receipts WHERE seq BETWEEN " FIRST_RECEIPT " AND " FIRST_RECEIPT " + 0xffffffff"
 
+#define NEW_SANDBOX                                                                                \
+    "INSERT INTO sandboxes (name, running, record, head, recipe) VALUES (?1, ?2 = 'running', ?3, " \
+    "?4, ?5)"
+
 static const char *const sql[STATEMENTS] = {
     [STORE_SANDBOX] = "SELECT record FROM sandboxes WHERE name = ?1",
     [STORE_RECIPE] = "SELECT recipe FROM sandboxes WHERE name = ?1",
@@ -63,11 +68,11 @@ static const char *const sql[STATEMENTS] = {
     [BEGIN] = "BEGIN IMMEDIATE",
     [COMMIT] = "COMMIT",
     [ROLLBACK] = "ROLLBACK",
-    [SAVE] = "INSERT INTO sandboxes (name, running, record, head, recipe)"
-             " VALUES (?1, ?2 = 'running', ?3, ?4, ?5) ON CONFLICT (name) DO UPDATE"
-             " SET running = (?2 = 'running'), record = ?3, head = ?4, recipe = ?5",
+    [INSERT] = NEW_SANDBOX,
+    [REPLACE] = NEW_SANDBOX " ON CONFLICT (name) DO UPDATE"
+                            " SET running = (?2 = 'running'), record = ?3, head = ?4, recipe = ?5",
     [UPDATE] = "UPDATE sandboxes SET running = (?2 = 'running'), record = ?3,"
-               " head = coalesce(?4, head) WHERE name = ?1",
+               " head = ?4 WHERE name = ?1",
     [SET_HEAD] = "UPDATE sandboxes SET head = ?2 WHERE name = ?1",
     [ADD_RECEIPT] = "INSERT INTO receipts VALUES"
                     " (coalesce((SELECT max(seq) + 1" ITS_RECEIPTS "), " FIRST_RECEIPT "), ?2)",
@@ -109,6 +114,8 @@ static bool store_failed(struct store *store, struct error *err)
         *err = store->refusal;
         return false;
     }
+    if (sqlite3_extended_errcode(store->db) == SQLITE_CONSTRAINT_UNIQUE)
+        return fail(err, "name_taken", "%s has a sandbox of that name already", store->path);
     error_set(err, "store_failed", "%s: %s", store->path, sqlite3_errmsg(store->db));
     return fail_hint(err, "check that its disk has room and is writable; `cordon rm` frees a "
                           "stopped sandbox's files");
@@ -278,25 +285,19 @@ static char *dump(const json_t *value)
     return text.data;
 }
 
-bool store_commit(struct store *store, const json_t *sandbox, const char *recipe, const char *head,
-                  const json_t *receipt, struct error *err)
+bool store_commit(struct store *store, enum store_change change, const json_t *sandbox,
+                  const char *recipe, const char *head, const char *receipt, struct error *err)
 {
+    static const int statements[] = {
+        [STORE_ADD] = INSERT, [STORE_REPLACE] = REPLACE, [STORE_UPDATE] = UPDATE
+    };
     const char *name = json_get_string(sandbox, "name"), *state = json_get_string(sandbox, "state");
-    scoped_free char *sandbox_text = dump(sandbox);
-    scoped_free char *receipt_text = dump(receipt);
-    bool done = run(store, BEGIN, NULL, NULL, err) &&
-                run(store, recipe ? SAVE : UPDATE, VALUES(name, state, sandbox_text, head, recipe),
-                    NULL, err) &&
-                run(store, ADD_RECEIPT, VALUES(name, receipt_text), NULL, err);
-    return conclude(store, done, err);
-}
-
-bool store_update(struct store *store, const json_t *sandbox, struct error *err)
-{
     scoped_free char *text = dump(sandbox);
-    return run(store, UPDATE,
-               VALUES(json_get_string(sandbox, "name"), json_get_string(sandbox, "state"), text),
-               NULL, err);
+    bool done =
+        run(store, BEGIN, NULL, NULL, err) &&
+        run(store, statements[change], VALUES(name, state, text, head, recipe), NULL, err) &&
+        run(store, ADD_RECEIPT, VALUES(name, receipt), NULL, err);
+    return conclude(store, done, err);
 }
 
 bool store_set_heads(struct store *store, const json_t *heads, struct error *err)

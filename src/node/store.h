@@ -21,17 +21,22 @@ bool store_has_moved(struct store *store); /* the file is no longer at its path 
 /* Moves the write-ahead log into the database once it has grown. That waits for the disk. */
 void store_tidy(struct store *store);
 
-/* For node/receipts.c. With a `recipe` it adds or replaces the sandbox, and else updates it. */
-must_check bool store_commit(struct store *store, const json_t *sandbox, const char *recipe,
-                             const char *head, const json_t *receipt, struct error *err);
+enum store_change {
+    STORE_ADD,     /* fails with name_taken if the sandbox is there */
+    STORE_REPLACE, /* adds or replaces it */
+    STORE_UPDATE,  /* keeps its recipe */
+};
+
+/* For node/receipts.c: a sandbox and its next receipt, all or nothing. */
+must_check bool store_commit(struct store *store, enum store_change change, const json_t *sandbox,
+                             const char *recipe, const char *head, const char *receipt,
+                             struct error *err);
 must_check bool store_set_heads(struct store *store, const json_t *by_name, struct error *err);
 
 /* The ends that could not be committed yet, as {NAME: {record, ...}}, for node/receipts.c to fill
  * and empty. store_find gives those records, so that none says "running" without a sandbox. */
 json_t *store_owed(struct store *store);
 
-/* For a change that needs no receipt. */
-must_check bool store_update(struct store *store, const json_t *sandbox, struct error *err);
 must_check bool store_remove(struct store *store, const char *name, struct error *err);
 
 /* Adds or replaces a provider, or with NULL removes it. */
