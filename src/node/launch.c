@@ -449,7 +449,6 @@ bool launch_again(struct client *client, json_t *record, const json_t *request, 
     struct node *node = client->node;
     scoped(launch_free) struct launch launch = { node, client, request,
                                                  .record = json_incref(record), .supervisor = -1 };
-    recovery_close_stale(node, record);
     if (!recovery_end_orphan(node, json_get_string(record, "id"), record, err) ||
         !load_policy(&launch, err) || !begin(&launch, record, err))
         return false;

@@ -70,16 +70,6 @@ static bool close_gone(struct node *node, json_t *record, bool unreachable, stru
     return record_close(node, record, NULL, said, verdict, err);
 }
 
-void recovery_close_stale(struct node *node, json_t *record)
-{
-    struct error unheard;
-    scoped(kept_free) struct kept kept = { 0 };
-    if (strcmp(json_get_string(record, "state") ?: "", "running") != 0)
-        return;
-    (void)!kept_load(node, record, &kept, &unheard); /* for the last receipt's digest */
-    (void)!close_gone(node, record, false, &unheard);
-}
-
 static bool take_back(struct node *node, json_t *record, struct error *err)
 {
     struct error fault;
@@ -187,13 +177,14 @@ static json_t *make_up_record(struct node *node, const char *id, const json_t *g
     bool is_free = name && record_load(node, name, &namesake, &unheard) && !namesake;
     scoped_free char *made_up = xasprintf("orphan-%s", id);
     scoped_free char *file = box_files_path(node, id, BOX_POLICY);
-    return json_pack("{s:s, s:s, s:[], s:s, s:I, s:{s:O?, s:O?, s:O?, s:o}, s:{}, s:{}}", "name",
+    json_int_t now = clock_ms(CLOCK_REALTIME);
+    json_t *policy =
+        json_pack("{s:O?, s:O?, s:O?, s:o}", "digest", json_object_get(greeting, "digest"),
+                  "revision", json_object_get(greeting, "revision"), "provider_revision",
+                  json_object_get(greeting, "provider_revision"), "file", json_from_bytes(file));
+    return json_pack("{s:s, s:s, s:[], s:s, s:I, s:I, s:o, s:{}, s:{}}", "name",
                      is_free ? name : made_up, "id", id, "command", "driver", node->driver->name,
-                     "created", (json_int_t)clock_ms(CLOCK_REALTIME), "policy", "digest",
-                     json_object_get(greeting, "digest"), "revision",
-                     json_object_get(greeting, "revision"), "provider_revision",
-                     json_object_get(greeting, "provider_revision"), "file", json_from_bytes(file),
-                     "enforced", "ports");
+                     "created", now, "started", now, "policy", policy, "enforced", "ports");
 }
 
 /* A supervisor has said its last before it goes. */

@@ -11,7 +11,3 @@ must_check bool recovery_run(struct node *node, struct error *err);
  * one that it has, which is brought up to date, or NULL to look for it. */
 must_check bool recovery_end_orphan(struct node *node, const char *id, json_t *record,
                                     struct error *err);
-
-/* For the record of a sandbox that the node does not run. It still says "running" if its end could
- * not be stored, on a full disk say. This tries again, and closes it in memory in any case. */
-void recovery_close_stale(struct node *node, json_t *record);

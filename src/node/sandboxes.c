@@ -97,21 +97,17 @@ static bool explain(const struct call *call, struct error *err)
 /* All sandboxes */
 
 /* The store has a running sandbox as it was at launch. */
-static void freshen(struct node *node, json_t *records, bool all)
+static void freshen(struct node *node, json_t *records)
 {
     const struct box *box;
     scoped_json json_t *live = json_object();
     LIST_FOREACH (box, &node->running, entry)
         json_object_set(live, json_get_string(box->record, "name"), box->record);
-    for (size_t i = json_array_size(records); i-- > 0;) {
-        json_t *newer = json_object_get(live, json_get_string(json_array_get(records, i), "name"));
-        if (newer)
-            json_array_set_new(records, i, json_copy(newer));
-        else
-            recovery_close_stale(node, json_array_get(records, i));
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        const char *name = json_get_string(json_array_get(records, i), "name");
+        if (json_object_get(live, name))
+            json_array_set_new(records, i, json_copy(json_object_get(live, name)));
         json_object_del(json_array_get(records, i), "ports");
-        if (!newer && !all)
-            json_array_remove(records, i);
     }
 }
 
@@ -122,7 +118,7 @@ static bool list(const struct call *call, struct error *err)
     json_t *records = store_find(call->node->store, query, NULL, err);
     if (!records)
         return false;
-    freshen(call->node, records, query == STORE_ALL);
+    freshen(call->node, records);
     return call_reply(call, records);
 }
 
@@ -135,12 +131,10 @@ static bool create(const struct call *call, struct error *err)
 
 static bool reply_when(const struct call *call, bool for_ports)
 {
-    if (call->box) {
+    if (call->box)
         box_await(call->box, call->client, for_ports, client_reply);
-    } else {
-        recovery_close_stale(call->node, call->record);
+    else
         client_reply(call->client, call->record);
-    }
     return true;
 }
 

@@ -28,7 +28,9 @@ class World:
         self.sandboxes = {}
         self.granted = {name: set() for name in NAMES}  # what was acknowledged
         self.waiting = []
-        self.profiles = [cordon.policy(f"profile: {p}")[1] for p in ("read-only", "workspace-write")]
+        self.profiles = [
+            cordon.policy(f"profile: {p}")[1] for p in ("read-only", "workspace-write")
+        ]
         cordon.write(cordon.config / "policy.yaml", ASKS)
 
     def ask(self, name, host):
@@ -53,7 +55,7 @@ class World:
         action = self.random.choice(
             ("allow", "allow", "set", "approve", "approve", "relaunch", "hold", "stop")
             if running
-            else ("start", "start", "start", "rm", "rm", "allow")
+            else ("start",) * 6 + ("rm", "allow")
         )
         host = f"h{number}.asked.test"
         if action == "allow":
@@ -72,14 +74,16 @@ class World:
         words, host = self.choose(name, number)
         before = {n: s["supervisor_pid"] for n, s in self.sandboxes.items() if s["supervisor_pid"]}
         whom = self.random.choice(("node", "node", "node", "supervisor", "both"))
-        victims = [before[name]] if whom != "node" and name in before else []
-        if whom != "supervisor" or not victims:
-            victims.append(self.cordon.node_pid())
-        pause = 0.0003 * 40 ** self.random.random()
+        victims = [] if whom == "supervisor" else [self.cordon.node_pid()]
+        # A new node has no spare, so a launch takes several times as long as anything else.
+        launches = words[0] in ("run", "start") or "--relaunch" in words
+        pause = (0.002 if launches else 0.0003) * 30 ** self.random.random()
         print(f"round {number}: {words}, killing {whom} after {pause * 1000:.1f} ms")
 
         command = self.cordon.start(*words, stdin=subprocess.DEVNULL)
         time.sleep(pause)
+        if whom != "node":
+            victims += [before[name]] if name in before else self.supervisors_besides(before)
         for pid in victims:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -99,6 +103,11 @@ class World:
             shown = self.cordon("policy", "show", name).out
             assert host in shown or self.pending(name, host), "an ask was lost"
         return words[0], result.code != 0
+
+    def supervisors_besides(self, known):
+        """That of a launch under way, the spares and their template."""
+        found = self.cordon.processes().items()
+        return [p for p, what in found if what == "cordon-supervisor" and p not in known.values()]
 
     def workloads(self):
         found = set()

@@ -128,6 +128,21 @@ def test_drift_is_stopped_within_a_second(cordon):
     assert min(delays) < 1
 
 
+@pytest.mark.parametrize("account", ["user"], indirect=True)
+@pytest.mark.parametrize("limit", ["instances", "watches"])
+def test_drift_is_found_where_inotify_is_used_up(cordon, limit):
+    """The limit is that of a user namespace made for the node."""
+    script = f"echo 0 > /proc/sys/user/max_inotify_{limit} && cordon node start"
+    unshare = ["unshare", "--user", "--map-current-user", "--keep-caps"]
+    if cordon.command([*unshare, "sh", "-c", script], code=None).code:
+        pytest.skip("a user namespace's limits cannot be set here")
+    job = Job(cordon)
+    time.sleep(WATCHED)
+    edit_file(job)
+    job.assert_stopped_for_drift()
+    assert (cordon.state / "node.log").read_text().count("cannot watch") == 1
+
+
 def test_a_removed_record_is_drift(cordon):
     job = Job(cordon)
     sql(cordon, "DELETE FROM sandboxes")

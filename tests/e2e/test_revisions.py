@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from harness.cordon import eventually, read_line
+from harness.records import database, limit_file_size, make_previous_release
 from harness.servers import echo
 from harness.state import (
     Provided,
@@ -138,6 +139,19 @@ def test_a_file_that_the_workload_can_write_is_pointed_out_and_then_protected(co
     assert not cordon.succeeds("job", "echo >> wider.yaml")
 
 
+def test_a_revision_that_cannot_be_stored_is_not_made(cordon, website):
+    site = website()
+    cordon.detach("job")
+    for room in (0, 20_000):  # for nothing; and for the policy, but not for the database's log
+        limit_file_size(cordon.node_pid(), room)
+        assert "room" in error_of(cordon, "allow", "job", f"{MACHINE}:{site.port}")["hint"]
+    limit_file_size(cordon.node_pid(), "unlimited")
+    assert revision(cordon) == 1
+    assert not reaches(cordon, "job", site.port)
+    cordon("allow", "job", f"{MACHINE}:{site.port}")
+    assert revision(cordon) == 2
+
+
 def test_a_dry_run_and_the_same_policy_make_no_revision(cordon, website):
     site, file = website(), hosts_policy(cordon)
     cordon.detach("job", "--policy", file)
@@ -253,6 +267,20 @@ def test_a_stopped_sandbox_starts_under_its_latest_revision(cordon, website):
     assert reaches(cordon, "job", site.port)
     assert not cordon.succeeds("job", "touch new")
     cordon("receipts", "job", "--verify")
+
+
+def test_a_sandbox_of_the_previous_release_takes_grants_but_no_new_file(cordon, website):
+    site = website()
+    cordon.detach("job")
+    cordon("stop", "job")
+    with database(cordon) as db:
+        db.execute("UPDATE sandboxes SET recipe = json_remove(recipe, '$.inputs')")
+    make_previous_release(cordon)
+    cordon("start", "job")
+    assert error_of(cordon, "policy", "set", "job", hosts_policy(cordon, site.port))["hint"]
+    cordon("allow", "job", f"{MACHINE}:{site.port}")
+    assert reaches(cordon, "job", site.port)
+    assert revision(cordon) == 2
 
 
 def test_relaunch_keeps_name_identity_and_home(cordon):
