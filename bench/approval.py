@@ -1,10 +1,10 @@
 """From the start of `cordon approve` to the first byte that the held connection receives."""
 
 import json
-import statistics
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from statistics import median
 
 from bench.figure import Figure, percentile
 from harness.approvals import configure, rules
@@ -36,24 +36,39 @@ for words in sys.stdin:
 """
 
 
-def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
-    hosts = [f"h{n}.example.test" for n in range(5 if quick else 100)]
-    configure(cordon, hosts)
+def time_approvals(cordon: Cordon, port: int, scope: str, hosts: list[str]) -> list[float]:
+    """Milliseconds for each host in turn, all in one sandbox."""
     policy = rules(cordon, {"ask": {"host": "*.example.test"}})
+    run = cordon.start("run", *policy, "--", "python3", "-ISc", WORKLOAD, str(port))
+    person = cordon.spawn(["python3", "-ISc", PERSON, cordon.program])
+    follower = cordon.start("approvals", "-f", "--json")
+    assert run.stdin and person.stdin
+    times = []
+    for host in hosts:
+        run.stdin.write(f"{host}\n".encode())
+        approval = json.loads(read_line(follower))["id"]
+        time.sleep(SETTLE_SECONDS)
+        person.stdin.write(f"{approval} --{scope}\n".encode())
+        began = float(read_line(person))
+        times.append((float(read_line(run)) - began) * 1000)
+    follower.terminate()
+    for child in (run, person, follower):
+        cordon.finish(child, code=None, input=b"")
+    return times
+
+
+def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
+    earlier = 5 if quick else 100
+    hosts = [f"h{n}.example.test" for n in range(earlier + 10)]
+    configure(cordon, hosts)
     with closing(Server(lambda peer: peer.sendall(b"!"))) as server:
-        run = cordon.start("run", *policy, "--", "python3", "-ISc", WORKLOAD, str(server.port))
-        follower = cordon.start("approvals", "-f", "--json")
-        person = cordon.spawn(["python3", "-ISc", PERSON, cordon.program])
-        assert run.stdin and person.stdin
         for scope in ("once", "sandbox"):
             times = []
-            for host in hosts:
-                run.stdin.write(f"{host}\n".encode())
-                approval = json.loads(read_line(follower))["id"]
-                time.sleep(SETTLE_SECONDS)
-                person.stdin.write(f"{approval} --{scope}\n".encode())
-                began = float(read_line(person))
-                times.append((float(read_line(run)) - began) * 1000)
+            for _ in range(1 if quick else 10):
+                times += time_approvals(cordon, server.port, scope, hosts[:10])
             what = f"approve --{scope}"
-            yield Figure(f"{what}, median", "ms", statistics.median(times), BUDGET_MS, "budget", 1)
+            yield Figure(f"{what}, median", "ms", median(times), BUDGET_MS, "budget", 1)
             yield Figure(f"{what}, p95", "ms", percentile(times, 95), BUDGET_MS, "budget")
+        # Each grant makes the policy larger that the next one compiles and stores.
+        late = time_approvals(cordon, server.port, "sandbox", hosts)[earlier:]
+        yield Figure(f"--sandbox after {earlier} grants", "ms", median(late), BUDGET_MS, "budget")
