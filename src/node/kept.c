@@ -132,6 +132,8 @@ bool kept_load(struct node *node, json_t *record, struct kept *ret, struct error
     bool edited = put_right(policy, "digest", json_object_get(receipt, "policy_digest"));
     edited |= put_right(policy, "revision", json_object_get(receipt, "revision"));
     edited |= put_right(record, "hold", json_object_get(receipt, "hold"));
+    json_t *identity = json_object_get(ret->recipe, "identity"); /* not in the previous release */
+    edited |= identity && put_right(record, "identity", identity);
     if (edited)
         return kept_drifted(err, record,
                             "its record in the database is not as the last receipt has it");

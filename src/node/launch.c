@@ -409,6 +409,7 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
                   "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep", keep,
                   "providers", launch.compiled.providers, "home_files", launch.compiled.home_files,
                   "inputs", launch.compiled.inputs);
+    json_object_set(launch.recipe, "identity", json_object_get(launch.record, "identity"));
     if (launch.compiled.policy_files.len > 0)
         json_object_set_new(launch.recipe, "policy_files",
                             json_from_strv(&launch.compiled.policy_files));

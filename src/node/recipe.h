@@ -1,6 +1,7 @@
 /* What it takes to start a sandbox again or to revise it, besides its record and its policy:
  *
  *     env, gitconfig, home_files, policy_files, providers, inputs    as in struct compiled
+ *     identity   the record's, by which other sandboxes admit it
  *     keep       whether its home outlasts it
  *     terminal   whether it was last given one
  *     previous   {digest, revision, recipe}: what to go back to if the supervisor refuses this one

@@ -170,6 +170,7 @@ static bool store(struct revision *revision, json_t *record, struct box *box, js
         json_object_set_new(revision->answer, "restart",
                             json_pack("{s:b}", "terminal", json_get_bool(recipe, "terminal")));
     revision->stage = PUSHED;
+    revision->deadline = clock_ms(CLOCK_MONOTONIC) + PATIENCE_MS;
     if (box)
         box_sync(box);
     return true;

@@ -93,6 +93,7 @@ TAMPERING = {
     "link": link_file,
     "record": lambda job: job.replace_in("sandboxes", "record", job.digest, digest_of(job.forged)),
     "inputs": lambda job: job.replace_in("sandboxes", "recipe", GOOD, EVIL),
+    "identity": lambda job: job.replace_in("sandboxes", "record", "sandbox/job", "sandbox/admin"),
     "file-and-record": edit_file_and_record,
     "everything": edit_everything,
 }

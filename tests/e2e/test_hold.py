@@ -1,11 +1,12 @@
 """A hold freezes a sandbox and revokes its providers, until it is released."""
 
+import threading
 import time
 from contextlib import closing
 
 import pytest
 
-from harness.cordon import eventually, read_line
+from harness.cordon import PATIENCE, eventually, read_line
 from harness.state import Provided, error_of, kill_node, receipts
 
 
@@ -70,6 +71,34 @@ def test_a_hold_revokes_providers_from_that_sandbox_alone(cordon, cleanup):
     cordon("release", "job")
     cordon.exec("job", api.call())
     assert api.authorized == 2
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_a_request_that_was_already_sent_gets_no_secret(cordon, serve, held):
+    """The second of two pipelined requests waits in the supervisor for the first one's answer."""
+    seen, answer, closed = [], threading.Event(), threading.Event()
+
+    def handle(peer):
+        try:
+            while len(seen) < 2 and (request := peer.recv(65536)):
+                seen.append(request)
+                answer.wait(PATIENCE)
+                peer.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+                peer.settimeout(2)
+        finally:
+            closed.set()
+
+    host, secret = f"host.cordon.internal:{serve(handle).port}", "sk-0123456789abcdefghijklmnop"
+    cordon("provider", "add", "api", "--host", host, "--from-env", "KEY", env={"KEY": secret})
+    request = f"GET / HTTP/1.1\\r\\nHost: {host}\\r\\nAuthorization: Bearer $KEY\\r\\n\\r\\n"
+    script = f'exec 3<>/dev/tcp/{host.replace(":", "/")}; printf "{request * 2}" >&3; echo; cat'
+    read_line(cordon.start("run", "--name", "job", "--provider", "api", "--", "bash", "-c", script))
+    eventually(lambda: seen, "the first request")
+    if held:
+        cordon("hold", "job")
+    answer.set()
+    assert closed.wait(PATIENCE)
+    assert b"".join(seen).count(secret.encode()) == (1 if held else 2)
 
 
 @pytest.mark.parametrize("what", ["job", "--workspace"])

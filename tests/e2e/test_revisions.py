@@ -1,4 +1,4 @@
-"""`policy set` and `allow`: a new revision is whole, acknowledged and on record, or it is not made."""
+"""`policy set` and `allow`: a revision is whole, acknowledged and on record, or it is not made."""
 
 import os
 from contextlib import closing
