@@ -257,6 +257,14 @@ static bool move(struct panel *panel, unsigned key)
     return true;
 }
 
+static void say_too_soon(struct panel *panel)
+{
+    scoped_buf struct buf out = { 0 };
+    buf_printf(&out, "\33[%uH\33[2K", panel->size.rows - 3);
+    put_text(panel, &out, panel->size.rows - 3, 1, "", "Too soon: pause, then press it again.");
+    show(panel, &out);
+}
+
 /* `alone`: nothing else was typed in the same read. */
 static void take_key(struct panel *panel, struct stroke stroke, bool alone)
 {
@@ -271,9 +279,11 @@ static void take_key(struct panel *panel, struct stroke stroke, bool alone)
         panel->closing = stroke.key != (unsigned)panel->code[panel->typed++];
         if (panel->typed == CODE_DIGITS && !panel->closing)
             draw(panel);
-    } else if (!move(panel, stroke.key) && deliberate && is_on_screen(panel) &&
-               is_all_shown(panel)) {
-        decide(panel, stroke.key);
+    } else if (!move(panel, stroke.key) && is_on_screen(panel) && is_all_shown(panel)) {
+        if (deliberate)
+            decide(panel, stroke.key);
+        else
+            say_too_soon(panel);
     }
 }
 

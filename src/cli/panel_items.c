@@ -53,6 +53,7 @@ static void add_ask(struct panel_items *list, json_t *approval)
     struct panel_item *item = add_item(list, approval, true);
     const json_t *detail = json_object_get(approval, "detail");
     add_line(item, "asks: ", json_object_get(approval, "summary") ?: json_null());
+    add_line(item, "kind: ", json_object_get(approval, "kind"));
     add_line(item, "approval: ", json_object_get(approval, "id"));
     for (size_t i = 0; i < json_array_size(detail); i++)
         add_line(item, "", json_array_get(detail, i));

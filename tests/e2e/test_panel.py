@@ -45,11 +45,10 @@ def scene(cordon, website):
     return Scene(cordon, website())
 
 
-def answer(screen):
+def answer(screen, then=""):
     """Says where the cursor is, as a terminal does after each drawing."""
-    screen.type(
-        "".join("\x1b[{};{}R".format(*map(int, screen.expect(PROBE).groups())) for _ in range(6))
-    )
+    places = [map(int, screen.expect(PROBE).groups()) for _ in range(6)]
+    screen.type("".join(f"\x1b[{row};{column}R" for row, column in places) + then)
 
 
 def press(screen, key):
@@ -132,11 +131,11 @@ def test_only_a_key_that_was_typed_on_purpose_decides(scene, terminal):
     screen.type("\x1b[1;1R" * 5 + "\x1b[24;80R")  # answers that the workload had asked for
     time.sleep(PAUSE / 2)
     screen.type("y")
-    answer(screen)
-    screen.type("y")
+    answer(screen, then="y")
     for noise in ("yy", "\x1b[200~y\x1b[201~", "\x1b]ly\x1b\\", "\x1b[M y!", "\x1b[121;1:2u"):
         time.sleep(PAUSE / 2)
         screen.type(noise)
+    screen.expect("Too soon")
     time.sleep(PAUSE)
     assert len(scene.pending()) == 1
     screen.type("y")
@@ -184,7 +183,7 @@ def test_a_key_decides_what_was_shown_and_not_what_took_its_place(cordon, scene,
 def test_the_workloads_text_is_escaped_and_all_shown_before_a_key_counts(cordon, scene, terminal):
     reason = "\\u001b[2J\\u202e" + "word " * 150 + "THE-END"
     cordon.write("proposal", f'{{"host": "other.{HOST}", "port": 1, "reason": "{reason}"}}')
-    script = "curl -s --json @proposal http://cordon.internal/v1/proposals; read x"
+    script = "curl -so /dev/null --json @proposal http://cordon.internal/v1/proposals; read x"
     screen = terminal(*scene.argv(script), size=(16, 60))
     screen.expect(NOTIFICATION)
     open_panel(screen, r"\\x1b\[2J\\u202e")

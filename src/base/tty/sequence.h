@@ -30,7 +30,7 @@ struct sequence {
     char text[SEQUENCE_KEPT]; /* the start of the present one, or of the one just finished */
 };
 
-enum sequence_kind sequence_feed(struct sequence *sequence, char byte);
+enum sequence_kind sequence_feed(struct sequence *sequence, char next);
 
 /* A control sequence that was just finished, taken apart. */
 struct control {
