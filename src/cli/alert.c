@@ -1,5 +1,7 @@
 #include "cli/alert.h"
 
+#include <poll.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/terminal.h"
@@ -9,12 +11,35 @@ enum {
     RING_PAUSE_MS = 1000,
 };
 
-void alert_watch(struct alert *alert, struct cursor output)
+static bool is_on_terminal(const struct alert *alert)
 {
-    if (alert->to_terminal)
-        screen_feed(&alert->screen, output);
-    else
-        screen_feed_tail(&alert->screen, output);
+    return alert->plan->out_is_terminal || alert->plan->err_is_terminal;
+}
+
+/* Whether an output ends up where our own words do. */
+static bool is_beside_us(const struct alert *alert, const struct output *output)
+{
+    const struct plan *plan = alert->plan;
+    if (output == alert->voice)
+        return true;
+    if (output->fd == plan->out)
+        return plan->out_is_terminal || plan->err_is_out;
+    return output->fd == plan->err && plan->err_is_terminal;
+}
+
+void alert_pass(struct alert *alert, struct output *output, struct cursor bytes)
+{
+    if (is_beside_us(alert, output))
+        (is_on_terminal(alert) ? screen_feed : screen_feed_tail)(&alert->screen, bytes);
+    output_add(output, bytes);
+}
+
+void alert_flush(struct alert *alert)
+{
+    for (struct output *out = alert->outputs; out < alert->outputs + alert->count; out++)
+        while (is_beside_us(alert, out) && out->backlog.len > 0 &&
+               poll(&(struct pollfd){ out->fd, POLLOUT }, 1, -1) != 0)
+            output_flush(out);
 }
 
 void alert_hear(struct alert *alert, struct cursor body)
@@ -44,7 +69,8 @@ static void describe(const struct alert *alert, struct buf *out)
     }
     if (pending > 1)
         buf_printf(out, " (%lld in all)", pending);
-    buf_add_text(out, alert->has_panel ? "; press Ctrl-] then a" : "; see `cordon approvals`");
+    buf_add_text(out,
+                 alert->plan->interactive ? "; press Ctrl-] then a" : "; see `cordon approvals`");
 }
 
 /* Some terminals know both kinds of notification, so only one is sent. The Linux console would
@@ -63,20 +89,30 @@ static void ring(struct alert *alert, const char *text, struct buf *out)
     buf_add_text(out, "\a");
 }
 
-void alert_speak(struct alert *alert, struct buf *out)
+static bool may_speak(const struct alert *alert)
 {
-    if (!alert->news || !screen_is_at_rest(&alert->screen))
+    for (const struct output *out = alert->outputs; out < alert->outputs + alert->count; out++)
+        if (out != alert->voice && is_beside_us(alert, out) && out->backlog.len > 0)
+            return false;
+    return screen_is_at_rest(&alert->screen);
+}
+
+void alert_speak(struct alert *alert)
+{
+    if (!alert->news || !may_speak(alert))
         return;
-    scoped_buf struct buf text = { 0 };
+    scoped_buf struct buf text = { 0 }, out = { 0 };
+    bool on_terminal = is_on_terminal(alert);
     describe(alert, &text);
-    if (alert->to_terminal)
-        ring(alert, text.data, out);
-    if (!alert->to_terminal ||
-        !(alert->screen.alternate || json_get_bool(alert->news, "full_screen"))) {
-        const char *newline = alert->to_terminal && terminal_is_raw() ? "\r\n" : "\n";
-        buf_printf(out, "%scordon: %s%s", alert->screen.mid_line ? newline : "", text.data,
+    if (on_terminal)
+        ring(alert, text.data, &out);
+    if (!on_terminal || !(alert->screen.alternate || json_get_bool(alert->news, "full_screen"))) {
+        const char *newline = on_terminal && terminal_is_raw() ? "\r\n" : "\n";
+        buf_printf(&out, "%scordon: %s%s", alert->screen.mid_line ? newline : "", text.data,
                    newline);
         alert->screen.mid_line = false;
     }
+    if (out.len > 0)
+        output_add(alert->voice, (struct cursor){ out.data, out.len });
     json_decref(move_ptr(&alert->news));
 }

@@ -3,20 +3,28 @@
 
 #include "base/json.h"
 #include "base/tty/screen.h"
+#include "cli/output.h"
+#include "cli/plan.h"
 
 struct alert {
-    bool to_terminal; /* else to a file or a pipe */
-    bool has_panel;
+    const struct plan *plan;
+    struct output *outputs; /* the workload's */
+    size_t count;
+    struct output *voice; /* the one among them that we speak through */
+
     struct screen screen; /* of the output that goes to the same place */
     json_t *news;         /* not told yet */
     int64_t rang_ms;
 };
 
-/* Follows the workload's output. */
-void alert_watch(struct alert *alert, struct cursor output);
+/* Adds the workload's bytes to one of the outputs, and follows them. */
+void alert_pass(struct alert *alert, struct output *output, struct cursor bytes);
+
+/* Waits until all that goes to the same place as our words has been written. */
+void alert_flush(struct alert *alert);
 
 /* Takes a STREAM_PENDING. */
 void alert_hear(struct alert *alert, struct cursor body);
 
-/* Appends what is to be said, if anything, and if this is a place to say it. */
-void alert_speak(struct alert *alert, struct buf *out);
+/* Says what is to be said, if anything, and if this is a place to say it. */
+void alert_speak(struct alert *alert);

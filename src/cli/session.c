@@ -48,7 +48,6 @@ struct session {
     struct output outputs[OUTPUTS];
     bool closed[OUTPUTS]; /* as far as the supervisor knows */
     struct alert alert;
-    size_t voice; /* the output that it speaks through */
     int signals;
     sigset_t unheld;
     int last_signal; /* that we forwarded */
@@ -178,40 +177,10 @@ static void begin_relay(struct session *session)
     session->input.interactive = plan->interactive && session->has_terminal;
     session->input.in_pipeline = !plan->out_is_terminal;
     /* Through a pipeline, the workload could draw over the panel. */
-    session->input.has_panel = session->alert.has_panel = plan->interactive;
+    session->input.has_panel = plan->interactive;
     input_claim_terminal(&session->input); /* before any output, which is processed already */
     if (session->kind == SESSION_ATTACH)
         send_size(session);
-}
-
-/* Whether an output ends up where our own words do. */
-static bool shares_voice(const struct session *session, size_t output)
-{
-    const struct plan *plan = session->plan;
-    int fd = session->outputs[output].fd;
-    if (output == session->voice)
-        return true;
-    if (fd == plan->out)
-        return plan->out_is_terminal || plan->err_is_out;
-    return fd == plan->err && plan->err_is_terminal;
-}
-
-static void take_output(struct session *session, size_t output, struct cursor bytes)
-{
-    if (shares_voice(session, output))
-        alert_watch(&session->alert, bytes);
-    output_add(&session->outputs[output], bytes);
-}
-
-static void speak(struct session *session)
-{
-    for (size_t i = 0; i < OUTPUTS; i++)
-        if (i != session->voice && shares_voice(session, i) && session->outputs[i].backlog.len > 0)
-            return;
-    scoped_buf struct buf words = { 0 };
-    alert_speak(&session->alert, &words);
-    if (words.len > 0)
-        output_add(&session->outputs[session->voice], buf_view(&words));
 }
 
 /* A program draws its screen again when the size changes, but few do for SIGWINCH alone. */
@@ -229,10 +198,7 @@ static void open_panel(struct session *session)
 {
     const struct plan *plan = session->plan;
     wire_flush(&session->wire);
-    for (size_t i = 0; i < OUTPUTS; i++)
-        while (shares_voice(session, i) && session->outputs[i].backlog.len > 0 &&
-               poll(&(struct pollfd){ session->outputs[i].fd, POLLOUT }, 1, -1) != 0)
-            output_flush(&session->outputs[i]);
+    alert_flush(&session->alert);
     bool was_raw = terminal_is_raw();
     terminal_make_raw(plan->in, false);
     panel_run(json_get_string(session->end->started, "name") ?: "",
@@ -257,7 +223,7 @@ static bool take_frame(struct session *session, struct frame *frame, struct erro
     case STREAM_STDOUT:
     case STREAM_STDERR:
     case STREAM_TERMINAL:
-        take_output(session, frame->type - STREAM_STDOUT, frame->body);
+        alert_pass(&session->alert, &session->outputs[frame->type - STREAM_STDOUT], frame->body);
         return true;
     case STREAM_PENDING:
         alert_hear(&session->alert, frame->body);
@@ -374,7 +340,7 @@ static bool relay(struct session *session, struct error *err)
                 (struct session_end){ .detached = true, .started = session->end->started };
             return true;
         }
-        speak(session);
+        alert_speak(&session->alert);
         if (session->input.wants_panel)
             open_panel(session);
         wait_and_relay(session);
@@ -467,12 +433,12 @@ void session_run(struct call call, const struct plan *plan, enum session_kind ki
         .input = { &session.wire, plan->in, plan->input,
                    .can_detach = attaching && plan->input == INPUT_TERMINAL },
         .outputs = { { plan->out }, { plan->err }, { terminal } },
-        .alert = { .to_terminal = plan->out_is_terminal || plan->err_is_terminal },
-        .voice = plan->out_is_terminal || (plan->err_is_terminal && !attaching) ? TO_TERMINAL
-                                                                                : TO_STDERR,
         .signals = -1,
         .end = ret,
     };
+    bool on_terminal = plan->out_is_terminal || (plan->err_is_terminal && !attaching);
+    session.alert = (struct alert){ plan, session.outputs, OUTPUTS,
+                                    &session.outputs[on_terminal ? TO_TERMINAL : TO_STDERR] };
     *ret = (struct session_end){ .status = EXIT_CORDON, .failed = true };
     if (open_stream(&session, &call, err)) {
         ret->failed = !relay(&session, err) || ret->failed;

@@ -131,7 +131,7 @@ static bool read_token(struct cursor text, struct token *ret, struct error *err)
 static bool check_header(const json_t *header, const struct algorithm **ret, struct error *err)
 {
     const char *type = json_get_string(header, "typ"), *name = json_get_string(header, "alg");
-    size_t known = (size_t)!!type + !!name + !!json_get_string(header, "kid");
+    size_t known = (size_t) !!type + !!name + !!json_get_string(header, "kid");
     if (json_object_size(header) != known)
         return proof_invalid(err, "the token's header may hold only the strings alg, kid and typ");
     if (type && strcmp(type, "JWT") != 0 && strcmp(type, "JOSE") != 0)

@@ -358,7 +358,9 @@ def test_the_workload_holds_no_key_and_cannot_have_one_issued(cordon):
     assert cordon.exec("b", f"echo PRIVATE KEY > /tmp/k; {search}", code=None).out == "/tmp/k\n"
     api = "curl -s -o /dev/null -w '%{http_code} ' http://cordon.internal/v1"
     asked = cordon.sh(
-        f"""{api}/sandboxes; {api}/identities --json '{{"name":"x"}}'""", "--provider", "cordon"
+        f"""{api}/identity/bundle; {api}/identities --json '{{"name":"x"}}'""",
+        "--provider",
+        "cordon",
     )
     assert asked.out == "200 403 "
 

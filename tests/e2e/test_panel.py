@@ -219,7 +219,7 @@ def test_attaching_tells_of_what_waits(cordon, scene, terminal):
 
 @pytest.mark.parametrize(
     "program",
-    ["less notes", r"cat notes; printf '\033[3;20r\033[9;9H\033(0\033[8m'; read x"],
+    ["less -Ps: notes", r"cat notes; printf '\033[3;20r\033[9;9H\033(0\033[8m'; read x"],
     ids=["full-screen", "hostile-modes"],
 )
 def test_in_tmux_the_screen_comes_back(cordon, scene, cleanup, program):
