@@ -74,6 +74,7 @@ struct compilation {
     struct strv exposed;  /* where a workload of this project may have written */
     struct strv lifted;   /* what an author made writable by its exact name */
     json_t *links;        /* link -> target, for those on the way to grants */
+    json_t *path_layers;  /* see policy_name_layers; may be NULL */
 };
 
 /* compile.c. Both fill c->out, which must be freed even if they fail. The second keeps the files of
@@ -119,6 +120,7 @@ must_check bool gitsettings_read(struct compilation *c);
 /* grants.c: the paths that the layers list, the project and the baseline. */
 must_check bool grants_settle(struct compilation *c, const struct baseline *baseline);
 void grants_finish(struct compilation *c);
+bool grants_is_runtime_socket(const char *path);
 bool grants_exposed(const struct compilation *c, const char *real);
 const char *grants_planted_link(const struct compilation *c,
                                 const struct trail *trail); /* or NULL */

@@ -96,6 +96,7 @@ void compilation_free(struct compilation *c)
     strv_free(&c->lifted);
     json_decref(c->links);
     json_decref(c->preset_rules);
+    json_decref(c->path_layers);
 }
 
 bool compile_request(const json_t *request, const struct baseline *baseline,

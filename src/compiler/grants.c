@@ -161,16 +161,22 @@ static bool check_consistent(struct compilation *c, const struct entries *entrie
     return true;
 }
 
+bool grants_is_runtime_socket(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_LEN(runtime_sockets); i++)
+        if (text_ends_with(path, runtime_sockets[i]))
+            return true;
+    return false;
+}
+
 static bool check_grantable(struct compilation *c, const struct entry *entry)
 {
     const struct listed_path *listed = entry->listed;
     const char *real = entry->trail.real;
-    for (size_t i = 0; i < ARRAY_LEN(runtime_sockets); i++)
-        if (text_ends_with(real, runtime_sockets[i]) ||
-            text_ends_with(listed->text, runtime_sockets[i]))
-            return fail_at_as(c->err, "grant_refused", &listed->at, "remove it",
-                              "`%s` is a container runtime's socket, which gives the whole machine",
-                              listed->text);
+    if (grants_is_runtime_socket(real) || grants_is_runtime_socket(listed->text))
+        return fail_at_as(c->err, "grant_refused", &listed->at, "remove it",
+                          "`%s` is a container runtime's socket, which gives the whole machine",
+                          listed->text);
     if (holder_in(&c->own_dirs, real))
         return fail_at_as(c->err, "grant_refused", &listed->at, "remove it",
                           "`%s` is among Cordon's own files", listed->text);
@@ -321,11 +327,29 @@ static void grant_git_dirs(struct compilation *c)
                       repository->common_dir);
 }
 
+static void name_layer(struct compilation *c, const char *path, const struct source *source)
+{
+    c->path_layers = c->path_layers ?: json_object();
+    json_object_set_new(c->path_layers, path, json_string(source->layer.name));
+}
+
+/* So that a refusal can say whose rule it was. */
+static void name_layers(struct compilation *c, const struct entries *entries)
+{
+    for (const struct source *at = c->sources; at < c->sources + c->source_count; at++)
+        if (at->layer.settings[SETTING_READ_ONLY].value)
+            name_layer(c, c->repository.root, at);
+    for (const struct entry *at = entries->items; at < entries->items + entries->len; at++)
+        if (at->listed->list != LIST_READ_WRITE)
+            name_layer(c, at->trail.real, at->source);
+}
+
 static bool apply_entries(struct compilation *c, const struct baseline *baseline)
 {
     scoped(entries_free) struct entries entries = { 0 };
     if (!resolve_entries(c, &entries))
         return false;
+    name_layers(c, &entries);
     for (size_t i = 0; i < entries.len; i++)
         if (entries.items[i].grants && !apply_grant(c, &entries, &entries.items[i]))
             return false;

@@ -99,12 +99,22 @@ static json_t *placeholders_of(const json_t *providers)
     return placeholders;
 }
 
+static json_t *name_layers(const struct compilation *c)
+{
+    json_t *layers = layer_names(&c->merged);
+    if (c->path_layers) {
+        layers = layers ?: json_object();
+        json_object_set(layers, "", c->path_layers);
+    }
+    return layers;
+}
+
 json_t *inputs_collect(struct compilation *c)
 {
     return json_pack("{s:i, s:o, s:o, s:s*, s:o*, s:o*, s:O*, s:o*}", "version", INPUTS_VERSION,
                      "request", reduce_request(c), "root", json_from_bytes(c->repository.root),
                      "project", project_source(c), "paths", digest_paths(c), "layers",
-                     layer_names(&c->merged), "presets", c->preset_rules, "placeholders",
+                     name_layers(c), "presets", c->preset_rules, "placeholders",
                      placeholders_of(c->out->providers));
 }
 
@@ -126,6 +136,7 @@ void inputs_restore_places(struct compilation *c, const json_t *inputs)
     const json_t *request = json_object_get(inputs, "request");
     scoped_free char *home = json_to_bytes(json_object_get(request, "home"));
     scoped_free char *path = json_to_bytes(json_array_get(json_object_get(request, "env"), 0));
+    c->path_layers = json_incref(json_object_get(json_object_get(inputs, "layers"), ""));
     c->given_home = path_clean("/", home ?: "");
     c->search_path = xstrdup(path && strchr(path, '=') ? strchr(path, '=') + 1 : "");
     c->program = json_to_bytes(json_array_get(json_object_get(request, "command"), 0));

@@ -1,5 +1,55 @@
+/* What helps a person to write a project's policy: trusting it, and learning what it lacks. */
+#include "compiler/learn/learn.h"
+#include "compiler/trust.h"
 #include "node/api.h"
+#include "node/approvals_inbox.h"
+#include "node/box_files.h"
+#include "node/kept.h"
+
+static bool trust(const struct call *call, struct error *err)
+{
+    struct node *node = call->node;
+    json_t *answer =
+        trust_project(call->request, node->driver->baseline, &node->dirs, node->providers, err);
+    return answer && call_reply(call, answer);
+}
+
+static bool learn_from(const struct call *call, struct lessons *lessons, struct error *err)
+{
+    scoped(kept_free) struct kept kept = { 0 };
+    if (!kept_load(call->node, call->record, &kept, err) ||
+        !lessons_begin(lessons, buf_view(&kept.bytes), json_object_get(kept.recipe, "inputs"), err))
+        return false;
+    const char *id;
+    const json_t *approval, *approvals = inbox_all(call->node, err);
+    json_object_foreach ((json_t *)approvals, id, approval)
+        if (json_equal(json_object_get(approval, "sandbox_id"),
+                       json_object_get(call->record, "id")))
+            lessons_add_approval(lessons, approval);
+    return approvals &&
+           box_files_read_audit(call->node, call->record, lessons_add_event, lessons, err);
+}
+
+static bool learn(const struct call *call, struct error *err)
+{
+    scoped_strv struct strv names = { 0 };
+    if (!json_to_strv(json_object_get(call->request, "sandboxes"), &names) || names.len == 0)
+        return fail(err, "bad_request", "the request's `sandboxes` must list their names");
+    strv_sort_unique(&names);
+    struct lessons *lessons = lessons_new();
+    bool learnt = true;
+    for (size_t i = 0; learnt && i < names.len; i++) {
+        struct call one = { call->client, call->node, .name = names.items[i] };
+        learnt = call_find_sandbox(&one, false, err) && learn_from(&one, lessons, err);
+        json_decref(one.record);
+    }
+    learnt = learnt && call_reply(call, lessons_report(lessons));
+    lessons_free(lessons);
+    return learnt;
+}
 
 const struct api_route authoring_routes[] = {
+    { "POST", "/v1/policy/trust", NO_SANDBOX, trust },
+    { "POST", "/v1/policy/learn", NO_SANDBOX, learn },
     { 0 },
 };

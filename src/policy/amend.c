@@ -23,6 +23,15 @@ static void write_string(struct buf *out, const char *text, size_t len)
     buf_add_text(out, "\"");
 }
 
+static void write_key(struct buf *out, const char *key)
+{
+    if (key[0] && !key[strspn(key, "abcdefghijklmnopqrstuvwxyz_")] && strcmp(key, "null") != 0)
+        buf_add_text(out, key);
+    else
+        write_string(out, key, strlen(key));
+    buf_add_text(out, ": ");
+}
+
 void amend_write_value(struct buf *out, const json_t *value)
 {
     const char *key, *comma = "";
@@ -40,7 +49,8 @@ void amend_write_value(struct buf *out, const json_t *value)
     } else if (json_is_object(value)) {
         buf_add_text(out, "{");
         json_object_foreach ((json_t *)value, key, item) {
-            buf_printf(out, "%s%s: ", comma, key);
+            buf_add_text(out, comma);
+            write_key(out, key);
             amend_write_value(out, item);
             comma = ", ";
         }
@@ -61,15 +71,23 @@ bool amend_can_write(const json_t *ruling)
     return !run || (json_get_string(run, "program") && json_get_string(run, "workdir"));
 }
 
-void amend_write_ruling(struct buf *out, const json_t *ruling)
+json_t *amend_as_authored(const json_t *ruling)
 {
     enum effect effect;
-    const json_t *subject = ruling_subject(ruling, &effect);
-    scoped_json json_t *ordered = json_pack("{s:O*}", "host", json_object_get(subject, "host"));
-    json_object_update(ordered, (json_t *)subject);
-    buf_printf(out, "{%s: ", effect_names[effect]);
-    amend_write_value(out, ordered);
-    buf_add_text(out, "}");
+    json_t *subject = ruling_subject(ruling, &effect), *run = json_object_get(subject, "command");
+    json_t *ordered =
+        run ? json_pack("{s:{s:O, s:O, s:O}}", "command", "program",
+                        json_object_get(run, "program"), "argv", json_object_get(run, "argv"),
+                        "workdir", json_object_get(run, "workdir"))
+            : json_pack("{s:O*}", "host", json_object_get(subject, "host"));
+    json_object_update_missing(ordered, subject);
+    return json_pack("{s:o}", effect_names[effect], ordered);
+}
+
+void amend_write_ruling(struct buf *out, const json_t *ruling)
+{
+    scoped_json json_t *authored = amend_as_authored(ruling);
+    amend_write_value(out, authored);
 }
 
 /* Files */

@@ -311,21 +311,6 @@ json_t *changes_between(const json_t *old_document, const struct policy *old,
 
 /* What cannot change live */
 
-static json_t *listeners_of(const struct policy *policy)
-{
-    size_t count;
-    json_t *listeners = json_object();
-    const struct service *services = inbound_services(policy->inbound, &count);
-    for (size_t i = 0; i < count; i++) {
-        char address[ADDRESS_TEXT_SIZE];
-        address_format(&services[i].listen, address);
-        scoped_free char *key = xasprintf("%s %u", address, services[i].listen_port);
-        if (services[i].listen_port)
-            json_object_set_new(listeners, key, json_integer(services[i].port));
-    }
-    return listeners;
-}
-
 void changes_fixed(const json_t *old_document, const struct policy *old, const json_t *new_document,
                    const struct policy *new, struct strv *keys)
 {
@@ -339,8 +324,4 @@ void changes_fixed(const json_t *old_document, const struct policy *old, const j
     /* A sandbox that was made without them has no way to see an exec. */
     if (policy_has_command_rules(new) && !policy_has_command_rules(old))
         strv_add(keys, "its first command rule");
-    scoped_json json_t *were = listeners_of(old);
-    scoped_json json_t *are = listeners_of(new);
-    if (!json_equal(were, are))
-        strv_add(keys, "`listen` in services");
 }

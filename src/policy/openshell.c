@@ -7,6 +7,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/host.h"
+#include "policy/rules.h"
+#include "policy/rulings.h"
 
 enum {
     OPENSHELL_MAX_PATHS = 256,
@@ -130,12 +132,56 @@ static bool export_middlewares(const json_t *middlewares, json_t *out, struct er
     return true;
 }
 
+/* A host that is allowed becomes an endpoint. Other allows change nothing without an ask or a deny,
+ * and OpenShell has neither. */
+static bool export_rulings(const json_t *list, json_t *rules, struct error *err)
+{
+    size_t i;
+    const json_t *ruling;
+    json_array_foreach (list, i, ruling) {
+        enum effect effect;
+        const json_t *subject = ruling_subject(ruling, &effect);
+        const char *id = json_get_string(ruling, "id");
+        if (effect == EFFECT_ASK || effect == EFFECT_DENY)
+            return openshell_cannot(err, "rules", id, "OpenShell has no rule that asks or denies",
+                                    "allow less in its place, or leave it out");
+        if (!ruling_opens_host(ruling) || json_get_bool(ruling, "bounded"))
+            continue;
+        scoped_json json_t *rule =
+            json_pack("{s:{s:[o]}}", id, "endpoints", json_deep_copy(subject));
+        rules_merge(rules, rule, NULL);
+    }
+    return true;
+}
+
+static json_t *export_network(const json_t *document, struct error *err)
+{
+    scoped_json json_t *rules = json_deep_copy(json_object_get(document, "network_policies"));
+    const char *id;
+    const json_t *rule;
+    json_object_foreach (rules, id, rule) {
+        if (json_get_bool(rule, "bounded")) {
+            (void)!openshell_cannot(err, "network_policies", id,
+                                    "OpenShell cannot hold it beneath a locked section",
+                                    "leave it out, or move it to the layer that locks");
+            return NULL;
+        }
+    }
+    return export_rulings(json_object_get(document, "rules"), rules, err)
+               ? openshell_rules(rules, err)
+               : NULL;
+}
+
 static bool export_document(const json_t *document, const struct policy *policy, json_t *out,
                             struct strv *notices, struct error *err)
 {
     if (policy->wall_time_ms)
         return openshell_cannot(err, "limits.wall_time", "or --timeout",
                                 "OpenShell's policies have no limits", "leave it out");
+    if (policy->inbound)
+        return openshell_cannot(
+            err, json_object_get(document, "services") ? "services" : "inbound_policy",
+            "or --expose", "OpenShell's policies admit no callers", "leave it out");
     json_object_set_new(out, "version", json_integer(1));
     if (!export_files(json_object_get(document, "filesystem_policy"), &policy->files, out, notices,
                       err))
@@ -144,10 +190,16 @@ static bool export_document(const json_t *document, const struct policy *policy,
     json_object_set_new(out, "process",
                         json_pack("{s:o, s:o}", "run_as_user", identity(policy->user),
                                   "run_as_group", identity(policy->group)));
-    json_t *rules = openshell_rules(json_object_get(document, "network_policies"), err);
+    json_t *rules = export_network(document, err);
     if (json_object_set_new(out, "network_policies", rules) < 0)
         return false;
 
+    if (json_object_get(document, "locked") || json_object_get(document, "rules"))
+        strv_add(notices,
+                 "OpenShell has no layers, so nothing in this file is locked. It runs every "
+                 "command and tool, as this policy does.");
+    if (policy->node_api)
+        strv_add(notices, "The provider `cordon` is left out: OpenShell has no such API.");
     if (!policy->hard_requirement)
         strv_add(notices,
                  "With best_effort, OpenShell confines no files on a kernel without Landlock.");

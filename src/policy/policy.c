@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "policy/action.h"
 #include "policy/duration.h"
@@ -133,6 +134,20 @@ const char *policy_rule_layer(const struct policy *policy, const char *rule)
     if (!network_has_rule(policy->network, rule))
         return "default";
     return layer_implied_by(rule);
+}
+
+const char *policy_path_layer(const struct policy *policy, const char *rule, const char *path)
+{
+    const struct file_policy *files = &policy->files;
+    const struct strv *list = strcmp(rule, "deny") == 0        ? &files->deny
+                              : strcmp(rule, "read_only") == 0 ? &files->read_only
+                              : strcmp(rule, "protect") == 0   ? &files->protect
+                                                               : &(struct strv){ 0 };
+    const char *longest = "";
+    strv_foreach (holder, list)
+        if (path_within(path, holder))
+            longest = holder;
+    return json_get_string(json_object_get(policy->layers, ""), longest) ?: "default";
 }
 
 void policy_name_layers(struct policy *policy, const json_t *layers)

@@ -54,9 +54,13 @@ void policy_free(struct policy *policy);
  * default for what no author wrote. */
 const char *policy_rule_layer(const struct policy *policy, const char *rule);
 
+/* The same for a refusal of `path` by the file rule "deny", "read_only" or "protect". */
+const char *policy_path_layer(const struct policy *policy, const char *rule, const char *path);
+
 /* Which file holds a rule of `network_policies` is no part of a policy's meaning, so it is not in
  * the bytes. The compiler tells it apart, as {ID: LAYER} for those that are not the project's. An
- * id that several layers use has them all, as in "workspace+project". `layers` may be NULL. */
+ * id that several layers use has them all, as in "workspace+project". The member "" is {PATH:
+ * LAYER}, for what authors restricted. `layers` may be NULL. */
 void policy_name_layers(struct policy *policy, const json_t *layers);
 
 /* Whether any connection could be inspected, so that the sandbox needs a CA. */

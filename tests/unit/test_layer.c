@@ -82,8 +82,7 @@ static void mistakes_are_located(void **state)
 static void what_is_not_enforced_is_refused(void **state)
 {
     static const char *const texts[] = {
-        "rules: []",
-        "locked: [limits]",
+        "setup: make",
         "limits: {cpu: 1}",
         "profile: review",
         ENDPOINT "{host: a.test, port: 1, protocol: sql}",
