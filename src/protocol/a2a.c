@@ -4,7 +4,12 @@
 
 #include <ctype.h>
 
+#include "base/text.h"
 #include "protocol/json_rpc.h"
+
+enum {
+    STATUS_MEDIA_TYPE = 415,
+};
 
 enum {
     ROW_TASK = RPC_ROW_COUNT,
@@ -189,9 +194,14 @@ static bool add_extension(struct reading *reading, struct operation operation)
     return reading_add(reading, operation);
 }
 
-static bool add_message(struct reading *reading, const struct json_span *spans)
+static bool read_message(struct reading *reading, const struct json_span *spans)
 {
     struct operation operation;
+    enum json_kind id = spans[RPC_ID].kind;
+    /* A2A's clients send no responses, so this is a call that lacks its method. */
+    if (spans[RPC_METHOD].kind == JSON_KIND_ABSENT &&
+        (id == JSON_KIND_NUMBER || id == JSON_KIND_STRING))
+        reading_add_id(reading, spans[RPC_ID].text);
     if (!json_rpc_read_envelope(reading, spans, &operation))
         return false;
     if (operation.kind != OPERATION_CALL)
@@ -211,6 +221,16 @@ static bool add_message(struct reading *reading, const struct json_span *spans)
            read_members(reading, &call, spans) && add_call(reading, &call);
 }
 
+/* A2A's servers answer an invalid call with 200, and clients take the code only from that. */
+static bool add_message(struct reading *reading, const struct json_span *spans)
+{
+    if (read_message(reading, spans))
+        return true;
+    if (text_ends_with(reading->err->code, "_malformed"))
+        reading->found->status = 200;
+    return false;
+}
+
 static bool read_rpc(struct reading *reading)
 {
     struct json_span spans[ROW_COUNT];
@@ -221,9 +241,11 @@ static bool read_rpc(struct reading *reading)
 
 static bool check_json(const struct reading *reading)
 {
-    return reading_body_is(reading, "application/json") ||
-           reading_body_is(reading, "application/a2a+json") ||
-           reading_unreadable(reading, "its Content-Type is not JSON in UTF-8");
+    if (reading_body_is(reading, "application/json") ||
+        reading_body_is(reading, "application/a2a+json"))
+        return true;
+    reading->found->status = STATUS_MEDIA_TYPE;
+    return reading_unreadable(reading, "its Content-Type is not JSON in UTF-8");
 }
 
 /* Gateways fill the request's members from the query too. */
@@ -321,12 +343,11 @@ static int rpc_code(const struct refusal *refusal)
         { "json_malformed", -32700 },
         { "rpc_malformed", -32600 },
         { "a2a_malformed", -32602 },
-        { "request_unreadable", -32005 },
     };
     for (size_t i = 0; i < ARRAY_LEN(codes); i++)
         if (strcmp(refusal->code, codes[i].ours) == 0)
             return codes[i].theirs;
-    return RPC_REFUSED;
+    return refusal->status == STATUS_MEDIA_TYPE ? -32005 : RPC_REFUSED;
 }
 
 /* On HTTP+JSON, clients of 1.0 read `error`, and those of 0.3 the members beside it. */
@@ -337,7 +358,8 @@ static void refuse(const struct classification *found, const struct refusal *ref
         json_rpc_write_errors(found, rpc_code(refusal), refusal, error_info(refusal), out);
         return;
     }
-    bool invalid = refusal->status == 400 || refusal->status == 413;
+    bool invalid =
+        refusal->status == 400 || refusal->status == 413 || refusal->status == STATUS_MEDIA_TYPE;
     scoped_json json_t *message = refusal_message(refusal);
     scoped_json json_t *body =
         json_pack("{s{si ss sO so} si sO}", "error", "code", invalid ? refusal->status : 403,

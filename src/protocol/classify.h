@@ -31,6 +31,7 @@ struct classify_input {
  * into itself. */
 struct classification {
     struct operation *operations;
+    unsigned status;                /* after failure: the one to refuse with, or 0 for 400 */
     size_t count;                   /* at least one, after success */
     struct cursor mcp_version;      /* the revision that the request names, if it does */
     struct cursor mcp_capabilities; /* what the client says it can do, as written */

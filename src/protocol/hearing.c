@@ -106,7 +106,7 @@ bool hearing_read_target(struct judgement *judgement, struct cursor raw, bool al
 bool hearing_classify(struct judgement *judgement, const struct classify_input *input)
 {
     return classify(input, &judgement->state->found, &judgement->state->why) ||
-           hearing_refuse(judgement, 400);
+           hearing_refuse(judgement, judgement->state->found.status ?: 400);
 }
 
 void judge_overrule(struct judgement *judgement, const char *rule, const struct error *why)

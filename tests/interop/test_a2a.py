@@ -18,7 +18,7 @@ NPM = (
     "@bufbuild/protobuf@2.10.2",
 )
 PYPI = ("a2a-sdk[http-server,grpc]==1.4.1", "uvicorn==0.38.0")
-LANGUAGES = {"js": ("node", "mjs"), "python": ("python3", "py")}
+LANGUAGES = {"js": ("mjs", "node"), "python": ("py", "python3", "-S")}
 BINDINGS = ("JSONRPC", "HTTP+JSON", "GRPC")
 
 SERVICES = "services:\n  grpc: {port: 8081, protocol: a2a}\n"
@@ -59,12 +59,12 @@ def agent(cordon, sdk):
     """agent(name, language, role, policy) runs the server `b`, or a client of it."""
 
     def run(name, language, role, policy):
-        program, suffix = LANGUAGES[language]
+        suffix, *program = LANGUAGES[language]
         flags = [
             *cordon.policy(f"{policy}filesystem_policy: {{read_only: [{sdk}]}}\n"),
             *("--name", name, "--env", f"PYTHONPATH={sdk}/python"),
         ]
-        argv = ["--", program, sdk / f"{role}.{suffix}"]
+        argv = ["--", *program, sdk / f"{role}.{suffix}"]
         if role == "client":
             return cordon("run", *flags, *argv, "http://b.cordon.internal:8080").json()
         cordon("run", "-d", *flags, *argv)
@@ -153,7 +153,7 @@ def test_no_disguise_gets_a_denied_call_through_or_ends_the_connection(cordon, a
     agent("b", "js", "server", OPEN + ALL_BUT_CANCEL * guarded)
     statuses = cordon.python(DISGUISES, "--allow", "b.cordon.internal:8080").json()
     if guarded:
-        assert statuses == [200, 403, 403, 400, 400, 400, 400, 400, 200]
+        assert statuses == [200, 403, 403, 400, 400, 400, 415, 400, 200]
     assert (served(cordon)["GetTask"], served(cordon)["CancelTask"]) == (2, 0 if guarded else 7)
 
 

@@ -270,6 +270,29 @@ static void refuses_in_each_bindings_shape(void **state)
     }
 }
 
+static void answers_a_malformed_call_as_a_server_does(void **state)
+{
+    static const struct {
+        const char *head, *body, *expected;
+        unsigned status;
+    } cases[] = {
+        { RPC, "{", "-32700", 0 },
+        { RPC, "{'jsonrpc':'1.0','method':'GetTask'}", "-32600", 200 },
+        { RPC, "{'jsonrpc':'2.0','id':77}", "77,", 200 },
+        { RPC, CALL("GetTask", "[]"), "-32602", 200 },
+        { "POST /", CALL("GetTask", "{}"), "-32005", 415 },
+        { RPC, CALL("gettask", "{}"), "-31403", 0 },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        scoped_buf struct buf out = { 0 };
+        compose(cases[i].head, cases[i].body);
+        struct refusal refusal = { run(NULL), "no" };
+        assert_int_equal(refusal.status = found.status, cases[i].status);
+        classify_write_refusal(&found, &refusal, &out);
+        assert_non_null(strstr(out.data, cases[i].expected));
+    }
+}
+
 /* Captures. Each client was put through the same calls, as far as it has them. */
 
 #define LETTERS "smglxbCGLDep" /* in the order of enum a2a_operation; `w` sends a webhook */
@@ -412,6 +435,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_webhooks_arguments_are_its_own),
         cmocka_unit_test(reads_one_plain_grpc_message),
         cmocka_unit_test(refuses_in_each_bindings_shape),
+        cmocka_unit_test(answers_a_malformed_call_as_a_server_does),
         cmocka_unit_test(reads_what_real_clients_send),
         cmocka_unit_test(rewrites_json_cards),
         cmocka_unit_test(rewrites_protobuf_cards),
