@@ -268,7 +268,7 @@ static json_t *input_of(struct buf *text)
     json_t *input = json_loadb(text->data, text->len, 0, NULL);
     char *arguments = input ? NULL : strstr(text->data, ",\"arguments\":");
     if (arguments) {
-        strcpy(arguments, "}");
+        memcpy(arguments, "}", sizeof "}");
         input = json_loads(text->data, 0, NULL);
     }
     buf_free(text);
@@ -338,7 +338,7 @@ static bool explain_call(struct inquiry *q, struct error *err)
     json_object_update_new(q->input, input_of(&text));
     scoped_free char *reason = xasprintf("connecting %s", verdict.reason);
     conclude(q, verdict.allowed ? "allow" : "deny", verdict.rule,
-             verdict.allowed ? NULL : "request_denied", reason);
+             verdict.allowed ? NULL : "caller_denied", reason);
     return !q->scheme->http || judge_request(q, judge_incoming, err);
 }
 

@@ -197,7 +197,9 @@ static void services_take_the_named_protocol(void **state)
 
 static void mistakes_are_named(void **state)
 {
-    static const char *const cases[][2] = {
+    static const struct {
+        const char *text, *said;
+    } cases[] = {
         { ENTRIES A2A_ENTRY("a", "deny: [CancelTsk]"), "did you mean `CancelTask`" },
         { ENTRIES A2A_ENTRY("a", "deny: [tasks/cancel]"), "write `CancelTask`" },
         { ENTRIES A2A_ENTRY("a", "deny: ['CancelTask:1']"), "takes none" },
@@ -213,7 +215,7 @@ static void mistakes_are_named(void **state)
         { ENTRIES "- {caller: agent}", "not a SPIFFE ID" },
         { ENTRIES "- {caller: 'spiffe://T/a'}", "not a SPIFFE ID" },
         { ENTRIES "- {protocol: mcp}", "no `caller`" },
-        { ENTRIES, "has no value" },
+        { "inbound_policy:", "has no value" },
         { WHERE("{p: {under: data}}"), "not absolute" },
         { WHERE("{p: {under: /a/../b}}"), "holds `..`" },
         { WHERE("{p: {undr: /a}}"), "did you mean `under`" },
@@ -228,9 +230,9 @@ static void mistakes_are_named(void **state)
         { "services: {s: {port: 1}}\n" ENTRIES MCP_ENTRY("a", "") A2A_ENTRY("a", ""), "several" },
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        assert_null(rig_document(LAYERS("project", cases[i][0]), &err));
-        if (!err.line || (!strstr(err.message, cases[i][1]) && !strstr(err.hint, cases[i][1])))
-            fail_msg("%s\n%u: %s; %s", cases[i][0], err.line, err.message, err.hint);
+        assert_null(rig_document(LAYERS("project", cases[i].text), &err));
+        if (!err.line || (!strstr(err.message, cases[i].said) && !strstr(err.hint, cases[i].said)))
+            fail_msg("%s\n%u: %s; %s", cases[i].text, err.line, err.message, err.hint);
     }
     assert_true(
         mcp(LAYERS("project", ENTRIES MCP_ENTRY("a", "allow: [{operation: a/b, custom: true}]")),

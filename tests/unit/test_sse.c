@@ -46,7 +46,8 @@ static void keeps_its_properties(void **state)
                                          "\r",    "\r\n",   UTF8_BOM };
     for (size_t round = 0; round < 3000; round++) {
         scoped_buf struct buf text = { 0 };
-        for (size_t count = 1 + pick(24); count > 0; count--)
+        buf_add_text(&text, PICK(parts));
+        for (size_t count = pick(24); count > 0; count--)
             buf_add_text(&text, PICK(parts));
         check_variants(&text);
     }
