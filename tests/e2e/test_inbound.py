@@ -165,6 +165,15 @@ def test_lists_show_only_what_the_caller_may_use(seen, reader, admin):
     assert not any(one["gzip"] for one in seen())
 
 
+@pytest.mark.parametrize("path", ["/mcp", "/mcp?events"])
+def test_a_long_list_is_filtered_and_one_beyond_the_limit_is_withheld(cordon, reader, path):
+    tools = reader.ask(call("tools/list", copies=2000), path=path)["result"]["tools"]
+    assert [one["name"] for one in tools] == ["read_file"] * 2000
+    too_long = json.dumps(call("tools/list", copies=17000))
+    assert "_file" not in cordon(*reader.curl(path, "-f", "--json", too_long), code=None).out
+    assert "result" in reader.ask(call("ping"))
+
+
 def test_a_session_is_its_callers_alone(seen, reader, admin):
     reader.ask(call("initialize"))
     session = f"Mcp-Session-Id: {reader.headers['mcp-session-id']}"

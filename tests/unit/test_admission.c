@@ -181,10 +181,9 @@ static void order_and_spelling_do_not_matter(void **state)
 
 static void services_take_the_named_protocol(void **state)
 {
-    struct inbound_policy *policy = rig_policy(
-        LAYERS("workspace", design, "project",
-               "services: {a: {port: 1}, b: {port: 2, protocol: tcp}, c: {port: 3, protocol: mcp,"
-               " path: /mcp/, listen: '[0::1]:9'}}"));
+    static const char services[] = "services: {a: {port: 1}, b: {port: 2, protocol: tcp}, "
+                                   "c: {port: 3, protocol: mcp, path: /mcp/, listen: '[0::1]:9'}}";
+    struct inbound_policy *policy = rig_policy(LAYERS("workspace", design, "project", services));
     assert_int_equal(inbound_find_service(policy, 1)->protocol, PROTOCOL_A2A);
     assert_int_equal(inbound_find_service(policy, 2)->protocol, PROTOCOL_TCP);
     assert_string_equal(inbound_find_service(policy, 3)->path, "/mcp");

@@ -20,7 +20,10 @@ streams = {}
 def answer(message):
     if isinstance(message, list):
         return [answer(one) for one in message]
-    return {"jsonrpc": "2.0", "id": message["id"], "result": LISTS.get(message["method"], {})}
+    result = LISTS.get(message["method"], {})
+    if copies := message.get("params", {}).get("copies"):
+        result = {"tools": [{**tool, "title": "x" * 1000} for tool in result["tools"]] * copies}
+    return {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
 
 def event(message):
