@@ -82,3 +82,19 @@ void canonical_write(struct buf *out, const json_t *value)
     else
         json_write(out, value);
 }
+
+void canonical_sort(json_t *array)
+{
+    scoped_json json_t *items = json_object();
+    scoped_strv struct strv spellings = { 0 };
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        struct buf spelling = { 0 };
+        canonical_write(&spelling, json_array_get(array, i));
+        json_object_set(items, spelling.data, json_array_get(array, i));
+        strv_add_owned(&spellings, buf_take(&spelling));
+    }
+    strv_sort_unique(&spellings);
+    json_array_clear(array);
+    strv_foreach (spelling, &spellings)
+        json_array_append(array, json_object_get(items, spelling));
+}

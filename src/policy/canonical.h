@@ -5,3 +5,6 @@
 #include "base/json.h"
 
 void canonical_write(struct buf *out, const json_t *value);
+
+/* Sorts an array by the canonical text of its items, and drops repeats. */
+void canonical_sort(json_t *array);

@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "policy/canonical.h"
 #include "policy/inbound/condition.h"
-#include "policy/inbound/reading.h"
 
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_$@"
 
@@ -94,7 +94,7 @@ static bool read_choices(const char *key, const struct tree *value, void *tests,
     if (!(value->kind == TREE_LIST ? schema_list(key, value, read, list, err)
                                    : read(key, value, list, err)))
         return false;
-    draft_sort(list);
+    canonical_sort(list);
     return json_array_size(list) > 0 ||
            fail_at(err, &value->at, "give it a value", "`%s` is an empty list", key);
 }

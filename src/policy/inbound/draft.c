@@ -37,22 +37,6 @@ struct origin draft_origin(const json_t *object)
                             (unsigned)json_get_integer(at, "column") };
 }
 
-void draft_sort(json_t *array)
-{
-    scoped_json json_t *items = json_object();
-    scoped_strv struct strv spellings = { 0 };
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        struct buf spelling = { 0 };
-        canonical_write(&spelling, json_array_get(array, i));
-        json_object_set(items, spelling.data, json_array_get(array, i));
-        strv_add_owned(&spellings, buf_take(&spelling));
-    }
-    strv_sort_unique(&spellings);
-    json_array_clear(array);
-    strv_foreach (spelling, &spellings)
-        json_array_append(array, json_object_get(items, spelling));
-}
-
 bool draft_read_protocol(const char *key, const struct tree *value, void *object, struct error *err)
 {
     static const char *const words[] = { "a2a", "mcp", "tcp", NULL };
@@ -131,7 +115,7 @@ static json_t *write_part(const json_t *part, bool grants)
         }
         json_array_append_new(list, written);
     }
-    draft_sort(list);
+    canonical_sort(list);
     return list;
 }
 
@@ -146,7 +130,7 @@ static json_t *write_entries(const json_t *parts)
         if (json_array_size(json_object_get(part, "entries")) > 0)
             json_array_append_new(lists, write_part(part, standing_of(part) == highest));
     if (json_array_size(lists) > 1)
-        draft_sort(lists);
+        canonical_sort(lists);
     json_array_foreach (lists, i, part) {
         const char *layer = json_get_string(json_array_get(part, 0), "layer");
         json_int_t count = json_get_integer(counts, layer) + 1;

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/canonical.h"
 #include "policy/inbound/condition.h"
 #include "policy/inbound/operations.h"
 #include "policy/inbound/reading.h"
@@ -107,7 +108,7 @@ static bool read_items(const char *key, const struct tree *value, void *entry, s
     json_object_set_new(entry, key, list);
     if (!schema_list(key, value, read_item, entry, err))
         return false;
-    draft_sort(list);
+    canonical_sort(list);
     if (json_array_size(list) == 0)
         json_object_del(entry, key);
     return true;

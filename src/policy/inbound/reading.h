@@ -8,9 +8,6 @@
 void draft_set_origin(json_t *object, const struct origin *at);
 struct origin draft_origin(const json_t *object);
 
-/* Sorts an array by the canonical text of its items, and drops repeats. */
-void draft_sort(json_t *array);
-
 /* Sets the member `key` of the object `target` to a2a, mcp or tcp. */
 schema_reader draft_read_protocol;
 
