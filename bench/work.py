@@ -1,4 +1,4 @@
-"""A build, a run of execs and `git status`, inside against outside. The sandbox's own start is not counted."""
+"""A build, execs and `git status`, inside against outside, without the sandbox's own start."""
 
 from collections.abc import Iterator, Sequence
 from statistics import median

@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "driver/gitindex.h"
 #include "driver/stores.h"
+#include "policy/action.h"
 #include "sandbox/landlock.h"
 #include "sandbox/remedy.h"
 #include "sandbox/trust.h"
@@ -466,6 +467,7 @@ struct layout *layout_new(const struct site *site, struct error *err)
     layout->user = policy->user ?: geteuid() ?: DEFAULT_ID;
     layout->group = policy->group ?: geteuid() ? getegid() : DEFAULT_ID;
     layout->user_name = xstrdup(policy->user ? "sandbox" : own_user_name());
+    layout->watch_execs = policy_has_command_rules(policy);
     layout->guard.home = xstrdup(policy->files.home);
     layout->guard.workdir = xstrdup(policy->files.workdir);
 

@@ -24,6 +24,7 @@ struct layout {
     uint32_t user, group; /* inside */
     char *user_name;
     int landlock_abi;
+    bool watch_execs;
     struct layout_step *steps; /* a directory before what it holds */
     size_t count;
     struct guard guard;

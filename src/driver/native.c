@@ -131,7 +131,7 @@ static bool build_ahead(struct native_place *self, const struct layout *like, bo
         copy->step.path = xstrdup(entry->step.path);
         copy->step.text = xstrdup(entry->step.text);
     }
-    wire_queue(&self->init, INIT_PREPARE, NO_BODY, NULL, 0);
+    wire_queue(&self->init, INIT_PREPARE, NUMBERS(like->watch_execs && !common), NULL, 0);
     wire_drain(&self->init); /* if init has failed, it has told the supervisor why */
     return true;
 }
@@ -184,6 +184,7 @@ static bool attach(struct place *place, const struct layout *layout, struct erro
             return false;
     }
     scoped_buf struct buf body = { 0 };
+    buf_put_u32(&body, layout->watch_execs);
     buf_put_string(&body, layout->digest);
     buf_put_guard(&body, &layout->guard);
     wire_queue(&self->init, INIT_SEAL, buf_view(&body), NULL, 0);

@@ -95,7 +95,7 @@ void broker_add_rules(const struct init *init, struct buf *program, bool fence_d
         if (row->handler == files_open && watch_reads)
             rule.all_of[0] = (struct filter_condition)ARG_MASKED(row->when.arg, O_PATH, 0);
         if ((row->handler != sockets_datagram_pair || fence_datagrams) &&
-            (row->handler != execs_begin || init->known))
+            (row->handler != execs_begin || init->watch_execs))
             filter_add(program, &rule, 1);
         if (row->call == SYS_openat || row->call == SYS_close)
             filter_add(program, &(struct filter_rule){ (uint32_t)row->call, FILTER_ALLOW }, 1);

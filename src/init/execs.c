@@ -9,10 +9,10 @@
 #include "init/describe.h"
 #include "init/eject.h"
 #include "init/known.h"
-#include "init/process.h"
 #include "init/programs.h"
 #include "init/tracing.h"
 #include "sandbox/procfs.h"
+#include "sandbox/spawn.h"
 
 #define SIGNAL_BIT(signal) (INT64_C(1) << ((signal)-1))
 #define HARMLESS_SIGNALS                                                                           \
@@ -38,12 +38,9 @@ struct exec {
 bool execs_set_programs(struct init *init, struct cursor body)
 {
     scoped_strv struct strv words = { 0 };
-    if (!cursor_strv(&body, &words) || (!init->known && !LIST_EMPTY(&init->processes)))
+    if (!cursor_strv(&body, &words) || !init->watch_execs)
         return false;
-    if (!init->known) {
-        init->known = xnew(struct known);
-        process_drop_spare(init); /* whose filter lets every exec pass */
-    }
+    init->known = init->known ?: xnew(struct known);
     known_set_words(init->known, &words);
     return true;
 }

@@ -5,7 +5,7 @@
 
 #include "init/call.h"
 
-/* INIT_COMMANDS. The first must come before any process. */
+/* INIT_COMMANDS. False unless the sandbox was built to watch execs. */
 must_check bool execs_set_programs(struct init *init, struct cursor body);
 
 /* A process is about to be started; `spawn` is as INIT_SPAWN has it. */

@@ -33,6 +33,7 @@ struct init {
     uint32_t main_status;
     struct freeze *freeze; /* NULL unless the sandbox is held; see freeze.c */
 
+    bool watch_execs;
     struct known *known;     /* NULL without command rules */
     LIST_HEAD(, exec) execs; /* see execs.c */
     uint32_t last_exec_id;

@@ -26,6 +26,18 @@ static bool malformed(struct error *err, const char *sender)
     return fail(err, "internal", "init got a malformed message from its %s", sender);
 }
 
+/* A spare's filter is for good, so one that was made for the other answer has to go. */
+static bool take_watch(struct init *init, struct cursor *body)
+{
+    uint32_t watch;
+    if (!cursor_u32(body, &watch))
+        return false;
+    if (init->watch_execs != (watch != 0))
+        process_drop_spare(init);
+    init->watch_execs = watch != 0;
+    return true;
+}
+
 static bool seal(struct init *init, struct cursor body, struct error *err)
 {
     const char *digest;
@@ -67,9 +79,9 @@ static bool build(struct init *init, struct error *err)
         bool done;
         if (frame.type == INIT_STEP && cursor_step(&frame.body, &step))
             done = mounts_apply(init, &step, frame.fds[0], err);
-        else if (frame.type == INIT_PREPARE)
+        else if (frame.type == INIT_PREPARE && take_watch(init, &frame.body))
             done = await_trust(init, err) && process_prepare(init, err);
-        else if (frame.type == INIT_SEAL)
+        else if (frame.type == INIT_SEAL && take_watch(init, &frame.body))
             done = await_trust(init, err) && seal(init, frame.body, err);
         else
             done = malformed(err, "driver");

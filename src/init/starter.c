@@ -199,7 +199,7 @@ void starter_main(const struct init *init, int fd)
         _exit(EXIT_CORDON);
     if (!settle_in(&frame, &spawn, limits, &err))
         give_up(&wire, EXIT_CORDON, &err);
-    if (init->known)
+    if (init->watch_execs)
         prctl(PR_SET_DUMPABLE, 1); /* for init to trace the exec */
     if (spawn.settings.task == SPAWN_COMMAND)
         execute(&wire, &spawn);

@@ -26,8 +26,8 @@ enum {
 enum init_frame {
     /* From the driver */
     INIT_STEP = 1, /* struct step; its mount, if the driver made that itself */
-    INIT_PREPARE,  /* no more steps for now: get a process ready */
-    INIT_SEAL,     /* string digest, struct guard: no more steps ever */
+    INIT_PREPARE,  /* u32 whether to watch execs. No more steps for now: get a process ready. */
+    INIT_SEAL,     /* the same u32, string digest, struct guard: no more steps ever */
 
     /* To the driver */
     INIT_BORN, /* struct birth */

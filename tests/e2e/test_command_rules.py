@@ -235,3 +235,9 @@ def test_the_first_command_rule_takes_a_relaunch(cordon):
     cordon("exec", "box", "--", "id")
     cordon("policy", "set", "box", deny, "--relaunch")
     cordon("exec", "box", "--", "id", code=126)
+
+
+def test_a_spare_takes_on_the_rules_of_the_sandbox_that_it_becomes(cordon):
+    deny = rules(cordon, "deny", "id *")
+    for flags in (deny, deny, deny, [], [], [], deny, [], deny):
+        cordon("run", *flags, "--", "id", code=126 if flags else 0)

@@ -21,9 +21,9 @@ except urllib.error.HTTPError as error:
     "node": """
 require("tls").createSecureContext();
 console.log("ready");
-process.stdin.once("data", () => require("https")
-    .request(process.argv[2], {method: "POST"}, reply => { console.log(reply.statusCode); process.exit(); })
-    .end());
+const show = reply => { console.log(reply.statusCode); process.exit(); };
+const post = () => require("https").request(process.argv[2], {method: "POST"}, show).end();
+process.stdin.once("data", post);
 """,
     "sh": "echo ready; read go; curl -sS -o /dev/null -w '%{http_code}\\n' -d '' $1",
 }

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 libc = ctypes.CDLL(None)
 TICKS = os.open("ticks", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -70,7 +71,7 @@ def debugged():
     if (child := os.fork()) == 0:
         libc.prctl(PR_SET_PTRACER, os.getppid())
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGURG} if len(sys.argv) > 2 else ())
-        while "TracerPid:\t0" in open("/proc/self/status").read():
+        while "TracerPid:\t0" in Path("/proc/self/status").read_text():
             time.sleep(0.001)
         timer()
     while libc.ptrace(PTRACE_SEIZE, child, 0, 0) != 0:
