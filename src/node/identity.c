@@ -136,7 +136,7 @@ static void list_hosts(const json_t *record, const json_t *settings, struct strv
         add_listener(ret, json_get_string(value, "listen") ?: "");
 }
 
-static bool listens(const struct box *box)
+bool identity_listens(const struct box *box)
 {
     size_t i;
     json_t *service;
@@ -226,7 +226,7 @@ void identity_deliver_all(struct node *node)
     struct box *box;
     bool rotated = false;
     LIST_FOREACH (box, &node->running, entry)
-        rotated |= listens(box) && supply(box);
+        rotated |= identity_listens(box) && supply(box);
     if (rotated) /* perhaps after the first had been supplied */
         ring_by(node->issuer, time(NULL));
     if (!node->issuer->due)
@@ -322,7 +322,7 @@ static struct issuer *issuer_new(struct node *node)
 void identity_deliver(struct box *box)
 {
     struct node *node = box->node;
-    if (!listens(box))
+    if (!identity_listens(box))
         return;
     node->issuer = node->issuer ?: issuer_new(node);
     if (node->issuer && (reread(node) || supply(box)))

@@ -9,7 +9,11 @@ must_check char *identity_of(const json_t *settings, const char *name);
 /* The identity section of node.yaml as it is now (compiler/identity_settings.h). */
 must_check json_t *identity_settings(const struct node *node, struct error *err);
 
-/* Before a launch or a revision: refuses a listener that could not verify whom node.yaml says. */
+/* Whether it has a listener for outside callers. */
+bool identity_listens(const struct box *box);
+
+/* Before a launch, or a revision that opens a sandbox's first listener: refuses one that could not
+ * verify whom node.yaml says. */
 must_check bool identity_prepare(struct node *node, const struct policy *policy, struct error *err);
 
 /* Gives a sandbox that listens for outside callers what it needs. As peers_introduce. */

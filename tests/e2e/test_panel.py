@@ -102,6 +102,31 @@ def test_one_more_key_allows_and_the_workload_sees_none_of_them(scene, terminal,
     screen.expect(" z\n")
 
 
+@pytest.mark.parametrize(("key", "again", "saved"), [("o", True, False), ("p", False, True)])
+def test_other_keys_allow_once_or_for_the_project(cordon, scene, terminal, key, again, saved):
+    scene.flags = []
+    cordon.write("cordon.yaml", f"rules: [{{ask: {{host: {HOST}}}}}]\n")
+    cordon("policy", "trust")
+    screen = terminal(*scene.argv(f"{scene.fetch}; {scene.fetch}"))
+    screen.expect(NOTIFICATION)
+    open_panel(screen, "asks: ")
+    press(screen, key)
+    eventually(
+        lambda: scene.pending() if again else screen.expect("(?s)hello.*hello"), "the second"
+    )
+    assert (str(scene.site.port) in cordon.read("cordon.yaml")) == saved
+    if again:
+        eventually(lambda: len(scene.site.requests) == 1, "the first request, and only that")
+
+
+def test_there_is_no_panel_where_a_pipeline_could_draw_over_it(scene, terminal):
+    command = shlex.join(map(str, scene.argv(f"{scene.fetch} & head -n 1 | od -An -tx1")))
+    screen = terminal("sh", "-c", f"{command} | cat")
+    screen.expect("cordon: waiting for approval: .*see `cordon approvals`")
+    screen.type(OPEN + "\r")
+    screen.expect("1d 61 0a")
+
+
 def test_an_ask_can_be_rejected(scene, terminal):
     screen = terminal(*scene.argv(f"{scene.fetch}; echo status=$?"))
     screen.expect("cordon: waiting for approval: .*press Ctrl-] then a\r\n")
