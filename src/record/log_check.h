@@ -23,7 +23,7 @@ struct log_check {
 
 /* An event that the log must have, unless rotation has dropped it. All come before the lines. */
 void log_check_pin(struct log_check *check, const json_t *link);
-void log_check_line(struct log_check *check, struct cursor line);
+void log_check_line(struct log_check *check, struct cursor text);
 
 /* Gives {events, unchained, rotated_out, unconfirmed}. */
 must_check json_t *log_check_finish(struct log_check *check, bool running);

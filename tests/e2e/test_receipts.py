@@ -392,6 +392,18 @@ def test_following_goes_on_across_rotations(cordon):
     assert sum(event["activity_name"] == "Rotate" for event in events) >= 3
 
 
+def test_no_request_is_refused_for_the_logs_size(cordon, website):
+    site = website()
+    cordon.write(cordon.config / "node.yaml", "audit_budget: 64Ki\nhosts: {a.test: 127.0.0.1}\n")
+    endpoint = {"host": "a.test", "port": site.port, "protocol": "rest", "access": "full"}
+    policy = cordon.policy(json.dumps({"network_policies": {"a": {"endpoints": [endpoint]}}}))
+    urls = f"'a.test:{site.port}/hello?[1-300]'"
+    curl = f"curl -sZ --parallel-max 4 -o /dev/null -w '%{{http_code}} ' {urls}"
+    assert cordon.sh(curl, "--name", "job", *policy).out.split() == ["200"] * 300
+    audit = verify(cordon, "job")["audit"]
+    assert audit["events"] < 70 < 300 < audit["events"] + audit["rotated_out"]
+
+
 def test_the_budget_is_a_size_within_bounds(cordon):
     settings = cordon.config / "node.yaml"
     for good in ("65536", "64 KiB", "256mi", "1024Gi"):

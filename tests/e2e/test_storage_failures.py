@@ -84,6 +84,7 @@ def test_damage_beneath_a_running_node_stops_no_sandbox(cordon):
     assert cordon.succeeds("job", "true")
     assert cordon("stop", "job", "--json").json()["end"]["reason"] == "stopped"
     cordon("node", "stop")
+    eventually(lambda: not cordon.processes(), "Cordon's processes to leave")
     assert file.read_bytes() == DAMAGE["pages"](sound)
 
 
