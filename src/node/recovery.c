@@ -57,16 +57,28 @@ static void describe_orphan(struct error *ret, const char *how)
 
 /* Records that say "running" */
 
-/* A sandbox outlives its supervisor only for a moment, unless that has merely lost its socket. */
+/* A supervisor has said its last before it goes. */
+static bool has_ended(const struct node *node, const char *id)
+{
+    struct stat st;
+    scoped_free char *path = box_files_path(node, id, BOX_END);
+    return stat(path, &st) == 0 && st.st_size > 0;
+}
+
+/* A sandbox outlives its supervisor only for a moment, unless that has merely lost its socket. Then
+ * it is still writing to the audit log, until it has noticed the end. */
 static bool close_gone(struct node *node, json_t *record, bool unreachable, struct error *err)
 {
     struct error why;
-    bool lived = node->driver->end_orphan(json_object_get(record, "objects"));
-    scoped_json json_t *said = record_last_words(node, record);
-    describe_orphan(&why, "its supervisor's socket was gone");
-    scoped_json json_t *verdict =
-        lived && unreachable && !said ? record_verdict("orphan", &why) : NULL;
+    const char *id = json_get_string(record, "id");
+    bool is_orphan = unreachable && !has_ended(node, id);
+    is_orphan &= node->driver->end_orphan(json_object_get(record, "objects"));
     await_cleanup(node, record);
+    for (int waited = 0; is_orphan && waited < PATIENCE_MS && !has_ended(node, id); waited++)
+        poll(NULL, 0, 1);
+    describe_orphan(&why, "its supervisor's socket was gone");
+    scoped_json json_t *verdict = is_orphan ? record_verdict("orphan", &why) : NULL;
+    scoped_json json_t *said = record_last_words(node, record);
     return record_close(node, record, NULL, said, verdict, err);
 }
 
@@ -185,14 +197,6 @@ static json_t *make_up_record(struct node *node, const char *id, const json_t *g
     return json_pack("{s:s, s:s, s:[], s:s, s:I, s:I, s:o, s:{}, s:{}}", "name",
                      is_free ? name : made_up, "id", id, "command", "driver", node->driver->name,
                      "created", now, "started", now, "policy", policy, "enforced", "ports");
-}
-
-/* A supervisor has said its last before it goes. */
-static bool has_ended(const struct node *node, const char *id)
-{
-    struct stat st;
-    scoped_free char *path = box_files_path(node, id, BOX_END);
-    return stat(path, &st) == 0 && st.st_size > 0;
 }
 
 bool recovery_end_orphan(struct node *node, const char *id, json_t *record, struct error *err)

@@ -154,8 +154,8 @@ static bool stop_for_relaunch(struct revision *revision, const struct box *box,
 static bool store(struct revision *revision, json_t *record, struct box *box, json_t *recipe,
                   const struct compiled *next, struct error *err)
 {
-    if (box &&
-        (!box_check_current(box, err) || !identity_prepare(revision->node, next->policy, err)))
+    if (box && (!box_check_current(box, err) ||
+                (!identity_listens(box) && !identity_prepare(revision->node, next->policy, err))))
         return false;
     struct version version = { next->policy, buf_view(&next->bytes), recipe,
                                json_get_integer(revision->answer, "revision") };
@@ -263,26 +263,27 @@ static void wait_on(struct revision *revision)
     finish(revision, &err);
 }
 
+static bool must_wait(const struct revision *revision, const struct box *box)
+{
+    return !is_first(revision) ||
+           (box && (revision->stage == STOPPING || box->verdict || !box_is_in_sync(box)));
+}
+
 static void on_turn(evutil_socket_t fd, short what, void *arg)
 {
     struct revision *revision = arg;
     struct error err;
     struct box *box = box_find(revision->node, revision->name);
-    bool is_stopping = box && (revision->stage == STOPPING || box->verdict);
-    if (!is_first(revision) || is_stopping || (box && !box_is_in_sync(box))) {
-        wait_on(revision);
-    } else if (revision->refusal) {
-        json_to_error(revision->refusal, &err);
-        finish(revision, &err);
-    } else if (revision->stage == PUSHED) {
-        finish(revision, NULL);
-    } else if (!make(revision, box, &err)) {
+    if (revision->stage != PUSHED && !must_wait(revision, box) && !make(revision, box, &err)) {
         if (revision->stage == STOPPING)
             error_set_hint(&err, "%s has been stopped; `cordon start` runs it under the old policy",
                            revision->name);
         finish(revision, &err);
-    } else if (box && (revision->stage == STOPPING || !box_is_in_sync(box))) {
+    } else if (must_wait(revision, box)) {
         wait_on(revision);
+    } else if (revision->refusal) {
+        json_to_error(revision->refusal, &err);
+        finish(revision, &err);
     } else {
         finish(revision, NULL);
     }

@@ -53,8 +53,8 @@ struct supervisor {
 
     struct error failure;   /* why the sandbox cannot run; empty code if it can */
     char *end_reason;       /* decided when something sets out to end it */
-    bool condemned;         /* that was for `failure` */
     struct event *deadline; /* the wall time, and then each stage of stopping */
+    bool condemned;         /* the end is for `failure`, though the workload ran */
     bool killing, ended;
     int64_t linger_until;
 };

@@ -143,7 +143,8 @@ class World:
         lives = [r["kind"] for r in chain if r["kind"] in ("launch", "end")]
         assert lives == (["launch", "end"] * len(lives))[: len(lives)]
         assert (lives[-1] == "launch") == (sandbox["state"] == "running")
-        assert all(r["cleanup"]["clean"] for r in chain if r["kind"] == "end")
+        for end in (r for r in chain if r["kind"] == "end"):
+            assert end["cleanup"]["clean"], (end, sandbox["objects"])
         shown = self.cordon("policy", "show", name).out
         assert digest_of(policy["file"]) == policy["digest"]
         assert all(host in shown for host in self.granted[name])
