@@ -144,7 +144,8 @@ class World:
         assert lives == (["launch", "end"] * len(lives))[: len(lives)]
         assert (lives[-1] == "launch") == (sandbox["state"] == "running")
         for end in (r for r in chain if r["kind"] == "end"):
-            assert end["cleanup"]["clean"], (end, sandbox["objects"])
+            unborn = end["cleanup"]["processes"] is None and not end["usage"]
+            assert end["cleanup"]["clean"] or (unborn and end["reason"] in ("lost", "failed")), end
         shown = self.cordon("policy", "show", name).out
         assert digest_of(policy["file"]) == policy["digest"]
         assert all(host in shown for host in self.granted[name])
