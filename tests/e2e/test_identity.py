@@ -276,6 +276,7 @@ def test_a_changed_bundle_is_noticed_also_by_open_connections(cordon, org):
     cordon.write(cordon.outside / "next", "{").replace(file)
     eventually(lambda: "cannot be read" in listener.call(successor.svid()), "trust to end")
     assert listener.call(issue(cordon)) == CLIENTS + "alice"
+    cordon("allow", "b", "example.test")  # a bad bundle holds up no revision
     assert str(file) in (cordon.state / "node.log").read_text()
     cordon.write(file, org.bundle())
     eventually(lambda: listener.call(jwt=jwt) == org.id, "the mended bundle")

@@ -40,7 +40,9 @@ static struct issued issue(const struct keys *keys, time_t now)
     struct issued issued = { svid_make(&request, signer->certificate, signer->key) };
     scoped_json json_t *claims = json_pack("{s:s, s:s, s:I}", "sub", WORKLOAD, "aud", "us", "exp",
                                            (json_int_t)now + LONGEST);
-    assert_true(issued.certificate && jwt_make(&issued.token, claims, &signer->token_key));
+    if (!issued.certificate || !jwt_make(&issued.token, claims, &signer->token_key) ||
+        !issued.token.data)
+        abort();
     return issued;
 }
 
@@ -189,7 +191,7 @@ static void a_bundle_skips_what_is_unknown_and_refuses_what_is_broken(void **sta
         bool parsed = bundle_parse(text_bytes(cases[i].text), DOMAIN, &bundle, &err);
         assert_int_equal(parsed, !cases[i].fault);
         assert_true(parsed ? bundle.key_count + bundle.authority_count == 0
-                           : strstr(err.message, cases[i].fault) != NULL);
+                           : cases[i].fault && strstr(err.message, cases[i].fault));
     }
 }
 
