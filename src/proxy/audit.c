@@ -67,7 +67,8 @@ void event_put_file(struct buf *out, const char *path)
 }
 
 static void begin_in(struct buf *out, const struct audit *audit, const struct activity *activity,
-                     enum audit_outcome outcome, const char *rule, const char *reason)
+                     enum audit_outcome outcome, const char *rule, const char *layer,
+                     const char *reason)
 {
     event_put_number(out, "{\"class_uid\":", activity->class);
     event_put_number(out, ",\"category_uid\":", activity->class / 1000);
@@ -78,7 +79,7 @@ static void begin_in(struct buf *out, const struct audit *audit, const struct ac
     if (reason)
         event_put_text(out, ",\"status_detail\":", reason);
     event_put_text(out, ",\"firewall_rule\":{\"name\":", rule);
-    event_put_text(out, ",\"category\":", audit_layer(audit, rule));
+    event_put_text(out, ",\"category\":", layer);
     buf_add_text(out, "}");
     buf_add(out, audit->source.data, audit->source.len);
 }
@@ -86,7 +87,7 @@ static void begin_in(struct buf *out, const struct audit *audit, const struct ac
 static void announce_rotation(struct buf *event, void *audit)
 {
     static const struct activity rotate = { 1008, 5, "Rotate" };
-    begin_in(event, audit, &rotate, AUDIT_ALLOWED, AUDIT_FAILURE_RULE,
+    begin_in(event, audit, &rotate, AUDIT_ALLOWED, AUDIT_FAILURE_RULE, "default",
              "the log keeps within its budget by dropping its oldest events");
     buf_add_text(event, ",\"actor\":{\"app_name\":\"cordon\"},\"log_name\":\"audit\"");
 }
@@ -172,8 +173,17 @@ struct buf *event_begin(struct audit *audit, const struct activity *activity,
 {
     struct buf *out = &audit->event;
     out->len = 0;
-    begin_in(out, audit, activity, outcome, rule, reason);
+    begin_in(out, audit, activity, outcome, rule, audit_layer(audit, rule), reason);
     return out;
+}
+
+struct buf *event_begin_refusal(struct audit *audit, const struct activity *activity,
+                                const struct tally_entry *entry)
+{
+    audit->event.len = 0;
+    begin_in(&audit->event, audit, activity, AUDIT_REFUSED, entry->rule, entry->layer,
+             entry->reason);
+    return &audit->event;
 }
 
 size_t event_put_actor(struct buf *out, const struct actor *actor)
@@ -197,7 +207,7 @@ void event_refused(struct audit *audit, const struct actor *actor, struct tally_
     }
     size_t key_len = event_put_actor(&audit->event, actor);
     audit_log_refused(&audit->log, &audit->event, key_len);
-    entry->layer = audit_layer(audit, entry->rule);
+    entry->layer = entry->layer ?: audit_layer(audit, entry->rule);
     entry->revision = audit->revision;
     tally_add(&audit->tally, entry);
 }

@@ -68,8 +68,11 @@ void audit_file_refusal(struct audit *audit, const struct actor *actor, const ch
     scoped_free char *reason =
         xasprintf("%s%s%.256s", known->reason, detail[0] ? ": " : "", detail);
     scoped_free char *remedy = known->grantable ? file_remedy(kind, path) : NULL;
-    event_put_file(event_begin(audit, &kind->activity, AUDIT_REFUSED, rule, reason), path);
-    event_refused(audit, actor, &(struct tally_entry){ subject, reason, rule, remedy });
+    struct tally_entry entry = { subject, reason, rule, remedy, .layer = "default" };
+    if (audit->policy)
+        entry.layer = policy_path_layer(audit->policy, rule, path);
+    event_put_file(event_begin_refusal(audit, &kind->activity, &entry), path);
+    event_refused(audit, actor, &entry);
 }
 
 static void join_words(struct buf *line, const struct strv *argv)

@@ -41,6 +41,10 @@ struct activity {
 struct buf *event_begin(struct audit *audit, const struct activity *activity,
                         enum audit_outcome outcome, const char *rule, const char *reason);
 
+/* The same, for a rule whose name does not tell its layer. */
+struct buf *event_begin_refusal(struct audit *audit, const struct activity *activity,
+                                const struct tally_entry *entry);
+
 /* `before`, then a JSON string that is harmless on a terminal even once it is decoded. */
 void event_put_bounded(struct buf *out, const char *before, struct cursor text, size_t most);
 void event_put_text(struct buf *out, const char *before, const char *text);

@@ -66,3 +66,14 @@ def test_the_log_can_be_followed(cordon):
     assert any("hooks/followed" in read_line(follower) for _ in range(3))
     cordon("stop", "job")
     cordon.finish(follower)
+
+
+def test_a_file_refusal_names_the_layer_of_its_path(cordon):
+    cordon.write("secret", "text")
+    flags = cordon.policy("filesystem_policy: {deny: [./secret]}")
+    result = cordon.sh("! cat secret; ! touch .git/hooks/x", "--name", "job", *flags)
+    assert "rule deny, layer project" in result.err
+    layers = {
+        e["firewall_rule"]["name"]: e["firewall_rule"]["category"] for e in cordon.audit("job")
+    }
+    assert layers["deny"] == "project" and set(layers.values()) == {"project", "default"}
