@@ -53,11 +53,8 @@ bool approvals_order(struct box *box, json_t *order, struct client *client,
 {
     static json_int_t last_serial;
     scoped_json json_t *owned = order;
-    if (!box_is_current(box)) {
-        error_set(err, "relaunch_required", "%s was started by the previous release of Cordon",
-                  json_get_string(box->record, "name"));
-        return fail_hint(err, "stop it and start it again");
-    }
+    if (!box_check_current(box, err))
+        return false;
     if (client) {
         struct errand *errand = xnew(struct errand);
         *errand = (struct errand){ .serial = ++last_serial, box, client, then };

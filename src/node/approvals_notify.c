@@ -37,8 +37,9 @@ static TAILQ_HEAD(, notice) notices = TAILQ_HEAD_INITIALIZER(notices);
 static void notice_free(struct notice *notice)
 {
     TAILQ_REMOVE(&notices, notice, entry);
-    scoped_fd int pidfd = notice->exit ? event_get_fd(notice->exit) : -1;
+    int pidfd = notice->exit ? event_get_fd(notice->exit) : -1;
     loop_drop(&notice->exit);
+    close_fd(&pidfd);
     json_decref(notice->approval);
     free(notice);
 }

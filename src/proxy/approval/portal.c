@@ -34,8 +34,9 @@ static void stop_waiting(struct visit *visit)
 {
     inquiry_free(move_ptr(&visit->inquiry));
     ask_wait_free(move_ptr(&visit->watch));
-    scoped_fd int node = visit->answer ? event_get_fd(visit->answer) : -1;
+    int node = visit->answer ? event_get_fd(visit->answer) : -1;
     loop_drop(&visit->answer);
+    close_fd(&node);
     visit->portal->calls -= visit->call != 0;
     visit->call = 0;
 }
