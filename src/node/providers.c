@@ -357,6 +357,11 @@ bool providers_serve(struct client *client, const char *method, const char *path
         if (strcmp(route->method, method) != 0 || strcmp(route->path, path + 1 + strlen(name)) != 0)
             continue;
         struct call call = { client, node, request, name, json_object_get(node->providers, name) };
+        if (!call.stored && strcasecmp(name, PROVIDER_NODE_API) == 0) {
+            error_set(err, "name_invalid", "the provider %s is built in", PROVIDER_NODE_API);
+            return fail_hint(err, "attach it with --provider %s, or choose another name",
+                             PROVIDER_NODE_API);
+        }
         if (!call.stored && !route->may_be_new)
             return provider_is_usable(node->providers, name, err);
         if (provider_name_is_valid(name))

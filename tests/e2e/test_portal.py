@@ -175,6 +175,14 @@ def test_the_provider_reaches_the_node_for_this_sandbox_only(cordon):
     assert "cordon_" not in cordon.exec("job", "env").out
 
 
+def test_the_built_in_provider_cannot_be_added_or_removed(cordon):
+    flags = ["--host", HOST, "--from-env", "KEY"]
+    env = {"KEY": "a-secret-long-enough"}
+    assert "built in" in cordon("provider", "add", "cordon", *flags, env=env, code=125).err
+    assert "built in" in cordon("provider", "rm", "cordon", code=125).err
+    cordon("provider", "add", "cordoned", *flags, env=env)
+
+
 def test_a_hold_revokes_the_provider_even_for_a_request_under_way(cordon):
     cordon.detach("job", "--provider", "cordon")
     follower = begin_visit(cordon, "job", "/v1/approvals?follow", None, "-N")
