@@ -8,14 +8,14 @@
 
 /* Values */
 
-/* JSON's escapes will not do: YAML has no surrogate pairs. */
+/* JSON's escapes will not do: YAML has no surrogate pairs. tree_parse refuses %TAG anywhere. */
 static void write_string(struct buf *out, const char *text, size_t len)
 {
     uint32_t point;
     buf_add_text(out, "\"");
     for (size_t at = 0, size; at < len && (size = text_utf8_char(text + at, len - at, &point));
          at += size) {
-        if (point < ' ' || point > '~')
+        if (point < ' ' || point > '~' || text_after(text + at, "%TAG"))
             buf_printf(out, point > 0xffff ? "\\U%08x" : "\\u%04x", point);
         else
             buf_printf(out, "%s%c", point == '"' || point == '\\' ? "\\" : "", (char)point);

@@ -98,7 +98,7 @@ static const char *check_wildcards(const char *pattern, enum wildcards wildcards
         return "needs at least two labels after its last wildcard";
     if (strstr(text_after(pattern, "**.") ?: pattern, "**"))
         return "has a `**` that is not the whole first label";
-    for (const char *star = strchr(pattern, '.'); (star = strchr(star, '*')); star++)
+    for (const char *star = strchrnul(pattern, '.'); (star = strchr(star, '*')); star++)
         if (star[-1] != '.' || star[1] != '.')
             return "has a `*` inside a label other than the first";
     return ends_in_number(pattern) ? "is an address with a wildcard; use allowed_ips" : NULL;

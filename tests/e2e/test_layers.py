@@ -111,6 +111,7 @@ def test_locked_files_are_a_ceiling(cordon):
     assert "rule_locked" in cordon.sh(f"touch {cordon.outside}/b", *grant, code=125).err
     tighter = cordon.policy("filesystem_policy: {read_only: [./README]}")
     cordon.sh("touch new; ! (echo >>README)", *tighter)
+    cordon.sh("! mkdir .vscode", *cordon.policy("filesystem_policy: {read_write: [./.vscode]}"))
 
 
 def test_trust_is_for_one_content_at_one_place(cordon, site):

@@ -159,3 +159,19 @@ def test_the_workloads_text_stays_text(cordon, site):
     assert effective(answer["text"]) == effective(json.dumps(answer["additions"]))
     passed = attempts(cordon, script, "--profile", "read-only", *learnt(cordon, "job"))
     assert script[2] in passed and script[7] in passed and script[0] not in passed
+
+
+def test_graphql_is_only_named(cordon, site):
+    flags = endpoint(cordon, site, "protocol: graphql, access: read-only")
+    body = ["-HContent-Type:application/json", '-d{"query": "mutation { drop }"}']
+    assert attempts(cordon, [passes(f"{A}:{site.port}", *body)], "--name", "job", *flags) == []
+    answer = learn(cordon, "job")
+    assert answer["additions"] == {} and "mutation" in answer["left_out"][0]["subject"]
+
+
+def test_a_websocket_upgrade_is_learnt(cordon, site):
+    fields = ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13"]
+    upgrade = [f"-H{field}" for field in [*fields, "Sec-WebSocket-Key: " + "A" * 22 + "=="]]
+    flags = endpoint(cordon, site, "protocol: websocket, rules: [{allow: {method: GET, path: /a}}]")
+    tried, other = (passes(f"{A}:{site.port}/{path}", *upgrade) for path in "bc")
+    check(cordon, [tried], [other], *flags)

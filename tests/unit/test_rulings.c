@@ -69,7 +69,8 @@ static void only_their_own_wildcard_matches_sandboxes(void **state)
            "network_policies: {n: {endpoints: [{host: '*.cordon.internal', port: 1},\n"
            "                                   {allowed_ips: [10.0.0.0/8], port: 2}]}}\n"
            "rules: [{ask: {host: '**', port: 3}}, {ask: {host: '**.internal', port: 4}},\n"
-           "        {allow: {host: 'b.cordon.internal:5'}}, {deny: {host: '*:5'}}]",
+           "        {allow: {host: 'b.cordon.internal:5'}}, {deny: {host: '*:5'}}, {deny: {host: "
+           "'db*'}}]",
            NULL);
     assert_int_equal(on_host("b.cordon.internal", 1), ACTION_ALLOW);
     assert_int_equal(on_host("cordon.internal", 1), ACTION_DENY);
@@ -80,6 +81,7 @@ static void only_their_own_wildcard_matches_sandboxes(void **state)
     assert_int_equal(on_host("8.8.8.8", 3), ACTION_ASK);
     assert_int_equal(on_host("127.0.0.1", 3), ACTION_DENY);
     assert_int_equal(on_host("db.internal", 4), ACTION_ASK);
+    assert_int_equal(on_host("db1", 3), ACTION_DENY);
 }
 
 static void a_rule_is_replaced_by_id_unless_it_is_locked(void **state)
@@ -117,6 +119,14 @@ static void an_untrusted_file_only_narrows(void **state)
     assert_int_equal(on_host("b.test", 443), ACTION_DENY);
     assert_false(verdict_in(out.policy, "b.test", 443, "/x", true).allowed);
     assert_false(out.policy->node_api || json_object_get(out.document, "locked"));
+}
+
+static void a_path_has_the_layer_that_listed_it(void **state)
+{
+    layers("filesystem_policy: {deny: [/srv/a]}", NULL, "filesystem_policy: {read_only: [/srv]}");
+    assert_string_equal(policy_path_layer(out.policy, "deny", "/srv/a/b"), "workspace");
+    assert_string_equal(policy_path_layer(out.policy, "read_only", "/srv/b"), "agent");
+    assert_string_equal(policy_path_layer(out.policy, "read_only", "/usr/b"), "default");
 }
 
 static void mistakes_have_a_place(void **state)
@@ -227,6 +237,7 @@ int main(void)
         IN_A_PROJECT(only_their_own_wildcard_matches_sandboxes),
         IN_A_PROJECT(a_rule_is_replaced_by_id_unless_it_is_locked),
         IN_A_PROJECT(an_untrusted_file_only_narrows),
+        IN_A_PROJECT(a_path_has_the_layer_that_listed_it),
         IN_A_PROJECT(mistakes_have_a_place),
         IN_A_PROJECT(each_section_is_a_ceiling),
         IN_A_PROJECT(ten_thousand_rules_decide_as_fast_as_a_few),
