@@ -1,11 +1,14 @@
 """`inbound_policy` in front of an MCP server that checks nothing itself."""
 
 import json
+import socket
+from contextlib import contextmanager, suppress
+from http.client import parse_headers
 from pathlib import Path
 
 import pytest
 
-from harness.cordon import eventually, read_line
+from harness.cordon import PATIENCE, eventually, read_line
 from harness.services import SANDBOXES
 
 ORIGIN = "http://files.cordon.internal:8080"
@@ -250,3 +253,73 @@ def test_the_handshake_opens_no_other_page_of_the_server(cordon, seen, reader, a
     assert reader.send(call("ping"), path="/page") == 403
     assert reader.send(None, "Accept: text/event-stream", path="/page") == 403
     assert "result" in reader.ask(call("ping"))
+
+
+class Opinions:
+    """Stands in for OPA, so that a test says when a call stops waiting for it."""
+
+    def __init__(self, listener):
+        self.listener = listener
+
+    @contextmanager
+    def asked(self, verdict):
+        """Waits for a question, and answers it after the block."""
+        with self.listener.accept()[0] as line:
+            line.settimeout(PATIENCE)
+            with line.makefile("rb") as question:
+                question.readline()
+                question.read(int(parse_headers(question)["content-length"]))
+            yield
+            body = json.dumps({"result": verdict})
+            answer = f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+            with suppress(ConnectionError):
+                line.sendall(answer.encode())
+                line.shutdown(socket.SHUT_WR)
+                line.recv(1)  # until it hangs up too, so that the next question has a new line
+
+    def say(self, verdict):
+        with self.asked(verdict):
+            pass
+
+
+@pytest.fixture
+def opinions(cordon):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(PATIENCE)
+        opa = {"address": f"127.0.0.1:{listener.getsockname()[1]}", "timeout": "60s"}
+        cordon.write(cordon.config / "node.yaml", json.dumps({"opa": opa}))
+        yield Opinions(listener)
+
+
+def python_session(cordon, opinions, caller):
+    """An HTTP+SSE stream, and what starts a call on it as the Python SDK."""
+    stream = cordon.start(*caller.curl("/sse", "-H", "Accept: text/event-stream"))
+    opinions.say(True)
+    endpoint = next_data(stream)
+    words = ("-A", "python-httpx/1", "-w", "%{http_code}", "--json")
+    return stream, lambda message: cordon.start(*caller.curl(endpoint, *words, json.dumps(message)))
+
+
+def methods(requests):
+    return [json.loads(one["body"]).get("method") for one in requests if one["body"]]
+
+
+@pytest.mark.parametrize(
+    ("message", "allowance"),
+    [(tool("read_file"), '"*", '), ({"jsonrpc": "2.0", "id": 0, "result": ROOTS}, "roots/list, ")],
+    ids=["call", "roots"],
+)
+def test_a_revision_stops_a_waiting_call_that_would_have_had_a_stand_in(
+    cordon, opinions, seen, admin, message, allowance
+):
+    _, post = python_session(cordon, opinions, admin)
+    posted = post(message)
+    opinions.say(True)
+    assert cordon.finish(posted).out == "202"
+    assert json.loads(seen()[-1]["body"]) == message
+
+    posted = post(message)
+    with opinions.asked(True):
+        cordon("policy", "set", "files", cordon.policy(POLICY.replace(allowance, ""))[1])
+    assert cordon.finish(posted).out.endswith("403")
+    assert seen() == []

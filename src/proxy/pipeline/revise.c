@@ -16,8 +16,15 @@ static bool same_options(const struct endpoint_options *a, const struct endpoint
 static void adopt(struct judgement *kept, const struct judgement *fresh)
 {
     kept->rule = fresh->rule;
+    kept->layer = fresh->layer;
     kept->matcher = fresh->matcher;
     kept->options = fresh->options;
+}
+
+/* Also if something else goes to the server in its place. */
+static bool is_refused(const struct judgement *judgement)
+{
+    return judgement->code && !judgement->audited;
 }
 
 static void hear_again(struct exchange *exchange)
@@ -38,11 +45,12 @@ static void hear_again(struct exchange *exchange)
     }
 
     bool unchanged = same_options(&exchange->judgement.options, &fresh.options);
+    bool newly_refused = is_refused(&fresh) && !is_refused(&exchange->judgement);
     adopt(&exchange->judgement, &fresh);
-    if (fresh.outcome == JUDGE_ALLOW && unchanged)
+    if (fresh.outcome == JUDGE_ALLOW && unchanged && !newly_refused)
         return;
     struct error why;
-    if (fresh.outcome == JUDGE_DENY)
+    if (fresh.outcome == JUDGE_DENY || newly_refused)
         error_set(&why, fresh.code, "%s", fresh.reason);
     else
         error_set(&why, "policy_changed", "a new revision treats this request differently");
