@@ -163,7 +163,7 @@ void inbound_overrule(const struct inbound_call *call, const struct http_head *h
                       struct judgement *judgement, const char *rule, const struct error *why)
 {
     judge_overrule(judgement, rule, why);
-    judgement->layer = NULL;
+    judgement->layer = "default";
     judgement->replacement = (struct cursor){ 0 };
     detour_refusal(call, head, judgement);
 }

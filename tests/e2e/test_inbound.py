@@ -323,3 +323,17 @@ def test_a_revision_stops_a_waiting_call_that_would_have_had_a_stand_in(
         cordon("policy", "set", "files", cordon.policy(POLICY.replace(allowance, ""))[1])
     assert cordon.finish(posted).out.endswith("403")
     assert seen() == []
+
+
+def test_opas_refusal_reaches_a_python_client_by_its_stream(cordon, opinions, seen, reader):
+    stream, post = python_session(cordon, opinions, reader)
+    for verdict in (True, False):
+        posted = post(tool("read_file"))
+        opinions.say(verdict)
+        assert cordon.finish(posted).out == "202"
+    assert "result" in json.loads(next_data(stream))
+    refusal = json.loads(next_data(stream))
+    assert refusal["id"] == 0
+    assert refusal["error"]["message"].endswith("(rule opa, layer default, revision 1)")
+    assert refusal["error"]["data"]["code"] == "opa_denied"
+    assert methods(seen()) == ["tools/call", "ping"]
