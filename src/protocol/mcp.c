@@ -243,6 +243,17 @@ static const struct {
     { CURSOR_OF("notifications/tasks/status"), ROW_TASK, add_named },
 };
 
+/* A lenient server would run it on a target that no deny has seen. */
+static bool resembles_targeted(struct cursor method)
+{
+    method = cursor_trimmed(method);
+    method.len -= method.len > 0 && method.data[method.len - 1] == '/';
+    for (size_t i = 0; i < ARRAY_LEN(targets); i++)
+        if (json_scan_resembles(method, targets[i].method))
+            return true;
+    return false;
+}
+
 static bool add_targets(struct reading *reading, struct operation operation,
                         const struct json_span *spans)
 {
@@ -256,6 +267,8 @@ static bool add_targets(struct reading *reading, struct operation operation,
                                       : spans[ROW_ARGUMENTS].text;
         return targets[i].add(reading, operation, &spans[targets[i].row]);
     }
+    if (resembles_targeted(operation.name))
+        return reading_ambiguous(reading, "its method is not spelt as MCP spells it");
     return reading_add(reading, operation);
 }
 

@@ -145,6 +145,8 @@ def test_a_call_with_two_readings_is_refused_even_to_the_admin(seen, admin):
     assert admin.send(text.replace('"name"', '"name": "x", "name"')) == 400
     assert admin.send(text.replace('"arguments"', '"Arguments": {}, "arguments"')) == 400
     assert admin.send(text, "Content-Type: application/json; charset=utf-7") == 400
+    for method in ("Tools/Call", "tools/call/", "tools/call ", "tool\u017f/call"):
+        assert admin.send(call(method, name="delete_file")) == 400
     for uri in ("file:///data/../etc/b", "file://localhost/etc/b", "file:/etc/b", "http://a:80/"):
         assert admin.send(call("resources/read", uri=uri)) == 400
     assert admin.send(None, "Connection: Upgrade", "Upgrade: websocket") == 403
