@@ -111,8 +111,8 @@ static bool is_strict_name(struct cursor name)
     return name.len <= MAX_TOOL_NAME;
 }
 
-/* For these schemes the WHATWG URL parser supplies missing slashes, and drops `localhost` or the
- * usual port. */
+/* For these schemes the WHATWG URL parser supplies missing slashes, drops `localhost` or the usual
+ * port, and maps a host to ASCII. */
 static bool has_normal_authority(struct cursor scheme, struct cursor rest)
 {
     bool file = cursor_is(scheme, "file"), secure = cursor_is(scheme, "https");
@@ -125,6 +125,9 @@ static bool has_normal_authority(struct cursor scheme, struct cursor rest)
         authority.len++;
     if (file)
         return !http_text_is(authority, "localhost");
+    for (size_t i = 0; i < authority.len; i++)
+        if (!isascii(authority.data[i]) || target_escape_at(authority, i) > 0x7f)
+            return false;
     const char *colon = memrchr(authority.data, ':', authority.len);
     if (!colon)
         return authority.len > 0;

@@ -149,6 +149,8 @@ def test_a_call_with_two_readings_is_refused_even_to_the_admin(seen, admin):
         assert admin.send(call(method, name="delete_file")) == 400
     for uri in ("file:///data/../etc/b", "file://localhost/etc/b", "file:/etc/b", "http://a:80/"):
         assert admin.send(call("resources/read", uri=uri)) == 400
+    for host in ("corp\u3002example", "corp%E3%80%82example"):
+        assert admin.send(call("resources/read", uri=f"https://{host}/")) == 400
     assert admin.send(None, "Connection: Upgrade", "Upgrade: websocket") == 403
     assert seen() == []
     assert "result" in admin.ask(text, "Mcp-Method: tools/call", "Mcp-Name: read_file")
@@ -339,3 +341,22 @@ def test_opas_refusal_reaches_a_python_client_by_its_stream(cordon, opinions, se
     assert refusal["error"]["message"].endswith("(rule opa, layer default, revision 1)")
     assert refusal["error"]["data"]["code"] == "opa_denied"
     assert methods(seen()) == ["tools/call", "ping"]
+
+
+def test_a_denied_resource_has_no_other_spelling(cordon, seen, admin):
+    denied = ["file:///secret/*", "file:///my%20keys/*", "file:///\u00e9/*", "https://a.test/x/*"]
+    deny = json.dumps([f"resources/read:{uri}" for uri in denied])
+    cordon("policy", "set", "files", cordon.policy(f"{POLICY}    deny: {deny}\n")[1])
+    for uri in (
+        "file:////secret/a",
+        "file:///secret%2Fa",
+        "file://any/secret/a",
+        "file:///my keys/a",
+        "file:///%c3%a9/a",
+        "https://user@a.test/x/a",
+        "https://a.test.//x/a",
+    ):
+        assert "is denied" in admin.ask(call("resources/read", uri=uri))["error"]["message"], uri
+    assert seen() == []
+    for uri in ("file:////data%2Fsecret/a", "file://documents/a", "https://a.test@b.test/x/a"):
+        assert "result" in admin.ask(call("resources/read", uri=uri))

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "policy/glob.h"
 #include "policy/inbound/loaded.h"
+#include "policy/inbound/spellings.h"
 
 struct admission {
     const struct inbound_policy *policy;
@@ -145,6 +146,26 @@ static bool search_audiences(const struct admission *admission, struct search *s
     return false;
 }
 
+static bool is_denied(const struct admission *admission, const struct operation *operation,
+                      conditions_judge *apply, struct admission_verdict *verdict)
+{
+    if (search_audiences(admission, &(struct search){ operation, apply, true }, verdict))
+        return true;
+    if (cursor_empty(&operation->target) ||
+        !memchr(operation->target.data, ':', operation->target.len))
+        return false;
+    for (unsigned how = 0; how < SPELLING_COUNT; how++) {
+        scoped_buf struct buf uri = { 0 };
+        struct operation other = *operation;
+        if (!spelling_write(operation->target, how, &uri))
+            continue;
+        other.target = (struct cursor){ uri.data, uri.len };
+        if (search_audiences(admission, &(struct search){ &other, apply, true }, verdict))
+            return true;
+    }
+    return false;
+}
+
 static struct admission_verdict conclude(struct admission_verdict verdict, bool allowed,
                                          const char *reason)
 {
@@ -161,7 +182,7 @@ struct admission_verdict admission_decide(const struct admission *admission,
     enum protocol protocol = admission->service->protocol;
     if (!admission->granting || protocol == PROTOCOL_TCP)
         return admitted;
-    if (search_audiences(admission, &(struct search){ operation, apply, true }, &verdict))
+    if (is_denied(admission, operation, apply, &verdict))
         return conclude(verdict, false, "is denied to this caller");
 
     bool by_name = operation_needs_name(protocol, operation);

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-#include "base/text.h"
+#include "policy/inbound/spellings.h"
 
 enum {
     MAX_DIGITS = 15, /* which a double holds exactly */
@@ -69,18 +69,10 @@ static bool next_segment(struct cursor *path, struct cursor *ret)
     return false;
 }
 
-static int escape_at(struct cursor text, size_t at)
-{
-    if (text.data[at] != '%' || text.len - at < 3)
-        return -1;
-    int high = text_hex_digit(text.data[at + 1]), low = text_hex_digit(text.data[at + 2]);
-    return high < 0 || low < 0 ? -1 : high << 4 | low;
-}
-
 static bool has_escape(struct cursor text)
 {
     for (size_t i = 0; i < text.len; i++)
-        if (escape_at(text, i) >= 0)
+        if (spelling_escape_at(text, i) >= 0)
             return true;
     return false;
 }
@@ -91,7 +83,7 @@ static bool is_plain_path(struct cursor path)
     if (path.len == 0 || path.data[0] != '/' || (path.len > 1 && path.data[1] == '/'))
         return false;
     for (size_t i = 0; i < path.len; i++) {
-        int escaped = escape_at(path, i);
+        int escaped = spelling_escape_at(path, i);
         if ((uint8_t)path.data[i] < ' ' || path.data[i] == '\\' ||
             (escaped >= 0 && (escaped < ' ' || strchr("./\\%", escaped))))
             return false;
