@@ -333,7 +333,8 @@ static bool carry_out(struct launch *launch, struct error *err)
 {
     struct node *node = launch->node;
     const json_t *providers = json_object_get(launch->recipe, "providers");
-    if (!delivery_screen(node, launch->request, providers, &launch->compiled.notices, err) ||
+    if (!peers_check_name(launch->record, launch->compiled.policy, err) ||
+        !delivery_screen(node, launch->request, providers, &launch->compiled.notices, err) ||
         !delivery_prepare(node, providers, launch->record, err))
         return false;
     if (!identity_prepare(node, launch->compiled.policy, err) || !lay_out(launch, err) ||

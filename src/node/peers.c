@@ -44,6 +44,23 @@ void peers_note(json_t *record, const struct policy *policy)
     note_list(record, "calls", json_from_strv(&hosts));
 }
 
+bool peers_check_name(const json_t *record, const struct policy *policy, struct error *err)
+{
+    size_t count;
+    inbound_services(policy->inbound, &count);
+    if (count == 0)
+        return true;
+    const char *name = json_get_string(record, "name"), *why = "is the host's own loopback";
+    scoped_free char *text = xasprintf("%s" HOST_SANDBOX_SUFFIX, name);
+    struct host host;
+    if (host_parse((struct cursor){ text, strlen(text) }, &host, &why) &&
+        host.kind == HOST_INTERNAL)
+        return true;
+    error_set(err, "name_invalid", "a sandbox named %s cannot have services: %s %s", name, text,
+              why);
+    return fail_hint(err, "choose another --name");
+}
+
 static bool may_call(const struct box *caller, const struct box *callee)
 {
     const json_t *calls = json_object_get(caller->record, "calls");

@@ -8,5 +8,9 @@
 /* Notes in a record what the policy serves and whom it calls. For each revision. */
 void peers_note(json_t *record, const struct policy *policy);
 
+/* Refuses services where NAME.cordon.internal would not lead to them. */
+must_check bool peers_check_name(const json_t *record, const struct policy *policy,
+                                 struct error *err);
+
 /* After a launch's policy, a revision, or a new node's proof has been sent to the supervisor. */
 void peers_introduce(struct box *box);

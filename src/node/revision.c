@@ -9,6 +9,7 @@
 #include "node/identity.h"
 #include "node/kept.h"
 #include "node/launch.h"
+#include "node/peers.h"
 #include "node/recipe.h"
 #include "node/version.h"
 
@@ -154,6 +155,8 @@ static bool stop_for_relaunch(struct revision *revision, const struct box *box,
 static bool store(struct revision *revision, json_t *record, struct box *box, json_t *recipe,
                   const struct compiled *next, struct error *err)
 {
+    if (!peers_check_name(record, next->policy, err))
+        return false;
     if (box && (!box_check_current(box, err) ||
                 (!identity_listens(box) && !identity_prepare(revision->node, next->policy, err))))
         return false;

@@ -246,3 +246,14 @@ def test_many_connections_leave_no_descriptor_behind(cordon):
     many = cordon.exec("a", f"curl -sf -Z -H 'Connection: close' '{URL}/[1-300]'")
     assert many.out.count('"path"') == 300
     eventually(lambda: sum(len(list(table.iterdir())) for table in tables) <= before, "closing")
+
+
+@pytest.mark.parametrize(("name", "why"), [("Host", "own loopback"), ("a..b", "empty label")])
+def test_a_name_that_leads_elsewhere_can_have_no_service(cordon, name, why):
+    refused = cordon("run", "--name", name, *EXPOSE, "--", "true", code=125).err
+    assert why in refused
+    assert "[name_invalid]" in refused
+    cordon.detach(name)
+    services = cordon.policy("services: {api: {port: 8080}}")[1]
+    assert why in cordon("policy", "set", name, services, code=125).err
+    assert cordon.inspect(name)["policy"]["revision"] == 1
