@@ -16,14 +16,11 @@ bool card_may_follow(const struct judgement *judgement, const struct http_head *
 }
 
 /* Only a caller from outside comes over TLS, and it reaches only the services that listen. */
-void card_readdress(const struct admission *admission, struct cursor origin, bool grpc,
-                    struct cursor body, struct buf *out)
+void card_readdress(const struct admission *admission, const char *sandbox, struct cursor origin,
+                    bool grpc, struct cursor body, struct buf *out)
 {
-    struct cursor host = origin, name;
+    struct cursor host = origin;
     bool local = cursor_take(&host, "http://");
-    scoped_free char *sandbox =
-        local && cursor_until(&host, '.', &name) ? xstrndup(name.data, name.len) : NULL;
-
     size_t count;
     const struct service *services = inbound_services(admission_policy(admission), &count);
     scoped_free struct a2a_port *ports = xcalloc(count + 1, sizeof *ports);

@@ -7,5 +7,5 @@
 bool card_may_follow(const struct judgement *judgement, const struct http_head *request);
 
 /* Adds the new card to `out`, if the body is one and must change. */
-void card_readdress(const struct admission *admission, struct cursor origin, bool grpc,
-                    struct cursor body, struct buf *out);
+void card_readdress(const struct admission *admission, const char *sandbox, struct cursor origin,
+                    bool grpc, struct cursor body, struct buf *out);

@@ -18,6 +18,7 @@ struct inbound_call {
     bool read_all;        /* find the operations even without an `inbound_policy` */
     bool again;           /* it was allowed under an earlier revision; its session may have ended */
     uint64_t revision;    /* for a refusal that goes by a stream */
+    const char *sandbox;  /* the one that is called, if its card is to name it; outlasts the call */
 };
 
 /* The head has been through http_take_hop_fields. Its Host is not looked at. */

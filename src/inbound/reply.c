@@ -31,6 +31,7 @@ struct reply_edit {
         STREAMING
     } mode;
     bool grpc;
+    const char *sandbox;
     char *caller, *origin, *path;
     char *session;  /* that is to end */
     char *endpoint; /* that this stream announced */
@@ -88,6 +89,7 @@ struct reply_edit *reply_edit_new(const struct inbound_call *call,
     struct reply_edit *edit = xnew(struct reply_edit);
     *edit = (struct reply_edit){ call->admission, call->sessions, concerns };
     if (concerns & CARD) {
+        edit->sandbox = call->sandbox;
         edit->origin = copy_of(call->origin);
     } else {
         edit->caller = xstrdup(call->caller);
@@ -248,7 +250,8 @@ bool reply_edit_end(struct reply_edit *edit, struct cursor *ret, struct error *e
     if (edit->mode != HOLDING || cursor_empty(&body))
         return true;
     if (edit->concerns & CARD)
-        card_readdress(edit->admission, view_of(edit->origin), edit->grpc, body, &edit->out);
+        card_readdress(edit->admission, edit->sandbox, view_of(edit->origin), edit->grpc, body,
+                       &edit->out);
     else if (admission_has_entries(edit->admission) &&
              !lists_filter(edit->admission, body, &edit->out, err))
         return false;

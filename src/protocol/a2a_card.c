@@ -88,7 +88,8 @@ static bool is_own_host(struct cursor text, const char *sandbox)
     if (host.kind == HOST_ADDRESS)
         return text_after(host.name, "127.") || strcmp(host.name, "0.0.0.0") == 0 ||
                strcmp(host.name, "::1") == 0 || strcmp(host.name, "::") == 0;
-    if (strcmp(host.name, "localhost") == 0)
+    /* The second is what gethostname() gives in every sandbox. */
+    if (strcmp(host.name, "localhost") == 0 || strcmp(host.name, "cordon") == 0)
         return true;
     size_t len = sandbox ? strlen(sandbox) : 0;
     return len > 0 && strncasecmp(host.name, sandbox, len) == 0 &&

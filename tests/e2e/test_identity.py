@@ -411,3 +411,27 @@ def test_bad_settings_are_explained(cordon):
         assert said in refused
     configure(cordon, prefix="spiffe://example.org/clients", lifetimes={"authority": "1d"})
     cordon("identity", "bundle")
+
+
+def test_the_card_names_the_address_that_each_caller_used(cordon):
+    own = ["localhost", "0.0.0.0", "HOSTNAME", "my.agent", "my.agent.cordon.internal"]
+    urls = [f"http://{host}:8080/a" for host in own] + ["http://my:8080", "http://localhost:8081"]
+    card = {"name": "b", "version": "1", "supportedInterfaces": [{"url": url} for url in urls]}
+    cordon.write("card.json", json.dumps(card))
+    port = free_port()
+    anyone = "inbound_policy: [{caller: 'spiffe://openshell.local/**', protocol: a2a}]"
+    policy = listening(cordon, port, more=anyone)
+    start_service(cordon, *policy, "--expose", "8081", name="my.agent")
+
+    def named(answer):
+        return [interface["url"] for interface in answer.json()["supportedInterfaces"]]
+
+    issue(cordon, "--out", "id")
+    proof = "--cacert id/svid_bundle.pem --cert id/svid.pem --key id/svid_key.pem"
+    origin, path = f"https://localhost:{port}", "/.well-known/agent-card.json"
+    outside = cordon.host(f"curl -sS {proof} {origin}{path}")
+    assert named(outside) == [f"{origin}/a"] * len(own) + urls[-2:]  # 8081 has no listener
+
+    host = "my.agent.cordon.internal"
+    inside = cordon.sh(f"curl -sS {host}:8080{path}", "--allow", f"{host}:8080")
+    assert named(inside) == [f"http://{host}:8080/a"] * len(own) + [urls[-2], f"http://{host}:8081"]

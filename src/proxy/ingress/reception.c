@@ -69,6 +69,7 @@ static struct party *party_new(struct reception *reception, const char *id, stru
         .caller = party->id,
         .origin = buf_view(&party->origin),
         .read_all = config_of(reception)->opa,
+        .sandbox = config_of(reception)->sandbox,
     };
     admit_party(party, visit);
     party->next = reception->parties;

@@ -1,10 +1,12 @@
 """A server on its sandbox's loopback that answers with what it was sent, and prints each request."""
 
 import json
+import socket
 import socketserver
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -14,6 +16,8 @@ class Mirror(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         seen = json.dumps({"path": self.path, "headers": self.headers.items(), "body": body})
         print(seen, flush=True)
+        if self.path == "/.well-known/agent-card.json":
+            seen = Path("card.json").read_text().replace("HOSTNAME", socket.gethostname())
         self.send_response(307 if self.path == "/moved" else 200)
         self.send_header("Location", f"http://{self.headers['Host']}/moved/")
         if self.path == "/stream":
