@@ -9,7 +9,7 @@
 bool opa_connect(struct box *box)
 {
     struct error unheard; /* the supervisor refuses the call, and says that OPA is out of reach */
-    scoped_json json_t *settings = settings_load(&box->node->dirs, getenv("HOME") ?: "/", &unheard);
+    scoped_json json_t *settings = settings_load(&box->node->dirs, NULL, &unheard);
     const char *path = json_get_string(json_object_get(settings, "opa"), "socket");
     scoped_free char *parent = path ? path_parent(path) : NULL;
     scoped_fd int dir = parent ? open(parent, O_PATH | O_CLOEXEC) : -1;
