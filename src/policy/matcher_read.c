@@ -361,37 +361,31 @@ static bool read_allow(const char *key, const struct tree *value, void *listing,
 
 /* Lists */
 
-/* GET allows and denies HEAD too. */
-static bool is_implied(const json_t *matcher, const json_t *spelt)
+/* GET allows and denies HEAD too, and sorts before it. `gets` collects those that have gone by. */
+static bool is_implied(const json_t *matcher, json_t *gets)
 {
-    if (strcmp(json_get_string(matcher, "method") ?: "", "HEAD") != 0 ||
-        !json_object_get(matcher, "path"))
+    const char *method = json_get_string(matcher, "method") ?: "";
+    if (!json_object_get(matcher, "path"))
         return false;
-    scoped_json json_t *get = json_copy((json_t *)matcher);
+    scoped_json json_t *rest = json_copy((json_t *)matcher);
     scoped_buf struct buf spelling = { 0 };
-    json_object_set_new(get, "method", json_string("GET"));
-    canonical_write(&spelling, get);
-    return json_object_get(spelt, spelling.data) != NULL;
+    json_object_del(rest, "method");
+    canonical_write(&spelling, rest);
+    if (strcmp(method, "GET") == 0)
+        json_object_set_new(gets, spelling.data, json_true());
+    return strcmp(method, "HEAD") == 0 && json_object_get(gets, spelling.data);
 }
 
-static json_t *sorted(const json_t *matchers, bool deny)
+static json_t *sorted(json_t *matchers, bool deny)
 {
-    scoped_json json_t *spelt = json_object();
-    scoped_strv struct strv spellings = { 0 };
-    for (size_t i = 0; i < json_array_size(matchers); i++) {
-        struct buf spelling = { 0 };
-        canonical_write(&spelling, json_array_get(matchers, i));
-        json_object_set(spelt, spelling.data, json_array_get(matchers, i));
-        strv_add_owned(&spellings, buf_take(&spelling));
-    }
-    strv_sort_unique(&spellings);
-    json_t *list = json_array();
-    strv_foreach (spelling, &spellings) {
-        json_t *matcher = json_object_get(spelt, spelling);
-        if (!is_implied(matcher, spelt))
+    canonical_sort(matchers);
+    scoped_json json_t *gets = json_object();
+    json_t *list = json_array(), *matcher;
+    size_t i;
+    json_array_foreach (matchers, i, matcher)
+        if (!is_implied(matcher, gets))
             json_array_append_new(list, deny ? json_incref(matcher)
                                              : json_pack("{s:O}", "allow", matcher));
-    }
     return list;
 }
 
