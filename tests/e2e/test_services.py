@@ -159,7 +159,8 @@ def test_the_callers_own_rules_apply_too(cordon):
         network_policies:
           out:
             endpoints:
-              - {host: b.cordon.internal, port: 8080, protocol: a2a, rules: [{allow: {method: GetTask}}]}
+              - {host: b.cordon.internal, port: 8080, protocol: a2a,
+                 rules: [{allow: {method: GetTask}}]}
     """
     cordon.detach("a", *cordon.policy(rules))
     seen = json.loads(cordon.exec("a", rpc("GetTask", id="t")).out)
@@ -257,3 +258,26 @@ def test_a_name_that_leads_elsewhere_can_have_no_service(cordon, name, why):
     services = cordon.policy("services: {api: {port: 8080}}")[1]
     assert why in cordon("policy", "set", name, services, code=125).err
     assert cordon.inspect(name)["policy"]["revision"] == 1
+
+
+def test_the_callers_own_rules_can_hold_arguments(cordon):
+    start_service(cordon, *EXPOSE)
+    rules = """
+        network_policies:
+          out:
+            endpoints:
+              - host: b.cordon.internal
+                port: 8080
+                protocol: mcp
+                rules: [{allow: {method: tools/call, tool: read, where: {path: {under: /data}}}}]
+                deny_rules: [{method: tools/call, tool: read, where: {path: {under: /data/keys}}}]
+    """
+    cordon.detach("a", *cordon.policy(rules))
+
+    def read(path):
+        return cordon.exec("a", rpc("tools/call", name="read", arguments={"path": path})).json()
+
+    for path in ("/etc/a", "/data/../etc/a", "/data/keys/a", ["/data/a"]):
+        assert read(path)["error"]["data"]["rule"] == "out"
+    assert reached(cordon) == []
+    assert "/data/a" in read("/data/a")["body"]

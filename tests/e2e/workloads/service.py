@@ -1,4 +1,4 @@
-"""A server on its sandbox's loopback that answers with what it was sent, and prints each request."""
+"""A server on its own loopback that answers with what it was sent, and prints each request."""
 
 import json
 import socket
