@@ -9,6 +9,7 @@ import pytest
 
 from harness import sdks
 from harness.cordon import eventually
+from harness.services import ALLOW, SANDBOXES, URL, start_service
 from harness.stage import CHECKOUT
 
 EXAMPLE = CHECKOUT / "examples/a2a"
@@ -58,9 +59,10 @@ def sdk(stage):
 def agent(cordon, sdk):
     """agent(name, language, role, policy) runs the server `b`, or a client of it."""
 
-    def run(name, language, role, policy):
+    def run(name, language, role, policy, *more):
         suffix, *program = LANGUAGES[language]
         flags = [
+            *more,
             *cordon.policy(f"{policy}filesystem_policy: {{read_only: [{sdk}]}}\n"),
             *("--name", name, "--env", f"PYTHONPATH={sdk}/python"),
         ]
@@ -110,6 +112,26 @@ def test_outgoing_rules_restrict_a_caller_of_an_open_service(cordon, agent):
     rules = ", protocol: a2a, rules: [{allow: {method: '{SendMessage,GetTask,Subscribe*}'}}]"
     check_restricted(cordon, agent("a", "js", "client", REACH % rules), "b")
     assert agent("c", "js", "client", REACH % "") == dict.fromkeys(BINDINGS, FREE)
+
+
+def test_a_webhook_is_delivered_only_where_the_server_may_connect(cordon, agent):
+    agent("b", "js", "server", GUARDED, "--env=DELIVER=1", "--allow=near.cordon.internal:8080")
+    for name in ("far", "near"):
+        start_service(cordon, "--expose", "8080", name=name)
+        message = {"messageId": name, "role": "ROLE_USER", "parts": [{"text": "hello"}]}
+        hook = {"taskPushNotificationConfig": {"url": f"http://{name}.cordon.internal:8080/hook"}}
+        body = json.dumps({"message": message, "configuration": hook})
+        send = f"curl -fsS -H 'A2A-Version: 1.0' --json '{body}' {URL}/rest/message:send"
+        cordon.sh(send, "--name", f"agent-admin-{name}", *ALLOW)
+
+    def delivered():
+        lines = cordon("logs", "near").out.splitlines()
+        return [json.loads(line) for line in lines if "TASK_STATE_COMPLETED" in line]
+
+    assert ["Cordon-Caller", SANDBOXES + "b"] in eventually(delivered, "the webhook")[0]["headers"]
+    refusals = (json.dumps(event) for event in cordon.audit("b") if event.get("action_id") == 2)
+    assert any("far.cordon.internal" in event for event in refusals)
+    assert cordon("logs", "far").out == ""
 
 
 # Each of these makes the JavaScript server cancel. They go over one connection, between two calls.

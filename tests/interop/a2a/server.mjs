@@ -35,13 +35,19 @@ const executor = {
   },
 };
 
+// The clients' own webhook leads nowhere.
+const hooks = new a2a.InMemoryPushNotificationStore();
+const sender = process.env.DELIVER
+  ? new a2a.DefaultPushNotificationSender(hooks)
+  : { send: async () => {} };
+
 const handler = new a2a.DefaultRequestHandler(
   card,
   new a2a.InMemoryTaskStore(),
   executor,
   undefined,
-  new a2a.InMemoryPushNotificationStore(),
-  { send: async () => {} },
+  hooks,
+  sender,
   async () => card,
 );
 for (const [method, name] of Object.entries({
