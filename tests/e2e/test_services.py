@@ -211,6 +211,17 @@ def test_a_revision_ends_only_the_streams_that_it_denies(cordon):
     assert (calls(cordon)[-1]["action"], calls(cordon)[-1]["policy"]["version"]) == ("Denied", "3")
 
 
+def test_a_call_that_a_revision_ends_is_refused_in_its_protocol(cordon):
+    start_service(cordon, *cordon.policy(a2a_for("a", "GetTask")))
+    call = cordon.start(
+        "run", "--name", "a", *ALLOW, "--", "sh", "-c", rpc("GetTask", id="t") + "slow"
+    )
+    eventually(lambda: reached(cordon), "the call")
+    set_policy(cordon, "b", a2a_for("a", "ListTasks"))
+    answer = cordon.finish(call, timeout=20).json()
+    assert answer["id"] == 1 and "revision 2" in answer["error"]["message"]
+
+
 def test_the_callers_revision_ends_its_connection(cordon):
     start_service(cordon, *EXPOSE)
     allowed = "network_policies: {out: {endpoints: [{host: b.cordon.internal, ports: [%s]}]}}"

@@ -27,6 +27,15 @@ static bool is_refused(const struct judgement *judgement)
     return judgement->code && !judgement->audited;
 }
 
+/* In the protocol's own shape, as if that had been its first judgement. */
+static void refuse_as(struct exchange *exchange, struct judgement *fresh)
+{
+    struct judgement first = exchange->judgement;
+    exchange->judgement = *fresh;
+    refuse_as_judged(exchange);
+    exchange->judgement = first;
+}
+
 static void hear_again(struct exchange *exchange)
 {
     const struct conversation_config *config = &exchange->conversation->config;
@@ -49,8 +58,12 @@ static void hear_again(struct exchange *exchange)
     adopt(&exchange->judgement, &fresh);
     if (fresh.outcome == JUDGE_ALLOW && unchanged && !newly_refused)
         return;
+    if (fresh.outcome == JUDGE_DENY) {
+        refuse_as(exchange, &fresh);
+        return;
+    }
     struct error why;
-    if (fresh.outcome == JUDGE_DENY || newly_refused)
+    if (newly_refused)
         error_set(&why, fresh.code, "%s", fresh.reason);
     else
         error_set(&why, "policy_changed", "a new revision treats this request differently");

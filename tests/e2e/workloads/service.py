@@ -18,6 +18,7 @@ class Mirror(BaseHTTPRequestHandler):
         print(seen, flush=True)
         if self.path == "/.well-known/agent-card.json":
             seen = Path("card.json").read_text().replace("HOSTNAME", socket.gethostname())
+        time.sleep(60 if self.path == "/slow" else 0)
         self.send_response(307 if self.path == "/moved" else 200)
         self.send_header("Location", f"http://{self.headers['Host']}/moved/")
         if self.path == "/stream":
