@@ -30,7 +30,7 @@ static bool is_beside_us(const struct alert *alert, const struct output *output)
 void alert_pass(struct alert *alert, struct output *output, struct cursor bytes)
 {
     if (is_beside_us(alert, output))
-        (is_on_terminal(alert) ? screen_feed : screen_feed_tail)(&alert->screen, bytes);
+        (is_on_terminal(alert) ? display_feed : display_feed_tail)(&alert->screen, bytes);
     output_add(output, bytes);
 }
 
@@ -94,7 +94,7 @@ static bool may_speak(const struct alert *alert)
     for (const struct output *out = alert->outputs; out < alert->outputs + alert->count; out++)
         if (out != alert->voice && is_beside_us(alert, out) && out->backlog.len > 0)
             return false;
-    return screen_is_at_rest(&alert->screen);
+    return display_is_at_rest(&alert->screen);
 }
 
 void alert_speak(struct alert *alert)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "base/tty/screen.h"
+#include "base/tty/display.h"
 #include "cli/output.h"
 #include "cli/plan.h"
 
@@ -12,8 +12,8 @@ struct alert {
     size_t count;
     struct output *voice; /* the one among them that we speak through */
 
-    struct screen screen; /* of the output that goes to the same place */
-    json_t *news;         /* not told yet */
+    struct display screen; /* of the output that goes to the same place */
+    json_t *news;          /* not told yet */
     int64_t rang_ms;
 };
 

@@ -362,12 +362,12 @@ void panel_run(const char *sandbox, const struct panel_terminal *terminal)
         panel.size = terminal_size(-1);
     scoped_buf struct buf before = { 0 }, after = { 0 };
     load(&panel);
-    screen_borrow(terminal->screen, &before);
+    display_borrow(terminal->screen, &before);
     show(&panel, &before);
     draw(&panel);
     while (!panel.broken && (!panel.closing || awaits_answers(&panel)))
         wait_for_input(&panel);
-    screen_give_back(terminal->screen, &after);
+    display_give_back(terminal->screen, &after);
     show(&panel, &after);
     panel_items_free(&panel.list);
     buf_free(&panel.outcome);

@@ -1,13 +1,13 @@
 /* A sandbox's pending asks and latest refusals, on the terminal that its workload is using. */
 #pragma once
 
+#include "base/tty/display.h"
 #include "base/tty/keyboard.h"
-#include "base/tty/screen.h"
 
 struct panel_terminal {
     int in, out; /* raw, and with nothing of the workload's still to be written */
     int signals; /* the panel closes when this is readable, and leaves it so */
-    const struct screen *screen;
+    const struct display *screen;
     struct keyboard *keyboard;
 };
 

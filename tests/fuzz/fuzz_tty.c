@@ -2,8 +2,8 @@
  */
 #include <sys/param.h>
 
+#include "base/tty/display.h"
 #include "base/tty/keyboard.h"
-#include "base/tty/screen.h"
 #include "base/wire.h"
 
 static void require(bool property)
@@ -15,22 +15,22 @@ static void require(bool property)
 /* Borrowing the screen and giving it back leaves it as it was. */
 static void check_screen(struct cursor output, size_t step)
 {
-    struct screen screen = { 0 }, tail = { 0 };
+    struct display screen = { 0 }, tail = { 0 };
     for (struct cursor part;
          output.len > 0 && cursor_slice(&output, MIN(step, output.len), &part);) {
-        screen_feed(&screen, part);
-        screen_feed_tail(&tail, part);
+        display_feed(&screen, part);
+        display_feed_tail(&tail, part);
     }
-    struct screen after = screen;
+    struct display after = screen;
     scoped_buf struct buf borrow = { 0 }, give_back = { 0 };
-    screen_borrow(&screen, &borrow);
-    screen_feed(&after, buf_view(&borrow));
-    require(screen_is_at_rest(&after) && after.alternate && !after.top && !after.bottom);
-    screen_give_back(&screen, &give_back);
-    screen_feed(&after, buf_view(&give_back));
+    display_borrow(&screen, &borrow);
+    display_feed(&after, buf_view(&borrow));
+    require(display_is_at_rest(&after) && after.alternate && !after.top && !after.bottom);
+    display_give_back(&screen, &give_back);
+    display_feed(&after, buf_view(&give_back));
     require(after.alternate == screen.alternate && after.top == screen.top &&
             after.bottom == screen.bottom &&
-            screen_is_at_rest(&after) == screen_is_at_rest(&screen));
+            display_is_at_rest(&after) == display_is_at_rest(&screen));
 }
 
 /* With no commands nothing is touched. With some, nothing is added or, short of the prefix, lost.

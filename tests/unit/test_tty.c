@@ -1,7 +1,7 @@
 #include "parser_samples.h"
 
+#include "base/tty/display.h"
 #include "base/tty/keyboard.h"
-#include "base/tty/screen.h"
 
 #define PREFIX "\35"
 
@@ -101,12 +101,12 @@ static const char *const pieces[] = {
 
 static void output_rests_only_between_whole_pieces(void **state)
 {
-    struct screen screen = { 0 };
+    struct display screen = { 0 };
     for (size_t round = 0; round < 2000; round++) {
         const char *piece = PICK(pieces);
         for (const char *at = piece; *at; at++) {
-            screen_feed(&screen, (struct cursor){ at, 1 });
-            assert_int_equal(screen_is_at_rest(&screen), !at[1]);
+            display_feed(&screen, (struct cursor){ at, 1 });
+            assert_int_equal(display_is_at_rest(&screen), !at[1]);
         }
     }
 }

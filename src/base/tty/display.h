@@ -7,25 +7,25 @@
 #include "base/tty/sequence.h"
 
 /* Zero-initialized is an untouched terminal. */
-struct screen {
+struct display {
     struct sequence sequence;
     bool alternate;
     bool mid_line;
     unsigned top, bottom; /* of the scrolling region; 0 for the screen's edge */
 };
 
-void screen_feed(struct screen *screen, struct cursor output);
+void display_feed(struct display *screen, struct cursor output);
 
 /* The same for a file or a pipe, where only the end of the last line matters. */
-void screen_feed_tail(struct screen *screen, struct cursor output);
+void display_feed_tail(struct display *screen, struct cursor output);
 
 /* Whether the output so far ends with a whole character or sequence. */
-static inline bool screen_is_at_rest(const struct screen *screen)
+static inline bool display_is_at_rest(const struct display *screen)
 {
     return screen->sequence.in == IN_NOTHING;
 }
 
 /* Append what leaves a plain screen to draw on, whatever the workload has done; and what undoes
  * that. The alternate screen has no other beneath it, so its program must then draw it again. */
-void screen_borrow(const struct screen *screen, struct buf *out);
-void screen_give_back(const struct screen *screen, struct buf *out);
+void display_borrow(const struct display *screen, struct buf *out);
+void display_give_back(const struct display *screen, struct buf *out);

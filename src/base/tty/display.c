@@ -1,8 +1,8 @@
-#include "base/tty/screen.h"
+#include "base/tty/display.h"
 
 #include <sys/param.h>
 
-static void note_control(struct screen *screen)
+static void note_control(struct display *screen)
 {
     char final = screen->sequence.text[screen->sequence.len - 1];
     if (final != 'r' && final != 'h' && final != 'l')
@@ -21,11 +21,11 @@ static void note_control(struct screen *screen)
     }
 }
 
-void screen_feed(struct screen *screen, struct cursor output)
+void display_feed(struct display *screen, struct cursor output)
 {
     for (size_t i = 0; i < output.len; i++) {
         char byte = output.data[i];
-        enum sequence_kind kind = screen_is_at_rest(screen) && byte >= ' ' && byte <= '~'
+        enum sequence_kind kind = display_is_at_rest(screen) && byte >= ' ' && byte <= '~'
                                       ? SEQUENCE_CHARACTER
                                       : sequence_feed(&screen->sequence, byte);
         if (kind == SEQUENCE_CHARACTER)
@@ -33,21 +33,21 @@ void screen_feed(struct screen *screen, struct cursor output)
         else if (kind == SEQUENCE_CONTROL)
             note_control(screen);
         else if (kind == SEQUENCE_ESCAPE && screen->sequence.text[1] == 'c') /* a full reset */
-            *screen = (struct screen){ 0 };
+            *screen = (struct display){ 0 };
     }
 }
 
-void screen_feed_tail(struct screen *screen, struct cursor output)
+void display_feed_tail(struct display *screen, struct cursor output)
 {
     const char *newline = output.len > 0 ? memrchr(output.data, '\n', output.len) : NULL;
     size_t skipped = MAX(newline ? (size_t)(newline - output.data) : 0,
                          output.len - MIN(output.len, SEQUENCE_KEPT));
     if (cursor_skip(&output, skipped) && (newline || skipped > 0))
-        *screen = (struct screen){ .mid_line = true };
-    screen_feed(screen, output);
+        *screen = (struct display){ .mid_line = true };
+    display_feed(screen, output);
 }
 
-void screen_borrow(const struct screen *screen, struct buf *out)
+void display_borrow(const struct display *screen, struct buf *out)
 {
     /* Out of any sequence, string, printer mode, Tektronix mode and VT52 mode; answers in 7 bits;
      * and an end to a synchronized update, behind which the screen would stand still. */
@@ -58,7 +58,7 @@ void screen_borrow(const struct screen *screen, struct buf *out)
     buf_add_text(out, "\33[?69l\33[?6l\33[r\33[m\33(B\17");
 }
 
-void screen_give_back(const struct screen *screen, struct buf *out)
+void display_give_back(const struct display *screen, struct buf *out)
 {
     buf_add_text(out, screen->alternate ? "\33[2J" : "\33[?1049l");
     if (screen->bottom > 0)
@@ -66,6 +66,6 @@ void screen_give_back(const struct screen *screen, struct buf *out)
     else if (screen->top > 0)
         buf_printf(out, "\33[%ur", screen->top);
     buf_add_text(out, "\0338");
-    if (!screen_is_at_rest(screen)) /* the rest of it comes next */
+    if (!display_is_at_rest(screen)) /* the rest of it comes next */
         buf_add(out, screen->sequence.text, screen->sequence.len);
 }
