@@ -49,11 +49,11 @@ static void complain(const struct error *err)
 bool inbox_offers(const json_t *approval, const char *scope)
 {
     enum ask_kind kind = ask_kind_of(approval);
+    const json_t *subject = json_object_get(approval, "subject");
     if (strcmp(scope, "once") == 0)
         return kind != ASK_NETWORK || json_object_get(approval, "rule");
-    bool lasting =
-        kind == ASK_NETWORK || kind == ASK_TOOL ||
-        (kind == ASK_COMMAND && json_object_get(json_object_get(approval, "subject"), "program"));
+    bool lasting = kind == ASK_NETWORK || (kind == ASK_TOOL && !json_get_bool(subject, "prompt")) ||
+                   (kind == ASK_COMMAND && json_object_get(subject, "program"));
     return lasting && (strcmp(scope, "sandbox") == 0 ||
                        (strcmp(scope, "project") == 0 && !json_get_bool(approval, "locked")));
 }

@@ -3,8 +3,6 @@
 
 #include "proxy/connection.h"
 
-#define PORTAL_NAME "cordon.internal"
-
 static struct audit_connection describe(const struct connection *conn, const char *rule,
                                         const char *reason, const char *address)
 {

@@ -59,6 +59,8 @@ bool names_cover(const struct in6_addr *address)
 
 const char *names_find(const struct names *names, const struct in6_addr *address)
 {
+    if (names_cover(address) && ntohl(address->s6_addr32[3]) == PORTAL_ADDRESS)
+        return PORTAL_NAME;
     uint32_t index = ntohl(address->s6_addr32[3]) - RANGE - FIRST;
     return names_cover(address) && index < names->count ? names->by_index[index]->text : NULL;
 }

@@ -6,6 +6,11 @@
 
 #include "base/scope.h"
 
+/* This one has its address from the start, beyond those that are handed out, so that a hook need
+ * trust no resolver. */
+#define PORTAL_NAME "cordon.internal"
+#define PORTAL_ADDRESS 0xc613fffeU /* 198.19.255.254 */
+
 enum {
     NAMES_MAX = 1 << 16,
 };

@@ -74,13 +74,22 @@ static bool call_node(void *owner, const json_t *call, struct error *err)
     return true;
 }
 
+static bool is_watched(void *sup)
+{
+    return sessions_watched(sup);
+}
+
+static void on_displaced(void *sup)
+{
+}
+
 void approvals_serve(struct supervisor *sup, int fd, const struct actor *actor)
 {
     struct asks *asks = approvals_asks(sup);
     if (!sup->approvals->portal)
         sup->approvals->portal = portal_new(&(struct portal_config){
             .loop = sup->loop,
-            .gate = { asks, sup->audit, &sup->policy },
+            .gate = { asks, sup->audit, &sup->policy, is_watched, on_displaced, sup },
             .sandbox = sup->name,
             .policy_text = &sup->policy_text,
             .call_node = call_node,

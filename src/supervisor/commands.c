@@ -157,8 +157,13 @@ static void ask(struct execution *execution, struct action_verdict verdict)
     scoped_json json_t *subject =
         json_pack("{s:o, s:o, s:o}", "program", json_from_bytes(execution->program), "argv",
                   json_from_strv(&execution->argv), "workdir", json_from_bytes(execution->workdir));
-    struct ask question = { ASK_COMMAND, subject, verdict.rule, &execution->actor,
-                            .locked = verdict.locked };
+    struct command command = command_of(execution);
+    struct ask question = { ASK_COMMAND,
+                            subject,
+                            verdict.rule,
+                            &execution->actor,
+                            .locked = verdict.locked,
+                            .script = first_argument(&command) - 1 };
     execution->wait = asks_raise(approvals_asks(execution->sup), &question, on_answer, execution);
 }
 

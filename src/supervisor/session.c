@@ -470,6 +470,12 @@ void sessions_notify(struct supervisor *sup, const json_t *pending)
     }
 }
 
+bool sessions_watched(const struct supervisor *sup)
+{
+    const struct session *session = session_find(sup, MAIN_PROCESS);
+    return session && session->input_is_terminal && session->client_count > 0;
+}
+
 void sessions_drain(struct supervisor *sup)
 {
     struct session *session;

@@ -23,6 +23,9 @@ void session_exited(struct session *session, uint32_t code, const struct error *
  * changes: a client that attaches later is given the count too. */
 void sessions_notify(struct supervisor *sup, const json_t *pending);
 
+/* Whether a client is attached to the workload, and that reads a terminal. */
+bool sessions_watched(const struct supervisor *sup);
+
 /* For the end of the sandbox: takes in the last of every session's output, and later tells the
  * clients. A session lasts until they have all of it. */
 void sessions_drain(struct supervisor *sup);

@@ -315,6 +315,11 @@ void asks_pass(struct asks *asks, const char *id, const struct ask *ask)
         passes_add(asks->passes, ask, answer_of(approval->record), asks->config.timeout_ms);
 }
 
+bool asks_has_pass(struct asks *asks, const struct ask *ask)
+{
+    return passes_find(asks->passes, ask) < json_array_size(asks->passes);
+}
+
 static struct ask_wait *wait_new(ask_done *done, void *owner)
 {
     struct ask_wait *wait = xnew(struct ask_wait);

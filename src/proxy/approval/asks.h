@@ -25,6 +25,7 @@ struct ask {
     const struct actor *actor; /* may be NULL */
     const char *reason;        /* the workload's own, or NULL */
     bool locked;               /* the rule is */
+    size_t script;             /* where in a command's argv the script that it runs is, or 0 */
 };
 
 /* Borrowed for the call. */
@@ -75,6 +76,7 @@ must_check struct ask_wait *asks_watch(struct asks *asks, const char *id, ask_do
 
 /* Lets one later ask through, if a person has approved `id`, which must have shown it. */
 void asks_pass(struct asks *asks, const char *id, const struct ask *ask);
+bool asks_has_pass(struct asks *asks, const struct ask *ask);
 
 /* `decision` is {approved, scope, by, answer, reason}. With asks_expect it takes effect only once a
  * revision allows the subject; NULL takes that back. */

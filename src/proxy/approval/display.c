@@ -165,6 +165,8 @@ json_t *approval_detail(const json_t *approval)
     add_line(lines, "in: ", json_object_get(subject, "workdir"), add_word);
     if (kind != ASK_TOOL && kind != ASK_PATCH)
         add_line(lines, "tool: ", json_object_get(subject, "tool"), add_word);
+    add_line(lines, "fetches: ", json_object_get(subject, "url"), add_prose);
+    add_line(lines, "writes: ", json_object_get(subject, "writes"), add_words);
     add_line(lines, "input: ", json_object_get(subject, "input"), add_json);
     add_line(lines, "options: ", json_object_get(subject, "options"), add_words);
     add_patch(lines, json_object_get(subject, "patch"));
@@ -172,7 +174,9 @@ json_t *approval_detail(const json_t *approval)
     add_line(lines, "proposed by: ", json_object_get(approval, "proposers"), add_words);
     add_line(lines, "rule: ", json_object_get(approval, "rule"), add_word);
     add_line(lines, "its reason: ", json_object_get(approval, "reason"), add_prose);
-    if (kind == ASK_TOOL)
+    if (json_get_bool(subject, "prompt"))
+        json_array_append_new(lines, json_string("this is the agent's own prompt"));
+    else if (kind == ASK_TOOL)
         add_line(lines, "approved for more than once, it allows every call of: ",
                  json_object_get(subject, "tool"), add_word);
     add_flags(lines, json_object_get(approval, "flags"));

@@ -9,6 +9,11 @@ struct gate {
     struct asks *asks;
     struct audit *audit;
     struct policy *const *policy; /* wherever the present revision is kept */
+
+    /* Only for gate_ask. */
+    bool (*is_watched)(void *owner); /* a person is at the workload's terminal */
+    void (*displaced)(void *owner);  /* a hook's standby has run in its place */
+    void *owner;
 };
 
 /* Gives the pending approval, or {"state": "allowed", "rule"} if none is needed. */

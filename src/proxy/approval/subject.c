@@ -9,7 +9,6 @@
 
 enum {
     DEFAULT_PORT = 443,
-    MAX_REASON = 4096,
 };
 
 static struct cursor text_of(const json_t *value)
@@ -40,8 +39,9 @@ json_t *subject_of_proposal(const json_t *request, const char **ret_reason, stru
         error_set(err, "bad_request", "a proposal's port is a number from 1 to 65535");
         return bad_proposal(err);
     }
-    if (reason && (!json_is_string(reason) || json_string_length(reason) > MAX_REASON)) {
-        error_set(err, "bad_request", "a proposal's reason is text of up to %d bytes", MAX_REASON);
+    if (reason && (!json_is_string(reason) || json_string_length(reason) > SUBJECT_MAX_REASON)) {
+        error_set(err, "bad_request", "a proposal's reason is text of up to %d bytes",
+                  SUBJECT_MAX_REASON);
         return bad_proposal(err);
     }
     *ret_reason = json_string_value(reason);
@@ -74,13 +74,18 @@ static struct ruling ruling_of(struct action_verdict verdict)
     return (struct ruling){ standings[verdict.effect], verdict.rule, verdict.locked };
 }
 
+struct ruling subject_judge_tool(const struct policy *policy, const char *tool)
+{
+    return tool ? ruling_of(policy_decide_tool(policy, tool)) : (struct ruling){ STANDING_ALLOWED };
+}
+
 struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, const json_t *subject)
 {
     if (kind == ASK_NETWORK)
         return judge_host(policy, subject);
-    const char *tool = json_get_string(subject, "tool");
-    struct ruling by_tool =
-        tool ? ruling_of(policy_decide_tool(policy, tool)) : (struct ruling){ STANDING_ALLOWED };
+    struct ruling by_tool = subject_judge_tool(policy, json_get_string(subject, "tool"));
+    if (json_get_bool(subject, "prompt") && by_tool.standing != STANDING_DENIED)
+        return (struct ruling){ STANDING_ASKED };
     if (kind == ASK_TOOL || kind == ASK_PATCH || by_tool.standing == STANDING_DENIED)
         return by_tool;
     scoped_strv struct strv argv = { 0 };

@@ -3,6 +3,10 @@
 
 #include "policy/policy.h"
 
+enum {
+    SUBJECT_MAX_REASON = 4096,
+};
+
 enum ask_kind {
     ASK_NETWORK,  /* {"host", "port"} */
     ASK_COMMAND,  /* {"program", "argv", "workdir"}; from a hook, also {"line", "workdir"} */
@@ -40,5 +44,9 @@ struct ruling {
     bool locked;
 };
 
-/* For whichever program asks. What no rule can judge, such as a question, is asked. */
+/* `tool` may be NULL. */
+struct ruling subject_judge_tool(const struct policy *policy, const char *tool);
+
+/* For whichever program asks. What no rule can judge, such as a question or an agent's own prompt,
+ * is asked. */
 struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, const json_t *subject);
