@@ -94,6 +94,14 @@ static void add_file(const struct call *call, struct description *description,
         add_operands(call, description, first, loader, depth + 1);
 }
 
+/* The module of `python -mpip` or `-Impip`, or NULL. The letters are Python's options that take no
+ * value. */
+static const char *joined_module(const char *option)
+{
+    const char *letter = option + 1 + strspn(option + 1, "bBdEiIOPqRsSuvx");
+    return letter[0] == 'm' && letter[1] ? letter + 1 : NULL;
+}
+
 /* The script is the first operand, but one that follows an option may be that option's value. */
 static void add_operands(const struct call *call, struct description *description, size_t from,
                          bool loader, unsigned depth)
@@ -103,6 +111,8 @@ static void add_operands(const struct call *call, struct description *descriptio
     for (size_t i = from, tried = 0; i < argv->len && tried < MAX_OPERANDS; i++) {
         const char *word = argv->items[i];
         if (word[0] == '-' || word[0] == '+') {
+            if (joined_module(word))
+                add_alias(description, joined_module(word), i + 1);
             option = word;
             continue;
         }

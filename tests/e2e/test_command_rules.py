@@ -66,6 +66,8 @@ def test_a_denied_script_is_refused_however_it_is_reached(cordon):
         "python3 lib/cli.py go",
         "/dev/fd/7 go 7<bin/tool",
         "python3 -m module go",
+        "python3 -mmodule go",
+        "python3 -Bummodule go",
         f"{LOADER} /usr/bin/python3 hard go",
     ]
     others = ["tool stay", "cat bin/tool go || true", "grep -c go bin/tool go || true"]
