@@ -12,7 +12,7 @@
 bool layer_refuse_locked(const char *by, enum section section, const struct origin *at,
                          const char *what, struct error *err)
 {
-    return fail_at_as(err, "rule_locked", at, "leave it out, or allow it in the layer that locks",
+    return fail_at_as(err, "rule_locked", at, "leave it out, or change the layer that locks",
                       "%s would loosen `%s`, which the %s layer has locked", what,
                       section_names[section], by);
 }
@@ -37,6 +37,14 @@ static bool check_settings(const struct layer *into, const struct layer *layer, 
                                    err);
     }
     return true;
+}
+
+/* A published port admits every local user, and no rule examines what they send. */
+static bool check_published(const struct layer *into, const struct layer *layer, struct error *err)
+{
+    const char *by = into->locked_by[SECTION_INBOUND];
+    return !by || !layer->publish ||
+           layer_refuse_locked(by, SECTION_INBOUND, &(struct origin){ 0 }, "--publish", err);
 }
 
 struct ceiling {
@@ -108,7 +116,7 @@ static bool bound_network(const struct ceiling *ceiling, const struct layer *int
 bool layer_admit(const struct layer *into, struct layer *layer, struct error *err)
 {
     if (!rulings_check_locks(into->rulings, layer->rulings, layer->file, err) ||
-        !check_settings(into, layer, err))
+        !check_settings(into, layer, err) || !check_published(into, layer, err))
         return false;
     if (!into->locked_by[SECTION_NETWORK] || (!layer->rules && !layer->rulings))
         return true;
