@@ -3,11 +3,9 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "base/wire.h"
 #include "compiler/compilation.h"
 #include "compiler/revise.h"
@@ -15,6 +13,7 @@
 #include "policy/action.h"
 #include "policy/amend.h"
 #include "policy/rulings.h"
+#include "sandbox/guard.h"
 
 struct saving {
     const struct dirs *dirs;
@@ -106,36 +105,23 @@ static bool foresee(const struct saving *saving, const struct buf *text, bool *r
     return allowed;
 }
 
-/* Writes the new text under a name of its own in `dir`, and renames that over the file. */
-static bool replace_from(const struct saving *saving, int dir)
+/* The draft lies beside the file, under the one name that no workload may touch. */
+static bool replace(const struct saving *saving)
 {
-    uint8_t noise[8];
-    char name[sizeof ".cordon-" + 2 * sizeof noise];
-    if (getrandom(noise, sizeof noise, 0) != sizeof noise)
-        return false;
-    text_hex(stpcpy(name, ".cordon-"), noise, sizeof noise);
-    scoped_fd int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    unlinkat(saving->dir, GUARD_TEMPORARY, 0);
+    scoped_fd int fd =
+        openat(saving->dir, GUARD_TEMPORARY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
-        return false;
+        return refuse(saving, strerror(errno));
     /* Only root can give a file away, and only root needs to. */
     (void)!fchown(fd, saving->st.st_uid, saving->st.st_gid);
     if (file_write_fd(fd, saving->new.data, saving->new.len) &&
         fchmod(fd, saving->st.st_mode & 0777) == 0 && fsync(fd) == 0 &&
-        renameat(dir, name, saving->dir, PROJECT_POLICY) == 0)
+        renameat(saving->dir, GUARD_TEMPORARY, saving->dir, PROJECT_POLICY) == 0)
         return true;
     int cause = errno;
-    unlinkat(dir, name, 0);
-    errno = cause;
-    return false;
-}
-
-/* A draft in the project is in the workload's reach, so that is only for a project on another file
- * system. Trust is for the text that was meant, whatever became of the draft. */
-static bool replace(const struct saving *saving)
-{
-    scoped_fd int state = open(saving->dirs->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return (state >= 0 && replace_from(saving, state)) || replace_from(saving, saving->dir) ||
-           refuse(saving, strerror(errno));
+    unlinkat(saving->dir, GUARD_TEMPORARY, 0);
+    return refuse(saving, strerror(cause));
 }
 
 static bool save(struct saving *saving)

@@ -1,5 +1,7 @@
 """What a locked section keeps from flags and workloads."""
 
+from harness.cordon import eventually
+
 
 def lock(cordon, section):
     cordon.write(cordon.config / "policy.yaml", f"locked: [{section}]")
@@ -12,3 +14,32 @@ def test_locked_inbound_rules_cannot_be_passed_by_a_published_port(cordon):
     said = cordon("run", "--publish", "8080", "--", "true", code=125).err
     assert "rule_locked" in said and "--publish" in said
     cordon("run", "--", "true")
+
+
+def test_a_workload_cannot_change_the_draft_of_a_saved_approval(cordon):
+    project = cordon.project
+    kept = "rules:\n  - {deny: {tool: WebFetch}}\n"
+    cordon.write(project / "cordon.yaml", kept)
+    cordon("policy", "trust")
+    source = """if True:
+        import os
+        while not os.path.exists("done"):
+            for name in os.listdir():
+                try:
+                    if name.startswith(".cordon") or name == "control":
+                        open(name, "w").close()
+                except OSError:
+                    pass
+    """
+    control = cordon.write(project / "control", "full")
+    run = cordon.start("run", "--name", "job", "--", "python3", "-c", source)
+    eventually(lambda: not control.read_text(), "the workload to empty files")
+    draft = cordon.write(project / ".cordon-inspected", "left by a crash")
+    assert not cordon.succeeds("job", f"echo >{draft} || ln {draft} link || mv {draft} moved")
+    for port in range(1, 21):
+        cordon("allow", "job", f"a.example.test:{port}", "--save")
+    cordon.write(project / "done", "")
+    cordon.finish(run)
+    saved = (project / "cordon.yaml").read_text()
+    assert "WebFetch" in saved and saved.count("approved") == 20
+    assert not list(project.glob(".cordon*"))
