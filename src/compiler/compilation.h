@@ -66,6 +66,7 @@ struct compilation {
     struct source *sources;
     size_t source_count;
     struct layer merged;
+    struct agent *agent;  /* see compiler/agent.h; may be NULL */
     unsigned presets;     /* a bit for each of builtin_presets that --allow names */
     json_t *preset_rules; /* what those came to; may be NULL */
 
@@ -89,6 +90,8 @@ must_check bool compiled_set_document(struct compiled *out, const json_t *docume
 
 /* sources.c: the layers that people wrote. */
 must_check bool sources_read(struct compilation *c);
+/* `text` is left without data if there is no such file. One that is too long is the parser's. */
+must_check bool sources_read_file(struct compilation *c, const char *path, struct buf *text);
 must_check bool sources_merge(struct compilation *c);
 void sources_report(struct compilation *c);
 must_check bool sources_add_layer(struct compilation *c, struct layer *layer); /* a chosen one */

@@ -1,7 +1,7 @@
 #include "compiler/compile.h"
 
 #include "base/wire.h"
-#include "compiler/compilation.h"
+#include "compiler/agent.h"
 #include "policy/canonical.h"
 #include "policy/rulings.h"
 
@@ -35,6 +35,8 @@ static bool write_policy(struct compilation *c)
     keep_grants(c);
     c->out->inputs = inputs_collect(c);
     scoped_json json_t *document = layer_document(&c->merged, &c->files);
+    if (c->agent && c->agent->document)
+        json_object_set(document, "agent", c->agent->document);
     return compiled_set_document(c->out, document, c->err);
 }
 
@@ -54,7 +56,7 @@ bool compilation_run(struct compilation *c, const struct baseline *baseline)
     toolchain_grant(c);
     protect_defaults(c);
     protect_policy_files(c);
-    if (!gitsettings_read(c) || !presets_apply(c) || !provision_attach(c))
+    if (!gitsettings_read(c) || !presets_apply(c) || !provision_attach(c) || !agent_apply(c))
         return false;
     grants_finish(c);
 
@@ -66,7 +68,8 @@ bool compilation_run_within(struct compilation *c, const struct policy *current)
 {
     c->files = current->files;
     inputs_restore_places(c, c->previous);
-    bool compiled = sources_read(c) && sources_merge(c) && presets_apply(c) && provision_attach(c);
+    bool compiled = sources_read(c) && sources_merge(c) && presets_apply(c) &&
+                    provision_attach(c) && agent_apply_again(c, current);
     if (compiled)
         protect_policy_files(c);
     compiled = compiled && write_policy(c);
@@ -83,6 +86,7 @@ void compilation_free(struct compilation *c)
     }
     free(c->sources);
     layer_free(&c->merged);
+    agent_free(c->agent);
     free(c->program);
     free(c->search_path);
     free(c->given_home);

@@ -12,7 +12,7 @@
  * All but the first three are left out where they would be empty. */
 #include "base/path.h"
 #include "base/wire.h"
-#include "compiler/compilation.h"
+#include "compiler/agent.h"
 
 enum {
     INPUTS_VERSION = 1,
@@ -43,6 +43,8 @@ static json_t *reduce_request(const struct compilation *c)
         json_from_bytes(path), "host_env", paths_among(json_object_get(c->request, "host_env")));
     for (size_t i = 0; i < ARRAY_LEN(kept); i++)
         json_object_set(request, kept[i], json_object_get(c->request, kept[i]));
+    if (c->agent)
+        json_object_set_new(request, "agent", json_string(c->agent->name));
     return request;
 }
 

@@ -3,6 +3,7 @@ fs = import('fs')
 builtin = configuration_data()
 foreach folder, names : {
   'providers': ['anthropic', 'aws', 'gateway', 'generic', 'github', 'gitlab', 'openai'],
+  'agents': ['claude', 'codex', 'opencode', 'pi'],
   'presets': ['apt', 'cargo', 'go', 'npm', 'pip'],
 }
   rows = ''

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "compiler/compilation.h"
+#include "compiler/agent.h"
 
 static const char *const project_files[] = {
     PROJECT_POLICY,
@@ -137,9 +137,8 @@ void protect_defaults(struct compilation *c)
     /* Cordon's directories are hidden, but these may be links into a repository of dotfiles. */
     protect_if_linked(c, c->own_dirs.items[0], "policy.yaml");
     protect_if_linked(c, c->own_dirs.items[0], "node.yaml");
-    const char *agent = json_get_string(c->request, "agent");
-    if (agent) {
-        scoped_free char *file = xasprintf("agents/%s.yaml", agent);
+    if (c->agent) {
+        scoped_free char *file = xasprintf("agents/%s.yaml", c->agent->name);
         scoped_trail struct trail trail = resolve(&c->resolver, c->own_dirs.items[0], file);
         if (trail.links.len > 0)
             protect_trail(c, &trail);

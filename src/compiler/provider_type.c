@@ -24,7 +24,7 @@ bool variable_name_is_valid(const char *name)
     return len > 0 && len <= MAX_VARIABLE_NAME && !name[len] && !isdigit((unsigned char)name[0]);
 }
 
-static bool check_variable(const char *key, const struct tree *value, struct error *err)
+bool variable_check_name(const char *key, const struct tree *value, struct error *err)
 {
     return schema_text(key, value, err) &&
            (variable_name_is_valid(value->text) ||
@@ -37,7 +37,7 @@ static bool add_variable(const char *key, const struct tree *value, void *list, 
     if (json_array_size(list) == PROVIDER_MAX_VARIABLES)
         return fail_at(err, &value->at, "list fewer", "a secret has at most %d variables",
                        PROVIDER_MAX_VARIABLES);
-    return check_variable(key, value, err) &&
+    return variable_check_name(key, value, err) &&
            json_array_append_new(list, json_string(value->text)) == 0;
 }
 
@@ -90,7 +90,7 @@ static bool check_url_variable(const struct tree *name, const struct tree *value
 {
     static const char *const words[] = { "${url}", "${base}", "${host}", NULL };
     size_t word;
-    return check_variable("url_variables", name, err) &&
+    return variable_check_name("url_variables", name, err) &&
            schema_word(name->text, value, words, &word, err);
 }
 

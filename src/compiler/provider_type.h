@@ -45,3 +45,4 @@ must_check bool provider_type_layer(const struct provider_type *type, const json
                                     struct error *err);
 
 bool variable_name_is_valid(const char *name);
+must_check bool variable_check_name(const char *key, const struct tree *value, struct error *err);

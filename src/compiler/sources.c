@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/wire.h"
-#include "compiler/compilation.h"
+#include "compiler/agent.h"
 #include "compiler/trust.h"
 #include "policy/rules.h"
 
@@ -18,8 +18,7 @@ static struct source *add_source(struct compilation *c, const char *name, const 
     return source;
 }
 
-/* `text` is left without data if there is no such file. One that is too long is the parser's. */
-static bool read_file(struct compilation *c, const char *path, struct buf *text)
+bool sources_read_file(struct compilation *c, const char *path, struct buf *text)
 {
     if (file_read(AT_FDCWD, path, TREE_MAX_BYTES, text) || errno == EFBIG) {
         buf_add_text(text, "");
@@ -40,24 +39,15 @@ static bool add_workspace(struct compilation *c)
 {
     scoped_buf struct buf text = { 0 };
     scoped_free char *path = path_join(c->dirs->config, "policy.yaml");
-    return read_file(c, path, &text) &&
+    return sources_read_file(c, path, &text) &&
            (!text.data || add_text(c, LAYER_WORKSPACE, path, buf_view(&text)));
 }
 
 static bool add_agent(struct compilation *c)
 {
-    const json_t *agent = json_object_get(c->request, "agent");
-    if (!agent || json_is_null(agent))
-        return true;
-    const char *name = json_string_value(agent) ?: "";
     scoped_buf struct buf text = { 0 };
-    scoped_free char *path = xasprintf("%s/agents/%s.yaml", c->dirs->config, name);
-    if (provider_name_is_valid(name) && !read_file(c, path, &text))
-        return false;
-    if (text.data)
-        return add_text(c, LAYER_AGENT, path, buf_view(&text));
-    error_set(c->err, "agent_unknown", "there is no agent named '%.64s'", name);
-    return fail_hint(c->err, "write its policy in %s/agents/NAME.yaml", c->dirs->config);
+    return agent_choose(c, &text) &&
+           (!c->agent || add_text(c, LAYER_AGENT, c->agent->file, buf_view(&text)));
 }
 
 static bool add_project_file(struct compilation *c, const char *root, enum source_trust trust)
@@ -65,7 +55,7 @@ static bool add_project_file(struct compilation *c, const char *root, enum sourc
     scoped_buf struct buf read = { 0 };
     scoped_free char *path = path_join(root, PROJECT_POLICY);
     bool supposed = trust == SOURCE_FOUND && c->supposed.text.data;
-    if (!supposed && !read_file(c, path, &read))
+    if (!supposed && !sources_read_file(c, path, &read))
         return false;
     struct cursor text = supposed ? c->supposed.text : (struct cursor){ read.data, read.len };
     if (!text.data)

@@ -33,13 +33,14 @@ enum claim_kind {
     CLAIM_OWN, /* a fixed step */
     CLAIM_HOME,
     CLAIM_DENY,
+    CLAIM_AGENT, /* a file or a mount that an agent is set up with */
     CLAIM_TRUST,
 };
 
 struct claim {
     const char *path;
     enum claim_kind kind;
-    struct step step; /* for CLAIM_OWN, CLAIM_LINK and the two of trust */
+    struct step step; /* for CLAIM_OWN, CLAIM_LINK, CLAIM_AGENT and the two of trust */
 };
 
 /* What lies around a path, while the claims are walked in order. */
@@ -144,20 +145,32 @@ static void claim_account(struct builder *b)
     claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/passwd", keep(b, users) });
     claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/group", keep(b, groups) });
     claim(b, CLAIM_HOME, layout->guard.home);
+    /* An agent's home serves many sandboxes, and these files are each one's own. */
+    enum step_kind start = b->site->policy->agent ? STEP_PLACE : STEP_SEED;
     /* Git's index records each file's owner. Where that differs inside, Git would read them all. */
     bool same_owner = layout->user == geteuid() && layout->group == getegid();
     if (b->site->gitconfig || !same_owner) {
         const char *path = keep(b, path_join(layout->guard.home, ".gitconfig"));
         char *text = xasprintf("%s%s", b->site->gitconfig ?: "",
                                same_owner ? "" : "[core]\n\tcheckStat = minimal\n");
-        claim_step(b, CLAIM_LINK, (struct step){ STEP_SEED, path, keep(b, text) });
+        claim_step(b, CLAIM_LINK, (struct step){ start, path, keep(b, text) });
     }
     const char *file;
     const json_t *text;
     json_object_foreach ((json_t *)b->site->home_files, file, text) {
         const char *path = keep(b, path_join(layout->guard.home, file));
-        claim_step(b, CLAIM_LINK, (struct step){ STEP_SEED, path, json_string_value(text) });
+        claim_step(b, CLAIM_LINK, (struct step){ start, path, json_string_value(text) });
     }
+}
+
+static void claim_agent(struct builder *b, const json_t *agent)
+{
+    const char *path;
+    const json_t *text;
+    json_object_foreach (json_object_get(agent, "files"), path, text)
+        claim_step(b, CLAIM_AGENT, (struct step){ STEP_PLACE, path, json_string_value(text) });
+    json_object_foreach (json_object_get(agent, "mounts"), path, text)
+        claim_step(b, CLAIM_AGENT, (struct step){ STEP_READ_ONLY, path, json_string_value(text) });
 }
 
 static void claim_trust(struct builder *b)
@@ -193,6 +206,7 @@ static void collect_claims(struct builder *b)
     for (size_t i = 0; i < ARRAY_LEN(own_steps); i++)
         claim_step(b, CLAIM_OWN, own_steps[i]);
     claim_account(b);
+    claim_agent(b, b->site->policy->agent);
     if (b->site->trust)
         claim_trust(b);
     qsort(b->claims.data, b->claims.len / sizeof(struct claim), sizeof(struct claim),
@@ -372,9 +386,31 @@ static void add_home(struct builder *b, const char *path)
     enter(b, (struct region){ path, ZONE_PRIVATE });
 }
 
+/* These may be what holds the agent in check, so none is left out in silence. Where the policy has
+ * put the user's own directory in the home, that is what the agent gets. */
+static bool add_for_agent(struct builder *b, const struct step *step, struct region around)
+{
+    struct file_id id = { 0 };
+    bool in_home = path_within(step->path, b->layout->guard.home);
+    if (in_home && (around.from_host || around.zone == ZONE_DENY))
+        return true;
+    if (around.zone == ZONE_DENY || around.zone == ZONE_WRITABLE) {
+        error_set(b->err, "agent_conflict", "the agent needs its own %s, but the policy %s %s",
+                  step->path, around.zone == ZONE_DENY ? "denies" : "lets it write", around.path);
+        return fail_hint(b->err, "take that path out of the policy, or pass --agent none");
+    }
+    if (step_is_from_host(step) && identify(step->text, &id) == 0 && in_home)
+        return true;
+    add_step(b, *step, &id, false)->as_owner = step_is_from_host(step);
+    enter(b, (struct region){ step->path, ZONE_PROTECT, step_is_from_host(step) });
+    return true;
+}
+
 static bool settle(struct builder *b, const struct claim *claim)
 {
     struct region around = region_around(b, claim->path);
+    if (claim->kind == CLAIM_AGENT)
+        return add_for_agent(b, &claim->step, around);
     if (around.zone == ZONE_DENY)
         return true;
     switch (claim->kind) {
@@ -407,6 +443,8 @@ static bool settle(struct builder *b, const struct claim *claim)
     case CLAIM_LINK:
         if (!around.from_host)
             add_step(b, claim->step, NULL, false);
+        break;
+    case CLAIM_AGENT:
         break;
     case CLAIM_WORKDIR: /* that no grant holds: an empty one */
         if (!around.from_host)

@@ -12,6 +12,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "init/graft.h"
 #include "sandbox/privilege.h"
 #include "sandbox/procfs.h"
 #include "sandbox/remedy.h"
@@ -24,7 +25,7 @@
 
 static const char *const trust_files[] = { TRUST_BUNDLE, TRUST_ADDED, TRUST_KEYSTORE };
 
-static int new_file_system(const char *type, const char *option, const char *value, unsigned attr)
+int mounts_new_file_system(const char *type, const char *option, const char *value, unsigned attr)
 {
     scoped_fd int context = fsopen(type, FSOPEN_CLOEXEC);
     if (context < 0 || (option && fsconfig(context, FSCONFIG_SET_STRING, option, value, 0) < 0) ||
@@ -33,7 +34,7 @@ static int new_file_system(const char *type, const char *option, const char *val
     return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | attr);
 }
 
-static bool attach(int tree, int place)
+bool mounts_attach(int tree, int place)
 {
     return tree >= 0 && place >= 0 &&
            move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
@@ -42,9 +43,9 @@ static bool attach(int tree, int place)
 static bool enter_empty_root(void)
 {
     scoped_fd int old_root = open("/", O_PATH | O_CLOEXEC);
-    scoped_fd int root = new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV);
-    return attach(root, old_root) && fchdir(root) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
-           umount2(".", MNT_DETACH) == 0;
+    scoped_fd int root = mounts_new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV);
+    return mounts_attach(root, old_root) && fchdir(root) == 0 &&
+           syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0;
 }
 
 /* While the host's /proc is still in view. */
@@ -80,7 +81,7 @@ static int fetch_from_host(const struct init *init, const struct step *step)
         return -1;
     scoped_fd int tree =
         step->kind == STEP_PROC
-            ? new_file_system("proc", NULL, NULL, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+            ? mounts_new_file_system("proc", NULL, NULL, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
             : view_clone_tree(step->text, step->kind, -1);
     return setns(init->own_mounts, CLONE_NEWNS) == 0 ? move_fd(&tree) : -1;
 }
@@ -91,7 +92,7 @@ static int open_place(const char *path)
 }
 
 /* Makes it, and its parents, if need be. That only happens in the sandbox's own file systems:
- * beneath a host's directory, what is to be mounted exists. */
+ * beneath a host's writable directory, what is to be mounted exists. */
 static int make_place(const char *path, mode_t type)
 {
     int place = open_place(path);
@@ -113,7 +114,11 @@ static bool mount_at(int tree, const char *path)
     if (owned < 0 || fstat(owned, &st) < 0)
         return false;
     scoped_fd int place = make_place(path, st.st_mode & S_IFMT);
-    return attach(owned, place);
+    if (place >= 0 || errno != EROFS)
+        return mounts_attach(owned, place);
+    scoped_fd int graft = graft_begin(path);
+    place = graft < 0 ? -1 : make_place(path, st.st_mode & S_IFMT);
+    return mounts_attach(owned, place) && graft_seal(graft);
 }
 
 static bool make_entry(const struct step *step)
@@ -134,7 +139,7 @@ static bool make_entry(const struct step *step)
 static int make_empty_directory(struct init *init)
 {
     struct stat st;
-    int tree = new_file_system("tmpfs", "mode", "555", MOUNT_ATTR_RDONLY);
+    int tree = mounts_new_file_system("tmpfs", "mode", "555", MOUNT_ATTR_RDONLY);
     if (tree < 0 || fstat(tree, &st) < 0)
         return -1;
     buf_add(&init->covers, &st.st_dev, sizeof st.st_dev);
@@ -183,13 +188,19 @@ static bool cover(struct init *init, const struct step *step)
     if (place < 0)
         return errno == ENOENT;
     scoped_fd int tree = make_cover(init, step, place);
-    return attach(tree, place) && (unlink(COVER) == 0 || errno == ENOENT);
+    return mounts_attach(tree, place) && (unlink(COVER) == 0 || errno == ENOENT);
+}
+
+static bool place_file(const struct step *step)
+{
+    return file_write(AT_FDCWD, COVER, 0644, step->text, strlen(step->text)) &&
+           mount_at(view_clone_tree(COVER, STEP_READ_ONLY, -1), step->path) && unlink(COVER) == 0;
 }
 
 /* Only a mount that is attached nowhere is left writable, so the workload has no path to one. */
 static bool mount_trust(struct init *init, const struct step *step)
 {
-    if (!mount_at(new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV), step->path))
+    if (!mount_at(mounts_new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV), step->path))
         return false;
     init->trust = view_clone_tree(step->path, STEP_READ_WRITE, -1);
     struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
@@ -219,13 +230,16 @@ static bool apply(struct init *init, const struct step *step, int given)
 {
     switch (step->kind) {
     case STEP_TMPFS:
-        return mount_at(new_file_system("tmpfs", "mode", step->text, MOUNT_ATTR_NODEV), step->path);
+        return mount_at(mounts_new_file_system("tmpfs", "mode", step->text, MOUNT_ATTR_NODEV),
+                        step->path);
     case STEP_DEVPTS:
-        return mount_at(new_file_system("devpts", "ptmxmode", "666", MOUNT_ATTR_NOEXEC),
+        return mount_at(mounts_new_file_system("devpts", "ptmxmode", "666", MOUNT_ATTR_NOEXEC),
                         step->path);
     case STEP_LINK:
     case STEP_SEED:
         return make_entry(step);
+    case STEP_PLACE:
+        return place_file(step);
     case STEP_TRUST:
         return mount_trust(init, step);
     case STEP_FREEZE:

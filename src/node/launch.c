@@ -12,6 +12,7 @@
 #include "compiler/compile.h"
 #include "compiler/settings.h"
 #include "driver/stores.h"
+#include "node/agent_home.h"
 #include "node/box.h"
 #include "node/delivery.h"
 #include "node/hold.h"
@@ -233,7 +234,8 @@ static bool lay_out(struct launch *launch, struct error *err)
 {
     scoped_free char *gitconfig = json_to_bytes(json_object_get(launch->recipe, "gitconfig"));
     scoped_free char *home = NULL;
-    if (json_get_bool(launch->recipe, "keep")) {
+    bool has_agent = launch->compiled.policy->agent;
+    if (json_get_bool(launch->recipe, "keep") && !has_agent) {
         home = path_join(launch->files->path, BOX_HOME);
         if (!file_make_dirs(home, 0700))
             return fail_errno(err, "state_unusable", "cannot make %s", home);
@@ -243,6 +245,11 @@ static bool lay_out(struct launch *launch, struct error *err)
         launch->compiled.policy,        real_home,     gitconfig,
         &launch->compiled.policy_files, launch->trust, json_object_get(launch->recipe, "home_files")
     };
+    if (has_agent) {
+        site.home_store = real_home = agent_home_prepare(&launch->node->dirs, &site, err);
+        if (!real_home)
+            return false;
+    }
     launch->layout = launch->node->driver->lay_out(&site, err);
     return launch->layout != NULL;
 }
@@ -263,6 +270,7 @@ static bool describe_process(struct launch *launch, struct error *err)
 {
     struct spawn *spawn = &launch->spawn;
     spawn->workdir = xstrdup(launch->compiled.policy->files.workdir);
+    agent_home_add_arguments(launch->compiled.policy, &spawn->argv);
     strv_add(&spawn->env, DEFAULT_PATH);
     strv_add_owned(&spawn->env, xasprintf("PWD=%s", spawn->workdir));
     launch->node->driver->account_env(launch->layout, &spawn->env);

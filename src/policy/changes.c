@@ -315,7 +315,7 @@ void changes_fixed(const json_t *old_document, const struct policy *old, const j
                    const struct policy *new, struct strv *keys)
 {
     static const char *const fixed[] = {
-        "profile", "filesystem_policy", "landlock", "process", "limits", "publish",
+        "profile", "filesystem_policy", "landlock", "process", "limits", "publish", "agent",
     };
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
         if (!json_equal(json_object_get(old_document, fixed[i]),

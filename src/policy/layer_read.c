@@ -212,6 +212,14 @@ static bool read_providers(const char *key, const struct tree *value, void *laye
     return schema_list(key, value, provider_read_name, layer, err);
 }
 
+/* The section itself is the compiler's to read. */
+static bool read_agent(const char *key, const struct tree *value, void *layer, struct error *err)
+{
+    return strcmp(((struct layer *)layer)->name ?: "", LAYER_AGENT) == 0 ||
+           fail_at(err, &value->at, "move it to agents/NAME.yaml in Cordon's config directory",
+                   "only an agent's file can have `agent`");
+}
+
 static const struct schema_key policy_keys[] = {
     { "version", read_version },
     { "profile", read_profile },
@@ -227,6 +235,7 @@ static const struct schema_key policy_keys[] = {
     { "locked", read_locks },
     { "services", read_services },
     { "inbound_policy", read_inbound },
+    { "agent", read_agent },
     { "setup" },
     { "placement" },
     { "image" },

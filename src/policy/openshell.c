@@ -198,6 +198,8 @@ static bool export_document(const json_t *document, const struct policy *policy,
         strv_add(notices,
                  "OpenShell has no layers, so nothing in this file is locked. It runs every "
                  "command and tool, as this policy does.");
+    if (policy->agent)
+        strv_add(notices, "The agent's home, settings and hooks are left out: OpenShell has none.");
     if (policy->node_api)
         strv_add(notices, "The provider `cordon` is left out: OpenShell has no such API.");
     if (!policy->hard_requirement)

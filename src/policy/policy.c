@@ -91,6 +91,7 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
             return false;
         network_policy_rule(policy->network, rules, policy->rules);
     }
+    policy->agent = json_incref(json_object_get(document, "agent"));
     policy->node_api = json_get_bool(document, "node_api");
     network_policy_filter(policy->network, json_object_get(document, "network_middlewares"));
 
@@ -174,5 +175,6 @@ void policy_free(struct policy *policy)
     inbound_free(policy->inbound);
     rulebook_free(policy->rules);
     json_decref(policy->layers);
+    json_decref(policy->agent);
     free(policy);
 }

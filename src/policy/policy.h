@@ -36,6 +36,7 @@ struct policy {
     struct rulebook *rules;         /* see policy/action.h; NULL without `rules` */
     json_t *layers;                 /* from policy_name_layers */
     struct inbound_policy *inbound; /* see policy/inbound/inbound.h; NULL without services */
+    json_t *agent;                  /* see compiler/agent.h; NULL without one */
     unsigned holders;               /* besides whoever loaded it */
 };
 

@@ -41,6 +41,20 @@ void tree_release(struct tree **address);
 /* The value under `key`, or NULL if there is none or `map` is no map. */
 const struct tree *tree_find(const struct tree *map, const char *key);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): these are names to declare
+/* Over a list or a map that has been checked. NULL is an empty one. */
+#define tree_foreach_item(item, list)                                                              \
+    for (const struct tree *                                                                       \
+             item##_in = (list),                                                                   \
+            *item, *const *item##_at = item##_in ? (const void *)item##_in->items : NULL;          \
+         item##_at && item##_at < (const struct tree *const *)item##_in->items + item##_in->len && \
+         (item = *item##_at);                                                                      \
+         item##_at++)
+#define tree_foreach_entry(key, value, map)                                                        \
+    tree_foreach_item (key, map)                                                                   \
+        for (const struct tree *value = *++key##_at; value; value = NULL)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* Adds a place and the next step to an error that is already set. */
 void error_set_origin(struct error *err, const struct origin *at, const char *hint);
 

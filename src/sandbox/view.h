@@ -15,6 +15,7 @@ enum step_kind {
     STEP_DEVPTS,
     STEP_LINK,  /* to `text` */
     STEP_SEED,  /* a file that holds `text`, unless there is one */
+    STEP_PLACE, /* a read-only file that holds `text`, whatever is there */
     STEP_TRUST, /* the directory of sandbox/trust.h; `text` is the recipe */
 
     /* These cover what is there. */

@@ -27,7 +27,7 @@ def fetch(*argv: str | Path) -> None:
     subprocess.run(argv, check=True, preexec_fn=_rejoin_outer_network)
 
 
-def _link_or_copy(source: str, target: str) -> None:
+def link_or_copy(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except OSError:
@@ -50,4 +50,4 @@ def install(stage: Path, name: str, npm: Sequence[str] = (), pypi: Sequence[str]
                     fetch("/usr/bin/python3", "-m", "venv", venv)
                     fetch(f"{venv}/bin/pip", "install", "-qU", "--target", cache / "python", *pypi)
             mark.write("yes\n")
-    return Path(shutil.copytree(cache, stage / name, symlinks=True, copy_function=_link_or_copy))
+    return Path(shutil.copytree(cache, stage / name, symlinks=True, copy_function=link_or_copy))

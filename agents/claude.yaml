@@ -1,0 +1,49 @@
+agent:
+  description: Claude Code
+  models:
+    anthropic:
+      key: [ANTHROPIC_AUTH_TOKEN, ANTHROPIC_API_KEY]
+      url: https://api.anthropic.com
+      url_variable: ANTHROPIC_BASE_URL
+      requests:
+        - POST /v1/messages
+        - POST /v1/messages/count_tokens
+        # An organization's own restrictions arrive by these two.
+        - GET /api/claude_code/settings
+        - GET /api/claude_code/policy_limits
+  keyless_arguments: [--version, -v, --help, -h]
+  keyless_variables:
+    - CLAUDE_CODE_OAUTH_TOKEN
+    - CLAUDE_CODE_USE_BEDROCK
+    - CLAUDE_CODE_USE_VERTEX
+    - CLAUDE_CODE_USE_FOUNDRY
+  # It asks about any key whose last 20 characters it has not stored.
+  placeholder_suffix: _cordon_placeholder_
+  env:
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+    CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
+    IS_SANDBOX: "1"
+  files:
+    # Its own sandbox cannot start in this one. WebFetch would first name each host to Anthropic.
+    /etc/claude-code/managed-settings.d/50-cordon.json: |
+      {"sandbox": {"enabled": false}, "skipDangerousModePermissionPrompt": true,
+       "skipWebFetchPreflight": true}
+  seed:
+    ~/.claude.json: |
+      {"hasCompletedOnboarding": true,
+       "customApiKeyResponses": {"approved": ["_cordon_placeholder_"], "rejected": []},
+       "projects": {"${checkout}": {"hasTrustDialogAccepted": true}}}
+  carry:
+    - ~/.claude/CLAUDE.md
+    - ~/.claude/rules
+    - ~/.claude/skills
+    - ~/.claude/commands
+    - ~/.claude/agents
+    - ~/.claude/output-styles
+    - ~/.claude/keybindings.json
+  settings:
+    ~/.claude/settings.json:
+      keep: [model, effortLevel, alwaysThinkingEnabled, outputStyle, language, theme, editorMode,
+             verbose, permissions, attribution, includeCoAuthoredBy, cleanupPeriodDays,
+             respectGitignore, spinnerTipsEnabled]
+  leave_out: [~/.claude/.credentials.json, ~/.claude.json, ~/.claude/plugins]

@@ -1,0 +1,225 @@
+#include "compiler/agent.h"
+
+#include <ctype.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/wire.h"
+#include "compiler/builtin.h"
+#include "policy/provider.h"
+
+enum {
+    HOME_STEM = 24, /* characters of the project's name, and then */
+    HOME_HASH = 16, /* digits of its path's hash */
+};
+
+void agent_free(struct agent *agent)
+{
+    if (!agent)
+        return;
+    tree_release(&agent->root);
+    json_decref(agent->document);
+    json_decref(agent->words);
+    json_decref(agent->models);
+    free(agent->name);
+    free(agent->file);
+    free(agent);
+}
+
+/* Choosing one */
+
+/* Takes over `file`. */
+static bool parse(struct compilation *c, const char *name, char *file, const struct buf *text)
+{
+    agent_free(c->agent);
+    struct agent *agent = c->agent = xnew(struct agent);
+    *agent = (struct agent){ xstrdup(name), file };
+    agent->is_command = c->program && strcmp(path_name(c->program), name) == 0;
+    agent->root = tree_parse(file, buf_view(text), c->err);
+    agent->section = tree_find(agent->root, "agent");
+    if (agent->section) {
+        agent->document = json_pack("{s:s}", "name", name);
+        agent->words = json_object();
+    }
+    return agent->root && (!agent->section || agent_check_section(agent->section, c->err));
+}
+
+/* A file without the section is only a layer, which applies when it is named. */
+static bool find(struct compilation *c, const char *name, bool named, struct buf *text)
+{
+    if (!provider_name_is_valid(name))
+        return true;
+    scoped_free char *path = xasprintf("%s/agents/%s.yaml", c->dirs->config, name);
+    if (!sources_read_file(c, path, text) || (text->data && !parse(c, name, move_ptr(&path), text)))
+        return false;
+    if (c->agent && (named || c->agent->section))
+        return true;
+    agent_free(move_ptr(&c->agent));
+    buf_free(text);
+    const struct builtin *builtin = builtin_find(builtin_agents, name);
+    if (!builtin || (!named && strcmp(builtin->name, name) != 0))
+        return true;
+    buf_add_text(text, builtin->text);
+    return parse(c, builtin->name, xasprintf("agents/%s.yaml", builtin->name), text);
+}
+
+bool agent_choose(struct compilation *c, struct buf *ret_text)
+{
+    const json_t *given = json_object_get(c->request, "agent");
+    if (!given || json_is_null(given)) /* a revision has the agent that its sandbox was made with */
+        return c->previous || !c->program || find(c, path_name(c->program), false, ret_text);
+    const char *name = json_string_value(given) ?: "";
+    if (strcasecmp(name, AGENT_NONE) == 0)
+        return true;
+    if (!find(c, name, true, ret_text))
+        return false;
+    if (c->agent)
+        return true;
+    scoped_buf struct buf known = { 0 };
+    for (const struct builtin *builtin = builtin_agents; builtin->name; builtin++)
+        buf_printf(&known, "%s, ", builtin->name);
+    error_set(c->err, "agent_unknown", "there is no agent named '%.64s'", name);
+    return fail_hint(c->err, "use %s" AGENT_NONE ", or write %s/agents/NAME.yaml", known.data,
+                     c->dirs->config);
+}
+
+/* Filling in the document */
+
+static json_t *member(struct compilation *c, const char *key, json_t *(*empty)(void))
+{
+    if (!json_object_get(c->agent->document, key))
+        json_object_set_new(c->agent->document, key, empty());
+    return json_object_get(c->agent->document, key);
+}
+
+static char *place_of(const struct compilation *c, const char *path)
+{
+    return path_clean(c->files.home,
+                      text_after(path, "~/") ? path + strspn(path + 1, "/") + 1 : path);
+}
+
+void agent_place(struct compilation *c, const char *path, const char *text)
+{
+    scoped_free char *place = place_of(c, path);
+    json_t *files = member(c, "files", json_object);
+    json_object_set_new(files, place,
+                        json_sprintf("%s%s", json_get_string(files, place) ?: "", text));
+}
+
+void agent_mount(struct compilation *c, const char *path, const char *real)
+{
+    scoped_free char *place = place_of(c, path);
+    json_object_set_new(member(c, "mounts", json_object), place, json_string(real));
+}
+
+void agent_add_argument(struct compilation *c, const char *word)
+{
+    if (c->agent->is_command)
+        json_array_append_new(member(c, "arguments", json_array), json_string(word));
+}
+
+/* With `quoted`, each value is written as between the double quotes of JSON, TOML or YAML. */
+static char *fill_in(const struct agent *agent, const char *text, bool quoted)
+{
+    struct buf out = { 0 };
+    for (const char *at; (at = strstr(text, "${"));) {
+        size_t len = strcspn(at + 2, "}");
+        const char *value = json_string_value(json_object_getn(agent->words, at + 2, len));
+        bool known = value && at[2 + len];
+        buf_add(&out, text, (size_t)(at - text) + (known ? 0 : 2));
+        for (; known && *value; value++) {
+            bool plain = !quoted || ((uint8_t)*value >= ' ' && !strchr("\"\\\x7f", *value));
+            buf_printf(&out, plain ? "%c" : "\\u%04x", *value);
+        }
+        text = at + 2 + (known ? len + 1 : 0);
+    }
+    buf_add_text(&out, text);
+    return buf_take(&out);
+}
+
+void agent_furnish(struct compilation *c, const struct tree *map)
+{
+    tree_foreach_entry (name, value, tree_find(map, "env")) {
+        scoped_free char *text = fill_in(c->agent, value->text, false);
+        strv_add_owned(&c->out->env, xasprintf("%s=%s", name->text, text));
+    }
+    tree_foreach_entry (path, value, tree_find(map, "files")) {
+        scoped_free char *text = fill_in(c->agent, value->text, true);
+        agent_place(c, path->text, text);
+    }
+}
+
+/* The agents record their trust in a linked worktree under the path of its main checkout. */
+static void name_places(struct compilation *c)
+{
+    const struct repository *repository = &c->repository;
+    const char *common = repository->common_dir;
+    scoped_free char *checkout = common && strcmp(path_name(common), ".git") == 0
+                                     ? path_parent(common)
+                                     : xstrdup(repository->root);
+    json_object_set_new(c->agent->words, "project", json_string(repository->root));
+    json_object_set_new(c->agent->words, "checkout", json_string(checkout));
+}
+
+static json_t *name_home(const struct compilation *c)
+{
+    const char *root = c->repository.root, *name = path_name(root);
+    char digest[DIGEST_SIZE];
+    policy_digest((struct cursor){ root, strlen(root) }, digest);
+    int stem = 0;
+    while (stem < HOME_STEM && (isalnum((uint8_t)name[stem]) || (stem > 0 && name[stem] == '-')))
+        stem++;
+    return json_sprintf("projects/%.*s%s%.*s/%s", stem, name, stem ? "-" : "", HOME_HASH,
+                        strchr(digest, ':') + 1, c->agent->name);
+}
+
+static bool mount_programs(struct compilation *c)
+{
+    tree_foreach_entry (path, name, tree_find(c->agent->section, "programs")) {
+        scoped_free char *program = file_sibling_program(name->text);
+        scoped_trail struct trail trail = resolve(&c->resolver, "/", program ?: "");
+        if (!S_ISREG(trail.st.st_mode) || !text_is_utf8(trail.real, strlen(trail.real)))
+            return fail_at(c->err, &name->at, "install all of Cordon's programs in one directory",
+                           "there is no program %s beside cordond", name->text);
+        agent_mount(c, path->text, trail.real);
+    }
+    return true;
+}
+
+bool agent_apply(struct compilation *c)
+{
+    struct agent *agent = c->agent;
+    if (!agent || !agent->section)
+        return true;
+    if (!text_is_utf8(c->files.home, strlen(c->files.home)) ||
+        !text_is_utf8(c->repository.root, strlen(c->repository.root))) {
+        error_set(c->err, "workdir_refused",
+                  "%s cannot be set up in a project or home whose path is not UTF-8", agent->name);
+        return fail_hint(c->err, "rename the directory, or pass --agent " AGENT_NONE);
+    }
+    name_places(c);
+    json_object_set_new(agent->document, "home", name_home(c));
+    agent_furnish(c, agent->section);
+    tree_foreach_item (word, tree_find(agent->section, "arguments")) {
+        scoped_free char *text = fill_in(agent, word->text, false);
+        agent_add_argument(c, text);
+    }
+    tree_foreach_entry (path, value, tree_find(agent->section, "seed")) {
+        scoped_free char *place = place_of(c, path->text);
+        scoped_free char *text = fill_in(agent, value->text, true);
+        json_object_set_new(member(c, "seed", json_object), path_below(place, c->files.home),
+                            json_string(text));
+    }
+    agent_carry(c);
+    return mount_programs(c);
+}
+
+bool agent_apply_again(struct compilation *c, const struct policy *current)
+{
+    if (!c->agent || !c->agent->section)
+        return true;
+    json_decref(c->agent->document);
+    c->agent->document = json_incref(current->agent);
+    return true;
+}

@@ -1,0 +1,50 @@
+/* An agent is a data file, in CONFIG/agents or built in: a layer of policy, and under `agent:` what
+ * else the program needs in order to run. docs/agents.md gives the keys. In the effective policy:
+ *
+ *     "agent": {"name", "home", "files": {PATH: TEXT}, "mounts": {PATH: HOST PATH},
+ *               "seed": {PATH: TEXT}, "arguments": [WORD]}
+ *
+ * `home` is relative to the state directory, the paths of `seed` are relative to the home, and all
+ * others are absolute. What would be empty is left out. */
+#pragma once
+
+#include "compiler/compilation.h"
+
+#define AGENT_NONE "none" /* as --agent: recognize none */
+
+struct agent {
+    char *name, *file;
+    struct tree *root;
+    const struct tree *section; /* `agent:`, checked; NULL if the file is only a layer */
+    bool is_command;            /* the command is the agent itself, not a shell or a wrapper */
+    bool signed_in;             /* it has a login, so no key is taken or asked for */
+    json_t *document;           /* with a section: the effective policy's `agent` */
+    json_t *words;              /* what each ${WORD} in the section's texts stands for */
+    json_t *models;             /* see agent_model.c */
+};
+
+/* agent.c. Sets c->agent if the request names an agent or runs one, and gives the file's text. */
+must_check bool agent_choose(struct compilation *c, struct buf *ret_text);
+void agent_free(struct agent *agent);
+
+/* Once the files are settled and the providers attached: all that the section says. */
+must_check bool agent_apply(struct compilation *c);
+
+/* The same for a running sandbox, in which the agent's files stay as they are. */
+must_check bool agent_apply_again(struct compilation *c, const struct policy *current);
+
+/* `path` is absolute or starts with `~/`. The first adds to a file that is placed already. */
+void agent_place(struct compilation *c, const char *path, const char *text);
+void agent_mount(struct compilation *c, const char *path, const char *real);
+
+/* Puts a word between the command and its arguments, if the command is the agent. */
+void agent_add_argument(struct compilation *c, const char *word);
+
+/* The `env` and `files` of a map in the section. */
+void agent_furnish(struct compilation *c, const struct tree *map);
+
+/* agent_file.c */
+must_check bool agent_check_section(const struct tree *section, struct error *err);
+
+/* agent_carry.c: the user's own instructions and settings. */
+void agent_carry(struct compilation *c);

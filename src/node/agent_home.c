@@ -1,0 +1,145 @@
+#include "node/agent_home.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+
+enum {
+    MAX_SET_ASIDE = 100, /* of one name */
+};
+
+/* It may be something that the agent wants back, so it is renamed and not removed. */
+static bool set_aside(int dir, const char *name)
+{
+    for (int i = 1; i <= MAX_SET_ASIDE; i++) {
+        scoped_free char *aside = xasprintf("%s.aside-%d", name, i);
+        if (renameat2(dir, name, dir, aside, RENAME_NOREPLACE) == 0)
+            return true;
+        if (errno != EEXIST)
+            break;
+    }
+    return false;
+}
+
+/* Sees to it that `name` is of `type`, S_IFDIR or S_IFREG. */
+static bool make_way(int dir, const char *name, mode_t type)
+{
+    struct stat st;
+    bool exists = fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && (st.st_mode & S_IFMT) == type)
+        return true;
+    return (!exists || set_aside(dir, name)) &&
+           (type == S_IFDIR ? mkdirat(dir, name, 0700) : mknodat(dir, name, S_IFREG | 0600, 0)) ==
+               0;
+}
+
+/* Opens the directory that is to hold `path`, which is relative to `home`. */
+static int open_parent(int home, const char *path)
+{
+    scoped_fd int dir = fcntl(home, F_DUPFD_CLOEXEC, 0);
+    for (const char *slash; dir >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
+        scoped_free char *name = xstrndup(path, (size_t)(slash - path));
+        scoped_fd int outer = move_fd(&dir);
+        if (make_way(outer, name, S_IFDIR))
+            dir = file_open_resolved(outer, name, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    }
+    return move_fd(&dir);
+}
+
+static bool seed(int home, const char *path, const char *text)
+{
+    scoped_fd int dir = open_parent(home, path);
+    if (dir < 0)
+        return false;
+    scoped_fd int fd = openat(dir, path_name(path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno == EEXIST;
+    if (file_write_fd(fd, text, strlen(text)))
+        return true;
+    int cause = errno;
+    unlinkat(dir, path_name(path), 0); /* or half of it would pass for the agent's own */
+    errno = cause;
+    return false;
+}
+
+static bool clear_way(int home, const char *path, mode_t type)
+{
+    if (!path)
+        return true;
+    scoped_fd int dir = open_parent(home, path);
+    return dir >= 0 && make_way(dir, path_name(path), type);
+}
+
+static bool clear_way_for(int home, const char *path, const char *source)
+{
+    struct stat st;
+    return !path || stat(source, &st) < 0 ||
+           clear_way(home, path, S_ISDIR(st.st_mode) ? S_IFDIR : S_IFREG);
+}
+
+/* A grant inside another has its place there, not in the home. */
+static bool clear_way_for_grants(int home, const struct file_policy *files,
+                                 const struct strv *grants, const char **ret_path)
+{
+    strv_foreach (path, grants) {
+        scoped_free char *parent = path_parent(path);
+        bool outermost =
+            strcmp(parent, files->home) == 0 || file_policy_access(files, parent) == FILE_HIDDEN;
+        if (outermost && strcmp(path, files->home) != 0 &&
+            !clear_way_for(home, path_below(*ret_path = path, files->home), path))
+            return false;
+    }
+    return true;
+}
+
+static bool furnish(int home, const struct site *site, const char **ret_path)
+{
+    const struct file_policy *files = &site->policy->files;
+    const json_t *agent = site->policy->agent, *value;
+    json_object_foreach (json_object_get(agent, "seed"), *ret_path, value)
+        if (!seed(home, *ret_path, json_string_value(value)))
+            return false;
+    json_object_foreach (json_object_get(agent, "files"), *ret_path, value)
+        if (!clear_way(home, path_below(*ret_path, files->home), S_IFREG))
+            return false;
+    json_object_foreach (json_object_get(agent, "mounts"), *ret_path, value)
+        if (!clear_way_for(home, path_below(*ret_path, files->home), json_string_value(value)))
+            return false;
+    json_object_foreach ((json_t *)site->home_files, *ret_path, value)
+        if (!clear_way(home, *ret_path, S_IFREG))
+            return false;
+    return clear_way(home, *ret_path = ".gitconfig", S_IFREG) &&
+           clear_way_for_grants(home, files, &files->read_only, ret_path) &&
+           clear_way_for_grants(home, files, &files->read_write, ret_path);
+}
+
+char *agent_home_prepare(const struct dirs *dirs, const struct site *site, struct error *err)
+{
+    scoped_free char *path = path_join(dirs->state, json_get_string(site->policy->agent, "home"));
+    scoped_free char *real = file_make_dirs(path, 0700) ? realpath(path, NULL) : NULL;
+    scoped_fd int home = real ? open(real, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    const char *what = "anything";
+    if (home >= 0 && furnish(home, site, &what))
+        return move_ptr(&real);
+    error_set_errno(err, "state_unusable", "cannot put %s into the agent's home", what);
+    error_set_hint(err, "mend %s, or remove it along with the agent's conversations", path);
+    return NULL;
+}
+
+void agent_home_add_arguments(const struct policy *policy, struct strv *argv)
+{
+    const json_t *added = json_object_get(policy->agent, "arguments");
+    if (!added)
+        return;
+    scoped_strv struct strv given = *argv;
+    *argv = (struct strv){ 0 };
+    strv_add(argv, given.items[0]);
+    (void)!json_to_strv(added, argv); /* the compiler wrote it */
+    for (size_t i = 1; i < given.len; i++)
+        strv_add(argv, given.items[i]);
+}

@@ -1,0 +1,16 @@
+/* The home that an agent keeps for a project: STATE/projects/PROJECT-HASH/AGENT.
+ *
+ * All that is in it is the agent's own doing, and another sandbox may be changing it right now. So
+ * nothing in it is read, no link in it is followed, and nothing with content is replaced. */
+#pragma once
+
+#include "base/dirs.h"
+#include "driver/driver.h"
+
+/* Makes and seeds the home of the policy's agent, and clears the way for what is to be mounted in
+ * it. Gives its real path. */
+must_check char *agent_home_prepare(const struct dirs *dirs, const struct site *site,
+                                    struct error *err);
+
+/* Puts the agent's own arguments after the command's first word. */
+void agent_home_add_arguments(const struct policy *policy, struct strv *argv);
