@@ -33,6 +33,8 @@ enum option_set {
 
 struct args {
     bool help, json, detach, tty, attach, all, follow, force, stopped, escape;
+    bool worktree, ssh_agent, login;
+    const char *account;
     bool quiet; /* no option: one command runs another */
     const char *name, *profile, *agent, *timeout, *grace;
     struct strv policies, allow, providers, env, publish, expose;

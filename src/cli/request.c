@@ -32,7 +32,7 @@ static const struct {
 static const char *const host_variables[] = {
     "PATH",      "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "PYENV_ROOT",       "PYENV_VERSION",
     "NVM_DIR",   "CARGO_HOME",      "RUSTUP_HOME",       "RUSTUP_TOOLCHAIN", "GOROOT",
-    "JAVA_HOME", "VIRTUAL_ENV",     "CONDA_PREFIX",
+    "JAVA_HOME", "VIRTUAL_ENV",     "CONDA_PREFIX",      "SSH_AUTH_SOCK",
 };
 
 /* These tell the node how this machine reaches the world, where node.yaml does not. */
@@ -202,6 +202,9 @@ json_t *request_launch(const struct args *args, struct error *err)
     set_list(request, "publish", &args->publish);
     set_list(request, "expose", &args->expose);
     set_text(request, "agent", args->agent);
+    set_text(request, "login", args->account ?: args->login ? "default" : NULL);
+    if (args->ssh_agent)
+        json_object_set_new(request, "ssh_agent", json_true());
     if (args->policies.len > 0)
         json_object_set(request, "policies", policies);
     json_t *host_env = request_host_env();

@@ -5,6 +5,7 @@
 #include "cli/report.h"
 #include "cli/request.h"
 #include "cli/session.h"
+#include "cli/worktree.h"
 
 static int conclude(const struct session_end *end, const struct error *err, const struct args *args)
 {
@@ -78,7 +79,8 @@ int command_run(const struct args *args)
 {
     struct error err;
     scoped_json json_t *request = request_launch(args, &err);
-    if (!request || !request_add_process(request, &args->env, REQUEST_RUN, &err))
+    if (!request || !request_add_process(request, &args->env, REQUEST_RUN, &err) ||
+        (args->worktree && !worktree_make(request, args->name, &err)))
         return report_error(&err, args->json);
     return launch(NULL, "/v1/sandboxes", request, args->detach, args);
 }

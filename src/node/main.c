@@ -13,6 +13,7 @@
 #include "node/receipts.h"
 #include "node/recovery.h"
 #include "node/server.h"
+#include "node/ssh_agent.h"
 #include "node/store.h"
 #include "node/store_salvage.h"
 
@@ -123,6 +124,8 @@ static int report_failure(const struct error *err)
 
 int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], SSH_RELAY_ARGUMENT) == 0)
+        return ssh_relay_main();
     if (argc > 1)
         return receipts_verify_main(argv + 1);
     static struct node node;

@@ -131,6 +131,11 @@ static bool switches_on(uint64_t from, uint64_t to)
     return to >= from;
 }
 
+static bool switches_off(uint64_t from, uint64_t to)
+{
+    return to <= from;
+}
+
 static bool stays(uint64_t from, uint64_t to)
 {
     return to == from;
@@ -148,6 +153,7 @@ static const struct {
     [SETTING_READ_ONLY] = { "profile", switches_on },
     [SETTING_WITHOUT_WORKDIR] = { "include_workdir", switches_on },
     [SETTING_HARD_REQUIREMENT] = { "landlock", switches_on },
+    [SETTING_SSH_AGENT] = { "ssh_agent", switches_off },
     [SETTING_USER] = { "run_as_user", stays },
     [SETTING_GROUP] = { "run_as_group", stays },
     [SETTING_WALL_TIME_MS] = { "wall_time", shortens },
@@ -232,6 +238,8 @@ static void add_optional(const struct layer *merged, json_t *document)
     if (json_object_size(merged->rulings) > 0)
         json_object_set_new(document, "rules", rulings_to_list(merged->rulings));
     inbound_write(&merged->inbound, document);
+    if (merged->settings[SETTING_SSH_AGENT].value)
+        json_object_set_new(document, "ssh_agent", json_true());
     if (merged->node_api)
         json_object_set_new(document, "node_api", json_true());
     for (size_t i = 0; i < SECTION_COUNT; i++) {

@@ -30,6 +30,7 @@ enum setting {
     SETTING_USER,
     SETTING_GROUP,
     SETTING_WALL_TIME_MS,
+    SETTING_SSH_AGENT,
     SETTING_COUNT,
 };
 
