@@ -22,6 +22,7 @@ void agent_free(struct agent *agent)
     json_decref(agent->document);
     json_decref(agent->words);
     json_decref(agent->models);
+    json_decref(agent->providers);
     free(agent->name);
     free(agent->file);
     free(agent);
@@ -36,6 +37,7 @@ static bool parse(struct compilation *c, const char *name, char *file, const str
     struct agent *agent = c->agent = xnew(struct agent);
     *agent = (struct agent){ xstrdup(name), file };
     agent->is_command = c->program && strcmp(path_name(c->program), name) == 0;
+    agent->signed_in = json_is_string(json_object_get(c->request, "login"));
     agent->root = tree_parse(file, buf_view(text), c->err);
     agent->section = tree_find(agent->root, "agent");
     if (agent->section) {
@@ -162,7 +164,7 @@ static void name_places(struct compilation *c)
     json_object_set_new(c->agent->words, "checkout", json_string(checkout));
 }
 
-static json_t *name_home(const struct compilation *c)
+json_t *agent_name_home(const struct compilation *c)
 {
     const char *root = c->repository.root, *name = path_name(root);
     char digest[DIGEST_SIZE];
@@ -199,8 +201,10 @@ bool agent_apply(struct compilation *c)
         return fail_hint(c->err, "rename the directory, or pass --agent " AGENT_NONE);
     }
     name_places(c);
-    json_object_set_new(agent->document, "home", name_home(c));
+    json_object_set_new(agent->document, "home", agent_name_home(c));
+    agent_point_at_models(c);
     agent_furnish(c, agent->section);
+    agent_furnish_models(c);
     tree_foreach_item (word, tree_find(agent->section, "arguments")) {
         scoped_free char *text = fill_in(agent, word->text, false);
         agent_add_argument(c, text);
@@ -219,6 +223,7 @@ bool agent_apply_again(struct compilation *c, const struct policy *current)
 {
     if (!c->agent || !c->agent->section)
         return true;
+    agent_point_at_models(c);
     json_decref(c->agent->document);
     c->agent->document = json_incref(current->agent);
     return true;

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "compiler/compilation.h"
+#include "compiler/url.h"
 
 #define AGENT_NONE "none" /* as --agent: recognize none */
 
@@ -21,6 +22,7 @@ struct agent {
     json_t *document;           /* with a section: the effective policy's `agent` */
     json_t *words;              /* what each ${WORD} in the section's texts stands for */
     json_t *models;             /* see agent_model.c */
+    json_t *providers;          /* the node's and the lent ones, if there are such */
 };
 
 /* agent.c. Sets c->agent if the request names an agent or runs one, and gives the file's text. */
@@ -42,6 +44,28 @@ void agent_add_argument(struct compilation *c, const char *word);
 
 /* The `env` and `files` of a map in the section. */
 void agent_furnish(struct compilation *c, const struct tree *map);
+
+must_check json_t *agent_name_home(const struct compilation *c);
+
+/* agent_model.c, in the order of their use. The first comes before the providers are attached, and
+ * the last sets c->out->obstacle. */
+must_check bool agent_models(struct compilation *c);
+void agent_point_at_models(struct compilation *c);
+void agent_furnish_models(struct compilation *c);
+void agent_check_models(struct compilation *c);
+
+/* Gives a new placeholder, which it takes over, the ending that the agent knows. */
+must_check char *agent_shape_placeholder(const struct compilation *c, const json_t *secret,
+                                         char *placeholder);
+
+/* Whether the command only asks for the agent's version or the like. */
+bool agent_is_only_asked(const struct compilation *c);
+
+/* From a request's `agent_env`: a variable unless it is blank, and one as a key or as a URL. */
+const char *agent_caller_variable(const json_t *request, const char *variable);
+must_check json_t *agent_read_key(const json_t *request, const char *variable, struct error *err);
+must_check bool agent_read_url(const char *variable, const char *text, struct url *ret,
+                               struct error *err);
 
 /* agent_file.c */
 must_check bool agent_check_section(const struct tree *section, struct error *err);

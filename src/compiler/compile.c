@@ -56,19 +56,23 @@ bool compilation_run(struct compilation *c, const struct baseline *baseline)
     toolchain_grant(c);
     protect_defaults(c);
     protect_policy_files(c);
-    if (!gitsettings_read(c) || !presets_apply(c) || !provision_attach(c) || !agent_apply(c))
+    if (!gitsettings_read(c) || !presets_apply(c) || !agent_models(c) || !provision_attach(c) ||
+        !agent_apply(c))
         return false;
     grants_finish(c);
 
     sources_report(c);
-    return write_policy(c);
+    if (!write_policy(c))
+        return false;
+    agent_check_models(c);
+    return true;
 }
 
 bool compilation_run_within(struct compilation *c, const struct policy *current)
 {
     c->files = current->files;
     inputs_restore_places(c, c->previous);
-    bool compiled = sources_read(c) && sources_merge(c) && presets_apply(c) &&
+    bool compiled = sources_read(c) && sources_merge(c) && presets_apply(c) && agent_models(c) &&
                     provision_attach(c) && agent_apply_again(c, current);
     if (compiled)
         protect_policy_files(c);
@@ -130,6 +134,7 @@ void compiled_free(struct compiled *compiled)
     free(compiled->gitconfig);
     json_decref(compiled->home_files);
     json_decref(compiled->providers);
+    json_decref(compiled->obstacle);
     json_decref(compiled->inputs);
     json_decref(compiled->changes);
     *compiled = (struct compiled){ 0 };

@@ -17,6 +17,8 @@ struct compiled {
     json_t *home_files; /* {PATH: TEXT}: more files that the home starts with */
     json_t *providers;  /* {NAME: {binding, secrets: [{variable, placeholder}]}} */
 
+    json_t *obstacle; /* an error, if a launch would be in vain; may be NULL */
+
     json_t *inputs;  /* what it takes to compile it again, with no secret: see compiler/revise.h */
     json_t *changes; /* of a revision: {"widens": [TEXT], "narrows": [TEXT], "relaunch"} */
 };

@@ -8,6 +8,7 @@
  *     layers        for policy_name_layers
  *     presets       {NAME: [ENDPOINT]}
  *     placeholders  {PROVIDER: [{variable, placeholder}]}
+ *     models        where an agent's keys came from: see agent_model.c
  *
  * All but the first three are left out where they would be empty. */
 #include "base/path.h"
@@ -113,11 +114,12 @@ static json_t *name_layers(const struct compilation *c)
 
 json_t *inputs_collect(struct compilation *c)
 {
-    return json_pack("{s:i, s:o, s:o, s:s*, s:o*, s:o*, s:O*, s:o*}", "version", INPUTS_VERSION,
-                     "request", reduce_request(c), "root", json_from_bytes(c->repository.root),
-                     "project", project_source(c), "paths", digest_paths(c), "layers",
-                     name_layers(c), "presets", c->preset_rules, "placeholders",
-                     placeholders_of(c->out->providers));
+    return json_pack("{s:i, s:o, s:o, s:s*, s:o*, s:o*, s:O*, s:o*, s:O*}", "version",
+                     INPUTS_VERSION, "request", reduce_request(c), "root",
+                     json_from_bytes(c->repository.root), "project", project_source(c), "paths",
+                     digest_paths(c), "layers", name_layers(c), "presets", c->preset_rules,
+                     "placeholders", placeholders_of(c->out->providers), "models",
+                     c->agent ? c->agent->models : NULL);
 }
 
 json_t *inputs_request(const json_t *inputs, struct error *err)

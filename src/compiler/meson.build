@@ -15,8 +15,9 @@ foreach folder, names : {
   builtin.set(folder, rows)
 endforeach
 
-compile_lib = static_library('compile',
-  configure_file(input: 'builtin.c.in', output: 'builtin.c', configuration: builtin),
+builtin_source = configure_file(input: 'builtin.c.in', output: 'builtin.c', configuration: builtin)
+
+compile_lib = static_library('compile', builtin_source,
   run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
   include_directories: src, link_with: [tls_lib, credential_lib, policy_lib, base_lib],
   dependencies: headers_only)

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "compiler/compilation.h"
+#include "compiler/agent.h"
 #include "compiler/provider_type.h"
 #include "compiler/url.h"
 #include "credential/placeholder.h"
@@ -66,7 +66,8 @@ static char *placeholder_for(const struct compilation *c, const char *name, cons
     json_array_foreach (handed_before(c, name), i, held)
         if (strcmp(json_get_string(held, "variable"), variable_at(secret, 0)) == 0)
             return xstrdup(json_get_string(held, "placeholder"));
-    return placeholder_make(json_get_string(secret, "value") ?: "");
+    return agent_shape_placeholder(c, secret,
+                                   placeholder_make(json_get_string(secret, "value") ?: ""));
 }
 
 /* To disable a provider must not stand in the way of the next revision. */

@@ -84,7 +84,14 @@ bool keyring_use(struct keyring_access *access, size_t index, struct error *err)
     return true;
 }
 
-static bool check_variable(const json_t *variable, bool enabled, struct error *err)
+/* What a variable that says "kept" goes on with, or NULL. */
+static const char *kept_secret(const struct keyring_variable *variable, const json_t *json)
+{
+    bool kept = variable && variable->known.len > 0 && json_get_bool(json, "kept");
+    return kept ? variable->known.items[variable->known.len - 1] : NULL;
+}
+
+static bool check_variable(const json_t *variable, bool needs_secret, struct error *err)
 {
     const char *placeholder = json_get_string(variable, "placeholder");
     if (!placeholder || !is_unreserved(view_of_text(placeholder)) ||
@@ -92,7 +99,7 @@ static bool check_variable(const json_t *variable, bool enabled, struct error *e
         return invalid(err, "a variable has no placeholder of Cordon's making");
     const char *secret = json_get_string(variable, "secret");
     if (!secret)
-        return !enabled || invalid(err, "a variable has no secret");
+        return !needs_secret || invalid(err, "a variable has no secret");
     struct error fault;
     return secret_check(secret, &fault) || invalid(err, fault.message);
 }
@@ -108,7 +115,11 @@ static bool check(const struct keyring *keyring, json_t *document, struct error 
         if (!keyring_find(keyring, name) && ++count > KEYRING_MAX_PROVIDERS)
             return invalid(err, "the sandbox has had too many providers");
         json_object_foreach (json_object_get(provider, "variables"), key, variable) {
-            if (!check_variable(variable, json_get_bool(provider, "enabled"), err))
+            provider_set had = keyring_find(keyring, name);
+            bool kept =
+                had && kept_secret(find_variable(&keyring->providers[__builtin_ctzll(had)], key),
+                                   variable);
+            if (!check_variable(variable, json_get_bool(provider, "enabled") && !kept, err))
                 return false;
         }
     }
@@ -144,8 +155,7 @@ static void load_variable(struct keyring_provider *provider, const char *name, c
     variable->mark_at = (size_t)(mark - variable->placeholder);
 
     const char *secret = json_get_string(json, "secret");
-    if (secret)
-        secret = remember(&variable->known, secret);
+    secret = secret ? remember(&variable->known, secret) : kept_secret(variable, json);
     variable->secret = provider->enabled ? secret : NULL;
 }
 

@@ -4,7 +4,8 @@
  *      "providers": {NAME: {"enabled": true,
  *                           "variables": {VARIABLE: {"secret": "...", "placeholder": "..."}}}}}
  *
- * A provider that is disabled needs no "secret". One that cannot be enabled again also says
+ * A provider that is disabled needs no "secret", nor does a variable that has had one and says
+ * "kept": true. One that cannot be enabled again also says
  * "removed": true, or is no longer listed. Requests are signed with AWS_ACCESS_KEY_ID,
  * AWS_SECRET_ACCESS_KEY and, if there is one, AWS_SESSION_TOKEN. credential/placeholder.h makes
  * placeholders. */

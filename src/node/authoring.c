@@ -1,4 +1,6 @@
-/* What helps a person to write a project's policy: trusting it, and learning what it lacks. */
+/* What helps a person to write a project's policy: trusting it, and learning what it or an agent
+ * lacks. */
+#include "compiler/agent_plan.h"
 #include "compiler/learn/learn.h"
 #include "compiler/trust.h"
 #include "node/api.h"
@@ -48,8 +50,15 @@ static bool learn(const struct call *call, struct error *err)
     return learnt;
 }
 
+static bool plan_agent(const struct call *call, struct error *err)
+{
+    json_t *answer = agent_plan(call->request, &call->node->dirs, err);
+    return answer && call_reply(call, answer);
+}
+
 const struct api_route authoring_routes[] = {
     { "POST", "/v1/policy/trust", NO_SANDBOX, trust },
     { "POST", "/v1/policy/learn", NO_SANDBOX, learn },
+    { "POST", "/v1/agents/plan", NO_SANDBOX, plan_agent },
     { 0 },
 };

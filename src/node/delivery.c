@@ -26,6 +26,9 @@ struct confirmation {
 /* The stored provider, unless the name has since been given to one for other hosts. */
 static const json_t *still_bound(const struct node *node, const char *name, const json_t *holding)
 {
+    static json_t *lent; /* one that is not stored, and so never changes */
+    if (json_object_get(holding, "lent"))
+        return lent = lent ?: json_pack("{s:b}", "enabled", true);
     const json_t *provider = json_object_get(node->providers, name);
     scoped_json json_t *binding = provider_binding(provider);
     return json_equal(binding, json_object_get(holding, "binding")) ? provider : NULL;
@@ -61,7 +64,7 @@ bool delivery_prepare(const struct node *node, const json_t *held, json_t *recor
     const char *name;
     const json_t *holding;
     json_object_foreach ((json_t *)held, name, holding) {
-        if (!provider_is_usable(node->providers, name, err))
+        if (!json_object_get(holding, "lent") && !provider_is_usable(node->providers, name, err))
             return false;
         if (!still_bound(node, name, holding)) {
             error_set(err, "provider_changed", "the provider %s is now for other hosts", name);
@@ -72,7 +75,8 @@ bool delivery_prepare(const struct node *node, const json_t *held, json_t *recor
     return true;
 }
 
-static json_t *keyring_entry(const json_t *provider, const json_t *holding, bool revoked)
+static json_t *keyring_entry(const json_t *provider, const json_t *holding, json_t *lent,
+                             bool revoked)
 {
     size_t i;
     const json_t *slot;
@@ -80,17 +84,23 @@ static json_t *keyring_entry(const json_t *provider, const json_t *holding, bool
     json_t *variables = json_object();
     json_array_foreach (json_object_get(holding, "secrets"), i, slot) {
         const json_t *secret = json_array_get(json_object_get(provider, "secrets"), i);
-        json_t *value = enabled ? json_object_get(secret, "value") : NULL;
-        if (value || !enabled)
+        json_t *value = enabled ? lent ?: json_object_get(secret, "value") : NULL;
+        json_t *kept = json_object_get(holding, "lent") ? json_true() : NULL;
+        if (value || kept || !enabled)
             json_object_set_new(variables, json_get_string(slot, "variable"),
-                                json_pack("{s:O*, s:O}", "secret", value, "placeholder",
-                                          json_object_get(slot, "placeholder")));
+                                json_pack("{s:O*, s:O*, s:O}", "secret", value, "kept", kept,
+                                          "placeholder", json_object_get(slot, "placeholder")));
     }
     return json_pack("{s:b, s:b, s:o}", "enabled", enabled, "removed", !provider, "variables",
                      variables);
 }
 
 void delivery_send(struct box *box)
+{
+    delivery_send_first(box, NULL);
+}
+
+void delivery_send_first(struct box *box, const json_t *lent)
 {
     const json_t *held = json_object_get(box->recipe, "providers");
     bool revoked = json_object_get(box->record, "hold");
@@ -104,7 +114,8 @@ void delivery_send(struct box *box)
         json_pack("{s:I, s:{}}", "revision", box->sent.provider_revision, "providers");
     json_object_foreach ((json_t *)held, name, holding)
         json_object_set_new(json_object_get(keyring, "providers"), name,
-                            keyring_entry(still_bound(box->node, name, holding), holding, revoked));
+                            keyring_entry(still_bound(box->node, name, holding), holding,
+                                          json_object_get(lent, name), revoked));
     scoped_buf struct buf text = { .secret = true };
     json_write(&text, keyring);
     link_send_secret(box->link, SUPERVISOR_KEYRING, buf_view(&text));

@@ -19,6 +19,9 @@ bool delivery_revise(const struct node *node, const json_t *held, json_t *record
 /* Sends the keyring, if it has or had one. Comes after the policy and before the workload. */
 void delivery_send(struct box *box);
 
+/* The same for the first time, with the keys of node/lending.h. */
+void delivery_send_first(struct box *box, const json_t *lent);
+
 /* Sends every running sandbox the changes that its supervisor has not acknowledged. */
 void delivery_refresh(struct node *node);
 

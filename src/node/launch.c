@@ -18,6 +18,7 @@
 #include "node/hold.h"
 #include "node/identity.h"
 #include "node/kept.h"
+#include "node/lending.h"
 #include "node/peers.h"
 #include "node/pool.h"
 #include "node/receipts.h"
@@ -341,7 +342,8 @@ static bool carry_out(struct launch *launch, struct error *err)
 {
     struct node *node = launch->node;
     const json_t *providers = json_object_get(launch->recipe, "providers");
-    if (!peers_check_name(launch->record, launch->compiled.policy, err) ||
+    scoped_json json_t *lent = lending_collect(providers, launch->request, err);
+    if (!lent || !peers_check_name(launch->record, launch->compiled.policy, err) ||
         !delivery_screen(node, launch->request, providers, &launch->compiled.notices, err) ||
         !delivery_prepare(node, providers, launch->record, err))
         return false;
@@ -362,7 +364,7 @@ static bool carry_out(struct launch *launch, struct error *err)
                         json_boolean(spawn_has_terminal(&launch->spawn.settings)));
     struct box *box = box_new(node, launch->record, launch->recipe, move_fd(&launch->supervisor));
     box->sent.revision = record_number(launch->record, "policy", "revision");
-    delivery_send(box);
+    delivery_send_first(box, lent);
     launch_note_policy(launch->record, launch->compiled.policy);
     peers_introduce(box);
     identity_deliver(box);
@@ -388,6 +390,13 @@ static bool begin(struct launch *launch, const json_t *holder_of_command, struct
     return hold_check(launch->node, launch->record, err) && suit_caller(launch, err);
 }
 
+static bool check_unobstructed(const struct compiled *compiled, struct error *err)
+{
+    if (compiled->obstacle)
+        json_to_error(compiled->obstacle, err);
+    return !compiled->obstacle;
+}
+
 bool launch_new(struct client *client, const json_t *request, struct error *err)
 {
     struct node *node = client->node;
@@ -401,6 +410,7 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
     if (!begin(&launch, request, err) || (name && !check_name(&launch, name, err)) ||
         !compile_request(request, node->driver->baseline, &node->dirs, node->providers,
                          &launch.compiled, err) ||
+        !check_unobstructed(&launch.compiled, err) ||
         !request_read_list(request, "env", &launch.compiled.env, err) ||
         !request_read_list(request, "passed_env", &passed, err) ||
         !read_settings(&launch, keep, err))
@@ -413,6 +423,7 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
     scoped_free char *made_up =
         name ? NULL : make_up_name(launch.spawn.argv.items[0], launch.files->id);
     launch.record = new_record(&launch, name ?: made_up, &passed);
+    lending_note(launch.record, launch.compiled.providers);
     launch.recipe =
         json_pack("{s:o, s:o*, s:b, s:O*, s:O*, s:O*}", "env", json_from_strv(&launch.compiled.env),
                   "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep", keep,

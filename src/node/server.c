@@ -240,8 +240,10 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     enum http_parse parsed = http_parse_request(in, &head, &err);
     if (parsed == HTTP_PARTIAL)
         return;
+    static const char lends_key[] = "\"agent_env\"";
     if (parsed == HTTP_COMPLETE)
         client->wire.in.secret =
+            memmem(in.data, in.len, lends_key, strlen(lends_key)) ||
             cursor_take(&(struct cursor){ head.target.data, head.target.len }, PROVIDERS_PATH);
     if (parsed == HTTP_INVALID || !check_framing(&head, &err))
         client_refuse(client, &err);
