@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/agent.h"
 
 enum {
     MAX_POLICY_FILE = 1 << 20,
@@ -169,7 +170,7 @@ json_t *request_host_env(void)
     return found;
 }
 
-json_t *request_launch(const struct args *args, struct error *err)
+static json_t *describe_launch(const struct args *args, bool may_ask, struct error *err)
 {
     const char *home = getenv("HOME");
     if (!home || home[0] != '/') {
@@ -207,9 +208,24 @@ json_t *request_launch(const struct args *args, struct error *err)
         json_object_set_new(request, "ssh_agent", json_true());
     if (args->policies.len > 0)
         json_object_set(request, "policies", policies);
+    if (!agent_prepare(request, args, may_ask, err)) {
+        json_decref(request);
+        return NULL;
+    }
     json_t *host_env = request_host_env();
-    for (size_t i = 0; args->allow.len > 0 && i < ARRAY_LEN(registry_variables); i++)
+    bool allows = json_object_get(request, "allow");
+    for (size_t i = 0; allows && i < ARRAY_LEN(registry_variables); i++)
         set_text(host_env, registry_variables[i], getenv(registry_variables[i]));
     json_object_set_new(request, "host_env", host_env);
     return request;
+}
+
+json_t *request_launch(const struct args *args, struct error *err)
+{
+    return describe_launch(args, false, err);
+}
+
+json_t *request_launch_asking(const struct args *args, struct error *err)
+{
+    return describe_launch(args, true, err);
 }

@@ -7,6 +7,9 @@
 /* A launch request, without `stdio` and what request_add_process adds. */
 must_check json_t *request_launch(const struct args *args, struct error *err);
 
+/* The same for `run`, which may put questions to the person first. */
+must_check json_t *request_launch_asking(const struct args *args, struct error *err);
+
 /* Its `host_env` alone. */
 must_check json_t *request_host_env(void);
 

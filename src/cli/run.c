@@ -1,6 +1,7 @@
 /* The commands that connect the caller to a process. */
 #include <string.h>
 
+#include "cli/agent.h"
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/request.h"
@@ -64,7 +65,8 @@ static _Noreturn void launch_attached(struct call call, json_t *request, const s
 static int launch(const char *sandbox, const char *path, json_t *request, bool detach,
                   const struct args *args)
 {
-    struct call call = { "POST", sandbox, path, request };
+    struct call call = { "POST", sandbox, path, request,
+                         .secret = json_object_get(request, "agent_env") };
     if (detach)
         return launch_detached(call, request, args);
     if (!args->tty)
@@ -78,7 +80,7 @@ static int launch(const char *sandbox, const char *path, json_t *request, bool d
 int command_run(const struct args *args)
 {
     struct error err;
-    scoped_json json_t *request = request_launch(args, &err);
+    scoped_json json_t *request = request_launch_asking(args, &err);
     if (!request || !request_add_process(request, &args->env, REQUEST_RUN, &err) ||
         (args->worktree && !worktree_make(request, args->name, &err)))
         return report_error(&err, args->json);
@@ -105,6 +107,7 @@ int command_start(const struct args *args)
     scoped_json json_t *request = json_pack("{s:o}", "host_env", request_host_env());
     if (!json_to_strv(json_object_get(sandbox, "passed_env"), &passed))
         strv_free(&passed);
+    agent_lend_variables(request, json_object_get(sandbox, "agent_env"));
     if (!request_add_process(request, &passed, REQUEST_START, &err))
         return report_error(&err, args->json);
     return launch(name, "/start", request, !args->attach, args);
