@@ -35,7 +35,7 @@ static void a_relayed_stream_names_no_caller(void **state)
     for (int round = 0; round < 2000; round++) {
         scoped_buf struct buf stream = { 0 };
         struct sniff_watch watch = { 0 };
-        buf_printf(&stream, "%s Cordon-Caller\r\nX: y", PICK(starts));
+        buf_printf(&stream, "%s? Cordon-Caller\r\nX: y", PICK(starts));
         assert_true(sniff_watch(&watch, buf_bytes(&stream)));
         const char *field = PICK(forged);
         assert_false(sniff_watch(&watch, view(field)));
