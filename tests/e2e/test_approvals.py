@@ -324,3 +324,17 @@ def test_a_notify_command_that_hangs_stalls_nothing(cordon, cleanup):
     eventually(lambda: notified() == ["job"] * 4 + ["twin"], "the first turns")
     release.touch()
     eventually(lambda: notified() == ["job"] * 6 + ["twin"], "the later turns")
+
+
+def test_an_ask_for_one_programs_host_outlasts_other_revisions(cordon, site):
+    endpoints = [{"host": ASKED, "port": site.port}]
+    only_curl = {"n": {"endpoints": endpoints, "binaries": [{"path": "/usr/bin/curl"}]}}
+    workspace = {"locked": ["network_policies"], "network_policies": only_curl}
+    cordon.write(cordon.config / "policy.yaml", json.dumps(workspace))
+    cordon.detach("job", *rules(cordon, ASK))
+    held = fetch(cordon, site)
+    asked = pending(cordon, waiting=1)["id"]
+    cordon("policy", "set", "job", rules(cordon, ASK, {"deny": {"tool": "Edit"}})[1])
+    cordon("approve", asked)
+    assert reached(cordon, held)
+    assert [operation for operation, _, _ in decisions(cordon, "job")] == ["ask", "approve"]

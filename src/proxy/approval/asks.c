@@ -403,9 +403,8 @@ void asks_revise(struct asks *asks, const struct policy *policy)
 {
     for (struct approval *at = TAILQ_FIRST(&asks->pending.list), *next; at; at = next) {
         next = TAILQ_NEXT(at, link);
-        const json_t *subject = json_object_get(at->record, "subject");
         enum ask_kind kind = ask_kind_of(at->record);
-        struct ruling ruling = subject_judge(policy, kind, subject);
+        struct ruling ruling = subject_judge_again(policy, at->record);
         /* A command may be asked about under a name that is not in its subject. */
         if (ruling.standing == STANDING_ALLOWED && (kind != ASK_COMMAND || at->expected))
             settle(at, at->expected ? "approved" : "allowed", at->expected);

@@ -48,22 +48,6 @@ json_t *subject_of_proposal(const json_t *request, const char **ret_reason, stru
     return json_pack("{s:s, s:i}", "host", host.name, "port", (int)number);
 }
 
-static struct ruling judge_host(const struct policy *policy, const json_t *subject)
-{
-    struct host host;
-    if (!host_parse(text_of(json_object_get(subject, "host")), &host, NULL))
-        return (struct ruling){ STANDING_DENIED, NETWORK_DEFAULT_RULE };
-    struct network_query query = { &host, (uint16_t)json_get_integer(subject, "port"),
-                                   &(struct strv){ 0 } };
-    struct network_verdict verdict = network_decide(policy->network, &query);
-    bool unlisted = verdict.reason <= NETWORK_NO_PROGRAM;
-    return (struct ruling){ verdict.allowed ? STANDING_ALLOWED
-                            : verdict.ask   ? STANDING_ASKED
-                            : unlisted      ? STANDING_UNLISTED
-                                            : STANDING_DENIED,
-                            verdict.rule, verdict.locked };
-}
-
 static struct ruling ruling_of(struct action_verdict verdict)
 {
     static const enum standing standings[] = {
@@ -74,6 +58,25 @@ static struct ruling ruling_of(struct action_verdict verdict)
     return (struct ruling){ standings[verdict.effect], verdict.rule, verdict.locked };
 }
 
+static struct ruling judge_host(const struct policy *policy, const json_t *subject, bool held)
+{
+    struct host host;
+    if (!host_parse(text_of(json_object_get(subject, "host")), &host, NULL))
+        return (struct ruling){ STANDING_DENIED, NETWORK_DEFAULT_RULE };
+    struct network_query query = { &host, (uint16_t)json_get_integer(subject, "port"),
+                                   &(struct strv){ 0 } };
+    struct network_verdict verdict = network_decide(policy->network, &query);
+    /* A connection was held, so its program is one of those that the host is open to. */
+    if (held && verdict.reason == NETWORK_NO_PROGRAM)
+        return ruling_of(rulebook_decide_host(policy->rules, &host, query.port));
+    bool unlisted = verdict.reason <= NETWORK_NO_PROGRAM;
+    return (struct ruling){ verdict.allowed ? STANDING_ALLOWED
+                            : verdict.ask   ? STANDING_ASKED
+                            : unlisted      ? STANDING_UNLISTED
+                                            : STANDING_DENIED,
+                            verdict.rule, verdict.locked };
+}
+
 struct ruling subject_judge_tool(const struct policy *policy, const char *tool)
 {
     return tool ? ruling_of(policy_decide_tool(policy, tool)) : (struct ruling){ STANDING_ALLOWED };
@@ -82,7 +85,7 @@ struct ruling subject_judge_tool(const struct policy *policy, const char *tool)
 struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, const json_t *subject)
 {
     if (kind == ASK_NETWORK)
-        return judge_host(policy, subject);
+        return judge_host(policy, subject, false);
     struct ruling by_tool = subject_judge_tool(policy, json_get_string(subject, "tool"));
     if (json_get_bool(subject, "prompt") && by_tool.standing != STANDING_DENIED)
         return (struct ruling){ STANDING_ASKED };
@@ -95,4 +98,13 @@ struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, con
     scoped_free char *workdir = json_to_bytes(json_object_get(subject, "workdir"));
     return ruling_of(policy_decide_command(
         policy, &(struct command){ program ?: argv.items[0], &argv, workdir }));
+}
+
+struct ruling subject_judge_again(const struct policy *policy, const json_t *approval)
+{
+    const json_t *subject = json_object_get(approval, "subject");
+    enum ask_kind kind = ask_kind_of(approval);
+    if (kind == ASK_NETWORK)
+        return judge_host(policy, subject, json_object_get(approval, "rule"));
+    return subject_judge(policy, kind, subject);
 }

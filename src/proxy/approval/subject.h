@@ -50,3 +50,6 @@ struct ruling subject_judge_tool(const struct policy *policy, const char *tool);
 /* For whichever program asks. What no rule can judge, such as a question or an agent's own prompt,
  * is asked. */
 struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, const json_t *subject);
+
+/* What a new revision says of a pending approval. */
+struct ruling subject_judge_again(const struct policy *policy, const json_t *approval);
