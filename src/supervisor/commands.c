@@ -158,12 +158,18 @@ static void ask(struct execution *execution, struct action_verdict verdict)
         json_pack("{s:o, s:o, s:o}", "program", json_from_bytes(execution->program), "argv",
                   json_from_strv(&execution->argv), "workdir", json_from_bytes(execution->workdir));
     struct command command = command_of(execution);
+    scoped_json json_t *aliases = json_array();
+    for (size_t i = 0; i < command.alias_count; i++)
+        json_array_append_new(aliases, json_pack("{s:o, s:I}", "name",
+                                                 json_from_bytes(command.aliases[i].name), "first",
+                                                 (json_int_t)command.aliases[i].first));
     struct ask question = { ASK_COMMAND,
                             subject,
                             verdict.rule,
                             &execution->actor,
                             .locked = verdict.locked,
-                            .script = first_argument(&command) - 1 };
+                            .script = first_argument(&command) - 1,
+                            .aliases = aliases };
     execution->wait = asks_raise(approvals_asks(execution->sup), &question, on_answer, execution);
 }
 

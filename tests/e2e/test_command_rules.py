@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness.approvals import pending
+from harness.approvals import approvals, pending
 from harness.cordon import read_line
 
 LOADER = "$(ldd /bin/sh | awk '/ld-linux/ {print $1}')"
@@ -227,7 +227,20 @@ def test_a_revision_decides_what_waits_and_what_follows(cordon, effect, code):
     cordon("exec", "box", "--", "id")
     cordon("policy", "set", "box", rules(cordon, effect, "touch *", "id *")[1])
     cordon.finish(waiting, code=code)
+    assert [one["state"] for one in approvals(cordon, "-a")] == ["denied" if code else "allowed"]
     assert ("revision 2" in cordon("exec", "box", "--", "id", code=code).err) == bool(code)
+
+
+def test_a_revision_judges_a_waiting_script_by_its_own_name(cordon):
+    cordon.write("tool", TOOL, 0o755)
+    cordon.detach("box", *rules(cordon, "ask", "tool *"))
+    waiting = cordon.start("exec", "box", "--", "/usr/bin/python3", "tool", "go")
+    asked = pending(cordon)
+    cordon("policy", "set", "box", rules(cordon, "ask", "tool *", "id *")[1])
+    assert pending(cordon, waiting=1)["id"] == asked["id"]
+    cordon("policy", "set", "box", rules(cordon, "ask", "id *")[1])
+    assert cordon.finish(waiting).out == "ran go\n"
+    assert [one["state"] for one in approvals(cordon, "-a")] == ["allowed"]
 
 
 def test_the_first_command_rule_takes_a_relaunch(cordon):

@@ -36,6 +36,8 @@ struct approval {
     struct event *expiry; /* NULL once it is settled */
     struct waits waits;
     json_t *expected;
+    json_t *aliases; /* of the first ask */
+    bool mixed;      /* a later one had others */
     bool recounted;
 };
 
@@ -163,6 +165,7 @@ static void approval_free(struct approval *approval)
     loop_drop(&approval->expiry);
     json_decref(approval->record);
     json_decref(approval->expected);
+    json_decref(approval->aliases);
     free(approval);
 }
 
@@ -249,6 +252,7 @@ static struct approval *create(struct asks *asks, const struct ask *ask, struct 
     }
     struct approval *approval = xnew(struct approval);
     *approval = (struct approval){ .asks = asks, .record = move_ptr(&record), .bytes = bytes };
+    approval->aliases = json_deep_copy(ask->aliases);
     TAILQ_INIT(&approval->waits);
     approval->expiry = loop_timer(asks->config.loop, on_expiry, approval);
     loop_after(approval->expiry, asks->config.timeout_ms);
@@ -274,6 +278,7 @@ static struct approval *join(struct asks *asks, const struct ask *ask, struct as
     approval = approval ?: create(asks, ask, err);
     if (!approval)
         return NULL;
+    approval->mixed |= ask->aliases && !json_equal(ask->aliases, approval->aliases);
     recount(approval, "asks", 1);
     if (holder) {
         enlist(holder, &approval->waits);
@@ -403,10 +408,9 @@ void asks_revise(struct asks *asks, const struct policy *policy)
 {
     for (struct approval *at = TAILQ_FIRST(&asks->pending.list), *next; at; at = next) {
         next = TAILQ_NEXT(at, link);
-        enum ask_kind kind = ask_kind_of(at->record);
-        struct ruling ruling = subject_judge_again(policy, at->record);
-        /* A command may be asked about under a name that is not in its subject. */
-        if (ruling.standing == STANDING_ALLOWED && (kind != ASK_COMMAND || at->expected))
+        struct ruling ruling = subject_judge_again(policy, at->record, at->aliases);
+        /* A rule may still ask about a name that only a later ask had. */
+        if (ruling.standing == STANDING_ALLOWED && (!at->mixed || at->expected))
             settle(at, at->expected ? "approved" : "allowed", at->expected);
         else if (ruling.standing == STANDING_DENIED ||
                  (ruling.standing == STANDING_UNLISTED && json_object_get(at->record, "rule")))

@@ -26,6 +26,7 @@ struct ask {
     const char *reason;        /* the workload's own, or NULL */
     bool locked;               /* the rule is */
     size_t script;             /* where in a command's argv the script that it runs is, or 0 */
+    const json_t *aliases;     /* [{name, first}]: what else a command is; may be NULL */
 };
 
 /* Borrowed for the call. */

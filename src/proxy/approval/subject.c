@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "policy/action.h"
 #include "policy/command.h"
@@ -82,10 +83,9 @@ struct ruling subject_judge_tool(const struct policy *policy, const char *tool)
     return tool ? ruling_of(policy_decide_tool(policy, tool)) : (struct ruling){ STANDING_ALLOWED };
 }
 
-struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, const json_t *subject)
+static struct ruling judge_action(const struct policy *policy, enum ask_kind kind,
+                                  const json_t *subject, const json_t *aliases)
 {
-    if (kind == ASK_NETWORK)
-        return judge_host(policy, subject, false);
     struct ruling by_tool = subject_judge_tool(policy, json_get_string(subject, "tool"));
     if (json_get_bool(subject, "prompt") && by_tool.standing != STANDING_DENIED)
         return (struct ruling){ STANDING_ASKED };
@@ -96,15 +96,31 @@ struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, con
         return (struct ruling){ STANDING_ASKED, by_tool.rule, by_tool.locked };
     scoped_free char *program = json_to_bytes(json_object_get(subject, "program"));
     scoped_free char *workdir = json_to_bytes(json_object_get(subject, "workdir"));
+    size_t count = json_array_size(aliases);
+    scoped_strv struct strv names = { 0 };
+    scoped_free struct command_alias *others = xcalloc(count + 1, sizeof *others);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *alias = json_array_get(aliases, i);
+        strv_add_owned(&names, json_to_bytes(json_object_get(alias, "name")));
+        others[i] =
+            (struct command_alias){ names.items[i], (size_t)json_get_integer(alias, "first") };
+    }
     return ruling_of(policy_decide_command(
-        policy, &(struct command){ program ?: argv.items[0], &argv, workdir }));
+        policy, &(struct command){ program ?: argv.items[0], &argv, workdir, others, count }));
 }
 
-struct ruling subject_judge_again(const struct policy *policy, const json_t *approval)
+struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, const json_t *subject)
+{
+    return kind == ASK_NETWORK ? judge_host(policy, subject, false)
+                               : judge_action(policy, kind, subject, NULL);
+}
+
+struct ruling subject_judge_again(const struct policy *policy, const json_t *approval,
+                                  const json_t *aliases)
 {
     const json_t *subject = json_object_get(approval, "subject");
     enum ask_kind kind = ask_kind_of(approval);
     if (kind == ASK_NETWORK)
         return judge_host(policy, subject, json_object_get(approval, "rule"));
-    return subject_judge(policy, kind, subject);
+    return judge_action(policy, kind, subject, aliases);
 }

@@ -51,5 +51,6 @@ struct ruling subject_judge_tool(const struct policy *policy, const char *tool);
  * is asked. */
 struct ruling subject_judge(const struct policy *policy, enum ask_kind kind, const json_t *subject);
 
-/* What a new revision says of a pending approval. */
-struct ruling subject_judge_again(const struct policy *policy, const json_t *approval);
+/* What a new revision says of a pending approval. `aliases` is as in a struct ask. */
+struct ruling subject_judge_again(const struct policy *policy, const json_t *approval,
+                                  const json_t *aliases);
