@@ -91,4 +91,9 @@ void network_policy_rule(struct network_policy *policy, const json_t *list,
 
 /* Adds its `network_middlewares`, likewise. */
 void network_policy_filter(struct network_policy *policy, const json_t *middlewares);
+
+/* The layer that has locked the section, or NULL. It decides nothing, but words refusals. */
+void network_policy_lock(struct network_policy *policy, const char *layer);
+const char *network_locked_by(const struct network_policy *policy);
+
 void network_policy_free(struct network_policy *policy);

@@ -97,6 +97,16 @@ void network_policy_filter(struct network_policy *policy, const json_t *middlewa
     policy->inspects |= policy->count > 0 && json_object_size(middlewares) > 0;
 }
 
+void network_policy_lock(struct network_policy *policy, const char *layer)
+{
+    policy->locked_by = layer ? xstrdup(layer) : NULL;
+}
+
+const char *network_locked_by(const struct network_policy *policy)
+{
+    return policy->locked_by;
+}
+
 void network_policy_free(struct network_policy *policy)
 {
     if (!policy)
@@ -106,6 +116,7 @@ void network_policy_free(struct network_policy *policy)
         inspection_free(policy->endpoints[i].inspection);
     }
     json_decref(policy->middlewares);
+    free(policy->locked_by);
     free(policy->endpoints);
     json_decref(policy->rules);
     free(policy);

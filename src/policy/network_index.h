@@ -23,6 +23,7 @@ struct network_policy {
     size_t count;
     const struct rulebook *book;
     json_t *middlewares;
+    char *locked_by;
     bool inspects, has_bounded;
 };
 

@@ -94,6 +94,8 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
     policy->agent = json_incref(json_object_get(document, "agent"));
     policy->node_api = json_get_bool(document, "node_api");
     network_policy_filter(policy->network, json_object_get(document, "network_middlewares"));
+    network_policy_lock(policy->network,
+                        json_get_string(json_object_get(document, "locked"), "network_policies"));
 
     const char *name;
     const json_t *provider;

@@ -56,7 +56,7 @@ struct objection {
     const char *code, *rule, *reason;
     const char *address; /* if that, and not the name, is at fault */
     const char *remedy;  /* what would allow it */
-    const char *hint;    /* or else, what the client could do */
+    const char *hint;    /* what else the client could do */
 };
 
 /* Any of these may free the connection. */

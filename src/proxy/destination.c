@@ -89,12 +89,12 @@ struct audit_connection destination_event(const struct destination *to, const st
     };
 }
 
-char *destination_remedy(const struct destination *to, enum network_reason reason,
-                         const char *address)
+char *destination_remedy(const struct network_policy *policy, const struct destination *to,
+                         enum network_reason reason, const char *address)
 {
     const char *name = to->host.name;
     if (reason == NETWORK_ADDRESS_FORBIDDEN || reason == NETWORK_ADDRESS_RULED ||
-        reason == NETWORK_DENY_RULE)
+        reason == NETWORK_DENY_RULE || network_locked_by(policy))
         return NULL;
     if (reason == NETWORK_ADDRESS_UNLISTED)
         return xasprintf("allowed_ips: [\"%s\"]", address);

@@ -37,5 +37,6 @@ struct audit_connection destination_event(const struct destination *to, const st
                                           const char *address);
 
 /* The flag or policy line that would lift a refusal, or NULL. `address` is the one refused. */
-must_check char *destination_remedy(const struct destination *to, enum network_reason reason,
+must_check char *destination_remedy(const struct network_policy *policy,
+                                    const struct destination *to, enum network_reason reason,
                                     const char *address);

@@ -30,6 +30,7 @@ struct egress_config {
     struct tls *tls; /* borrowed; NULL if the sandbox has no certificate authority */
     struct asks *(*asks)(void *owner);
     void (*portal)(void *owner, int fd, const struct actor *actor); /* takes cordon.internal's */
+    const char *sandbox;                                            /* its name; borrowed */
 };
 
 struct dial {

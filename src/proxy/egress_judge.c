@@ -28,7 +28,7 @@ char *connection_explain(const struct connection *conn, const struct objection *
                conn->way.to.host.name, conn->way.to.port, objection->reason, cited);
     if (objection->remedy)
         buf_printf(&text, "To allow it, start the sandbox with: %s\n", objection->remedy);
-    else if (objection->hint && objection->hint[0])
+    if (objection->hint && objection->hint[0])
         buf_printf(&text, "%s\n", objection->hint);
     return buf_take(&text);
 }
@@ -41,13 +41,31 @@ void connection_refuse(struct connection *conn, const struct objection *objectio
     connection_settle(conn, conn->notice.text ? 0 : EACCES);
 }
 
+/* For a host that no rule allows: the ways to it that need no new start, or why there is none. */
+static char *advise(const struct connection *conn)
+{
+    const struct destination *to = &conn->way.to;
+    const char *locked_by = network_locked_by(conn->egress->reach.policy);
+    if (locked_by)
+        return xasprintf("The %s layer has locked the network, so only that layer can allow it.",
+                         locked_by);
+    bool bracket = strchr(to->host.name, ':');
+    return xasprintf("A person can allow it now with: cordon allow %s %s%s%s:%u\n"
+                     "To ask for that, and wait: curl 'http://cordon.internal/v1/proposals?wait' "
+                     "-d '{\"host\": \"%s\", \"port\": %u, \"reason\": \"WHY\"}'",
+                     conn->egress->config.sandbox, bracket ? "[" : "", to->host.name,
+                     bracket ? "]" : "", to->port, to->host.name, to->port);
+}
+
 void connection_refuse_by_policy(struct connection *conn, struct network_verdict verdict,
                                  const char *address)
 {
-    scoped_free char *remedy = destination_remedy(&conn->way.to, verdict.reason, address);
-    connection_refuse(conn,
-                      &(struct objection){ "network_denied", verdict.rule,
-                                           network_reason_text(verdict.reason), address, remedy });
+    scoped_free char *remedy =
+        destination_remedy(conn->egress->reach.policy, &conn->way.to, verdict.reason, address);
+    scoped_free char *hint = verdict.reason <= NETWORK_NO_PROGRAM ? advise(conn) : NULL;
+    connection_refuse(conn, &(struct objection){ "network_denied", verdict.rule,
+                                                 network_reason_text(verdict.reason), address,
+                                                 remedy, hint });
 }
 
 /* Whether only providers allowed it, and none of them is enabled now. */

@@ -80,6 +80,7 @@ void network_serve(struct supervisor *sup)
             .tls = sup->tls,
             .asks = find_asks,
             .portal = serve_portal,
+            .sandbox = sup->name,
         });
     }
     if (sup->dns_udp >= 0)

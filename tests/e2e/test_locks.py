@@ -1,5 +1,6 @@
 """What a locked section keeps from flags and workloads."""
 
+from harness.approvals import approvals, pending, visit
 from harness.cordon import eventually
 
 
@@ -43,3 +44,22 @@ def test_a_workload_cannot_change_the_draft_of_a_saved_approval(cordon):
     saved = (project / "cordon.yaml").read_text()
     assert "WebFetch" in saved and saved.count("approved") == 20
     assert not list(project.glob(".cordon*"))
+
+
+def test_a_refusal_offers_only_the_ways_that_are_open(cordon):
+    host = "other.example.test"
+    cordon.detach("job")
+    *_, allow, ask = cordon.exec("job", f"curl -s {host}").out.splitlines()
+    asking = cordon.start("exec", "job", "--", "sh", "-c", ask.partition(": ")[2])
+    assert pending(cordon)["subject"] == {"host": host, "port": 80}
+    cordon(*allow.partition(": cordon ")[2].split())
+    assert cordon.finish(asking).json()["state"] == "allowed"
+
+    lock(cordon, "network_policies")
+    refused = cordon.sh(f"curl -s {host}")
+    assert "workspace layer has locked" in refused.out and host in refused.err
+    assert not any(way in refused.out + refused.err for way in ("--allow", "cordon allow", "curl"))
+    cordon.detach("bound")
+    status, answer = visit(cordon, "bound", "/v1/proposals", {"host": host})
+    assert (status, answer["error"]["code"]) == (403, "rule_locked")
+    assert approvals(cordon) == []

@@ -43,8 +43,8 @@ static int set_up(void **state)
     scoped_json json_t *rules = json_parse(BYTES(rules_text), &err);
     policy.network = network_policy_new(rules, &err);
     settings = json_parse(BYTES(settings_text), &err);
-    egress =
-        egress_new(&(struct egress_config){ rig_loop, &policy, settings, rig_audit, on_verdict });
+    egress = egress_new(&(struct egress_config){ rig_loop, &policy, settings, rig_audit, on_verdict,
+                                                 .sandbox = "box" });
     egress_serve_names(egress, dup(rig_bind("127.0.0.53", 53, SOCK_DGRAM)),
                        dup(rig_bind("127.0.0.53", 53, SOCK_STREAM)));
     return 0;

@@ -47,6 +47,13 @@ json_t *gate_propose(const struct gate *gate, const json_t *request, const struc
         error_set_hint(err, "no approval overrides a deny; a person must change the policy");
         return NULL;
     }
+    const char *locked_by = network_locked_by((*gate->policy)->network);
+    if (ruling.standing == STANDING_UNLISTED && locked_by) {
+        error_set(err, "rule_locked", "the %s layer has locked the network, and does not open %s",
+                  locked_by, json_get_string(subject, "host"));
+        error_set_hint(err, "no approval loosens a lock; a person must change that layer");
+        return NULL;
+    }
     ask.subject = subject;
     ask.rule = ruling.standing == STANDING_ASKED ? ruling.rule : NULL;
     ask.locked = ask.rule && ruling.locked;
@@ -143,7 +150,8 @@ static json_t *deny_host(const struct gate *gate, const struct actor *actor,
                          const struct finding *found)
 {
     const struct destination *to = &found->host;
-    scoped_free char *remedy = destination_remedy(to, found->by_host.reason, NULL);
+    scoped_free char *remedy =
+        destination_remedy((*gate->policy)->network, to, found->by_host.reason, NULL);
     struct audit_connection event = destination_event(to, actor, NULL);
     event.rule = found->by_host.rule;
     event.reason = network_reason_text(found->by_host.reason);

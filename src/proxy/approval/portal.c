@@ -21,7 +21,7 @@ static const struct {
     { "forbidden", 403 },       { "rule_denied", 403 },       { "not_found", 404 },
     { "request_timeout", 408 }, { "request_too_large", 413 }, { "approval_limit", 429 },
     { "portal_busy", 429 },     { "http_too_large", 431 },    { "audit_failed", 500 },
-    { "internal", 500 },        { "node_unavailable", 503 },
+    { "internal", 500 },        { "node_unavailable", 503 },  { "rule_locked", 403 },
 };
 
 static void charge(struct visit *visit, size_t bytes)
