@@ -9,6 +9,7 @@
 #include "compiler/agent.h"
 #include "compiler/trust.h"
 #include "policy/rules.h"
+#include "policy/rulings.h"
 
 static struct source *add_source(struct compilation *c, const char *name, const char *base)
 {
@@ -156,9 +157,23 @@ bool sources_merge(struct compilation *c)
     return inbound_check(&merged->inbound, c->err);
 }
 
+static void report_first_pitfall(struct compilation *c, const struct layer *layer)
+{
+    const char *id;
+    const json_t *ruling;
+    json_object_foreach (layer->rulings, id, ruling) {
+        scoped_free char *pitfall = ruling_pitfall(ruling);
+        if (pitfall) {
+            caller_notice(c, "%s:%u: %s", layer->file, ruling_origin(ruling, NULL).line, pitfall);
+            return;
+        }
+    }
+}
+
 void sources_report(struct compilation *c)
 {
     for (struct source *source = c->sources; source < c->sources + c->source_count; source++) {
+        report_first_pitfall(c, &source->layer);
         if (source->trust != SOURCE_FOUND || source->left_out.len == 0)
             continue;
         scoped_buf struct buf keys = { 0 };

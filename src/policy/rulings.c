@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/command.h"
 
 const char *const effect_names[] = { "allow", "ask", "deny", "approved", NULL };
 
@@ -129,6 +130,38 @@ json_t *rulings_from_list(const json_t *list)
     json_array_foreach (list, i, ruling)
         json_object_set(rulings, json_get_string(ruling, "id"), ruling);
     return rulings;
+}
+
+/* `curl`, `git push` and `git push:*`: what people write when they mean all that follows too. */
+static bool is_bare_verb(const struct strv *words)
+{
+    const char *last = words->items[words->len - 1];
+    const char *rest = last + strspn(last, "abcdefghijklmnopqrstuvwxyz");
+    return words->len == 1 || text_ends_with(last, ":*") ||
+           (words->len == 2 && rest > last && (!rest[0] || strcmp(rest, "*") == 0));
+}
+
+char *ruling_pitfall(const json_t *ruling)
+{
+    enum effect effect;
+    const json_t *subject = ruling_subject(ruling, &effect);
+    const char *tool = json_get_string(subject, "tool");
+    const char *command = json_get_string(subject, "command");
+    if (effect != EFFECT_DENY && effect != EFFECT_ASK)
+        return NULL;
+    if (tool && strchr(tool, '('))
+        return xasprintf("`%s` matches no tool, since a rule sees only the name; for what a tool "
+                         "runs, write a `command` rule",
+                         tool);
+    struct error unused;
+    scoped_strv struct strv words = { 0 };
+    if (!command || !command_split(command, &words, &unused) || strv_contains(&words, "*") ||
+        !is_bare_verb(&words))
+        return NULL;
+    size_t stem = strlen(command);
+    stem -= text_ends_with(command, ":*") ? 2 : words.len > 1 && text_ends_with(command, "*");
+    return xasprintf("`%s` does not match when more arguments follow; for that, write `%.*s *`",
+                     command, (int)stem, command);
 }
 
 static void describe_host(const json_t *subject, struct buf *out)

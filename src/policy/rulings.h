@@ -56,3 +56,6 @@ must_check json_t *rulings_from_list(const json_t *list);
 
 /* Appends the subject for people, such as "host example.com:443". */
 void ruling_describe(const json_t *ruling, struct buf *out);
+
+/* For a deny or an ask that holds back much less than it seems to: why. Otherwise NULL. */
+must_check char *ruling_pitfall(const json_t *ruling);

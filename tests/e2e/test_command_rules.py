@@ -256,3 +256,14 @@ def test_a_spare_takes_on_the_rules_of_the_sandbox_that_it_becomes(cordon):
     deny = rules(cordon, "deny", "id *")
     for flags in (deny, deny, deny, [], [], [], deny, [], deny):
         cordon("run", *flags, "--", "id", code=126 if flags else 0)
+
+
+def test_a_rule_that_holds_back_less_than_it_seems_to_gets_a_notice(cordon):
+    meant = {"curl": "curl", "git push": "git push", "git push:*": "git push", "rm a*": "rm a"}
+    for written, stem in meant.items():
+        said = cordon("run", *rules(cordon, "deny", written), "--", "true").err
+        assert f".yaml:1: `{written}` does not match" in said and f"write `{stem} *`" in said
+    tool = cordon.policy("rules: [{deny: {tool: 'Bash(git push:*)'}}]")[1]
+    assert "matches no tool" in cordon("policy", "check", tool).err
+    sound = rules(cordon, "deny", "curl *", "cat .env", "rm -rf /", "git push origin main")
+    assert cordon("run", *sound, *rules(cordon, "allow", "id"), "--", "true").err == ""
