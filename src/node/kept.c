@@ -115,7 +115,8 @@ static bool put_right(json_t *object, const char *member, json_t *value)
 bool kept_load(struct node *node, json_t *record, struct kept *ret, struct error *err)
 {
     const char *name = json_get_string(record, "name") ?: "";
-    scoped_json json_t *receipt = receipts_last(node, name, err);
+    bool edited = false;
+    scoped_json json_t *receipt = receipts_last(node, name, &edited, err);
     if (!receipt && strcmp(err->code, RECEIPTS_BROKEN) == 0) {
         scoped_free char *how = xstrdup(err->message);
         json_object_del(json_object_get(record, "policy"), "digest");
@@ -129,13 +130,12 @@ bool kept_load(struct node *node, json_t *record, struct kept *ret, struct error
     if (!json_is_object(json_object_get(record, "policy")))
         json_object_set_new(record, "policy", json_object());
     json_t *policy = json_object_get(record, "policy");
-    bool edited = put_right(policy, "digest", json_object_get(receipt, "policy_digest"));
+    edited |= put_right(policy, "digest", json_object_get(receipt, "policy_digest"));
     edited |= put_right(policy, "revision", json_object_get(receipt, "revision"));
     edited |= put_right(record, "hold", json_object_get(receipt, "hold"));
     json_t *identity = json_object_get(ret->recipe, "identity"); /* not in the previous release */
     edited |= identity && put_right(record, "identity", identity);
     if (edited)
-        return kept_drifted(err, record,
-                            "its record in the database is not as the last receipt has it");
+        return kept_drifted(err, record, "its record in the database is not as the node stored it");
     return kept_read(node, record, &ret->bytes, err);
 }

@@ -15,8 +15,8 @@ void kept_free(struct kept *kept);
 
 /* Fails with DRIFT_CODE if the file, the recipe or `record` is not as the last receipt has it, and
  * with another code if that cannot be told. Even then, if the receipts are sound, *ret has the
- * recipe, and `record` has been put right in memory; if they are not, it has lost its digest.
- * Completes a change that a crash cut short. */
+ * recipe, and what they say of `record` has been put right in memory; if they are not, it has lost
+ * its digest. Completes a change that a crash cut short. */
 must_check bool kept_load(struct node *node, json_t *record, struct kept *ret, struct error *err);
 
 /* The file alone, against a record that is known to be right; or that of the revision before. */

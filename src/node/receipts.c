@@ -45,26 +45,31 @@ static bool extend(struct node *node, const struct hash *key, json_t *record, co
         json_write(&recipe_text, recipe ?: json_null());
         head->recipe = hash_of((struct cursor){ recipe_text.data, recipe_text.len + 1 });
     }
+    scoped_buf struct buf row = { 0 };
+    buf_add_text(&row, strcmp(json_get_string(record, "state") ?: "", "running") == 0 ? "1" : "0");
+    json_write(&row, record);
+    head->row = hash_of((struct cursor){ row.data, row.len + 1 });
     scoped_free char *head_text = head_seal(key, record, head);
-    return store_commit(node->store, change, record, recipe_text.data, head_text, receipt_text,
-                        err);
+    return store_commit(node->store, change, json_get_string(record, "name"), row.data,
+                        recipe_text.data, head_text, receipt_text, err);
 }
 
 /* The last receipt; or JSON's null if it, the recipe or the head is not what the node stored. */
 static json_t *load_last(struct node *node, const struct hash *key, const char *name,
-                         const struct stored_head *stored, struct error *err)
+                         const struct stored_head *stored, bool *ret_edited, struct error *err)
 {
-    scoped_buf struct buf last = { 0 }, recipe = { 0 };
+    struct head_match match;
+    scoped_buf struct buf last = { 0 };
     if (!stored->sealed || stored->head.broken)
         return json_null();
     if (!store_find_texts(node->store, STORE_LAST_RECEIPT, name, &last, err) ||
-        !store_find_texts(node->store, STORE_RECIPE, name, &recipe, err))
+        !head_compare(node->store, name, &stored->head, &match, err))
         return NULL;
     bool sealed;
     scoped_json json_t *receipt = receipt_unseal(key, last.data ?: "", &sealed);
-    struct hash hash = receipt_hash(receipt), recipe_hash = hash_of(buf_view(&recipe));
-    bool intact = hash_equal(&hash, &stored->head.last_alone) &&
-                  hash_equal(&recipe_hash, &stored->head.recipe);
+    struct hash hash = receipt_hash(receipt);
+    bool intact = hash_equal(&hash, &stored->head.last_alone) && match.recipe;
+    *ret_edited = !match.row;
     return intact ? move_ptr(&receipt) : json_null();
 }
 
@@ -85,10 +90,13 @@ static bool commit(struct node *node, json_t *record, const json_t *recipe, json
     }
     if (!head_load(node->store, key, record, &stored, err))
         return false;
-    scoped_json json_t *last = load_last(node, key, json_get_string(record, "name"), &stored, err);
+    bool edited = false;
+    scoped_json json_t *last =
+        load_last(node, key, json_get_string(record, "name"), &stored, &edited, err);
     if (!last)
         return false;
-    stored.head.broken = json_is_null(last);
+    /* `record` may have been read from an edited row, and a new seal must not make that good. */
+    stored.head.broken = json_is_null(last) || edited;
     if (is_kind(receipt, "end") && !json_is_object(json_object_get(receipt, "audit")))
         observe_audit(node, record, receipt);
     return extend(node, key, record, recipe, receipt, &stored.head,
@@ -143,7 +151,7 @@ bool receipts_commit(struct node *node, json_t *record, const json_t *recipe, js
     return false;
 }
 
-json_t *receipts_last(struct node *node, const char *name, struct error *err)
+json_t *receipts_last(struct node *node, const char *name, bool *ret_edited, struct error *err)
 {
     struct stored_head stored = { 0 };
     scoped_buf struct buf row = { 0 };
@@ -154,7 +162,7 @@ json_t *receipts_last(struct node *node, const char *name, struct error *err)
     if (strcasecmp(json_get_string(record, "name") ?: "", name) == 0 &&
         !head_load(node->store, &keys->seal, record, &stored, err))
         return NULL;
-    json_t *last = load_last(node, &keys->seal, name, &stored, err);
+    json_t *last = load_last(node, &keys->seal, name, &stored, ret_edited, err);
     if (!json_is_null(last))
         return last;
     error_set(err, RECEIPTS_BROKEN, "the stored record of %s is not what the node wrote", name);

@@ -92,9 +92,12 @@ static json_t *describe(struct node *node, const json_t *record, size_t receipts
 {
     struct hash key;
     struct stored_head stored;
+    struct head_match match;
     const struct notary_keys *keys = notary_keys(node, err);
-    if (!keys || !head_load(node->store, &keys->seal, record, &stored, err))
+    if (!keys || !head_load(node->store, &keys->seal, record, &stored, err) ||
+        !head_compare(node->store, json_get_string(record, "name"), &stored.head, &match, err))
         return NULL;
+    stored.head.broken |= !match.recipe || !match.row;
     if (!signature_public_key(&keys->signing, &key)) {
         error_set(err, "node_failed", "this system's OpenSSL does not provide Ed25519");
         return NULL;

@@ -74,6 +74,7 @@ char *head_seal(const struct hash *key, const json_t *record, const struct head 
     put_hash(&text, ",\"last\":\"", &head->last);
     put_hash(&text, ",\"last_alone\":\"", &head->last_alone);
     put_hash(&text, ",\"recipe\":\"", &head->recipe);
+    put_hash(&text, ",\"row\":\"", &head->row);
     put_number(&text, ",\"audit\":{\"sequence\":", head->audit.sequence);
     put_hash(&text, ",\"uid\":\"", &head->audit.hash);
     buf_add_text(&text, head->broken ? "},\"broken\":true" : "}");
@@ -94,6 +95,7 @@ static bool read_head(const json_t *object, struct head *ret)
     return hash_from_text(json_get_string(object, "last"), &ret->last) &&
            hash_from_text(json_get_string(object, "last_alone"), &ret->last_alone) &&
            hash_from_text(json_get_string(object, "recipe"), &ret->recipe) &&
+           hash_from_text(json_get_string(object, "row"), &ret->row) &&
            chain_link_from_json(json_object_get(object, "audit"), &ret->audit);
 }
 
@@ -114,17 +116,39 @@ bool head_load(struct store *store, const struct hash *key, const json_t *record
     return true;
 }
 
+static bool hash_stored(struct store *store, const char *name, struct head *ret, struct error *err)
+{
+    scoped_buf struct buf recipe = { 0 }, row = { 0 };
+    if (!store_find_texts(store, STORE_RECIPE, name, &recipe, err) ||
+        !store_find_texts(store, STORE_ROW, name, &row, err))
+        return false;
+    ret->recipe = hash_of(buf_view(&recipe));
+    ret->row = hash_of(buf_view(&row));
+    return true;
+}
+
+bool head_compare(struct store *store, const char *name, const struct head *head,
+                  struct head_match *ret, struct error *err)
+{
+    struct head found;
+    if (!hash_stored(store, name, &found, err))
+        return false;
+    *ret = (struct head_match){ hash_equal(&found.recipe, &head->recipe),
+                                hash_equal(&found.row, &head->row) };
+    return true;
+}
+
 static bool adopt(struct store *store, const struct hash *key, const json_t *record, json_t *heads,
                   struct error *err)
 {
     const char *name = json_get_string(record, "name");
-    scoped_buf struct buf receipts = { 0 }, recipe = { 0 };
+    struct head head = { 0 };
+    scoped_buf struct buf receipts = { 0 };
     if (!name)
         return true;
     if (!store_find_texts(store, STORE_RECEIPTS, name, &receipts, err) ||
-        !store_find_texts(store, STORE_RECIPE, name, &recipe, err))
+        !hash_stored(store, name, &head, err))
         return false;
-    struct head head = { .recipe = hash_of(buf_view(&recipe)) };
     struct cursor in = buf_view(&receipts);
     for (const char *text; cursor_string(&in, &text); head.unsigned_count = ++head.count) {
         scoped_json json_t *receipt = json_loads(text, JSON_REJECT_DUPLICATES, NULL);

@@ -10,9 +10,9 @@ struct head {
     json_int_t unsigned_count; /* the first so many are from a release that did not sign */
     struct hash last;          /* see receipt_advance */
     struct hash last_alone;    /* the receipt_hash of the last */
-    struct hash recipe;
-    struct chain_link audit; /* the last event that the node knows of */
-    bool broken;             /* the node has found the store changed behind its back */
+    struct hash recipe, row;   /* of STORE_RECIPE and STORE_ROW, each with its NUL */
+    struct chain_link audit;   /* the last event that the node knows of */
+    bool broken;               /* the node has found the store changed behind its back */
 };
 
 struct stored_head {
@@ -22,6 +22,14 @@ struct stored_head {
 
 must_check bool head_load(struct store *store, const struct hash *key, const json_t *record,
                           struct stored_head *ret, struct error *err);
+
+/* Which of the things that a sealed head vouches for are as the node stored them. */
+struct head_match {
+    bool recipe, row;
+};
+
+must_check bool head_compare(struct store *store, const char *name, const struct head *head,
+                             struct head_match *ret, struct error *err);
 
 /* As the store keeps it; and for an export, without the seal. */
 must_check char *head_seal(const struct hash *key, const json_t *record, const struct head *head);

@@ -53,12 +53,12 @@ enum statement {
     " FROM receipts WHERE seq BETWEEN " FIRST_RECEIPT " AND " FIRST_RECEIPT " + 0xffffffff"
 
 #define NEW_SANDBOX                                                                                \
-    "INSERT INTO sandboxes (name, running, record, head, recipe) VALUES (?1, ?2 = 'running', ?3, " \
-    "?4, ?5)"
+    "INSERT INTO sandboxes (name, running, record, head, recipe) VALUES (?1, ?2, ?3, ?4, ?5)"
 
 static const char *const sql[STATEMENTS] = {
     [STORE_SANDBOX] = "SELECT record FROM sandboxes WHERE name = ?1",
     [STORE_RECIPE] = "SELECT recipe FROM sandboxes WHERE name = ?1",
+    [STORE_ROW] = "SELECT running || record FROM sandboxes WHERE name = ?1",
     [STORE_RECEIPTS] = "SELECT receipt" ITS_RECEIPTS " ORDER BY seq",
     [STORE_LAST_RECEIPT] = "SELECT receipt" ITS_RECEIPTS " ORDER BY seq DESC LIMIT 1",
     [STORE_HEAD] = "SELECT head FROM sandboxes WHERE name = ?1",
@@ -70,8 +70,8 @@ static const char *const sql[STATEMENTS] = {
     [ROLLBACK] = "ROLLBACK",
     [INSERT] = NEW_SANDBOX,
     [REPLACE] = NEW_SANDBOX " ON CONFLICT (name) DO UPDATE"
-                            " SET running = (?2 = 'running'), record = ?3, head = ?4, recipe = ?5",
-    [UPDATE] = "UPDATE sandboxes SET running = (?2 = 'running'), record = ?3,"
+                            " SET running = ?2, record = ?3, head = ?4, recipe = ?5",
+    [UPDATE] = "UPDATE sandboxes SET running = ?2, record = ?3,"
                " head = ?4 WHERE name = ?1",
     [SET_HEAD] = "UPDATE sandboxes SET head = ?2 WHERE name = ?1",
     [ADD_RECEIPT] = "INSERT INTO receipts VALUES"
@@ -277,25 +277,16 @@ bool store_has_moved(struct store *store)
     return moved;
 }
 
-static char *dump(const json_t *value)
-{
-    struct buf text = { 0 };
-    if (value)
-        json_write(&text, value);
-    return text.data;
-}
-
-bool store_commit(struct store *store, enum store_change change, const json_t *sandbox,
+bool store_commit(struct store *store, enum store_change change, const char *name, const char *row,
                   const char *recipe, const char *head, const char *receipt, struct error *err)
 {
     static const int statements[] = {
         [STORE_ADD] = INSERT, [STORE_REPLACE] = REPLACE, [STORE_UPDATE] = UPDATE
     };
-    const char *name = json_get_string(sandbox, "name"), *state = json_get_string(sandbox, "state");
-    scoped_free char *text = dump(sandbox);
+    const char running[] = { row[0], '\0' }, *record = row + 1;
     bool done =
         run(store, BEGIN, NULL, NULL, err) &&
-        run(store, statements[change], VALUES(name, state, text, head, recipe), NULL, err) &&
+        run(store, statements[change], VALUES(name, running, record, head, recipe), NULL, err) &&
         run(store, ADD_RECEIPT, VALUES(name, receipt), NULL, err);
     return conclude(store, done, err);
 }

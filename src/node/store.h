@@ -27,10 +27,10 @@ enum store_change {
     STORE_UPDATE,  /* keeps its recipe */
 };
 
-/* For node/receipts.c: a sandbox and its next receipt, all or nothing. */
-must_check bool store_commit(struct store *store, enum store_change change, const json_t *sandbox,
-                             const char *recipe, const char *head, const char *receipt,
-                             struct error *err);
+/* For node/receipts.c: a sandbox and its next receipt, all or nothing. `row` is as in STORE_ROW. */
+must_check bool store_commit(struct store *store, enum store_change change, const char *name,
+                             const char *row, const char *recipe, const char *head,
+                             const char *receipt, struct error *err);
 must_check bool store_set_heads(struct store *store, const json_t *by_name, struct error *err);
 
 /* The ends that could not be committed yet, as {NAME: {record, ...}}, for node/receipts.c to fill
@@ -49,6 +49,7 @@ must_check bool store_purge(struct store *store, struct error *err);
 enum store_query {
     STORE_SANDBOX, /* by name */
     STORE_RECIPE,
+    STORE_ROW, /* only as text: 1 or 0 for whether it is among STORE_RUNNING, and its record */
     STORE_RECEIPTS,
     STORE_LAST_RECEIPT,
     STORE_HEAD,

@@ -103,7 +103,7 @@ static void check_origin(struct export_check *check)
                      "was replaced");
     if (json_get_bool(check->head, "broken"))
         findings_add(&check->findings, "record_edited",
-                     "the node has found the stored receipts or recipe changed");
+                     "the node has found the stored record, recipe or receipts changed");
 }
 
 static bool read_header(struct export_check *check, struct cursor line, struct error *err)

@@ -62,6 +62,7 @@ class Job:
     def assert_not_adopted(self):
         if self.cordon("start", "job", code=None).code == 0:
             assert self.cordon.inspect("job")["enforced"]["digest"] == self.digest
+            assert self.cordon.inspect("job")["command"][-1].endswith("sleep 300")
         if self.cordon("allow", "job", "more.example.test", code=None).code == 0:
             assert EVIL not in self.cordon("policy", "show", "job").out
 
@@ -94,6 +95,7 @@ TAMPERING = {
     "record": lambda job: job.replace_in("sandboxes", "record", job.digest, digest_of(job.forged)),
     "inputs": lambda job: job.replace_in("sandboxes", "recipe", GOOD, EVIL),
     "identity": lambda job: job.replace_in("sandboxes", "record", "sandbox/job", "sandbox/admin"),
+    "command": lambda job: job.replace_in("sandboxes", "record", "sleep 300", "sleep 301"),
     "file-and-record": edit_file_and_record,
     "everything": edit_everything,
 }
@@ -150,6 +152,23 @@ def test_a_removed_record_is_drift(cordon):
     job.assert_stopped_for_drift()
 
 
+def test_a_record_that_is_hidden_from_ps_is_drift(cordon):
+    job = Job(cordon)
+    sql(cordon, "UPDATE sandboxes SET running = 0")
+    job.assert_stopped_for_drift()
+
+
+@pytest.mark.parametrize(("column", "old"), [("record", "sleep 300"), ("recipe", GOOD)])
+def test_an_edit_to_a_stopped_sandbox_is_a_finding_until_it_is_undone(cordon, column, old):
+    job = Job(cordon)
+    cordon("stop", "job")
+    job.replace_in("sandboxes", column, old, EVIL)
+    assert "record_edited" in cordon("receipts", "job", "--verify", code=1).out
+    job.replace_in("sandboxes", column, EVIL, old)
+    cordon("receipts", "job", "--verify")
+    cordon("start", "job")
+
+
 def test_an_edit_that_goes_around_sqlite_is_drift(cordon):
     job = Job(cordon)
     cordon("node", "stop")  # which moves the log into the database
@@ -177,7 +196,7 @@ def test_a_hold_cannot_be_edited_away(cordon):
     sql(cordon, "UPDATE sandboxes SET record = json_remove(record, '$.hold')")
     cordon("node", "start")
     job.assert_stopped_for_drift()
-    assert error_of(cordon, "start", "job")["code"] == "held"
+    assert error_of(cordon, "start", "job")["code"] == "policy_mismatch"
 
 
 def test_going_back_to_an_earlier_revision_is_drift(cordon):
@@ -220,7 +239,7 @@ def test_drift_is_stopped_without_the_supervisors_help(cordon):
     assert any(event["class_uid"] == DETECTION_FINDING for event in cordon.audit("job"))
 
 
-@pytest.mark.parametrize("how", ["edit", "inputs", "everything"])
+@pytest.mark.parametrize("how", ["edit", "inputs", "command", "everything"])
 def test_a_stopped_sandbox_adopts_nothing_either(cordon, how):
     job = Job(cordon)
     cordon("stop", "job")
