@@ -1,19 +1,46 @@
 #include "node/removal.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "node/approvals.h"
 #include "node/box_files.h"
+#include "node/receipts.h"
 #include "node/record.h"
+#include "node/recovery.h"
 #include "node/store.h"
 
 #define MARK ".removing" /* after the id: a symbolic link, whose text is the name */
 
+static bool is_claimed_by_another(const json_t *records, const json_t *record)
+{
+    size_t i, claims = 0;
+    const json_t *other;
+    json_array_foreach (records, i, other)
+        claims += json_equal(json_object_get(other, "id"), json_object_get(record, "id"));
+    return claims > 1;
+}
+
+/* An edited record's id may lead to another sandbox's files, or to any directory. */
+static bool find_if_id_is_own(struct node *node, const json_t *record, bool *ret, struct error *err)
+{
+    bool edited;
+    const char *id = json_get_string(record, "id");
+    scoped_json json_t *vouched =
+        receipts_last(node, json_get_string(record, "name") ?: "", &edited, err);
+    *ret = id[0] && !id[strspn(id, "0123456789abcdef")];
+    if (vouched || !*ret)
+        return true;
+    scoped_json json_t *records = store_find(node->store, STORE_ALL, NULL, err);
+    *ret = !is_claimed_by_another(records, record);
+    return records != NULL;
+}
+
 /* The files go first: that makes room for the commit, and a record can be removed again. */
-bool removal_run(struct node *node, const json_t *record, struct error *err)
+static bool remove_all(struct node *node, const json_t *record, struct error *err)
 {
     const char *name = json_get_string(record, "name");
     scoped_free char *path = box_files_path(node, json_get_string(record, "id"), NULL);
@@ -28,6 +55,18 @@ bool removal_run(struct node *node, const json_t *record, struct error *err)
     return removed;
 }
 
+bool removal_run(struct node *node, const json_t *record, struct error *err)
+{
+    bool is_own;
+    if (!find_if_id_is_own(node, record, &is_own, err))
+        return false;
+    if (!is_own)
+        return store_remove(node->store, json_get_string(record, "name"), err);
+    scoped_json json_t *copy = json_deep_copy(record);
+    return recovery_end_orphan(node, json_get_string(record, "id"), copy, err) &&
+           remove_all(node, record, err);
+}
+
 bool removal_resume(struct node *node, const char *entry)
 {
     if (!text_ends_with(entry, MARK))
@@ -40,7 +79,7 @@ bool removal_resume(struct node *node, const char *entry)
     bool done = record_load(node, name, &record, &err);
     const char *id = json_get_string(record, "id");
     if (id && text_after(entry, id) && json_is_object(json_object_get(record, "end")))
-        done = removal_run(node, record, &err);
+        done = remove_all(node, record, &err);
     if (done)
         unlink(mark);
     else

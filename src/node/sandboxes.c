@@ -13,7 +13,6 @@
 #include "node/kept.h"
 #include "node/launch.h"
 #include "node/providers.h"
-#include "node/recovery.h"
 #include "node/removal.h"
 #include "node/request.h"
 #include "node/store.h"
@@ -185,9 +184,6 @@ static void remove_stopped(struct client *client, const json_t *record)
 static bool remove_sandbox(const struct call *call, struct error *err)
 {
     if (!call->box) {
-        if (!recovery_end_orphan(call->node, json_get_string(call->record, "id"), call->record,
-                                 err))
-            return false;
         remove_stopped(call->client, call->record);
         return true;
     }

@@ -169,6 +169,21 @@ def test_an_edit_to_a_stopped_sandbox_is_a_finding_until_it_is_undone(cordon, co
     cordon("start", "job")
 
 
+@pytest.mark.parametrize("wrong", ["", "..", "another's"])
+def test_removing_an_edited_record_takes_nothing_else(cordon, wrong):
+    job = Job(cordon)
+    cordon.sh("true", "--name", "other")
+    cordon("wait", "other")
+    edit = "UPDATE sandboxes SET record = json_set(record, '$.id', ?) WHERE name = 'other'"
+    sql(cordon, edit, job.file.parent.name if wrong == "another's" else wrong)
+    cordon("rm", "other")
+    assert [record["name"] for record in cordon("ps", "-a", "--json").json()] == ["job"]
+    assert job.file.exists()
+    assert cordon.succeeds("job", "true")
+    cordon("rm", "-f", "job")
+    assert not job.file.parent.exists()
+
+
 def test_an_edit_that_goes_around_sqlite_is_drift(cordon):
     job = Job(cordon)
     cordon("node", "stop")  # which moves the log into the database
