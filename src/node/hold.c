@@ -96,9 +96,24 @@ static bool spread(struct node *node, const json_t *why, struct error *err)
     return all;
 }
 
+/* The stored hold goes last. So no crash leaves a sandbox under one that is not stored. */
+static bool release_workspace(struct node *node, const json_t *why, struct error *err)
+{
+    struct error secondary;
+    scoped_json json_t *hold = move_ptr(&node->hold);
+    boxes_poll(node);
+    if (spread(node, why, err) && store_put(node->store, "hold", "workspace", NULL, err))
+        return true;
+    node->hold = move_ptr(&hold);
+    spread(node, NULL, &secondary);
+    return false;
+}
+
 bool hold_workspace(struct node *node, bool held, const json_t *why, struct error *err)
 {
-    scoped_json json_t *hold = held ? json_incref(node->hold) ?: new_hold("workspace", why) : NULL;
+    if (!held)
+        return release_workspace(node, why, err);
+    scoped_json json_t *hold = json_incref(node->hold) ?: new_hold("workspace", why);
     if (!store_put(node->store, "hold", "workspace", hold, err))
         return false;
     json_decref(node->hold);
@@ -109,15 +124,30 @@ bool hold_workspace(struct node *node, bool held, const json_t *why, struct erro
 
     struct box *box;
     LIST_FOREACH (box, &node->running, entry)
-        if (held && !box_check_current(box, err))
+        if (!box_check_current(box, err))
             return fail_hint(err, "the workspace is held, and that sandbox has lost its providers "
                                   "but is not frozen; `cordon stop` ends it");
     return true;
 }
 
+/* The workspace's, if a running sandbox's last receipt has it. Then nobody has released it. */
+static json_t *receipted_hold(const struct node *node)
+{
+    const struct box *box;
+    LIST_FOREACH (box, &node->running, entry)
+        if (box->recipe && json_object_get(box->record, "hold") && !has_own_hold(box->record))
+            return json_object_get(box->record, "hold");
+    return NULL;
+}
+
 bool hold_recover(struct node *node, struct error *err)
 {
     scoped_json json_t *stored = store_get(node->store, "hold", "workspace", err);
-    node->hold = json_is_object(stored) ? json_incref(stored) : NULL;
-    return stored && spread(node, NULL, err);
+    if (!stored)
+        return false;
+    node->hold = json_incref(json_is_object(stored) ? stored : receipted_hold(node));
+    if (node->hold && node->hold != stored &&
+        !store_put(node->store, "hold", "workspace", node->hold, err))
+        return false;
+    return spread(node, NULL, err);
 }

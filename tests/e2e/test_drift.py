@@ -214,6 +214,18 @@ def test_a_hold_cannot_be_edited_away(cordon):
     assert error_of(cordon, "start", "job")["code"] == "policy_mismatch"
 
 
+def test_the_workspaces_hold_cannot_be_edited_away(cordon):
+    Job(cordon)
+    cordon("hold", "--workspace")
+    kill_node(cordon)
+    sql(cordon, "DELETE FROM items")
+    assert error_of(cordon, "exec", "job", "--", "true")["code"] == "held"
+    assert error_of(cordon, "run", "--", "true")["code"] == "held"
+    cordon("release", "--workspace")
+    kill_node(cordon)
+    assert cordon.succeeds("job", "true")
+
+
 def test_going_back_to_an_earlier_revision_is_drift(cordon):
     job = Job(cordon)
     cordon("node", "stop")
