@@ -209,8 +209,7 @@ static const char *describe_signer(const char *signer)
 {
     if (strcmp(signer, "this_node") == 0)
         return "this node's";
-    return strcmp(signer, "given") == 0 ? "as given"
-                                        : "NOT KNOWN here: anyone can sign; check it with --key";
+    return strcmp(signer, "given") == 0 ? "as given" : "NOT KNOWN here";
 }
 
 static void add_result(struct buf *out, const json_t *report)
@@ -223,8 +222,6 @@ static void add_result(struct buf *out, const json_t *report)
     else if (json_get_integer(receipts, "unsigned") > 0)
         buf_add_text(out,
                      "result       no finding, but what an earlier release wrote is unsigned\n");
-    else if (strcmp(json_get_string(report, "signer") ?: "", "unknown") == 0)
-        buf_add_text(out, "result       no finding, but the signer is unknown\n");
     else
         buf_add_text(out, "result       verified\n");
 }

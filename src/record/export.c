@@ -89,7 +89,10 @@ static void check_origin(struct export_check *check)
 {
     const struct expectation *expected = &check->expected;
     const char *name = json_get_string(check->header, "sandbox");
-    if (expected->signer != SIGNER_UNKNOWN && !hash_equal(&expected->key, &check->key))
+    if (expected->signer == SIGNER_UNKNOWN)
+        findings_add(&check->findings, "signer_unknown",
+                     "anyone could have signed it; name the key of the node that did with --key");
+    else if (!hash_equal(&expected->key, &check->key))
         findings_add(&check->findings, "foreign_key", "%s",
                      expected->signer == SIGNER_GIVEN
                          ? "it is signed with another key than the one given"

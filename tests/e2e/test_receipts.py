@@ -224,7 +224,8 @@ def test_an_export_verifies_where_there_is_no_state(cordon):
     cordon("node", "stop")
     away = elsewhere(cordon)
     assert verify(cordon, "--from", "proof", "--key", key, env=away)["signer"] == "given"
-    assert "signer is unknown" in cordon("receipts", "--from", "proof", "--verify", env=away).out
+    report = cordon("receipts", "--from", "proof", "--verify", "--json", env=away, code=1).json()
+    assert [finding["code"] for finding in report["findings"]] == ["signer_unknown"]
     text = cordon.read("proof")
     cordon.write("key", f"\ufeff {key.upper()}\r\n")
     untidy = ("\ufeff" + text.replace("\n", " \r\n\r\n")).encode()

@@ -92,7 +92,9 @@ static void make_export(struct buf *out, struct chain_link last)
 static char *verdict_on(struct cursor export)
 {
     struct error err;
-    struct export_check *check = export_check_new(&(struct expectation){ 0 });
+    struct expectation expected = { .signer = SIGNER_GIVEN };
+    assert_true(signature_public_key(&private_key, &expected.key));
+    struct export_check *check = export_check_new(&expected);
     scoped_json json_t *report =
         export_check_feed(check, export, &err) ? export_check_finish(check, &err) : NULL;
     export_check_free(check);
