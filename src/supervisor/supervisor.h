@@ -20,8 +20,8 @@ struct supervisor {
     struct link *init; /* NULL once the sandbox is gone */
     int lifeline;
     int dns_udp, dns_tcp; /* from init, until there is a policy to answer by */
-    struct tls *tls;      /* NULL unless the sandbox terminates something */
     bool trust_provided, trust_in_flight;
+    struct tls *tls;    /* NULL unless the sandbox terminates something */
     char *roots_inside; /* the extra ones in init's files, for writing those again */
 
     /* From SUPERVISOR_LOAD on */
@@ -29,6 +29,7 @@ struct supervisor {
     struct policy *policy; /* NULL if it could not be loaded */
     char *policy_text;     /* what was hashed */
     unsigned revision;
+    int end_file;
     char first_digest[DIGEST_SIZE]; /* which init was built for */
     uint8_t proof[PROOF_SIZE];      /* see door.c */
     bool held, frozen;              /* as the node last asked, and as init last confirmed */
@@ -42,10 +43,11 @@ struct supervisor {
     struct approvals *approvals; /* approvals.c's own; NULL until something is asked */
     struct commands *commands;   /* commands.c's own; NULL without command rules */
     struct inside *inside;       /* inside.c's own */
+    struct hook_watch *hook;     /* hook.c's own; NULL until an agent's hook matters */
+    struct vigil *vigil;         /* vigil.c's own; NULL without a file to watch */
     struct pins pins;
     char *program_fault; /* why the next INIT_CONNECT is to be refused, or NULL */
     struct output_log log;
-    int end_file;
 
     struct strv env; /* the workload's, which each `exec` starts from */
     LIST_HEAD(, session) sessions;
@@ -86,6 +88,11 @@ must_check json_t *control_status(const struct supervisor *sup); /* as in SUPERV
 
 /* door.c: takes over the control socket */
 void door_open(struct supervisor *sup, int listener);
+
+/* vigil.c: the policy's file, while no node watches it */
+bool vigil_on_frame(struct supervisor *sup, struct frame *frame);
+void vigil_begin(struct supervisor *sup); /* the node has gone */
+void vigil_drop(struct supervisor *sup);  /* the node is about to replace the file */
 
 /* reload.c */
 must_check struct policy *reload_read_policy(const char *text, const char *layers,
