@@ -87,7 +87,7 @@ bool rulings_narrow(json_t *into, const json_t *rulings, const char *layer)
     scoped_json json_t *list = rulings_to_list(rulings);
     bool whole = true;
     size_t i;
-    const json_t *ruling, *held;
+    const json_t *ruling;
     json_array_foreach (list, i, ruling) {
         enum effect effect;
         ruling_subject(ruling, &effect);
@@ -97,7 +97,7 @@ bool rulings_narrow(json_t *into, const json_t *rulings, const char *layer)
             continue;
         const char *id = json_get_string(ruling, "id");
         scoped_free char *name = xstrdup(id);
-        for (unsigned n = 2; (held = json_object_get(into, name)); n++) {
+        for (unsigned n = 2; json_object_get(into, name); n++) {
             free(name);
             name = xasprintf("%s#%u", id, n);
         }
