@@ -116,9 +116,17 @@ void caller_add_notice(struct compilation *c, char *line); /* takes it over */
 /* gitrepo.c: the repository around the working directory. */
 void gitrepo_find(struct compilation *c);
 must_check char *gitrepo_enclosing(const struct compilation *c, const char *root); /* or NULL */
+must_check char *gitrepo_work_tree(struct compilation *c, const char *git_dir);    /* or NULL */
+bool gitrepo_is_git_dir(const char *dir);
+struct trail gitrepo_read_pointer(struct compilation *c, const char *dir, const char *name,
+                                  const char *prefix);
+
+/* gitothers.c: what is protected of submodules and of the other worktrees. */
+must_check bool gitothers_protect(struct compilation *c);
 
 /* gitsettings.c: the user's identity, and the files that Git's configuration would have it obey. */
 must_check bool gitsettings_read(struct compilation *c);
+must_check bool gitsettings_protect(struct compilation *c); /* only the second */
 
 /* grants.c: the paths that the layers list, the project and the baseline. */
 must_check bool grants_settle(struct compilation *c, const struct baseline *baseline);
@@ -136,6 +144,8 @@ void toolchain_grant(struct compilation *c);
 void protect_defaults(struct compilation *c);
 void protect_policy_files(struct compilation *c);
 void protect_path(struct compilation *c, const char *dir, const char *name);
+void protect_git_links(struct compilation *c,
+                       const char *git_dir); /* where hooks and config lead */
 void protect_links(struct compilation *c, const struct trail *trail);
 
 /* preset.c: gives the request without the presets in `allow`, and later adds their registries. */

@@ -35,8 +35,8 @@ char *gitrepo_enclosing(const struct compilation *c, const char *root)
 }
 
 /* Follows the path that a one-line file in `dir` names after `prefix`. */
-static struct trail read_pointer(struct compilation *c, const char *dir, const char *name,
-                                 const char *prefix)
+struct trail gitrepo_read_pointer(struct compilation *c, const char *dir, const char *name,
+                                  const char *prefix)
 {
     scoped_free char *path = path_join(dir, name);
     scoped_buf struct buf text = { 0 };
@@ -47,7 +47,7 @@ static struct trail read_pointer(struct compilation *c, const char *dir, const c
     return target ? resolve(&c->resolver, dir, target) : (struct trail){ 0 };
 }
 
-static bool is_git_dir(const char *dir)
+bool gitrepo_is_git_dir(const char *dir)
 {
     struct stat st;
     return look(dir, "HEAD", &st) && look(dir, "objects", &st) && look(dir, "refs", &st);
@@ -59,28 +59,32 @@ static bool is_our_worktree(struct compilation *c, const char *dot_git)
     const struct repository *repository = &c->repository;
     scoped_free char *parent = path_parent(repository->git_dir);
     scoped_free char *expected = path_join(repository->common_dir, "worktrees");
-    scoped_trail struct trail back = read_pointer(c, repository->git_dir, "gitdir", "");
+    scoped_trail struct trail back = gitrepo_read_pointer(c, repository->git_dir, "gitdir", "");
     return strcmp(parent, expected) == 0 && back.real && strcmp(back.real, dot_git) == 0;
 }
 
 /* A submodule's Git directory names its work tree in core.worktree. */
-static bool is_our_module(struct compilation *c)
+char *gitrepo_work_tree(struct compilation *c, const char *git_dir)
 {
-    const struct repository *repository = &c->repository;
-    scoped_free char *path = path_join(repository->git_dir, "config");
+    scoped_free char *path = path_join(git_dir, "config");
     scoped_buf struct buf text = { 0 };
     scoped_strv struct strv keys = { 0 }, values = { 0 };
     if (!file_read(AT_FDCWD, path, GITCONFIG_MAX_BYTES, &text) ||
         !gitconfig_parse((struct cursor){ text.data, text.len }, &keys, &values))
-        return false;
+        return NULL;
     for (size_t i = keys.len; i-- > 0;) {
         if (strcmp(keys.items[i], "core.worktree") == 0) {
-            scoped_trail struct trail back =
-                resolve(&c->resolver, repository->git_dir, values.items[i]);
-            return strcmp(back.real, repository->root) == 0;
+            scoped_trail struct trail back = resolve(&c->resolver, git_dir, values.items[i]);
+            return move_ptr(&back.real);
         }
     }
-    return false;
+    return NULL;
+}
+
+static bool is_our_module(struct compilation *c)
+{
+    scoped_free char *back = gitrepo_work_tree(c, c->repository.git_dir);
+    return back && strcmp(back, c->repository.root) == 0;
 }
 
 static void follow_dot_git(struct compilation *c, const char *dot_git)
@@ -90,16 +94,16 @@ static void follow_dot_git(struct compilation *c, const char *dot_git)
     repository->indirect = true;
     if (!S_ISDIR(trail.st.st_mode)) {
         trail_free(&trail);
-        trail = read_pointer(c, repository->root, ".git", "gitdir: ");
+        trail = gitrepo_read_pointer(c, repository->root, ".git", "gitdir: ");
     }
     if (!S_ISDIR(trail.st.st_mode))
         return;
 
-    scoped_trail struct trail common = read_pointer(c, trail.real, "commondir", "");
+    scoped_trail struct trail common = gitrepo_read_pointer(c, trail.real, "commondir", "");
     repository->git_dir = xstrdup(trail.real);
     repository->common_dir = xstrdup(common.real ?: trail.real);
     repository->vouched = (common.real ? is_our_worktree(c, dot_git) : is_our_module(c)) &&
-                          is_git_dir(repository->common_dir) &&
+                          gitrepo_is_git_dir(repository->common_dir) &&
                           !path_within(c->files.home, repository->common_dir);
     if (repository->vouched)
         grants_keep_links(c, &trail);

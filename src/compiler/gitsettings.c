@@ -214,19 +214,31 @@ static char *write_identity(const struct reading *reading)
     return out.len > 0 ? buf_take(&out) : NULL;
 }
 
-bool gitsettings_read(struct compilation *c)
+static bool read_all(struct reading *reading)
 {
+    struct compilation *c = reading->c;
     const struct repository *repository = &c->repository;
-    scoped(reading_free) struct reading reading = { .c = c };
     bool shared =
         repository->git_dir && file_policy_access(&c->files, repository->common_dir) != FILE_HIDDEN;
-    if ((shared && !load(&reading, repository->common_dir, "config", &reading.local)) ||
-        !read_file(&reading, "/etc", "gitconfig") || !read_global(&reading) ||
-        !scan(&reading, &reading.local, 0, true))
+    if ((shared && !load(reading, repository->common_dir, "config", &reading->local)) ||
+        !read_file(reading, "/etc", "gitconfig") || !read_global(reading) ||
+        !scan(reading, &reading->local, 0, true))
         return false;
-    if (strv_contains(&reading.local.keys, "extensions.worktreeconfig") &&
-        !read_file(&reading, repository->git_dir, "config.worktree"))
+    return !strv_contains(&reading->local.keys, "extensions.worktreeconfig") ||
+           read_file(reading, repository->git_dir, "config.worktree");
+}
+
+bool gitsettings_protect(struct compilation *c)
+{
+    scoped(reading_free) struct reading reading = { .c = c };
+    return read_all(&reading);
+}
+
+bool gitsettings_read(struct compilation *c)
+{
+    scoped(reading_free) struct reading reading = { .c = c };
+    if (!read_all(&reading))
         return false;
     c->out->gitconfig = write_identity(&reading);
-    return true;
+    return gitothers_protect(c);
 }

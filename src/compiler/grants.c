@@ -327,6 +327,20 @@ static void grant_git_dirs(struct compilation *c)
                       repository->common_dir);
 }
 
+/* Without it, ssh would ask about every host that the agent is to sign in to. */
+static void grant_known_hosts(struct compilation *c)
+{
+    if (!c->merged.settings[SETTING_SSH_AGENT].value)
+        return;
+    scoped_trail struct trail trail = resolve(&c->resolver, c->files.home, ".ssh/known_hosts");
+    if (S_ISREG(trail.st.st_mode) && !grants_planted_link(c, &trail) &&
+        !holder_in(&c->own_dirs, trail.real) &&
+        file_policy_access(&c->files, trail.real) == FILE_HIDDEN) {
+        grant_unless_listed(&c->files, trail.real, false);
+        grants_keep_links(c, &trail);
+    }
+}
+
 static void name_layer(struct compilation *c, const char *path, const struct source *source)
 {
     c->path_layers = c->path_layers ?: json_object();
@@ -363,6 +377,7 @@ static bool apply_entries(struct compilation *c, const struct baseline *baseline
             return false;
     }
     grant_git_dirs(c);
+    grant_known_hosts(c);
     for (size_t i = 0; i < entries.len; i++)
         if (entries.items[i].listed->list == LIST_DENY && !apply_deny(c, &entries.items[i]))
             return false;

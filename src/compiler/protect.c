@@ -84,13 +84,26 @@ static void protect_if_linked(struct compilation *c, const char *dir, const char
         protect_trail(c, &trail);
 }
 
+static void protect_linked_config(struct compilation *c, const char *git_dir)
+{
+    protect_if_linked(c, git_dir, "config.worktree");
+    protect_if_linked(c, git_dir, "config");
+}
+
 static void protect_git_dir(struct compilation *c, const char *dir)
 {
     if (file_policy_access(&c->files, dir) != FILE_HIDDEN)
         strv_add(&c->files.git_dirs, dir);
     protect_path(c, dir, "hooks");
-    protect_if_linked(c, dir, "config.worktree");
-    protect_if_linked(c, dir, "config");
+    protect_linked_config(c, dir);
+}
+
+void protect_git_links(struct compilation *c, const char *git_dir)
+{
+    scoped_free char *hooks = path_join(git_dir, "hooks");
+    protect_if_linked(c, git_dir, "hooks");
+    protect_linked_entries(c, hooks);
+    protect_linked_config(c, git_dir);
 }
 
 static void protect_repository(struct compilation *c)

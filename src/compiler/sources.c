@@ -51,11 +51,13 @@ static bool add_agent(struct compilation *c)
            (!c->agent || add_text(c, LAYER_AGENT, c->agent->file, buf_view(&text)));
 }
 
-static bool add_project_file(struct compilation *c, const char *root, enum source_trust trust)
+/* The file in `dir`, with `root` for its `./`. */
+static bool add_project_file(struct compilation *c, const char *dir, const char *root,
+                             enum source_trust trust)
 {
     scoped_buf struct buf read = { 0 };
-    scoped_free char *path = path_join(root, PROJECT_POLICY);
-    bool supposed = trust == SOURCE_FOUND && c->supposed.text.data;
+    scoped_free char *path = path_join(dir, PROJECT_POLICY);
+    bool supposed = trust == SOURCE_FOUND && dir == root && c->supposed.text.data;
     if (!supposed && !sources_read_file(c, path, &read))
         return false;
     struct cursor text = supposed ? c->supposed.text : (struct cursor){ read.data, read.len };
@@ -91,14 +93,32 @@ static bool add_chosen(struct compilation *c, const json_t *policies)
     return true;
 }
 
+/* A worktree made for the run has only what was committed, and nobody's trust. So the file of the
+ * checkout that it came from applies as well, and stands in for an exact copy. */
+static bool add_origin(struct compilation *c, const char *origin, bool *ret_is_copy)
+{
+    scoped_buf struct buf theirs = { 0 }, ours = { 0 };
+    scoped_free char *their_path = path_join(origin, PROJECT_POLICY);
+    scoped_free char *our_path = path_join(c->repository.root, PROJECT_POLICY);
+    *ret_is_copy = !c->supposed.text.data &&
+                   file_read(AT_FDCWD, their_path, TREE_MAX_BYTES, &theirs) &&
+                   file_read(AT_FDCWD, our_path, TREE_MAX_BYTES, &ours) && ours.len > 0 &&
+                   ours.len == theirs.len && memcmp(ours.data, theirs.data, ours.len) == 0;
+    return add_project_file(c, origin, c->repository.root, SOURCE_FOUND);
+}
+
 /* Outer repositories have a say too. Otherwise `git init` in a subdirectory would be enough to
  * shed the project's denials for the next launch there. */
 static bool add_found(struct compilation *c)
 {
+    bool is_copy = false;
+    scoped_free char *origin = json_to_bytes(json_object_get(c->request, "worktree_of"));
+    if (origin && !add_origin(c, origin, &is_copy))
+        return false;
     enum source_trust trust = SOURCE_FOUND;
     for (char *next = xstrdup(c->repository.root); next; trust = SOURCE_ENCLOSING) {
         scoped_free char *root = next;
-        if (!add_project_file(c, root, trust))
+        if (!(is_copy && trust == SOURCE_FOUND) && !add_project_file(c, root, root, trust))
             return false;
         next = c->repository.git_dir || c->repository.indirect ? gitrepo_enclosing(c, root) : NULL;
     }

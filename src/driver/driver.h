@@ -13,6 +13,9 @@ struct site {
         *policy_files;        /* to protect as well, or the workload could widen its next run */
     const char *trust;        /* a recipe (see sandbox/trust.h), or NULL */
     const json_t *home_files; /* {PATH: TEXT}: more files that the home starts with; may be NULL */
+
+    /* What is to be at the places of sandbox/lent.h; either may be NULL. */
+    const char *ssh_socket, *login_store;
 };
 
 struct layout; /* a site, worked out against the machine as it is now */

@@ -15,6 +15,7 @@
 #include "driver/stores.h"
 #include "policy/action.h"
 #include "sandbox/landlock.h"
+#include "sandbox/lent.h"
 #include "sandbox/remedy.h"
 #include "sandbox/trust.h"
 
@@ -34,6 +35,7 @@ enum claim_kind {
     CLAIM_HOME,
     CLAIM_DENY,
     CLAIM_AGENT, /* a file or a mount that an agent is set up with */
+    CLAIM_LENT,
     CLAIM_TRUST,
 };
 
@@ -173,6 +175,26 @@ static void claim_agent(struct builder *b, const json_t *agent)
         claim_step(b, CLAIM_AGENT, (struct step){ STEP_READ_ONLY, path, json_string_value(text) });
 }
 
+static void claim_lent(struct builder *b)
+{
+    const struct site *site = b->site;
+    struct guard *guard = &b->layout->guard;
+    if (site->ssh_socket) {
+        claim_step(b, CLAIM_LENT,
+                   (struct step){ STEP_READ_ONLY, LENT_SSH_AGENT, site->ssh_socket });
+        strv_add(&guard->sockets, LENT_SSH_AGENT);
+    }
+    if (!site->login_store)
+        return;
+    const json_t *login = json_object_get(site->policy->agent, "login");
+    const char *link = json_get_string(login, "link");
+    claim_step(b, CLAIM_LENT, (struct step){ STEP_READ_WRITE, LENT_LOGIN, site->login_store });
+    strv_add(&guard->login_names, json_get_string(login, "file"));
+    (void)!json_to_strv(json_object_get(login, "beside"), &guard->login_names);
+    if (link)
+        claim_step(b, CLAIM_LENT, (struct step){ STEP_LINK, link, "" });
+}
+
 static void claim_trust(struct builder *b)
 {
     scoped_strv struct strv paths = { 0 }, covers = { 0 };
@@ -207,6 +229,7 @@ static void collect_claims(struct builder *b)
         claim_step(b, CLAIM_OWN, own_steps[i]);
     claim_account(b);
     claim_agent(b, b->site->policy->agent);
+    claim_lent(b);
     if (b->site->trust)
         claim_trust(b);
     qsort(b->claims.data, b->claims.len / sizeof(struct claim), sizeof(struct claim),
@@ -406,9 +429,32 @@ static bool add_for_agent(struct builder *b, const struct step *step, struct reg
     return true;
 }
 
+/* The node has made the login's link. Codex would remove it before signing in, and keep the new
+ * token to itself. */
+static bool add_lent(struct builder *b, const struct step *step, struct region around)
+{
+    if (around.from_host || around.zone == ZONE_DENY) {
+        error_set(b->err, "login_conflict", "the login needs its own %s, but the policy lists %s",
+                  step->path, around.path);
+        return fail_hint(b->err, "take that path out of the policy");
+    }
+    struct file_id id;
+    if (step->kind == STEP_LINK) {
+        enter(b, (struct region){ step->path, ZONE_PROTECT });
+        return true;
+    }
+    if (identify(step->text, &id) == 0)
+        return fail_errno(b->err, "state_unusable", "cannot find %s", step->text);
+    struct layout_step *added = add_step(b, *step, &id, false);
+    added->as_owner = added->transient = true;
+    return true;
+}
+
 static bool settle(struct builder *b, const struct claim *claim)
 {
     struct region around = region_around(b, claim->path);
+    if (claim->kind == CLAIM_LENT)
+        return add_lent(b, &claim->step, around);
     if (claim->kind == CLAIM_AGENT)
         return add_for_agent(b, &claim->step, around);
     if (around.zone == ZONE_DENY)
@@ -444,6 +490,7 @@ static bool settle(struct builder *b, const struct claim *claim)
         if (!around.from_host)
             add_step(b, claim->step, NULL, false);
         break;
+    case CLAIM_LENT:
     case CLAIM_AGENT:
         break;
     case CLAIM_WORKDIR: /* that no grant holds: an empty one */

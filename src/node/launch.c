@@ -25,7 +25,9 @@
 #include "node/recipe.h"
 #include "node/recovery.h"
 #include "node/request.h"
+#include "node/ssh_agent.h"
 #include "node/store.h"
+#include "sandbox/lent.h"
 #include "sandbox/messages.h"
 #include "sandbox/trust.h"
 
@@ -50,6 +52,7 @@ struct launch {
     bool is_new, limits_clamped;
     struct box_files *files;
     struct layout *layout;
+    struct ssh_forwarding *ssh;
     int supervisor;
 };
 
@@ -64,6 +67,7 @@ static void launch_free(struct launch *launch)
     if (launch->files)
         (launch->is_new ? box_files_discard : box_files_free)(launch->files);
     launch->node->driver->layout_free(launch->layout);
+    ssh_forwarding_free(launch->ssh);
     close_fd(&launch->supervisor);
 }
 
@@ -231,6 +235,21 @@ static bool read_settings(struct launch *launch, bool keeps_home, struct error *
     return true;
 }
 
+/* A relaunch has no caller, and takes the agent that the first one had. */
+static bool forward_ssh_agent(struct launch *launch, struct error *err)
+{
+    if (!launch->compiled.policy->ssh_agent)
+        return true;
+    const json_t *first = json_object_get(json_object_get(launch->recipe, "inputs"), "request");
+    const char *path =
+        json_get_string(json_object_get(launch->request, "host_env"), "SSH_AUTH_SOCK")
+            ?: json_get_string(json_object_get(first, "host_env"), "SSH_AUTH_SOCK");
+    strv_add(&launch->spawn.env, "SSH_AUTH_SOCK=" LENT_SSH_AGENT);
+    launch->ssh =
+        ssh_forwarding_new(path, launch->files->path, &launch->compiled.policy->files, err);
+    return launch->ssh != NULL;
+}
+
 static bool lay_out(struct launch *launch, struct error *err)
 {
     scoped_free char *gitconfig = json_to_bytes(json_object_get(launch->recipe, "gitconfig"));
@@ -251,6 +270,7 @@ static bool lay_out(struct launch *launch, struct error *err)
         if (!real_home)
             return false;
     }
+    site.ssh_socket = launch->ssh ? launch->ssh->path : NULL;
     launch->layout = launch->node->driver->lay_out(&site, err);
     return launch->layout != NULL;
 }
@@ -325,7 +345,9 @@ static void admit(struct launch *launch, struct box *box, int gate)
     struct error err;
     scoped_buf struct buf word = { 0 };
     bool stored = keep_policy(launch, &err) && record_launch(launch, &err);
-    if (stored)
+    const json_t *objects = json_object_get(launch->record, "objects");
+    if (stored && (!launch->ssh ||
+                   ssh_forwarding_start(launch->ssh, launch->node->driver->watch(objects), &err)))
         buf_add_text(&word, SPAWN_GO);
     else
         buf_put_error(&word, &err);
@@ -347,8 +369,8 @@ static bool carry_out(struct launch *launch, struct error *err)
         !delivery_screen(node, launch->request, providers, &launch->compiled.notices, err) ||
         !delivery_prepare(node, providers, launch->record, err))
         return false;
-    if (!identity_prepare(node, launch->compiled.policy, err) || !lay_out(launch, err) ||
-        !describe_process(launch, err))
+    if (!identity_prepare(node, launch->compiled.policy, err) || !forward_ssh_agent(launch, err) ||
+        !lay_out(launch, err) || !describe_process(launch, err))
         return false;
     launch->supervisor = pool_take(node->pool, launch->layout, err);
     if (launch->supervisor < 0 || !send_policy(launch, err))
@@ -460,7 +482,10 @@ static bool protect_newcomers(struct launch *launch, struct error *err)
     if (!compile_request(request, node->driver->baseline, &node->dirs, node->providers, &now, err))
         return false;
     strv_foreach (path, &now.policy->files.protect)
-        if (!strv_contains(&files->protect, path) && !strv_contains(&files->read_write, path))
+        strv_add(&now.policy_files, path);
+    strv_foreach (path, &now.policy_files)
+        if (!strv_contains(&files->protect, path) && !strv_contains(&files->read_write, path) &&
+            !strv_contains(&launch->compiled.policy_files, path))
             strv_add(&launch->compiled.policy_files, path);
     return true;
 }

@@ -253,6 +253,8 @@ static void tell_process(struct side *side)
                      path);
     if (policy->hard_requirement)
         restricts(side, "requires Landlock");
+    if (policy->ssh_agent)
+        gives(side, "forwards the SSH agent");
     if (policy->user)
         gives(side, "runs as user %u", policy->user);
     if (policy->group)
@@ -315,11 +317,12 @@ void changes_fixed(const json_t *old_document, const struct policy *old, const j
                    const struct policy *new, struct strv *keys)
 {
     static const char *const fixed[] = {
-        "profile", "filesystem_policy", "landlock", "process", "limits", "publish", "agent",
+        "profile", "filesystem_policy", "landlock",  "process",
+        "limits",  "publish",           "ssh_agent", "agent",
     };
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
-        if (!json_equal(json_object_get(old_document, fixed[i]),
-                        json_object_get(new_document, fixed[i])))
+        if (!json_equal(json_object_get(old_document, fixed[i]) ?: json_null(),
+                        json_object_get(new_document, fixed[i]) ?: json_null()))
             strv_add(keys, fixed[i]);
     /* A sandbox that was made without them has no way to see an exec. */
     if (policy_has_command_rules(new) && !policy_has_command_rules(old))

@@ -50,6 +50,13 @@ static bool read_include_workdir(const char *key, const struct tree *value, void
            set(layer, SETTING_WITHOUT_WORKDIR, value, !include);
 }
 
+static bool read_ssh_agent(const char *key, const struct tree *value, void *layer,
+                           struct error *err)
+{
+    bool forward;
+    return schema_bool(key, value, &forward, err) && set(layer, SETTING_SSH_AGENT, value, forward);
+}
+
 static bool read_path(const char *key, const struct tree *value, void *target, struct error *err)
 {
     struct layer *layer = target;
@@ -233,6 +240,7 @@ static const struct schema_key policy_keys[] = {
     { "providers", read_providers },
     { "rules", read_rulings },
     { "locked", read_locks },
+    { "ssh_agent", read_ssh_agent },
     { "services", read_services },
     { "inbound_policy", read_inbound },
     { "agent", read_agent },
@@ -325,6 +333,8 @@ static bool read_flag(struct layer *layer, const struct flag *flag, const json_t
 bool layer_read_flags(struct layer *layer, const json_t *request, struct error *err)
 {
     layer->name = LAYER_FLAGS;
+    if (json_get_bool(request, "ssh_agent"))
+        set(layer, SETTING_SSH_AGENT, &(struct tree){ 0 }, true);
     for (const struct flag *flag = flags; flag < flags + ARRAY_LEN(flags); flag++) {
         const json_t *given = json_object_get(request, flag->member);
         if (!given || json_is_null(given))

@@ -178,6 +178,9 @@ static bool export_document(const json_t *document, const struct policy *policy,
     if (policy->wall_time_ms)
         return openshell_cannot(err, "limits.wall_time", "or --timeout",
                                 "OpenShell's policies have no limits", "leave it out");
+    if (policy->ssh_agent)
+        return openshell_cannot(err, "ssh_agent", "or --ssh-agent",
+                                "OpenShell forwards no SSH agent", "leave it out");
     if (policy->inbound)
         return openshell_cannot(
             err, json_object_get(document, "services") ? "services" : "inbound_policy",

@@ -92,6 +92,7 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
         network_policy_rule(policy->network, rules, policy->rules);
     }
     policy->agent = json_incref(json_object_get(document, "agent"));
+    policy->ssh_agent = json_get_bool(document, "ssh_agent");
     policy->node_api = json_get_bool(document, "node_api");
     network_policy_filter(policy->network, json_object_get(document, "network_middlewares"));
     network_policy_lock(policy->network,

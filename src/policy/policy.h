@@ -32,6 +32,7 @@ struct policy {
     size_t published_count;
     struct strv providers;          /* the names of those attached, sorted */
     bool node_api;                  /* the built-in provider `cordon` is attached */
+    bool ssh_agent;                 /* the caller's is forwarded */
     struct network_policy *network; /* see policy/network.h */
     struct rulebook *rules;         /* see policy/action.h; NULL without `rules` */
     json_t *layers;                 /* from policy_name_layers */

@@ -5,7 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "policy/glob.h"
 #include "sandbox/guard_git.h"
+#include "sandbox/lent.h"
 
 static bool holds(const char *dir, const char *path, bool fold_case)
 {
@@ -70,6 +72,20 @@ static bool redirects(const struct guard_request *request)
     }
 }
 
+/* An account's sandboxes share the login and its locks, and no settings. A link in its place would
+ * have another sandbox write its token wherever that leads. */
+static bool spoils_login(const struct guard *guard, const struct guard_request *request)
+{
+    const char *name = guard->login_names.len > 0 ? path_below(request->path, LENT_LOGIN) : NULL;
+    if (!name || !name[0] || request->action == GUARD_READ || request->action == GUARD_DELETE)
+        return false;
+    strv_foreach (pattern, &guard->login_names)
+        if (glob_matches(pattern, name, '/'))
+            return request->type != S_IFREG &&
+                   (request->type != S_IFDIR || request->action == GUARD_MOVE_TO);
+    return true;
+}
+
 enum guard_verdict guard_judge(const struct guard *guard, const struct guard_request *request,
                                const char **ret_rule)
 {
@@ -79,6 +95,10 @@ enum guard_verdict guard_judge(const struct guard *guard, const struct guard_req
         [ZONE_PROTECT] = "protect",
         [ZONE_DENY] = "deny",
     };
+    if (spoils_login(guard, request)) {
+        *ret_rule = "protect";
+        return GUARD_REFUSE;
+    }
     const char *unused;
     enum zone_kind zone = zone_of(guard, request->path, &unused);
     if (request->action == GUARD_READ && zone != ZONE_DENY)
@@ -102,6 +122,7 @@ void guard_free(struct guard *guard)
         strv_free(&guard->zones[kind]);
     strv_free(&guard->git_dirs);
     strv_free(&guard->sockets);
+    strv_free(&guard->login_names);
     free(move_ptr(&guard->workdir));
     free(move_ptr(&guard->home));
 }
@@ -112,6 +133,7 @@ void buf_put_guard(struct buf *out, const struct guard *guard)
         buf_put_strv(out, &guard->zones[kind]);
     buf_put_strv(out, &guard->git_dirs);
     buf_put_strv(out, &guard->sockets);
+    buf_put_strv(out, &guard->login_names);
     buf_put_string(out, guard->workdir);
     buf_put_string(out, guard->home);
     buf_put_u32(out, guard->fold_case);
@@ -125,7 +147,8 @@ bool cursor_guard(struct cursor *in, struct guard *ret)
     uint32_t fold_case;
     const char *workdir, *home;
     if (!cursor_strv(in, &ret->git_dirs) || !cursor_strv(in, &ret->sockets) ||
-        !cursor_string(in, &workdir) || !cursor_string(in, &home) || !cursor_u32(in, &fold_case))
+        !cursor_strv(in, &ret->login_names) || !cursor_string(in, &workdir) ||
+        !cursor_string(in, &home) || !cursor_u32(in, &fold_case))
         return false;
     ret->workdir = xstrdup(workdir);
     ret->home = xstrdup(home);

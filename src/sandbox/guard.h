@@ -22,6 +22,7 @@ struct guard {
     struct strv zones[ZONE_KINDS]; /* the longest that holds a path decides, and any deny */
     struct strv git_dirs;          /* the project's own, whatever they are called */
     struct strv sockets;           /* the host's Unix sockets that the policy names */
+    struct strv login_names;       /* with a login: the patterns of all that LENT_LOGIN may hold */
     char *workdir, *home;
     bool fold_case; /* some shared file system may ignore case */
 };
