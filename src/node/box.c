@@ -282,6 +282,9 @@ static bool on_loaded(struct box *box, const json_t *said)
     if (refused && !box->verdict && !has_loaded(box, "revision"))
         revision_refused(box, json_object_get(refused, "error"));
     box_sync(box);
+    /* One with no name is likely to end before its watch begins, and is spared this until then. */
+    if (!box->sent.file && (box->watch || json_get_bool(box->recipe, "keep")))
+        drift_hand_over(box);
     delivery_settle(box->node);
     revisions_stir(box->node);
     return true;

@@ -26,6 +26,7 @@ struct box {
     struct {
         json_int_t revision, provider_revision;
         bool held;
+        bool file; /* see drift_hand_over */
     } sent;
 };
 

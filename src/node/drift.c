@@ -108,6 +108,17 @@ static unsigned take_events(struct node *node)
     return suspicion;
 }
 
+void drift_hand_over(struct box *box)
+{
+    int file = box_is_current(box) && box->greeted ? kept_open(box->node, box->record) : -1;
+    if (file < 0)
+        return;
+    scoped_buf struct buf body = { 0 };
+    buf_put_string(&body, record_digest(box->record));
+    link_send(box->link, SUPERVISOR_VIGIL, buf_view(&body), &file, 1);
+    box->sent.file = true;
+}
+
 static bool compare_file(struct box *box, struct error *err)
 {
     scoped_buf struct buf bytes = { 0 };
@@ -115,10 +126,12 @@ static bool compare_file(struct box *box, struct error *err)
         box_files_path(box->node, json_get_string(box->record, "id"), BOX_POLICY);
     drift_forget(box);
     box->watch = add_watch(box->node->sentry, path, FILE_EVENTS);
-    if (kept_read(box->node, box->record, &bytes, err))
-        return true;
-    drift_forget(box);
-    return false;
+    if (!kept_read(box->node, box->record, &bytes, err)) {
+        drift_forget(box);
+        return false;
+    }
+    drift_hand_over(box); /* it may be another file with the same bytes */
+    return true;
 }
 
 static bool compare_database(const struct box *box, struct error *err)

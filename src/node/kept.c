@@ -39,23 +39,40 @@ static char *path_of(const struct node *node, const json_t *record, const char *
 }
 
 /* A symbolic link is refused: where it leads could change with no event for the file. */
-static bool read_as(const struct node *node, const json_t *record, const char *name,
-                    const char *digest, struct buf *ret, struct error *err)
+static int open_as(const struct node *node, const json_t *record, const char *name,
+                   const char *digest, struct buf *ret, struct error *err)
 {
     char found[DIGEST_SIZE];
     scoped_free char *path = path_of(node, record, name);
     scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW);
     buf_free(ret);
     bool read = fd >= 0 && file_read_fd(fd, WIRE_MAX_BODY, ret);
-    if (!read && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO))
-        return fail_errno(err, "state_unusable", "cannot read %s", path);
+    if (!read && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO)) {
+        error_set_errno(err, "state_unusable", "cannot read %s", path);
+        return -1;
+    }
     if (read)
         policy_digest(buf_view(ret), found);
     if (read && strcmp(found, digest) == 0)
-        return true;
+        return move_fd(&fd);
     scoped_free char *how = read ? xasprintf("%s is no longer what was hashed as %s", path, digest)
                                  : xasprintf("%s cannot be read: %m", path);
-    return kept_drifted(err, record, how);
+    kept_drifted(err, record, how);
+    return -1;
+}
+
+static bool read_as(const struct node *node, const json_t *record, const char *name,
+                    const char *digest, struct buf *ret, struct error *err)
+{
+    scoped_fd int fd = open_as(node, record, name, digest, ret, err);
+    return fd >= 0;
+}
+
+int kept_open(const struct node *node, const json_t *record)
+{
+    struct error unheard;
+    scoped_buf struct buf bytes = { 0 };
+    return open_as(node, record, BOX_POLICY, record_digest(record), &bytes, &unheard);
 }
 
 bool kept_read(const struct node *node, const json_t *record, struct buf *ret, struct error *err)

@@ -25,6 +25,9 @@ must_check bool kept_read(const struct node *node, const json_t *record, struct 
 must_check bool kept_read_previous(const struct node *node, const json_t *record,
                                    const char *digest, struct buf *ret, struct error *err);
 
+/* The file in its place, to read; -1 unless it has the record's digest. */
+must_check int kept_open(const struct node *node, const json_t *record);
+
 /* A change of the file: staged before its receipt is committed, and installed after. */
 must_check bool kept_stage(const struct node *node, const json_t *record, struct cursor bytes,
                            struct error *err);

@@ -67,6 +67,7 @@ void version_push(struct box *box, struct cursor bytes)
     buf_put_strv(&body, &dropped);
     buf_put_strv(&body, &added);
     link_send(box->link, SUPERVISOR_RELOAD, buf_view(&body), NULL, 0);
+    box->sent.file = false;
     peers_introduce(box);
     identity_deliver(box);
 }

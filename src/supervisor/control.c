@@ -212,6 +212,7 @@ static bool on_frame(void *sup, struct frame *frame)
         [SUPERVISOR_AUDIT] = note,
         [SUPERVISOR_APPROVAL] = approvals_on_frame,
         [SUPERVISOR_OPA] = network_on_opa,
+        [SUPERVISOR_VIGIL] = vigil_on_frame,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
            handlers[frame->type](sup, frame);
@@ -223,6 +224,7 @@ static void on_closed(void *owner)
     if (sup->last_process == 0)
         _exit(EXIT_SUCCESS); /* a spare that is not wanted after all */
     link_free(move_ptr(&sup->node));
+    vigil_begin(sup);
 }
 
 void control_open(struct supervisor *sup, int fd)

@@ -51,6 +51,9 @@ enum supervisor_frame {
     /* Either way */
     SUPERVISOR_APPROVAL, /* see supervisor/approvals.c */
     SUPERVISOR_OPA,      /* asks for a connection to OPA's socket; brings one, or none */
+
+    /* From the node */
+    SUPERVISOR_VIGIL, /* string: the digest that the file has; policy.json, to read */
 };
 
 enum load_fd {

@@ -66,6 +66,7 @@ bool reload_on_frame(struct supervisor *sup, struct frame *frame)
         return false;
     if (sup->ended || !sup->audit) /* the node hears of the end instead */
         return true;
+    vigil_drop(sup);
 
     struct error err;
     struct policy *next = reload_read_policy(text, layers, &err);

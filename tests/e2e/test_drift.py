@@ -117,6 +117,30 @@ def test_a_change_to_what_is_stored_stops_the_sandbox(cordon, how, node):
     job.assert_not_adopted()
 
 
+@pytest.mark.parametrize("revised", [False, True])
+@pytest.mark.parametrize("how", ["edit", "remove", "replace", "link"])
+def test_the_supervisor_watches_the_file_while_no_node_runs(cordon, how, revised):
+    job = Job(cordon)
+    if revised:
+        cordon("allow", "job", "more.example.test")
+    kill_node(cordon)
+    TAMPERING[how](job)
+    job.assert_stopped_for_drift()
+
+
+def test_the_supervisors_watch_raises_no_false_alarm(cordon):
+    job = Job(cordon)
+    for host in ("one", "two", "three"):
+        cordon("allow", "job", f"{host}.example.test")
+    cordon.write(job.forged, job.file.read_bytes()).replace(job.file)
+    time.sleep(WATCHED)
+    kill_node(cordon)
+    job.file.touch()
+    job.file.chmod(0o400)
+    time.sleep(2 * WATCHED)
+    assert cordon.succeeds("job", "true")
+
+
 def test_drift_is_stopped_within_a_second(cordon):
     """The best of three, as the machine may be busy. The first edit comes before the watch."""
     delays = []
