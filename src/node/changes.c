@@ -146,8 +146,10 @@ static json_t *read_why(const struct call *call, struct error *err)
 static bool set_hold(const struct call *call, bool held, struct error *err)
 {
     scoped_json json_t *why = read_why(call, err);
-    if (!why || !(call->record ? hold_sandbox(call->node, call->record, call->box, held, why, err)
-                               : hold_workspace(call->node, held, why, err)))
+    if (!why ||
+        !(call->record ? hold_sandbox(call->node, call->record, call->box, held, why, err)
+                       : hold_workspace(call->node, held, why, err)) ||
+        !kept_sync(call->node, json_get_string(call->record, "id"), err))
         return false;
     scoped_json json_t *answer =
         json_incref(call->record) ?: json_pack("{s:O?}", "hold", call->node->hold);

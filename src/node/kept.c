@@ -116,6 +116,26 @@ void kept_install(const struct node *node, const json_t *record)
         fprintf(stderr, "cordond: cannot install %s: %m\n", next);
 }
 
+static bool sync_file(const struct node *node, const char *id, const char *name)
+{
+    scoped_free char *path = box_files_path(node, id, name);
+    scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return fd < 0 ? errno == ENOENT : fsync(fd) == 0 || errno == EINVAL;
+}
+
+bool kept_sync(struct node *node, const char *id, struct error *err)
+{
+    if ((!id || (sync_file(node, id, BOX_POLICY) && sync_file(node, id, ".") &&
+                 sync_file(node, id, ".."))) &&
+        store_sync(node->store))
+        return true;
+    error_set_errno(err, "state_unusable",
+                    "the change is made, but may not outlast a power cut: "
+                    "cannot sync %s",
+                    node->dirs.state);
+    return fail_hint(err, "check that its disk is sound and has room");
+}
+
 /* Whether it had to be changed. */
 static bool put_right(json_t *object, const char *member, json_t *value)
 {

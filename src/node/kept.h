@@ -33,6 +33,10 @@ must_check bool kept_stage(const struct node *node, const json_t *record, struct
                            struct error *err);
 void kept_install(const struct node *node, const json_t *record);
 
+/* Waits for the disk, before a change is acknowledged: for the database and, given a sandbox's id,
+ * for its file. */
+must_check bool kept_sync(struct node *node, const char *id, struct error *err);
+
 /* Sets DRIFT_CODE, and is false. */
 bool kept_drifted(struct error *err, const json_t *record, const char *how);
 bool kept_is_drift(const struct error *err);

@@ -1,5 +1,6 @@
 #include "node/revision.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -225,10 +226,18 @@ static bool make(struct revision *revision, struct box *box, struct error *err)
 
 static void finish(struct revision *revision, const struct error *failure)
 {
+    /* An approval has a connection waiting. Losing one leaves the sandbox with less, not more. */
+    struct error err;
+    bool stored = !failure && revision->stage == PUSHED;
+    bool urgent = json_object_get(revision->cause, "approval");
+    if (stored && !urgent && !kept_sync(revision->node, revision->id, &err))
+        failure = &err;
     TAILQ_REMOVE(&revision->node->revisions, revision, entry);
     revisions_stir(revision->node);
     if (revision->done)
         revision->done(revision->owner, failure, failure ? NULL : revision->answer);
+    if (stored && urgent && !kept_sync(revision->node, revision->id, &err))
+        fprintf(stderr, "cordond: %s\n", err.message);
     event_free(revision->turn);
     json_decref(revision->change);
     json_decref(revision->cause);

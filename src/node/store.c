@@ -253,6 +253,15 @@ void store_tidy(struct store *store)
         store->log_pages = 0;
 }
 
+/* Through SQLite's own descriptor: closing another would look like an edit to node/drift.c. */
+bool store_sync(struct store *store)
+{
+    sqlite3_file *log = NULL;
+    return store->db &&
+           sqlite3_file_control(store->db, NULL, SQLITE_FCNTL_JOURNAL_POINTER, &log) == SQLITE_OK &&
+           log && log->pMethods && log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK;
+}
+
 bool store_edited(struct store *store)
 {
     struct error unheard; /* the next query will say */

@@ -1,6 +1,6 @@
 /* The node's records, in SQLite: each sandbox as docs/api.md shows it, what it takes to start it
  * again, and its receipts; the providers; and items of any other kind. A commit survives the node's
- * death at once, and a power cut from the next checkpoint on. */
+ * death at once, and a power cut from the next checkpoint or store_sync on. */
 #pragma once
 
 #include "base/json.h"
@@ -20,6 +20,9 @@ bool store_has_moved(struct store *store); /* the file is no longer at its path 
 
 /* Moves the write-ahead log into the database once it has grown. That waits for the disk. */
 void store_tidy(struct store *store);
+
+/* Waits until every commit so far would outlast a power cut. */
+must_check bool store_sync(struct store *store);
 
 enum store_change {
     STORE_ADD,     /* fails with name_taken if the sandbox is there */
