@@ -30,6 +30,7 @@ struct stream {
     int fd;
     struct buf bytes; /* not yet written, or not yet taken */
     struct error *err;
+    uint64_t skipped_mount; /* its id plus one, or 0 */
 };
 
 /* An entry's place. Only `dir` and `name` reach the kernel. */
@@ -89,6 +90,27 @@ static bool refuse_special(struct stream *out, const struct place *place)
     return fail_hint(out->err, "only files, directories and symbolic links can be copied");
 }
 
+/* Gives its id plus one, or 0. By the mount, no link or other spelling hides what a file is. */
+static uint64_t mount_of(int dir, const char *name, bool only_root)
+{
+    struct statx st;
+    bool known = statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_MNT_ID, &st) == 0 &&
+                 (!only_root || (st.stx_attributes & STATX_ATTR_MOUNT_ROOT));
+    return known ? st.stx_mnt_id + 1 : 0;
+}
+
+static bool is_skipped(const struct stream *out, int dir, const char *name)
+{
+    return out->skipped_mount && mount_of(dir, name, false) == out->skipped_mount;
+}
+
+static bool refuse_skipped(struct stream *out, const struct place *place)
+{
+    error_set(out->err, "copy_failed", "%s belongs to a login, which is never copied",
+              place->shown);
+    return fail_hint(out->err, "sign in again wherever it is needed");
+}
+
 /* In runs, so that a file whose size changes, or is not known, needs no special case. */
 static bool pack_file(struct stream *out, const struct place *place)
 {
@@ -99,6 +121,8 @@ static bool pack_file(struct stream *out, const struct place *place)
         return cannot(out, "read", place);
     if (!S_ISREG(st.st_mode))
         return refuse_special(out, place);
+    if (is_skipped(out, fd, ""))
+        return refuse_skipped(out, place);
     put_head(out, ENTRY_FILE, st.st_mode, place);
     for (ssize_t got = 1; got > 0;) {
         uint32_t len;
@@ -148,9 +172,11 @@ static bool pack_directory(struct stream *out, const struct place *place, mode_t
     if (!dir)
         return cannot(out, "read", place);
     int held = move_fd(&fd);
+    if (is_skipped(out, held, ""))
+        return refuse_skipped(out, place);
     put_head(out, ENTRY_DIRECTORY, mode, place);
     for (struct dirent *entry; errno = 0, entry = readdir(dir);) {
-        if (is_dots(entry->d_name))
+        if (is_dots(entry->d_name) || is_skipped(out, held, entry->d_name))
             continue;
         scoped_free char *shown = path_join(place->shown, entry->d_name);
         struct place child = { held, entry->d_name, shown, place->depth + 1 };
@@ -177,7 +203,13 @@ static bool pack_entry(struct stream *out, const struct place *place)
 
 bool archive_pack(const char *path, int out, struct error *err)
 {
+    return archive_pack_without(path, NULL, out, err);
+}
+
+bool archive_pack_without(const char *path, const char *login, int out, struct error *err)
+{
     struct stream stream = { out, .err = err };
+    stream.skipped_mount = login ? mount_of(AT_FDCWD, login, true) : 0;
     buf_add_text(&stream.bytes, magic);
     bool packed = pack_entry(&stream, &(struct place){ AT_FDCWD, path, path }) && flush(&stream);
     buf_free(&stream.bytes);

@@ -22,6 +22,10 @@ enum {
 /* Writes the file, link or directory at `path` to `out`. Follows no link beneath `path`. */
 must_check bool archive_pack(const char *path, int out, struct error *err);
 
+/* The same, but it passes over the login that is mounted at `login`, if one is. */
+must_check bool archive_pack_without(const char *path, const char *login, int out,
+                                     struct error *err);
+
 /* Unpacks as cp -R would: into `path` if that is a directory, and else as `path`. `name` is what
  * the top entry is called in the first case, or "." for `path` itself; the stream has no say in it.
  *

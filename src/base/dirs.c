@@ -52,6 +52,12 @@ void dirs_free(struct dirs *dirs)
     *dirs = (struct dirs){ 0 };
 }
 
+bool dirs_login_name_is_valid(const char *name)
+{
+    size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.@");
+    return len > 0 && len <= 63 && !name[len] && !strchr("-.", name[0]);
+}
+
 struct sockaddr_un dirs_socket_address(int dir, const char *name)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };

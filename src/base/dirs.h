@@ -7,6 +7,8 @@
 
 #define NODE_SOCKET "node.sock" /* in `run` */
 #define NODE_LOG "node.log"     /* in `state` */
+#define STATE_LOGINS "logins"   /* in `state`; it holds AGENT/ACCOUNT */
+#define LOGIN_DEFAULT "default" /* the account */
 
 struct dirs {
     char *config, *state, *run; /* clean absolute paths, which need not exist */
@@ -14,6 +16,8 @@ struct dirs {
 
 must_check bool dirs_find(struct dirs *ret, struct error *err);
 void dirs_free(struct dirs *dirs);
+
+bool dirs_login_name_is_valid(const char *name); /* of an agent or an account */
 
 /* The address of the socket `name` in the open directory `dir`, however long that one's path is. */
 struct sockaddr_un dirs_socket_address(int dir, const char *name);

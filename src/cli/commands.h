@@ -41,6 +41,10 @@ int command_provider_enable(const struct args *args);
 int command_provider_disable(const struct args *args);
 int command_provider_rm(const struct args *args);
 
+/* login.c */
+int command_login_list(const struct args *args);
+int command_login_rm(const struct args *args);
+
 /* node.c */
 int command_node_start(const struct args *args);
 int command_node_stop(const struct args *args);

@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "init/confine.h"
+#include "sandbox/lent.h"
 #include "sandbox/spawn.h"
 
 enum {
@@ -148,7 +149,7 @@ __attribute__((noreturn)) static void copy(struct wire *wire, const struct spawn
     const char *path = in_home ? path_join(getenv("HOME") ?: "/", in_home) : given;
     struct error err;
     if (spawn->settings.task == SPAWN_PACK
-            ? archive_pack(path, STDOUT_FILENO, &err)
+            ? archive_pack_without(path, LENT_LOGIN, STDOUT_FILENO, &err)
             : archive_unpack(STDIN_FILENO, path, spawn->argv.items[1], &err))
         _exit(EXIT_SUCCESS);
     dprintf(STDERR_FILENO, "%s\n", err.message);

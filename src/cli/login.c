@@ -1,0 +1,117 @@
+/* The logins that sandboxes have made: STATE/logins/AGENT/ACCOUNT. No file in one is opened. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/wire.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+
+static char *logins_path(struct error *err)
+{
+    scoped(dirs_free) struct dirs dirs = { 0 };
+    return dirs_find(&dirs, err) ? path_join(dirs.state, STATE_LOGINS) : NULL;
+}
+
+static void list_names(const char *path, struct strv *names)
+{
+    DIR *entries = opendir(path);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            strv_add(names, entry->d_name);
+    closedir(entries);
+    strv_sort_unique(names);
+}
+
+/* When a file with anything in it was last written, or 0. Locks are empty, or directories. */
+static time_t last_written(const char *store)
+{
+    scoped_strv struct strv names = { 0 };
+    time_t last = 0;
+    list_names(store, &names);
+    strv_foreach (name, &names) {
+        struct stat st;
+        scoped_free char *path = path_join(store, name);
+        if (lstat(path, &st) == 0 && S_ISREG(st.st_mode) && st.st_size > 0 && st.st_mtime > last)
+            last = st.st_mtime;
+    }
+    return last;
+}
+
+static void add_login(json_t *logins, struct buf *text, const char *top, const char *agent,
+                      const char *account)
+{
+    scoped_free char *name = path_join(agent, account);
+    scoped_free char *store = path_join(top, name);
+    time_t written = last_written(store);
+    json_array_append_new(logins, json_pack("{s:s, s:s, s:s, s:o}", "name", name, "agent", agent,
+                                            "account", account, "written",
+                                            written ? json_integer(written * 1000) : json_null()));
+    struct tm parts;
+    char when[64] = "not signed in";
+    if (written && gmtime_r(&written, &parts))
+        strftime(when, sizeof when, "last written %Y-%m-%d %H:%M UTC", &parts);
+    buf_printf(text, "%s  %s\n", name, when);
+}
+
+int command_login_list(const struct args *args)
+{
+    struct error err;
+    scoped_free char *top = logins_path(&err);
+    if (!top)
+        return report_error(&err, args->json);
+    scoped_json json_t *logins = json_array();
+    scoped_buf struct buf text = { 0 };
+    scoped_strv struct strv agents = { 0 };
+    list_names(top, &agents);
+    strv_foreach (agent, &agents) {
+        scoped_free char *dir = path_join(top, agent);
+        scoped_strv struct strv accounts = { 0 };
+        list_names(dir, &accounts);
+        strv_foreach (account, &accounts)
+            if (dirs_login_name_is_valid(agent) && dirs_login_name_is_valid(account))
+                add_login(logins, &text, top, agent, account);
+    }
+    if (args->json)
+        report_json(logins);
+    else
+        report_text(buf_view(&text));
+    return 0;
+}
+
+static bool remove_login(const char *name, struct error *err)
+{
+    scoped_free char *top = logins_path(err);
+    if (!top)
+        return false;
+    const char *slash = strchrnul(name, '/'), *account = *slash ? slash + 1 : LOGIN_DEFAULT;
+    scoped_free char *agent = xstrndup(name, (size_t)(slash - name));
+    scoped_free char *store = xasprintf("%s/%s/%s", top, agent, account);
+    if (!dirs_login_name_is_valid(agent) || !dirs_login_name_is_valid(account) ||
+        access(store, F_OK) < 0) {
+        error_set(err, "not_found", "there is no login named '%.200s'", name);
+        return fail_hint(err, "`cordon login list` lists them");
+    }
+    if (file_remove_tree(store))
+        return true;
+    error_set_errno(err, "state_unusable", "cannot remove %s", store);
+    return fail_hint(err, "stop the sandboxes that use it, and try again");
+}
+
+int command_login_rm(const struct args *args)
+{
+    int status = 0;
+    strv_foreach (name, &args->operands) {
+        struct error err;
+        if (!remove_login(name, &err))
+            status = report_error(&err, args->json);
+    }
+    return status;
+}
