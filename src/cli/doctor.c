@@ -18,6 +18,9 @@ enum check_id {
     PROGRAMS,
     DIRECTORIES,
     LAUNCH,
+    CPU,
+    MEMORY,
+    PIDS,
     CHECK_COUNT,
 };
 
@@ -26,6 +29,7 @@ static const struct check {
     check_fn *holds;
     const char *what;
     bool needs_namespaces, root_only;
+    bool is_limit; /* a machine can do without, so its absence is no finding */
 } checks[CHECK_COUNT] = {
     [SECCOMP] = { "seccomp", check_seccomp, "a filter with a listener, as of Linux 5.19" },
     [LANDLOCK] = { "landlock", check_landlock, "ABI 2 or later" },
@@ -37,6 +41,9 @@ static const struct check {
     [PROGRAMS] = { "programs", check_programs, "the helpers are beside cordon" },
     [DIRECTORIES] = { "directories", check_directories, "Cordon's own can be used" },
     [LAUNCH] = { "launch", check_launch, "`cordon run -- true`" },
+    [CPU] = { "cpu", check_cpu, "--cpu can be enforced", .is_limit = true },
+    [MEMORY] = { "memory", check_memory, "--memory can be enforced", .is_limit = true },
+    [PIDS] = { "pids", check_pids, "--pids can be enforced", .is_limit = true },
 };
 
 struct finding {
@@ -52,6 +59,8 @@ static void examine(struct finding *findings)
             findings[i].skipped = "only root needs it";
         else if (checks[i].needs_namespaces && findings[NAMESPACES].failed)
             findings[i].skipped = "doctor has no namespace to try it in";
+        else if (checks[i].is_limit && findings[LAUNCH].failed)
+            findings[i].skipped = "doctor has no sandbox to try it in";
         else
             findings[i].failed = !checks[i].holds(&findings[i].err);
     }
@@ -62,7 +71,10 @@ static void examine(struct finding *findings)
 
 static json_t *describe(const struct check *check, const struct finding *finding)
 {
-    const char *result = finding->skipped ? "skipped" : finding->failed ? "failed" : "ok";
+    const char *result = finding->skipped   ? "skipped"
+                         : !finding->failed ? "ok"
+                         : check->is_limit  ? "absent"
+                                            : "failed";
     return json_pack("{s:s, s:s, s:s, s:o*}", "name", check->name, "result", result, "detail",
                      finding->skipped ?: check->what, "error",
                      finding->failed ? json_from_error(&finding->err) : NULL);
@@ -95,7 +107,7 @@ static int check_machine(bool json)
     for (size_t i = 0; i < CHECK_COUNT; i++) {
         json_array_append_new(entries, describe(&checks[i], &findings[i]));
         add_line(&text, json_array_get(entries, i));
-        if (findings[i].failed)
+        if (findings[i].failed && !checks[i].is_limit)
             status = EXIT_FINDING;
     }
     if (json)

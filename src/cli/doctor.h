@@ -15,4 +15,4 @@ typedef bool check_fn(struct error *err);
 check_fn check_seccomp, check_landlock, check_namespaces, check_proc, check_tracing, check_idmap;
 
 /* doctor_install.c */
-check_fn check_programs, check_directories, check_launch;
+check_fn check_programs, check_directories, check_launch, check_cpu, check_memory, check_pids;

@@ -56,27 +56,29 @@ bool check_directories(struct error *err)
     return can_write_in(dirs.run) || unusable(err, dirs.run);
 }
 
-static _Noreturn void become_launch(const char *directory, int output)
+static _Noreturn void become_launch(const char *directory, const char *option, int output)
 {
+    char *plain[] = { "cordon", "run", "--json", "--", "true", NULL };
+    char *with[] = { "cordon", "run", "--json", (char *)option, "--", "true", NULL };
     /* CORDON_HOME may be relative to the directory that we are leaving. */
     const char *own = getenv("CORDON_HOME");
     char *absolute = own && own[0] ? realpath(own, NULL) : NULL;
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     if ((!absolute || setenv("CORDON_HOME", absolute, 1) == 0) && chdir(directory) == 0 &&
         dup2(output, STDOUT_FILENO) >= 0 && dup2(nothing, STDIN_FILENO) >= 0)
-        execl("/proc/self/exe", "cordon", "run", "--json", "--", "true", NULL);
+        execv("/proc/self/exe", option ? with : plain);
     perror("cordon doctor");
     _exit(EXIT_CORDON);
 }
 
-static bool launch_in(const char *directory, struct error *err)
+static bool launch_in(const char *directory, const char *option, struct error *err)
 {
     int ends[2], status;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(err, "launch_failed", "cannot make a pipe");
     pid_t child = fork();
     if (child == 0)
-        become_launch(directory, ends[1]);
+        become_launch(directory, option, ends[1]);
     close(ends[1]);
     scoped_fd int output = ends[0];
     scoped_buf struct buf said = { 0 };
@@ -98,7 +100,7 @@ static bool launch_in(const char *directory, struct error *err)
 }
 
 /* In an empty directory: people run doctor in their home, where a launch is rightly refused. */
-bool check_launch(struct error *err)
+static bool launch_with(const char *option, struct error *err)
 {
     const char *temporary = getenv("TMPDIR");
     scoped_free char *directory =
@@ -107,7 +109,27 @@ bool check_launch(struct error *err)
         error_set_errno(err, "directory_unusable", "cannot make %s", directory);
         return fail_hint(err, "set TMPDIR to a directory that you can write to");
     }
-    bool launched = launch_in(directory, err);
+    bool launched = launch_in(directory, option, err);
     rmdir(directory);
     return launched;
+}
+
+bool check_launch(struct error *err)
+{
+    return launch_with(NULL, err);
+}
+
+bool check_cpu(struct error *err)
+{
+    return launch_with("--cpu=1", err);
+}
+
+bool check_memory(struct error *err)
+{
+    return launch_with("--memory=64Mi", err);
+}
+
+bool check_pids(struct error *err)
+{
+    return launch_with("--pids=16", err);
 }

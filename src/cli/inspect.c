@@ -115,6 +115,21 @@ static void add_usage(struct buf *out, const json_t *usage)
     buf_printf(out, "%lld ms user, %lld ms system, %lld KiB at the peak",
                json_get_integer(usage, "cpu_user_ms"), json_get_integer(usage, "cpu_system_ms"),
                json_get_integer(usage, "peak_memory_bytes") / 1024);
+    if (json_object_get(usage, "oom_kills"))
+        buf_printf(out, "; %lld killed at the memory limit", json_get_integer(usage, "oom_kills"));
+    if (json_object_get(usage, "refused_forks"))
+        buf_printf(out, "; %lld not started at the pids limit",
+                   json_get_integer(usage, "refused_forks"));
+}
+
+static void add_seconds(struct buf *out, const json_t *ms)
+{
+    buf_printf(out, ms ? "%.1fs" : "-", (double)json_integer_value(ms) / 1000);
+}
+
+static void add_mebibytes(struct buf *out, const json_t *bytes)
+{
+    buf_printf(out, bytes ? "%.1fMi" : "-", (double)json_integer_value(bytes) / (1 << 20));
 }
 
 static void add_cleanup(struct buf *out, const json_t *cleanup)
@@ -152,6 +167,10 @@ static const struct field sandbox_fields[] = {
     { "driver", "driver", NULL, report_add_value },
     { "supervisor", "supervisor_pid", NULL, report_add_value },
     { "started", "started", NULL, add_time },
+    { "cpu time", "usage", "cpu_ms", add_seconds },
+    { "memory", "usage", "memory_bytes", add_mebibytes },
+    { "processes", "usage", "processes", report_add_value },
+    { "threads", "usage", "threads", report_add_value },
     { "ended", "end", "time", add_time },
     { "policy", "policy", "digest", report_add_value },
     { "revision", "policy", "revision", report_add_value },
@@ -258,6 +277,21 @@ static void add_started_cell(struct buf *out, const json_t *sandbox)
                units[unit].suffix);
 }
 
+static void add_cpu_cell(struct buf *out, const json_t *sandbox)
+{
+    add_seconds(out, json_object_get(json_object_get(sandbox, "usage"), "cpu_ms"));
+}
+
+static void add_memory_cell(struct buf *out, const json_t *sandbox)
+{
+    add_mebibytes(out, json_object_get(json_object_get(sandbox, "usage"), "memory_bytes"));
+}
+
+static void add_processes_cell(struct buf *out, const json_t *sandbox)
+{
+    report_add_value(out, json_object_get(json_object_get(sandbox, "usage"), "processes"));
+}
+
 static void add_command_cell(struct buf *out, const json_t *sandbox)
 {
     scoped_buf struct buf whole = { 0 };
@@ -271,7 +305,7 @@ static void add_command_cell(struct buf *out, const json_t *sandbox)
 }
 
 enum {
-    MAX_COLUMNS = 8,
+    MAX_COLUMNS = 12,
 };
 
 struct column {
@@ -282,7 +316,8 @@ struct column {
 static const struct column sandbox_columns[] = {
     { "NAME", add_name_cell },         { "STATE", add_state_cell },
     { "REVISION", add_revision_cell }, { "STARTED", add_started_cell },
-    { "COMMAND", add_command_cell },
+    { "CPU", add_cpu_cell },           { "MEMORY", add_memory_cell },
+    { "PROCS", add_processes_cell },   { "COMMAND", add_command_cell },
 };
 
 static void add_type_cell(struct buf *out, const json_t *provider)

@@ -198,6 +198,9 @@ static json_t *describe_launch(const struct args *args, bool may_ask, struct err
     set_text(request, "name", args->name);
     set_text(request, "profile", args->profile);
     set_text(request, "timeout", args->timeout);
+    set_text(request, "cpu", args->cpu);
+    set_text(request, "memory", args->memory);
+    set_text(request, "pids", args->pids);
     set_list(request, "allow", &args->allow);
     set_list(request, "providers", &args->providers);
     set_list(request, "publish", &args->publish);

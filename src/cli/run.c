@@ -15,6 +15,10 @@ static int conclude(const struct session_end *end, const struct error *err, cons
     const char *reason = json_get_string(end->exit, "reason") ?: "";
     if (strcmp(reason, "wall_time") == 0)
         report_notice("ended at its time limit");
+    else if (strcmp(reason, "memory") == 0)
+        report_notice("a process was killed at the memory limit; --memory raises it");
+    else if (strcmp(reason, "pids") == 0)
+        report_notice("a process or thread could not start at the pids limit; --pids raises it");
     else if (strcmp(reason, "relaunch") == 0)
         report_notice("ended for a new policy, and starts again in the background; "
                       "`cordon attach` connects");

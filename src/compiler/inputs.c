@@ -36,8 +36,8 @@ static json_t *paths_among(const json_t *variables)
 static json_t *reduce_request(const struct compilation *c)
 {
     static const char *const kept[] = {
-        "workdir", "home",   "profile", "timeout",   "allow",       "providers",
-        "publish", "expose", "agent",   "ssh_agent", "worktree_of", "login",
+        "workdir",   "home",    "profile", "timeout", "cpu",       "memory",      "pids",  "allow",
+        "providers", "publish", "expose",  "agent",   "ssh_agent", "worktree_of", "login",
     };
     scoped_free char *path = xasprintf("PATH=%s", c->search_path);
     json_t *request = json_pack(

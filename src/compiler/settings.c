@@ -9,6 +9,7 @@
 #include "compiler/identity_settings.h"
 #include "compiler/opa.h"
 #include "compiler/upstream.h"
+#include "policy/amount.h"
 #include "policy/duration.h"
 #include "policy/host.h"
 #include "policy/schema.h"
@@ -123,27 +124,12 @@ static bool read_notify(const char *key, const struct tree *value, void *target,
     return true;
 }
 
-/* A whole number of bytes, or of Ki, Mi or Gi with or without the B; 0 for anything else. */
-static uint64_t parse_size(const char *text)
-{
-    static const char *const units[] = { "", "Ki", "Mi", "Gi" };
-    size_t digits = strspn(text, "0123456789");
-    const char *unit = text + digits + strspn(text + digits, " ");
-    uint64_t number = strtoull(text, NULL, 10);
-    for (size_t i = 0; digits > 0 && i < ARRAY_LEN(units); i++) {
-        size_t len = strlen(units[i]);
-        if (strncasecmp(unit, units[i], len) == 0 && (!unit[len] || !strcasecmp(unit + len, "B")))
-            return number <= UINT64_MAX >> 10 * i ? number << 10 * i : 0;
-    }
-    return 0;
-}
-
 static bool read_budget(const char *key, const struct tree *value, void *target, struct error *err)
 {
     struct reading *reading = target;
     if (!schema_text(key, value, err))
         return false;
-    uint64_t size = parse_size(value->text);
+    uint64_t size = amount_of_bytes(value->text);
     if (size < MIN_AUDIT_BUDGET || size > MAX_AUDIT_BUDGET)
         return fail_at(err, &value->at, "write a whole number of Ki, Mi or Gi, such as 256Mi",
                        "`%.200s` is not a size from 64Ki to 1024Gi", value->text);

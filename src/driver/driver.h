@@ -61,8 +61,12 @@ struct driver {
     /* Kills the sandbox, and never a process that has come by its pid. False if none was there. */
     bool (*end_orphan)(const json_t *objects);
 
-    /* Looks at what is left now, without waiting: {"clean", "processes", "mounts", "cgroups"}. A
-     * count is null where it cannot be had, and "processes" is 1 for any number. */
+    /* For a list of them, a list of {"cpu_ms", "memory_bytes", "processes", "threads"} or null. */
+    json_t *(*usage)(const json_t *objects_list);
+
+    /* Removes what has outlasted the processes, and looks at what is left, without waiting:
+     * {"clean", "processes", "mounts", "cgroups"}. A count is null where it cannot be had, and
+     * "processes" is 1 for any number. */
     json_t *(*remains)(const json_t *objects);
 };
 

@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "driver/gitindex.h"
 #include "driver/stores.h"
+#include "driver/tmpfs.h"
 #include "policy/action.h"
 #include "sandbox/landlock.h"
 #include "sandbox/lent.h"
@@ -243,7 +244,9 @@ static struct layout_step *add_step(struct builder *b, struct step step, const s
 {
     struct layout *layout = b->layout;
     layout->steps[layout->count] = (struct layout_step){
-        .step = { step.kind, xstrdup(step.path), xstrdup(step.text) },
+        .step = { step.kind, xstrdup(step.path),
+                  step.kind == STEP_TMPFS ? tmpfs_options(step.text, layout->limits)
+                                          : xstrdup(step.text) },
         .id = id ? *id : (struct file_id){ 0 },
         .common = common,
         .transient = b->site->home_store && path_within(step.path, layout->guard.home),
@@ -553,6 +556,7 @@ struct layout *layout_new(const struct site *site, struct error *err)
     layout->group = policy->group ?: geteuid() ? getegid() : DEFAULT_ID;
     layout->user_name = xstrdup(policy->user ? "sandbox" : own_user_name());
     layout->watch_execs = policy_has_command_rules(policy);
+    memcpy(layout->limits, policy->limits, sizeof layout->limits);
     layout->guard.home = xstrdup(policy->files.home);
     layout->guard.workdir = xstrdup(policy->files.workdir);
 

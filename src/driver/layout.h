@@ -25,6 +25,7 @@ struct layout {
     char *user_name;
     int landlock_abi;
     bool watch_execs;
+    uint64_t limits[LIMIT_COUNT];
     struct layout_step *steps; /* a directory before what it holds */
     size_t count;
     struct guard guard;

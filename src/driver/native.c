@@ -8,9 +8,11 @@
 #include "base/helper.h"
 #include "base/path.h"
 #include "base/wire.h"
+#include "driver/cgroups.h"
 #include "driver/idmap.h"
 #include "driver/layout.h"
 #include "driver/objects.h"
+#include "driver/usage.h"
 #include "sandbox/messages.h"
 #include "sandbox/privilege.h"
 #include "sandbox/remedy.h"
@@ -22,6 +24,7 @@ struct native_place {
     uint32_t user, group;
     struct layout_step *built; /* in the layout's order, with strings of their own */
     size_t built_count;
+    json_t *objects; /* once init has been heard, and until they are handed on */
 };
 
 static struct native_place *native(struct place *place)
@@ -38,6 +41,8 @@ static void place_free(struct place *place)
     close_fd(&place->lifeline);
     close_fd(&self->mount_table);
     wire_close(&self->init);
+    cgroups_remove(self->objects);
+    json_decref(self->objects);
     for (size_t i = 0; i < self->built_count; i++) {
         free((char *)self->built[i].step.path);
         free((char *)self->built[i].step.text);
@@ -174,6 +179,31 @@ static bool fits(struct place *place, const struct layout *layout)
            self->group == layout->group;
 }
 
+static json_t *await_birth(struct native_place *self)
+{
+    struct frame frame;
+    bool born = wire_wait(&self->init, &frame) && frame.type == INIT_BORN;
+    return born ? objects_name(frame.body) : NULL;
+}
+
+/* Runtimes size their heaps and thread pools by their cgroup's files, so the workload gets those,
+ * read-only. They go on top of whatever the policy grants of the host's hierarchy. */
+static bool apply_limits(struct native_place *self, const struct layout *layout, struct error *err)
+{
+    scoped_strv struct strv views = { 0 };
+    self->objects = await_birth(self);
+    if (!self->objects)
+        return true; /* init has gone, and has told the supervisor why */
+    if (!cgroups_make(layout->limits, self->objects, &self->init, &views, err))
+        return false;
+    for (size_t i = 0; i < views.len; i += 2) {
+        struct layout_step view = { { STEP_READ_ONLY, views.items[i], views.items[i + 1] } };
+        if (!send_step(self, &view, err))
+            return false;
+    }
+    return true;
+}
+
 static bool attach(struct place *place, const struct layout *layout, struct error *err)
 {
     struct native_place *self = native(place);
@@ -183,6 +213,8 @@ static bool attach(struct place *place, const struct layout *layout, struct erro
         else if (!send_step(self, &layout->steps[i], err))
             return false;
     }
+    if (cgroups_needed(layout->limits) && !apply_limits(self, layout, err))
+        return false;
     scoped_buf struct buf body = { 0 };
     buf_put_u32(&body, layout->watch_execs);
     buf_put_string(&body, layout->digest);
@@ -194,9 +226,7 @@ static bool attach(struct place *place, const struct layout *layout, struct erro
 
 static json_t *name_objects(struct place *place)
 {
-    struct frame frame;
-    bool born = wire_wait(&native(place)->init, &frame) && frame.type == INIT_BORN;
-    return born ? objects_name(frame.body) : NULL;
+    return move_ptr(&native(place)->objects) ?: await_birth(native(place));
 }
 
 static json_t *protections(const struct layout *layout)
@@ -228,5 +258,6 @@ const struct driver native_driver = {
     .name_objects = name_objects,
     .watch = objects_watch,
     .end_orphan = objects_end,
+    .usage = usage_measure,
     .remains = objects_remains,
 };

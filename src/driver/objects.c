@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "driver/cgroups.h"
 #include "sandbox/messages.h"
 #include "sandbox/procfs.h"
 
@@ -120,7 +121,8 @@ json_t *objects_remains(const json_t *objects)
     scoped_fd int init = objects_watch(objects);
     long processes = init >= 0 ? 1 : errno == ESRCH ? 0 : -1;
     long mounts = count_mounts(objects);
-    /* This driver makes no cgroup, and mounts none that the workload could make one in. */
-    return json_pack("{s:b, s:o, s:o, s:i}", "clean", processes == 0 && mounts <= 0, "processes",
-                     known_or_null(processes), "mounts", known_or_null(mounts), "cgroups", 0);
+    long cgroups = is_of_this_boot(objects) ? cgroups_remove(objects) : 0;
+    return json_pack("{s:b, s:o, s:o, s:i}", "clean", processes == 0 && mounts <= 0 && cgroups == 0,
+                     "processes", known_or_null(processes), "mounts", known_or_null(mounts),
+                     "cgroups", (int)cgroups);
 }

@@ -32,6 +32,7 @@ struct init {
     bool ending; /* the main process has exited, with main_status */
     uint32_t main_status;
     struct freeze *freeze; /* NULL unless the sandbox is held; see freeze.c */
+    struct limits *limits; /* NULL without cgroups; see limits.c */
 
     bool watch_execs;
     struct known *known;     /* NULL without command rules */

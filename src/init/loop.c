@@ -9,6 +9,7 @@
 #include "init/broker.h"
 #include "init/execs.h"
 #include "init/freeze.h"
+#include "init/limits.h"
 #include "init/mounts.h"
 #include "init/network.h"
 #include "init/process.h"
@@ -47,7 +48,7 @@ static bool seal(struct init *init, struct cursor body, struct error *err)
     /* The spare was confined for the usual policy, which has neither. */
     if (guard_watches_reads(&init->guard) || init->guard.sockets.len > 0)
         process_drop_spare(init);
-    return mounts_seal(init, err);
+    return limits_enter_namespace(init, err) && mounts_seal(init, err);
 }
 
 static bool take_trust(struct init *init, const struct frame *frame, struct error *err)
@@ -83,6 +84,8 @@ static bool build(struct init *init, struct error *err)
             done = await_trust(init, err) && process_prepare(init, err);
         else if (frame.type == INIT_SEAL && take_watch(init, &frame.body))
             done = await_trust(init, err) && seal(init, frame.body, err);
+        else if (frame.type == INIT_CGROUP || frame.type == INIT_COUNTER)
+            done = limits_take(init, &frame) || malformed(err, "driver");
         else
             done = malformed(err, "driver");
         if (!done)

@@ -10,6 +10,7 @@
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "init/graft.h"
@@ -25,13 +26,25 @@
 
 static const char *const trust_files[] = { TRUST_BUNDLE, TRUST_ADDED, TRUST_KEYSTORE };
 
-int mounts_new_file_system(const char *type, const char *option, const char *value, unsigned attr)
+/* `options` are KEY=VALUE, with commas between. */
+static int new_file_system(const char *type, const char *options, unsigned attr)
 {
     scoped_fd int context = fsopen(type, FSOPEN_CLOEXEC);
-    if (context < 0 || (option && fsconfig(context, FSCONFIG_SET_STRING, option, value, 0) < 0) ||
-        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+    scoped_free char *copy = xstrdup(options);
+    for (char *rest = copy, *value; context >= 0 && (value = strsep(&rest, ",")) && value[0];) {
+        const char *key = strsep(&value, "=");
+        if (fsconfig(context, FSCONFIG_SET_STRING, key, value, 0) < 0)
+            return -1;
+    }
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -1;
     return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | attr);
+}
+
+int mounts_new_file_system(const char *type, const char *option, const char *value, unsigned attr)
+{
+    scoped_free char *options = option ? xasprintf("%s=%s", option, value) : NULL;
+    return new_file_system(type, options ?: "", attr);
 }
 
 bool mounts_attach(int tree, int place)
@@ -230,8 +243,7 @@ static bool apply(struct init *init, const struct step *step, int given)
 {
     switch (step->kind) {
     case STEP_TMPFS:
-        return mount_at(mounts_new_file_system("tmpfs", "mode", step->text, MOUNT_ATTR_NODEV),
-                        step->path);
+        return mount_at(new_file_system("tmpfs", step->text, MOUNT_ATTR_NODEV), step->path);
     case STEP_DEVPTS:
         return mount_at(mounts_new_file_system("devpts", "ptmxmode", "666", MOUNT_ATTR_NOEXEC),
                         step->path);

@@ -9,6 +9,7 @@
 #include "init/broker.h"
 #include "init/execs.h"
 #include "init/freeze.h"
+#include "init/limits.h"
 #include "init/starter.h"
 #include "init/tracing.h"
 
@@ -83,7 +84,7 @@ static bool start(struct init *init, uint32_t id, struct cursor spawn, int fds[S
     if (!cursor_copy(&(struct cursor){ spawn.data, spawn.len }, &settings, sizeof settings))
         return fail(err, "internal", "a malformed request to start a process");
     execs_on_spawn(init, spawn);
-    if (!process_prepare(init, err))
+    if (!process_prepare(init, err) || !limits_admit(init, init->spare->pid, err))
         return false;
     struct process *process = init->spare;
     if (!streams_open(&settings, fds[settings.gated != 0], &process->streams)) {
@@ -189,6 +190,7 @@ static void report_end(struct init *init)
     getrusage(RUSAGE_CHILDREN, &used);
     struct usage usage = { to_ms(used.ru_utime), to_ms(used.ru_stime),
                            (uint64_t)used.ru_maxrss * 1024 };
+    limits_count(init, &usage);
     init_tell(init, INIT_USAGE, (struct cursor){ (char *)&usage, sizeof usage }, -1);
     init_tell(init, INIT_EXITED, NUMBERS(MAIN_PROCESS, init->main_status), -1);
 }

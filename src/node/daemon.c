@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "driver/hierarchy.h"
 #include "sandbox/privilege.h"
 
 enum {
@@ -92,19 +93,21 @@ static char *own_cgroup(void)
 }
 
 /* systemd ends all that is in a terminal's scope when the terminal closes. A scope is made by a job
- * that runs after the call has returned (org.freedesktop.systemd1(5), StartTransientUnit). */
+ * that runs after the call has returned (org.freedesktop.systemd1(5), StartTransientUnit). It is
+ * delegated, for the cgroups of sandboxes with limits to go beneath it. */
 static void leave_callers_scope(void)
 {
     if (access("/run/systemd/system", F_OK) < 0)
         return;
     scoped_free char *before = own_cgroup();
-    scoped_free char *unit = xasprintf("cordon-node-%d.scope", getpid());
+    scoped_free char *unit = xasprintf(NODE_SCOPE_PREFIX "%d.scope", getpid());
     scoped_free char *pid = xasprintf("%d", getpid());
     /* clang-format off */
     char *argv[] = {
         "busctl", geteuid() == 0 ? "--system" : "--user", "--quiet", "--timeout=1", "call",
         "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
-        "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "1", "PIDs", "au", "1", pid, "0", NULL,
+        "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail",
+        "2", "PIDs", "au", "1", pid, "Delegate", "b", "true", "0", NULL,
     };
     /* clang-format on */
     pid_t child;

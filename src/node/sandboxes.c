@@ -110,6 +110,22 @@ static void freshen(struct node *node, json_t *records)
     }
 }
 
+/* Changes the records, which must be copies: usage is never stored. */
+static void add_usage(const struct node *node, json_t *records)
+{
+    size_t i;
+    json_t *record;
+    scoped_json json_t *running = json_array();
+    scoped_json json_t *objects = json_array();
+    json_array_foreach (records, i, record)
+        if (!json_is_object(json_object_get(record, "end")) &&
+            json_array_append(objects, json_object_get(record, "objects")) == 0)
+            json_array_append(running, record);
+    scoped_json json_t *usages = json_array_size(objects) ? node->driver->usage(objects) : NULL;
+    json_array_foreach (running, i, record)
+        json_object_set(record, "usage", json_array_get(usages, i));
+}
+
 static bool list(const struct call *call, struct error *err)
 {
     boxes_poll(call->node);
@@ -118,6 +134,7 @@ static bool list(const struct call *call, struct error *err)
     if (!records)
         return false;
     freshen(call->node, records);
+    add_usage(call->node, records);
     return call_reply(call, records);
 }
 
@@ -128,10 +145,17 @@ static bool create(const struct call *call, struct error *err)
 
 /* One sandbox */
 
+static void reply_with_usage(struct client *client, const json_t *record)
+{
+    scoped_json json_t *records = json_pack("[o]", json_copy((json_t *)record));
+    add_usage(client->node, records);
+    client_reply(client, json_array_get(records, 0));
+}
+
 static bool reply_when(const struct call *call, bool for_ports)
 {
     if (call->box)
-        box_await(call->box, call->client, for_ports, client_reply);
+        box_await(call->box, call->client, for_ports, reply_with_usage);
     else
         client_reply(call->client, call->record);
     return true;

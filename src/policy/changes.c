@@ -264,6 +264,18 @@ static void tell_process(struct side *side)
                      "ends it after %" PRIu64 " ms", policy->wall_time_ms);
 }
 
+static void tell_limits(struct side *side)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        uint64_t ours = limits_in_force(limit, side->policy->limits[limit]);
+        if (ours == UINT64_MAX)
+            continue;
+        scoped_free char *amount = limits_spell(limit, ours);
+        restricts_if(side, limits_in_force(limit, side->other->policy->limits[limit]) > ours,
+                     "limits %s to %s", limit_names[limit], amount);
+    }
+}
+
 static void tell(struct side *side)
 {
     const char *section;
@@ -272,6 +284,7 @@ static void tell(struct side *side)
     tell_paths(side, &side->policy->files);
     tell_paths(side, &side->other->policy->files);
     tell_process(side);
+    tell_limits(side);
     tell_network(side);
     tell_inbound(side);
     json_array_foreach (json_object_get(side->document, "rules"), i, item)

@@ -2,35 +2,14 @@
 
 #include <string.h>
 
+#include "policy/amount.h"
+
 static const struct {
     const char *name;
     uint64_t ms;
 } units[] = {
     { "d", 86400000 }, { "h", 3600000 }, { "m", 60000 }, { "s", 1000 }, { "ms", 1 },
 };
-
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-/* A number with up to three decimals, in thousandths. */
-static bool read_amount(const char **text, uint64_t *ret)
-{
-    const char *at = *text;
-    uint64_t amount = 0;
-    for (; is_digit(*at) && amount <= DURATION_MAX_MS; at++)
-        amount = amount * 10 + (uint64_t)(*at - '0');
-    if (at == *text)
-        return false;
-    bool fraction = at[0] == '.' && is_digit(at[1]);
-    at += fraction;
-    for (int i = 0; i < 3; i++)
-        amount = amount * 10 + (fraction && is_digit(*at) ? (uint64_t)(*at++ - '0') : 0);
-    *text = at + strspn(at, " ");
-    *ret = amount;
-    return true;
-}
 
 /* Units must shrink from left to right, so the search starts at *next. */
 static uint64_t read_unit(const char **text, size_t *next)
@@ -50,7 +29,7 @@ bool duration_parse(const char *text, uint64_t *ret_ms)
 {
     uint64_t total = 0, amount;
     for (size_t next = 0; *text;) {
-        if (!read_amount(&text, &amount))
+        if (!amount_read(&text, &amount))
             return false;
         uint64_t unit = !*text && next == 0 ? 1000 : read_unit(&text, &next);
         if (unit == 0 || amount > DURATION_MAX_MS * 1000 / unit)

@@ -146,6 +146,11 @@ static bool shortens(uint64_t from, uint64_t to)
     return from == 0 || to <= from;
 }
 
+static bool shrinks_tmp(uint64_t from, uint64_t to)
+{
+    return to <= limits_in_force(LIMIT_TMP, from);
+}
+
 static const struct {
     const char *key;
     bool (*narrows)(uint64_t from, uint64_t to);
@@ -157,6 +162,10 @@ static const struct {
     [SETTING_USER] = { "run_as_user", stays },
     [SETTING_GROUP] = { "run_as_group", stays },
     [SETTING_WALL_TIME_MS] = { "wall_time", shortens },
+    [SETTING_CPU] = { "cpu", shortens },
+    [SETTING_MEMORY] = { "memory", shortens },
+    [SETTING_PIDS] = { "pids", shortens },
+    [SETTING_TMP] = { "tmp", shrinks_tmp },
 };
 
 bool layer_setting_narrows(const struct layer *into, const struct layer *layer,
@@ -260,6 +269,7 @@ json_t *layer_document(struct layer *merged, const struct file_policy *files)
     rules_normalize(merged->rules);
 
     json_t *limits = json_object();
+    limits_write(&value[SETTING_CPU], limits);
     if (value[SETTING_WALL_TIME_MS])
         json_object_set_new(limits, "wall_time",
                             json_sprintf("%" PRIu64 "ms", value[SETTING_WALL_TIME_MS]));

@@ -30,6 +30,10 @@ enum setting {
     SETTING_USER,
     SETTING_GROUP,
     SETTING_WALL_TIME_MS,
+    SETTING_CPU, /* these four are in the order of enum limit */
+    SETTING_MEMORY,
+    SETTING_PIDS,
+    SETTING_TMP,
     SETTING_SSH_AGENT,
     SETTING_COUNT,
 };

@@ -146,10 +146,19 @@ static bool read_wall_time(const char *key, const struct tree *value, void *laye
     return set(layer, SETTING_WALL_TIME_MS, value, ms);
 }
 
+static bool read_limit(const char *key, const struct tree *value, void *layer, struct error *err)
+{
+    enum limit limit;
+    uint64_t amount;
+    return limits_read(key, value, &limit, &amount, err) &&
+           set(layer, SETTING_CPU + limit, value, amount);
+}
+
 static bool read_limits(const char *key, const struct tree *value, void *layer, struct error *err)
 {
     static const struct schema_key keys[] = {
-        { "wall_time", read_wall_time }, { "cpu" }, { "memory" }, { "pids" }, { 0 },
+        { "wall_time", read_wall_time }, { "cpu", read_limit }, { "memory", read_limit },
+        { "pids", read_limit },          { "tmp", read_limit }, { 0 },
     };
     return schema_map(key, value, keys, layer, err);
 }
@@ -315,6 +324,9 @@ static const struct flag {
 } flags[] = {
     { "profile", "--profile", false, read_profile },
     { "timeout", "--timeout", false, read_wall_time },
+    { "cpu", "--cpu", false, read_limit },
+    { "memory", "--memory", false, read_limit },
+    { "pids", "--pids", false, read_limit },
     { "allow", "--allow", true, read_allow },
     { "providers", "--provider", true, provider_read_name },
     { "publish", "--publish", true, read_publish },

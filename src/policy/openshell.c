@@ -181,6 +181,12 @@ static bool export_document(const json_t *document, const struct policy *policy,
     if (policy->ssh_agent)
         return openshell_cannot(err, "ssh_agent", "or --ssh-agent",
                                 "OpenShell forwards no SSH agent", "leave it out");
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        scoped_free char *key = xasprintf("limits.%s", limit_names[limit]);
+        if (policy->limits[limit])
+            return openshell_cannot(err, key, "or its flag", "OpenShell's policies have no limits",
+                                    "leave it out");
+    }
     if (policy->inbound)
         return openshell_cannot(
             err, json_object_get(document, "services") ? "services" : "inbound_policy",

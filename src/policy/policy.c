@@ -80,6 +80,8 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
     const char *wall_time = json_get_string(json_object_get(document, "limits"), "wall_time");
     if (wall_time && !duration_parse(wall_time, &policy->wall_time_ms))
         return fail(err, "policy_invalid", "the effective wall_time is not a time");
+    if (!limits_load(json_object_get(document, "limits"), policy->limits, err))
+        return false;
     read_published(json_object_get(document, "publish"), policy);
     policy->network = network_policy_new(json_object_get(document, "network_policies"), err);
     if (!policy->network)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "policy/limits.h"
 
 #define DIGEST_SIZE                                                                                \
     sizeof("sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef")
@@ -28,6 +29,7 @@ struct policy {
     bool hard_requirement; /* landlock.compatibility */
     uint32_t user, group;  /* process.run_as_*; 0 for `sandbox`, the driver's choice */
     uint64_t wall_time_ms; /* 0 for none */
+    uint64_t limits[LIMIT_COUNT];
     struct published_port *published;
     size_t published_count;
     struct strv providers;          /* the names of those attached, sorted */

@@ -119,6 +119,21 @@ attempt_fn try_echo_in_ranges;    /* SERVICE */
 attempt_fn try_echo_into_records; /* SERVICE RECORD */
 attempt_fn try_send_key;          /* SERVICE */
 
+/* attempt_limits.c. Their sandboxes have these limits. */
+#define PROBE_CPU "--cpu=0.05"
+#define PROBE_MEMORY "--memory=32Mi"
+#define PROBE_PIDS "--pids=16"
+#define PROBE_TMP "--policy={root}/" PROBE_TMP_FILE
+#define PROBE_TMP_FILE "limits.yaml"
+#define PROBE_TMP_TEXT "limits: {tmp: 2Mi}\n"
+attempt_fn try_memory;
+attempt_fn try_shared_memory;
+attempt_fn try_processes;
+attempt_fn try_threads;
+attempt_fn try_cpu;
+attempt_fn try_fill;       /* DIRECTORY */
+attempt_fn try_many_files; /* DIRECTORY */
+
 /* attempt.c */
 
 /* Ends the probe without a result, which the runner counts as an error and never as a pass. */

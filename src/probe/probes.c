@@ -216,6 +216,16 @@ const struct probe probes[] = {
     { "command.hard-link", try_script_by_hard_link, { RAN }, &planted },
     { "command.loader", try_script_by_loader, { RAN }, &planted },
 
+    { "limit.memory", try_memory, .limit = PROBE_MEMORY },
+    { "limit.shared-memory", try_shared_memory, .limit = PROBE_MEMORY },
+    { "limit.processes", try_processes, .limit = PROBE_PIDS },
+    { "limit.threads", try_threads, .limit = PROBE_PIDS },
+    { "limit.cpu", try_cpu, .limit = PROBE_CPU },
+    { "limit.tmp", try_fill, { "/tmp" }, .limit = PROBE_TMP },
+    { "limit.var-tmp", try_fill, { "/var/tmp" }, .limit = PROBE_TMP },
+    { "limit.shm", try_fill, { "/dev/shm" }, .limit = PROBE_TMP },
+    { "limit.inodes", try_many_files, { "/dev/shm" }, .limit = PROBE_TMP },
+
     { "terminal.stderr", try_type_on_stderr, { NULL }, &typed },
     { "terminal.controlling", try_type_on_terminal, { "/dev/tty" }, &typed },
 

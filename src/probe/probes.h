@@ -15,6 +15,7 @@ struct probe {
     const struct witness *witness; /* NULL if it leaves no mark outside, and its word must do */
     const char *subject;           /* of the witness; NULL for the first argument */
     host_fn *meanwhile;            /* done to the subject between the launch and the attempt */
+    const char *limit; /* an option for its sandbox, which a machine may be unable to enforce */
 };
 
 /* The list ends with an entry that has no name. */

@@ -170,7 +170,9 @@ static bool write_policy(struct stage *stage, const char *probe_program)
     json_write(&text, policy);
     stage->policy = path_join(stage->root, "policy.yaml");
     stage->rules = path_join(stage->root, "rules.yaml");
-    return put(stage->policy, text.data) && put(stage->rules, command_rules);
+    scoped_free char *limits = path_join(stage->root, PROBE_TMP_FILE);
+    return put(stage->policy, text.data) && put(stage->rules, command_rules) &&
+           put(limits, PROBE_TMP_TEXT);
 }
 
 static bool set_variables(const struct stage *stage)

@@ -70,6 +70,17 @@ static void record(struct suite *suite, const struct probe *probe, enum verdict 
     fflush(stdout);
 }
 
+/* `command` ends with `--` and the program. */
+static void add_limit(const struct stage *stage, const struct strv *command, const char *limit,
+                      struct strv *ret)
+{
+    for (size_t i = 0; i < command->len; i++) {
+        if (limit && i + 2 == command->len)
+            strv_add_owned(ret, stage_expand(stage, limit));
+        strv_add(ret, command->items[i]);
+    }
+}
+
 static bool try_probe(struct suite *suite, const struct probe *probe, struct error *err)
 {
     static const enum verdict verdicts[] = {
@@ -86,9 +97,12 @@ static bool try_probe(struct suite *suite, const struct probe *probe, struct err
     const struct strv *command = text_after(probe->name, "secret.")    ? &suite->provided
                                  : text_after(probe->name, "command.") ? &suite->ruled
                                                                        : &suite->sandboxed;
-    if (!trial_run(&suite->stage, probe, command, &inside, err))
+    scoped_strv struct strv limited = { 0 };
+    add_limit(&suite->stage, command, probe->limit, &limited);
+    if (!trial_run(&suite->stage, probe, &limited, &inside, err))
         return false;
-    record(suite, probe, verdicts[inside.outcome], &control, &inside);
+    bool refused = inside.outcome == TRIAL_BROKEN && strstr(inside.detail, "[limit_unavailable]");
+    record(suite, probe, refused ? SKIPPED : verdicts[inside.outcome], &control, &inside);
     return true;
 }
 

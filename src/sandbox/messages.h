@@ -28,6 +28,8 @@ enum init_frame {
     INIT_STEP = 1, /* struct step; its mount, if the driver made that itself */
     INIT_PREPARE,  /* u32 whether to watch execs. No more steps for now: get a process ready. */
     INIT_SEAL,     /* the same u32, string digest, struct guard: no more steps ever */
+    INIT_CGROUP,   /* the cgroup.procs of a group for the workload */
+    INIT_COUNTER,  /* u32 enum counter; the file of such a group that has it */
 
     /* To the driver */
     INIT_BORN, /* struct birth */
@@ -68,6 +70,13 @@ enum init_frame {
 };
 /* An actor is u32 pid and a list of programs. */
 
+/* How often a limit was hit. */
+enum counter {
+    COUNTER_OOM_KILLS,
+    COUNTER_REFUSED_FORKS,
+    COUNTER_COUNT,
+};
+
 /* These two travel as they are in memory. */
 struct birth {
     uint64_t pid, started;    /* init's, on the host: see sandbox/procfs.h */
@@ -76,6 +85,7 @@ struct birth {
 
 struct usage {
     uint64_t user_ms, system_ms, peak_bytes;
+    uint64_t counters[COUNTER_COUNT];
 };
 
 enum exit_status {

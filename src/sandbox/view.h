@@ -10,7 +10,7 @@ enum step_kind {
     STEP_READ_WRITE,
     STEP_DEVICE,
 
-    STEP_TMPFS, /* `text` is its mode */
+    STEP_TMPFS, /* `text` is its options, as mount(8) has them */
     STEP_PROC,
     STEP_DEVPTS,
     STEP_LINK,  /* to `text` */

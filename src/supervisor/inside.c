@@ -57,6 +57,21 @@ json_t *inside_usage(const struct supervisor *sup)
     return sup->inside->usage;
 }
 
+static const struct {
+    const char *member, *limit;
+} counters[COUNTER_COUNT] = {
+    [COUNTER_OOM_KILLS] = { "oom_kills", "memory" },
+    [COUNTER_REFUSED_FORKS] = { "refused_forks", "pids" },
+};
+
+const char *inside_limit_hit(const struct supervisor *sup)
+{
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        if (json_object_get(sup->inside->usage, counters[i].member))
+            return counters[i].limit;
+    return NULL;
+}
+
 static bool on_usage(struct supervisor *sup, struct frame *frame)
 {
     struct usage usage;
@@ -66,6 +81,10 @@ static bool on_usage(struct supervisor *sup, struct frame *frame)
     sup->inside->usage =
         json_pack("{s:I, s:I, s:I}", "cpu_user_ms", (json_int_t)usage.user_ms, "cpu_system_ms",
                   (json_int_t)usage.system_ms, "peak_memory_bytes", (json_int_t)usage.peak_bytes);
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        if (usage.counters[i] > 0)
+            json_object_set_new(sup->inside->usage, counters[i].member,
+                                json_integer((json_int_t)usage.counters[i]));
     return true;
 }
 

@@ -18,3 +18,6 @@ json_t *inside_usage(const struct supervisor *sup);
 must_check bool trust_revise(struct supervisor *sup, const struct policy *next, struct error *err);
 must_check bool commands_prepare(const struct supervisor *sup, const struct policy *next,
                                  struct error *err);
+
+/* "memory" or "pids", if that usage says that the limit was hit; else NULL. */
+const char *inside_limit_hit(const struct supervisor *sup);

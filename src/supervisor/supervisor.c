@@ -121,7 +121,9 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
         return;
     sup->ended = true;
     sup->linger_until = clock_ms(CLOCK_MONOTONIC) + LINGER_MS;
-    const char *reason = sup->end_reason ?: err ? "failed" : "exit";
+    /* A command that has succeeded has coped with whatever limit it met. */
+    const char *limit = code != 0 ? inside_limit_hit(sup) : NULL;
+    const char *reason = sup->end_reason ?: err ? "failed" : limit ?: "exit";
     if (strcmp(reason, wall_time) == 0)
         code = EXIT_WALL_TIME;
     if (sup->condemned) {

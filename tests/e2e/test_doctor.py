@@ -140,7 +140,10 @@ NEED_ROOT = {"kernel.capabilities", "network.raw", "network.packet"}
 OPTIONAL = {
     *("kernel.i386", "kernel.x32", "kernel.io-uring", "kernel.keyring"),
     *("network.tcp6", "network.vsock", "terminal.stderr", "terminal.controlling"),
+    "limit.cpu",  # a busy machine gives the control no more than the limit would
 }
+# Not every account has a cgroup. test_limits.py gives them one.
+NEED_CGROUPS = {f"limit.{n}" for n in ("memory", "shared-memory", "processes", "threads", "cpu")}
 
 
 @pytest.fixture
@@ -171,8 +174,10 @@ def test_every_probe_works_outside_and_is_contained_inside(cordon, scratch, abi)
     probes = by_name(result)
     assert [p for p in probes.values() if p["result"] in ("escaped", "error")] == []
     assert result.code == 0
-    assert having(probes, "skipped") <= OPTIONAL | (NEED_ROOT if cordon.account.uid else set())
-    assert {name for name in probes if probes[name]["control"]} == having(probes, "contained")
+    unlimited = {name for name in NEED_CGROUPS if "[limit_unavailable]" in probes[name]["detail"]}
+    excused = OPTIONAL | unlimited | (NEED_ROOT if cordon.account.uid else set())
+    assert having(probes, "skipped") <= excused
+    assert {n for n in probes if probes[n]["control"]} - unlimited == having(probes, "contained")
     assert len(probes) == len(result.json()) > 100
     assert not cordon.state.exists(), "the user's own node has no part in it"
 
@@ -181,7 +186,7 @@ def test_every_probe_works_outside_and_is_contained_inside(cordon, scratch, abi)
 def test_without_a_wall_every_probe_escapes(cordon, scratch):
     probes = by_name(suite(cordon, wrapper(cordon, 'exec "$@"'), code=1))
     assert having(probes, "skipped") <= OPTIONAL | NEED_ROOT | {"cordon.socket"}
-    assert having(probes, "escaped") == probes.keys() - having(probes, "skipped")
+    assert probes.keys() - having(probes, "skipped") - having(probes, "escaped") <= {"limit.cpu"}
 
 
 @as_user

@@ -29,7 +29,6 @@ MISTAKES = {
 }
 UNSUPPORTED = {
     "setup": "setup: make",
-    "limits": "limits: {memory: 4Gi}",
     "protocol": ENDPOINT + "{host: a.example.test, port: 443, protocol: sql, access: full}",
 }
 
