@@ -61,11 +61,12 @@ subdir('src/compiler')
 subdir('src/node')
 subdir('src/cli')
 subdir('src/init')
+subdir('src/hook')
 subdir('src/probe')
 
 # The linker takes from each only what a program calls.
 all_libs = [
-  compile_lib, driver_lib, sandbox_lib, proxy_lib, record_lib, identity_lib, tls_lib,
+  hook_lib, compile_lib, driver_lib, sandbox_lib, proxy_lib, record_lib, identity_lib, tls_lib,
   credential_lib, inbound_lib, protocol_lib, http_lib, policy_lib, base_lib,
 ]
 all_deps = [jansson, libevent, libssl, libcrypto, libyaml, cares, nghttp2, zlib]
@@ -74,7 +75,12 @@ executable('cordon', cli_sources,
   include_directories: src, link_with: [sandbox_lib, http_lib, base_lib],
   dependencies: static_jansson, link_args: static_link, install: true)
 
-executable('cordond', node_sources,
+gate = executable('cordon-gate', gate_sources,
+  include_directories: src, link_with: [hook_lib, http_lib, base_lib],
+  dependencies: static_jansson, link_args: static_link, install: true)
+
+# It starts no agent without the gate.
+executable('cordond', node_sources, link_depends: gate,
   include_directories: src, link_with: all_libs, dependencies: [all_deps, sqlite], install: true)
 
 executable('cordon-supervisor', supervisor_sources,
