@@ -36,7 +36,7 @@ agent:
   carry:
     - ~/.claude/CLAUDE.md
     - ~/.claude/rules
-    - ~/.claude/skills
+    - ~/.claude/skills/*
     - ~/.claude/commands
     - ~/.claude/agents
     - ~/.claude/output-styles

@@ -34,8 +34,8 @@ agent:
     - ~/.codex/AGENTS.md
     - ~/.codex/AGENTS.override.md
     - ~/.codex/prompts
-    - ~/.codex/skills
-    - ~/.agents/skills
+    - ~/.codex/skills/*
+    - ~/.agents/skills/*
   settings:
     ~/.codex/config.toml:
       to: /etc/codex/config.toml  # which the agent's own, writable one overrides

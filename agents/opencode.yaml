@@ -21,17 +21,22 @@ agent:
       {"share": "disabled",
        "provider": {"anthropic": {"options": {"baseURL": "${anthropic.url}/v1"}},
                     "openai": {"options": {"baseURL": "${openai.url}"}}}}
+  seed:
+    # Or it would fetch this package for plugins at every start.
+    ~/.config/opencode/node_modules/.keep: ""
+    ~/.config/opencode/package-lock.json: |
+      {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
   carry:
     - ~/.config/opencode/AGENTS.md
     - ~/.config/opencode/agents
     - ~/.config/opencode/commands
-    - ~/.config/opencode/skills
+    - ~/.config/opencode/skills/*
     - ~/.config/opencode/themes
     - ~/.config/opencode/tui.json
-    - ~/.agents/skills
+    - ~/.agents/skills/*
   settings:
     ~/.config/opencode/opencode.json:
-      keep: [model, small_model, default_agent, agent, command, permission, instructions,
+      keep: [$schema, model, small_model, default_agent, agent, command, permission, instructions,
              compaction]
   leave_out:
     - ~/.local/share/opencode/auth.json

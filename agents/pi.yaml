@@ -24,11 +24,11 @@ agent:
     - ~/.pi/agent/AGENTS.md
     - ~/.pi/agent/SYSTEM.md
     - ~/.pi/agent/APPEND_SYSTEM.md
-    - ~/.pi/agent/skills
+    - ~/.pi/agent/skills/*
     - ~/.pi/agent/prompts
     - ~/.pi/agent/themes
     - ~/.pi/agent/keybindings.json
-    - ~/.agents/skills
+    - ~/.agents/skills/*
   settings:
     ~/.pi/agent/settings.json:
       keep: [defaultProvider, defaultModel, defaultThinkingLevel, enabledModels, theme,

@@ -156,6 +156,8 @@ bool agent_prepare(json_t *request, const struct args *args, bool offer, struct 
     scoped_json json_t *plan =
         call_json(&(struct call){ "POST", .path = "/v1/agents/plan", request }, err);
     if (!plan && strcmp(err->code, "not_found") == 0) {
+        if (args->agent || args->providers.len > 0 || args->env.len > 0)
+            return true; /* as a command was written for that release */
         error_set(err, "node_outdated",
                   "the running node is of an earlier release, without agents");
         return fail_hint(err, "run `cordon node stop`; sandboxes go on running");

@@ -32,7 +32,7 @@ static const struct option options[] = {
     { "tty", 0, TAKES_TTY, SWITCH, AT(tty), NULL, "give a detached sandbox a terminal" },
     { "policy", 0, TAKES_POLICY, REPEATED, AT(policies), "FILE", "use this policy file" },
     { "profile", 0, TAKES_POLICY, ONCE, AT(profile), "PROFILE", "workspace-write or read-only" },
-    { "agent", 0, TAKES_POLICY, ONCE, AT(agent), "AGENT", "add that agent's layer of policy" },
+    { "agent", 0, TAKES_POLICY, ONCE, AT(agent), "AGENT", "set up for that agent, or for none" },
     { "allow", 0, TAKES_POLICY, REPEATED, AT(allow), "HOST[:PORT]",
       "allow a host (ports 80 and 443), or npm, pip, cargo, go or apt" },
     { "provider", 0, TAKES_POLICY, REPEATED, AT(providers), "NAME",

@@ -8,11 +8,12 @@
 #include "base/text.h"
 #include "base/wipe.h"
 #include "compiler/agent.h"
+#include "compiler/sieve.h"
 
 enum {
     MAX_SETTINGS = 1 << 20,
     MAX_KEPT = 64 << 10,
-    MAX_LINKS = 128, /* followed in one directory */
+    MAX_ENTRIES = 1024, /* of one directory */
     MAX_NAMED = 12,
 };
 
@@ -66,121 +67,69 @@ static bool admits(struct carrier *carrier, const char *path, const struct trail
     return !why;
 }
 
-/* A link that leaves the directory would dangle inside. What it leads to is not brought in on its
- * word: skills are downloaded, and one could point at a key. */
-static void name_stray_links(struct carrier *carrier, const char *path, const char *real)
+/* Sorted, without those that start with a dot. */
+static void list_entries(const char *real, struct strv *ret)
 {
-    struct compilation *c = carrier->c;
     DIR *dir = opendir(real);
-    size_t links = 0;
-    for (const struct dirent *entry; dir && links < MAX_LINKS && (entry = readdir(dir));) {
-        if (entry->d_type != DT_LNK)
-            continue;
-        links++;
-        scoped_trail struct trail trail = resolve(&c->resolver, real, entry->d_name);
-        if (!path_within(trail.real, real) &&
-            file_policy_access(&c->files, trail.real) == FILE_HIDDEN)
-            leave(carrier, "%s/%s (a link to %s, which `read_only` can list)", path, entry->d_name,
-                  trail.real);
-    }
+    for (const struct dirent *entry; dir && ret->len <= MAX_ENTRIES && (entry = readdir(dir));)
+        if (entry->d_name[0] != '.')
+            strv_add(ret, entry->d_name);
     if (dir)
         closedir(dir);
+    strv_sort_unique(ret);
 }
 
-static void carry(struct carrier *carrier, const char *path)
+/* Whether the entry `name` of `real` is a link out of it, and if so names it. Such directories are
+ * downloaded, and a link in one could point at a key, so only one to a skill may be followed. */
+static bool is_stray(struct carrier *carrier, const char *path, const char *real, const char *name,
+                     bool may_follow)
 {
-    scoped_trail struct trail trail = follow(carrier->c, path);
-    scoped_free char *place = path_clean(carrier->c->files.home, path + strlen("~/"));
-    bool granted = file_policy_access(&carrier->c->files, place) != FILE_HIDDEN;
-    if (granted || !admits(carrier, path, &trail))
+    struct compilation *c = carrier->c;
+    scoped_trail struct trail trail = resolve(&c->resolver, real, name);
+    scoped_free char *manifest = path_join(trail.real, "SKILL.md");
+    if (path_within(trail.real, real) || file_policy_access(&c->files, trail.real) != FILE_HIDDEN ||
+        (may_follow && access(manifest, F_OK) == 0))
+        return false;
+    leave(carrier, "%s/%s (a link to %s)", path, name, trail.real);
+    return true;
+}
+
+static void carry(struct carrier *carrier, const char *path, bool name_strays)
+{
+    struct compilation *c = carrier->c;
+    scoped_trail struct trail trail = follow(c, path);
+    scoped_free char *place = path_clean(c->files.home, path + strlen("~/"));
+    if (file_policy_access(&c->files, place) != FILE_HIDDEN || !admits(carrier, path, &trail))
         return;
-    agent_mount(carrier->c, path, trail.real);
-    name_stray_links(carrier, path, trail.real);
+    agent_mount(c, path, trail.real);
+    scoped_strv struct strv names = { 0 };
+    if (name_strays)
+        list_entries(trail.real, &names);
+    strv_foreach (name, &names)
+        is_stray(carrier, path, trail.real, name, false);
+}
+
+/* The directory itself stays the agent's own: Codex keeps its built-in skills in it. */
+static void carry_entries(struct carrier *carrier, const char *pattern)
+{
+    scoped_free char *path = xstrndup(pattern, strlen(pattern) - strlen("/*"));
+    scoped_trail struct trail trail = follow(carrier->c, path);
+    scoped_strv struct strv names = { 0 };
+    list_entries(trail.real, &names);
+    if (names.len > MAX_ENTRIES) {
+        leave(carrier, "%s (more than %d entries; `read_only` can list it)", path, MAX_ENTRIES);
+        return;
+    }
+    strv_foreach (name, &names) {
+        scoped_free char *entry = path_join(path, name);
+        if (!text_is_utf8(name, strlen(name)))
+            leave(carrier, "%s (its path is not UTF-8)", entry);
+        else if (!is_stray(carrier, path, trail.real, name, true))
+            carry(carrier, entry, false);
+    }
 }
 
 /* Settings */
-
-static bool keeps(const struct tree *keep, const char *key)
-{
-    tree_foreach_item (listed, keep)
-        if (strcmp(listed->text, key) == 0)
-            return true;
-    return false;
-}
-
-static bool filter_json(const char *text, const struct tree *keep, struct buf *out,
-                        struct strv *dropped)
-{
-    struct error unused;
-    scoped_json json_t *all = json_parse((struct cursor){ text, strlen(text) }, &unused);
-    scoped_json json_t *kept = json_object();
-    const char *key;
-    json_t *value;
-    json_object_foreach (all, key, value) {
-        if (keeps(keep, key))
-            json_object_set(kept, key, value);
-        else if (key[0] != '$')
-            strv_add(dropped, key);
-    }
-    json_write(out, kept);
-    return json_is_object(all);
-}
-
-/* Past the string that starts at `at` (TOML 1.0, "String"), or NULL if it never ends. */
-static const char *skip_toml_string(const char *at)
-{
-    char quote = *at;
-    size_t marks = at[1] == quote && at[2] == quote ? 3 : 1;
-    for (at += marks; *at && (marks == 3 || *at != '\n'); at++) {
-        size_t run = strspn(at, (char[]){ quote, 0 });
-        if (run >= marks)
-            return at + (marks == 3 ? run : 1);
-        if (quote == '"' && *at == '\\' && at[1])
-            at++;
-    }
-    return NULL;
-}
-
-/* The end of the line on which a pair or a table's header ends, or NULL. *ret_content is where its
- * final comment starts. */
-static const char *skip_toml_statement(const char *at, const char **ret_content)
-{
-    int depth = 0;
-    for (*ret_content = at; at && *at && (*at != '\n' || depth > 0);) {
-        depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
-        if (*at == '#')
-            at = strchrnul(at, '\n');
-        else
-            *ret_content = at = *at == '"' || *at == '\'' ? skip_toml_string(at) : at + 1;
-    }
-    return depth == 0 ? at : NULL;
-}
-
-/* Keeps the pairs and whole tables whose key, up to its first dot, is listed. */
-static bool filter_toml(const char *text, const struct tree *keep, struct buf *out,
-                        struct strv *dropped)
-{
-    bool in_table = false, kept = false;
-    while (*(text += strspn(text, " \t\r\n"))) {
-        const char *content, *end = skip_toml_statement(text, &content);
-        if (!end)
-            return false;
-        if (*text == '[' || (!in_table && *text != '#')) {
-            in_table = *text == '[';
-            const char *start = text + strspn(text, "[ \t\"'");
-            scoped_free char *key = xstrndup(start, strcspn(start, "]=. \t\r\n\"'"));
-            kept = keeps(keep, key);
-            if (!kept)
-                strv_add(dropped, key);
-        }
-        while (content > text && strchr(" \t\r", content[-1]))
-            content--;
-        if (kept && content > text)
-            buf_printf(out, "%.*s\n", (int)(content - text), text);
-        text = end;
-    }
-    return true;
-}
 
 static void filter(struct carrier *carrier, const char *path, const struct tree *how)
 {
@@ -199,7 +148,7 @@ static void filter(struct carrier *carrier, const char *path, const struct tree 
     if (!why && !body[strspn(body, " \t\r\n")])
         return;
     if (!why && (!text_is_utf8(text.data, text.len) ||
-                 !(text_ends_with(path, ".json") ? filter_json : filter_toml)(
+                 !(text_ends_with(path, ".json") ? sieve_json : sieve_toml)(
                      body, tree_find(how, "keep"), &kept, &dropped)))
         why = "malformed";
     if (why || kept.len > MAX_KEPT) {
@@ -233,8 +182,12 @@ void agent_carry(struct compilation *c)
     tree_foreach_entry (path, how, tree_find(section, "settings"))
         if (keep_private(&carrier, path->text))
             filter(&carrier, path->text, how);
-    tree_foreach_item (path, tree_find(section, "carry"))
-        carry(&carrier, path->text);
+    tree_foreach_item (path, tree_find(section, "carry")) {
+        if (text_ends_with(path->text, "/*"))
+            carry_entries(&carrier, path->text);
+        else
+            carry(&carrier, path->text, true);
+    }
 
     scoped_buf struct buf names = { 0 };
     strv_foreach (name, &carrier.left_out)

@@ -68,6 +68,16 @@ static bool check_home_path(const char *key, const struct tree *value, void *unu
     return check_place(key, value, true, err);
 }
 
+static bool check_carried(const char *key, const struct tree *value, void *unused,
+                          struct error *err)
+{
+    if (!schema_text(key, value, err))
+        return false;
+    size_t len = strlen(value->text) - (text_ends_with(value->text, "/*") ? strlen("/*") : 0);
+    scoped_free char *directory = xstrndup(value->text, len);
+    return check_place(key, &(struct tree){ TREE_TEXT, value->at, directory }, true, err);
+}
+
 static bool check_path(const char *key, const struct tree *value, void *unused, struct error *err)
 {
     return check_place(key, value, false, err);
@@ -107,6 +117,7 @@ static bool check_program(const struct tree *name, const struct tree *value, voi
 
 LIST_OF(check_words, check_word)
 LIST_OF(check_variables, check_variable)
+LIST_OF(check_carry, check_carried)
 LIST_OF(check_home_paths, check_home_path)
 MAP_OF(check_env, check_setting)
 MAP_OF(check_files, check_file)
@@ -190,7 +201,7 @@ bool agent_check_section(const struct tree *section, struct error *err)
         { "files", check_files },
         { "programs", check_programs },
         { "seed", check_seeds },
-        { "carry", check_home_paths },
+        { "carry", check_carry },
         { "settings", check_filters },
         { "leave_out", check_home_paths },
         { "models", check_models },

@@ -1,6 +1,7 @@
 #include "node/agent_home.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -82,6 +83,18 @@ static bool clear_way_for(int home, const char *path, const char *source)
            clear_way(home, path, S_ISDIR(st.st_mode) ? S_IFDIR : S_IFREG);
 }
 
+/* Such as ~/.local/bin/claude, which leads to another version after each update. Init makes it. */
+static bool clear_way_for_link(int home, const char *path, const char *target)
+{
+    char now[PATH_MAX] = "";
+    scoped_fd int dir = path ? open_parent(home, path) : -1;
+    if (dir < 0)
+        return !path;
+    if (readlinkat(dir, path_name(path), now, sizeof now - 1) < 0)
+        return errno == ENOENT || set_aside(dir, path_name(path));
+    return strcmp(now, target) == 0 || unlinkat(dir, path_name(path), 0) == 0;
+}
+
 /* A grant inside another has its place there, not in the home. */
 static bool clear_way_for_grants(int home, const struct file_policy *files,
                                  const struct strv *grants, const char **ret_path)
@@ -113,6 +126,12 @@ static bool furnish(int home, const struct site *site, const char **ret_path)
     json_object_foreach ((json_t *)site->home_files, *ret_path, value)
         if (!clear_way(home, *ret_path, S_IFREG))
             return false;
+    for (size_t i = 0; i < files->link_names.len; i++) {
+        *ret_path = files->link_names.items[i];
+        if (!clear_way_for_link(home, path_below(*ret_path, files->home),
+                                files->link_targets.items[i]))
+            return false;
+    }
     return clear_way(home, *ret_path = ".gitconfig", S_IFREG) &&
            clear_way_for_grants(home, files, &files->read_only, ret_path) &&
            clear_way_for_grants(home, files, &files->read_write, ret_path);

@@ -1,9 +1,9 @@
 """The real coding agents at pinned versions, and a scripted model for them to talk to.
 
-    programs = agents.install(stage)                # once a session
-    model = agents.connect(cordon, programs, Authority(tmp_path), [Run("date"), Edit(...)])
-    cordon("run", "--", *agents.ONE_TURN["claude"])
-    model.results, model.keys, model.requests
+programs = agents.install(stage)                # once a session
+model = agents.connect(cordon, programs, Authority(tmp_path), [Run("date"), Edit(...)])
+cordon("run", "--", *agents.ONE_TURN["claude"])
+model.results, model.keys, model.requests
 """
 
 import fcntl
@@ -30,7 +30,7 @@ PACKAGES = {
     "@earendil-works/pi-coding-agent": "0.74.2",
     "opencode-ai": "1.19.5",
 }
-KEY = "sk-ant-api03-made-up-for-a-test-0123456789abcdefghijklmnopqrstuvwxyz0123456789"
+KEY = "sk-ant-api03-made-up-for-a-test-" + "Zebra4Quartz7Maple" * 3
 DONE = "The scripted turn is over."
 ONE_TURN = {
     "claude": ["claude", "-p", "Go", "--dangerously-skip-permissions"],
