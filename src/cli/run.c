@@ -24,6 +24,8 @@ static int conclude(const struct session_end *end, const struct error *err, cons
                       "`cordon attach` connects");
     else if (strcmp(reason, "drift") == 0)
         report_notice("stopped: its policy was changed behind Cordon's back [drift]");
+    if (json_get_string(end->exit, "notice"))
+        report_notice(json_get_string(end->exit, "notice"));
     report_refusals(json_object_get(end->exit, "refusals"), json_get_string(end->started, "name"));
     session_pass_on_interrupt(end);
     return end->status;

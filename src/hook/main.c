@@ -54,12 +54,12 @@ static void resolve_writes(json_t *request)
 }
 
 /* The wait has no limit of its own: the supervisor ends it when an approval expires. */
-static bool exchange(const json_t *request, struct buf *reply, struct error *err)
+static bool exchange(const char *path, const json_t *request, struct buf *reply, struct error *err)
 {
     scoped_buf struct buf body = { 0 }, message = { 0 };
     json_write(&body, request);
     buf_printf(&message,
-               "POST /v1/gate HTTP/1.1\r\nHost: " PORTAL_NAME "\r\nContent-Length: %zu\r\n\r\n%s",
+               "POST %s HTTP/1.1\r\nHost: " PORTAL_NAME "\r\nContent-Length: %zu\r\n\r\n%s", path,
                body.len, body.data);
     struct sockaddr_in portal = { AF_INET, htons(80), { htonl(PORTAL_ADDRESS) } };
     scoped_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -71,11 +71,11 @@ static bool exchange(const json_t *request, struct buf *reply, struct error *err
            fail_errno(err, "hook_failed", PORTAL_NAME " did not answer");
 }
 
-static json_t *ask_gate(const json_t *request, struct error *err)
+static json_t *post(const char *path, const json_t *request, struct error *err)
 {
     scoped_buf struct buf reply = { 0 };
     struct http_head head;
-    if (!exchange(request, &reply, err))
+    if (!exchange(path, request, &reply, err))
         return NULL;
     struct cursor in = { reply.data ?: "", reply.len };
     bool whole = http_parse_response(in, &head, err) == HTTP_COMPLETE && cursor_skip(&in, head.len);
@@ -97,14 +97,26 @@ static int give_up(const struct error *err)
     return HOOK_REFUSED;
 }
 
+/* No call depends on this, so a failure has nothing to refuse. */
+static int greet(bool standby)
+{
+    struct error err;
+    scoped_json json_t *greeting = json_pack("{s:b}", "standby", standby);
+    scoped_json json_t *reply = post("/v1/hook", greeting, &err);
+    return reply ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
     struct error err;
     signal(SIGPIPE, SIG_IGN);
-    bool standby = argc == 3 && strcmp(argv[2], "--standby") == 0;
-    const struct dialect *dialect = argc == 2 || standby ? dialect_find(argv[1]) : NULL;
+    const char *word = argc == 2 ? argv[1] : "";
+    if (strcmp(word, "present") == 0 || strcmp(word, "standby") == 0)
+        return greet(strcmp(word, "standby") == 0);
+    const struct dialect *dialect = dialect_find(word);
     if (!dialect) {
-        fputs("usage: cordon-gate claude|codex|pi|opencode [--standby] <EVENT\n"
+        fputs("usage: cordon-gate claude|codex|pi|opencode <EVENT\n"
+              "       cordon-gate present|standby\n"
               "An agent's hook runs this inside a sandbox.\n",
               stderr);
         return HOOK_REFUSED;
@@ -114,9 +126,7 @@ int main(int argc, char **argv)
     if (!request)
         return give_up(&err);
     resolve_writes(request);
-    if (standby)
-        json_object_set_new(request, "standby", json_true());
-    scoped_json json_t *verdict = ask_gate(request, &err);
+    scoped_json json_t *verdict = post("/v1/gate", request, &err);
     if (!verdict)
         return give_up(&err);
 

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "proxy/approval/gate.h"
 #include "proxy/approval/portal.h"
+#include "supervisor/hook.h"
 #include "supervisor/session.h"
 #include "supervisor/supervisor.h"
 
@@ -79,20 +80,17 @@ static bool is_watched(void *sup)
     return sessions_watched(sup);
 }
 
-static void on_displaced(void *sup)
-{
-}
-
 void approvals_serve(struct supervisor *sup, int fd, const struct actor *actor)
 {
     struct asks *asks = approvals_asks(sup);
     if (!sup->approvals->portal)
         sup->approvals->portal = portal_new(&(struct portal_config){
             .loop = sup->loop,
-            .gate = { asks, sup->audit, &sup->policy, is_watched, on_displaced, sup },
+            .gate = { asks, sup->audit, &sup->policy, is_watched, sup },
             .sandbox = sup->name,
             .policy_text = &sup->policy_text,
             .call_node = call_node,
+            .hook_called = hook_on_call,
             .owner = sup,
         });
     portal_serve(sup->approvals->portal, fd, actor);

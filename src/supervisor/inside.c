@@ -9,6 +9,7 @@
 #include "policy/network.h"
 #include "sandbox/messages.h"
 #include "supervisor/commands.h"
+#include "supervisor/hook.h"
 #include "supervisor/session.h"
 
 struct inside {
@@ -208,7 +209,8 @@ static bool on_refused(struct supervisor *sup, struct frame *frame)
     if (!sup->audit || !cursor_actor(in, &actor) || !cursor_string(in, &operation) ||
         !cursor_string(in, &path) || !cursor_string(in, &rule) || !cursor_string(in, &detail))
         return false;
-    audit_file_refusal(sup->audit, &actor, operation, path, rule, detail);
+    if (!hook_on_refusal(sup, path))
+        audit_file_refusal(sup->audit, &actor, operation, path, rule, detail);
     return true;
 }
 

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "proxy/audit_log.h"
 #include "sandbox/messages.h"
+#include "supervisor/hook.h"
 #include "supervisor/inside.h"
 #include "supervisor/session.h"
 
@@ -137,6 +138,7 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
      * the node informed. Tearing the sandbox down can wait for all of that. */
     network_stop_listening(sup);
     approvals_end(sup);
+    scoped_json json_t *notice = hook_conclude(sup);
     if (sup->audit)
         audit_end(sup->audit);
     sessions_drain(sup);
@@ -146,6 +148,7 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
         link_send(sup->node, SUPERVISOR_ENDED, buf_view(&end), NULL, 0);
     else
         leave_note(sup, &end);
+    json_object_set(outcome, "notice", notice);
     sessions_finish(sup, outcome);
 
     poll(NULL, 0, COURTESY_MS);

@@ -308,8 +308,6 @@ json_t *gate_ask(const struct gate *gate, const json_t *request, const struct ac
     scoped_json json_t *action = gate_read_request(request, err);
     if (!action)
         return NULL;
-    if (json_object_del(action, "standby") == 0)
-        gate->displaced(gate->owner);
     scoped(finding_free) struct finding found = examine(*gate->policy, actor, action);
     struct ask ask;
     json_t *denial = deny(gate, actor, action, &found);

@@ -12,7 +12,6 @@ struct gate {
 
     /* Only for gate_ask. */
     bool (*is_watched)(void *owner); /* a person is at the workload's terminal */
-    void (*displaced)(void *owner);  /* a hook's standby has run in its place */
     void *owner;
 };
 

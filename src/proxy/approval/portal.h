@@ -24,6 +24,9 @@ struct portal_config {
 
     /* Sends {call, method, target, body}. portal_relay should follow. */
     bool (*call_node)(void *owner, const json_t *call, struct error *err);
+
+    /* An agent has run its hook, or the standby for one that was displaced. */
+    void (*hook_called)(void *owner, bool standby);
     void *owner;
 };
 

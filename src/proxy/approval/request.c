@@ -44,7 +44,6 @@ static const struct member {
     { "url", "url", is_text, "tool", "command" },
     { "writes", "writes", is_words, "tool" },
     { "prompt", "prompt", is_true, "tool", "question" },
-    { "standby", "standby", is_true, "tool" },
     { "question", "question", is_text },
     { "options", "options", is_words, "question" },
 };

@@ -99,9 +99,16 @@ static void on_verdict(void *owner, const json_t *verdict)
 static bool ask_gate(const struct request *request, struct error *err)
 {
     struct visit *visit = request->visit;
+    request->config->hook_called(request->config->owner, false);
     return reply(request, gate_ask(&request->config->gate, request->body, &visit->actor, on_verdict,
                                    visit, &visit->inquiry, err)) ||
            visit->inquiry;
+}
+
+static bool greet(const struct request *request, struct error *err)
+{
+    request->config->hook_called(request->config->owner, json_get_bool(request->body, "standby"));
+    return reply(request, json_object());
 }
 
 static bool get_index(const struct request *request, struct error *err);
@@ -118,6 +125,7 @@ static const struct route {
     { "GET", "/v1/proposals", list_proposals, "its proposals" },
     { "GET", "/v1/proposals/", get_proposal, "followed by an id, one of them; takes ?wait" },
     { "POST", "/v1/gate", ask_gate, "judges a tool call, command, patch or question" },
+    { "POST", "/v1/hook", greet, "tells that an agent's hook is in force" },
     { "GET", "", get_index },
 };
 
