@@ -248,13 +248,36 @@ static bool is_in_use(const struct node *node, const char *id)
     return false;
 }
 
+static bool is_blank(const struct node *node, const char *id, const char *name)
+{
+    struct stat st;
+    scoped_free char *path = box_files_path(node, id, name);
+    return lstat(path, &st) == 0 && S_ISREG(st.st_mode) && st.st_size == 0;
+}
+
+/* A node makes the next sandbox's files ahead of time, and one that is killed leaves them. */
+static bool sweep_if_unused(struct node *node, const char *id, struct error *err)
+{
+    if (!is_blank(node, id, BOX_POLICY) || !is_blank(node, id, BOX_AUDIT) ||
+        (node->next_files && strcmp(node->next_files->id, id) == 0))
+        return true;
+    scoped_json json_t *record = NULL;
+    scoped_free char *path = box_files_path(node, id, NULL), *home = path_join(path, BOX_HOME);
+    if (!find_by_id(node, id, &record, err))
+        return false;
+    if (!record && (rmdir(home) == 0 || errno == ENOENT))
+        (void)!file_remove_tree(path);
+    return true;
+}
+
 static void search_on(evutil_socket_t fd, short what, void *arg)
 {
     struct search *search = arg;
     struct error err;
     for (int i = 0; i < DIRECTORIES_PER_TURN && search->next < search->ids.len; i++) {
         const char *id = search->ids.items[search->next++];
-        if (!is_in_use(search->node, id) && !recovery_end_orphan(search->node, id, NULL, &err))
+        if (!is_in_use(search->node, id) && !(recovery_end_orphan(search->node, id, NULL, &err) &&
+                                              sweep_if_unused(search->node, id, &err)))
             fprintf(stderr, "cordond: cannot deal with a possible orphan: %s\n", err.message);
     }
     if (search->next < search->ids.len) {

@@ -112,6 +112,21 @@ def test_every_sandbox_is_an_orphan_to_a_new_database(cordon, lost):
     cordon("receipts", orphan["name"], "--verify", code=1)  # its launch is lost
 
 
+def test_the_files_that_a_killed_node_had_ready_are_removed(cordon):
+    cordon.sh("true", "--name", "job")
+    cordon("wait", "job")
+    own = Path(stored(cordon, "job")["policy"]["file"]).parent
+    eventually(lambda: len(list(own.parent.glob("*/control.sock"))) == 2, "the next one's files")
+    (ready,) = set(own.parent.iterdir()) - {own}
+    kill_node(cordon)
+    for name in ("policy.json", "audit.jsonl"):  # as a power cut may leave them
+        (own / name).write_text("")
+    shutil.rmtree(own / "home")
+    cordon("ps")
+    assert own.exists()
+    assert not ready.exists()
+
+
 def test_orphans_are_found_among_many_directories(cordon):
     run = attached(cordon)
     kill_node(cordon)
