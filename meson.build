@@ -31,6 +31,7 @@ cares = dependency('libcares')
 nghttp2 = dependency('libnghttp2', version: '>= 1.50')
 sqlite = dependency('sqlite3')
 zlib = dependency('zlib')
+libarchive = dependency('libarchive')
 
 # The CLI, init and the probes are static: they start faster, and need nothing of the file system
 # that they find themselves in. The sanitizers' runtime cannot be linked that way.
@@ -56,6 +57,8 @@ subdir('src/record')
 subdir('src/proxy')
 subdir('src/sandbox')
 subdir('src/supervisor')
+subdir('src/image')
+subdir('src/unpack')
 subdir('src/driver')
 subdir('src/compiler')
 subdir('src/node')
@@ -66,13 +69,13 @@ subdir('src/probe')
 
 # The linker takes from each only what a program calls.
 all_libs = [
-  hook_lib, compile_lib, driver_lib, sandbox_lib, proxy_lib, record_lib, identity_lib, tls_lib,
+  hook_lib, compile_lib, driver_lib, image_lib, sandbox_lib, proxy_lib, record_lib, identity_lib, tls_lib,
   credential_lib, inbound_lib, protocol_lib, http_lib, policy_lib, base_lib,
 ]
 all_deps = [jansson, libevent, libssl, libcrypto, libyaml, cares, nghttp2, zlib]
 
 executable('cordon', cli_sources,
-  include_directories: src, link_with: [sandbox_lib, http_lib, base_lib],
+  include_directories: src, link_with: [image_lib, sandbox_lib, http_lib, base_lib],
   dependencies: static_jansson, link_args: static_link, install: true)
 
 gate = executable('cordon-gate', gate_sources,
@@ -89,6 +92,10 @@ executable('cordon-supervisor', supervisor_sources,
 executable('cordon-init', init_sources,
   include_directories: src, link_with: [sandbox_lib, policy_lib, base_lib],
   link_args: static_link, install: true)
+
+executable('cordon-image', unpack_sources,
+  include_directories: src, link_with: [image_lib, sandbox_lib, policy_lib, base_lib],
+  dependencies: [jansson, libcrypto, libyaml, libarchive], install: true)
 
 executable('cordon-probe', probe_sources,
   include_directories: src, link_with: base_lib, dependencies: static_jansson,

@@ -4,7 +4,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from bench import approval, inbound, memory, proxy, start, tunnel, work
+from bench import approval, image, inbound, memory, proxy, start, tunnel, work
 from bench.figure import HEADING, Figure
 from harness import accounts
 from harness.cordon import Cordon
@@ -13,6 +13,7 @@ from harness.stage import staged_build
 
 BENCHMARKS: dict[str, Callable[[Cordon, bool], Iterator[Figure]]] = {
     "start": start.measure,
+    "image": image.measure,
     "memory": memory.measure,
     "tunnel": tunnel.measure,
     "proxy": proxy.measure,

@@ -33,6 +33,8 @@ static const struct option options[] = {
     { "policy", 0, TAKES_POLICY, REPEATED, AT(policies), "FILE", "use this policy file" },
     { "profile", 0, TAKES_POLICY, ONCE, AT(profile), "PROFILE", "workspace-write or read-only" },
     { "agent", 0, TAKES_POLICY, ONCE, AT(agent), "AGENT", "set up for that agent, or for none" },
+    { "image", 0, TAKES_POLICY, ONCE, AT(image), "REF",
+      "use an OCI image in place of the host's system" },
     { "allow", 0, TAKES_POLICY, REPEATED, AT(allow), "HOST[:PORT]",
       "allow a host (ports 80 and 443), or npm, pip, cargo, go or apt" },
     { "provider", 0, TAKES_POLICY, REPEATED, AT(providers), "NAME",
@@ -101,7 +103,6 @@ static const struct option options[] = {
     { "as", 0, TAKES_SECRET, ONCE, AT(as), "VAR", "the variable that holds its placeholder" },
     { "json", 0, 0, SWITCH, AT(json), NULL, "print reports and errors as JSON" },
     { "help", 'h', 0, SWITCH, AT(help), NULL, "print this help" },
-    { "image", 0, TAKES_POLICY, UNSUPPORTED },
     { "on", 0, TAKES_POLICY, UNSUPPORTED },
 };
 

@@ -36,7 +36,7 @@ struct args {
     bool worktree, ssh_agent, login;
     const char *account;
     bool quiet; /* no option: one command runs another */
-    const char *name, *profile, *agent, *timeout, *cpu, *memory, *pids, *grace;
+    const char *name, *profile, *agent, *timeout, *image, *cpu, *memory, *pids, *grace;
     struct strv policies, allow, providers, env, publish, expose;
 
     /* provider add */

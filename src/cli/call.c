@@ -6,6 +6,7 @@
 
 #include "base/stream.h"
 #include "cli/connect.h"
+#include "cli/images.h"
 #include "http/head.h"
 
 enum {
@@ -176,8 +177,8 @@ static bool read_body(struct wire *wire, const struct http_head *head, struct er
     return true;
 }
 
-static bool open_answer(const struct call *call, struct wire *wire, struct http_head *head,
-                        struct error *err)
+static bool open_once(const struct call *call, struct wire *wire, struct http_head *head,
+                      struct error *err)
 {
     if (!ask(call, wire, head, err))
         return false;
@@ -191,6 +192,19 @@ static bool open_answer(const struct call *call, struct wire *wire, struct http_
         return node_lost(err, "gave an answer that this version does not understand");
     json_to_error(json_object_get(answer, "error"), err);
     return false;
+}
+
+/* Only the node reads policies, and it must not wait for an image. So it names the one it lacks. */
+static bool open_answer(const struct call *call, struct wire *wire, struct http_head *head,
+                        struct error *err)
+{
+    if (open_once(call, wire, head, err))
+        return true;
+    if (!images_wanted(err))
+        return false;
+    if (call->hold)
+        sigprocmask(SIG_SETMASK, call->unheld, NULL);
+    return images_supply(err) && open_once(call, wire, head, err);
 }
 
 bool call_open(const struct call *call, struct wire *ret, struct error *err)

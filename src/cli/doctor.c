@@ -7,6 +7,7 @@
 #include "base/wire.h"
 #include "cli/args.h"
 #include "cli/report.h"
+#include "image/skopeo.h"
 
 enum check_id {
     SECCOMP,
@@ -16,6 +17,7 @@ enum check_id {
     TRACING,
     IDMAP,
     PROGRAMS,
+    SKOPEO,
     DIRECTORIES,
     LAUNCH,
     CPU,
@@ -29,7 +31,8 @@ static const struct check {
     check_fn *holds;
     const char *what;
     bool needs_namespaces, root_only;
-    bool is_limit; /* a machine can do without, so its absence is no finding */
+    const char *without; /* for what is optional: what its absence costs */
+    bool is_limit;       /* a machine can do without, so its absence is no finding */
 } checks[CHECK_COUNT] = {
     [SECCOMP] = { "seccomp", check_seccomp, "a filter with a listener, as of Linux 5.19" },
     [LANDLOCK] = { "landlock", check_landlock, "ABI 2 or later" },
@@ -39,6 +42,8 @@ static const struct check {
     [IDMAP] = { "idmap", check_idmap, "an id-mapped mount of the working directory",
                 .needs_namespaces = true, .root_only = true },
     [PROGRAMS] = { "programs", check_programs, "the helpers are beside cordon" },
+    [SKOPEO] = { "skopeo", skopeo_check, "for images from a registry",
+                 .without = "not installed; only --image from a registry needs it" },
     [DIRECTORIES] = { "directories", check_directories, "Cordon's own can be used" },
     [LAUNCH] = { "launch", check_launch, "`cordon run -- true`" },
     [CPU] = { "cpu", check_cpu, "--cpu can be enforced", .is_limit = true },
@@ -61,6 +66,8 @@ static void examine(struct finding *findings)
             findings[i].skipped = "doctor has no namespace to try it in";
         else if (checks[i].is_limit && findings[LAUNCH].failed)
             findings[i].skipped = "doctor has no sandbox to try it in";
+        else if (checks[i].without)
+            findings[i].skipped = checks[i].holds(&findings[i].err) ? NULL : checks[i].without;
         else
             findings[i].failed = !checks[i].holds(&findings[i].err);
     }

@@ -18,8 +18,8 @@ enum {
 
 bool check_programs(struct error *err)
 {
-    static const char *const names[] = { "cordond", "cordon-supervisor", "cordon-init",
-                                         "cordon-probe" };
+    static const char *const names[] = { "cordond",      "cordon-supervisor", "cordon-init",
+                                         "cordon-probe", "cordon-gate",       "cordon-image" };
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         scoped_free char *path = file_sibling_program(names[i]);
         if (!path || access(path, X_OK) < 0) {

@@ -162,6 +162,7 @@ static const struct field sandbox_fields[] = {
     { "hold", "hold", NULL, add_hold },
     { "command", "command", NULL, add_words },
     { "workdir", "workdir", NULL, report_add_value },
+    { "image", "image", NULL, report_add_value },
     { "passed env", "passed_env", NULL, add_words },
     { "identity", "identity", NULL, report_add_value },
     { "driver", "driver", NULL, report_add_value },

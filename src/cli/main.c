@@ -9,6 +9,7 @@
 #include "base/wire.h"
 #include "cli/commands.h"
 #include "cli/doctor.h"
+#include "cli/images.h"
 #include "cli/report.h"
 
 struct command {
@@ -94,6 +95,12 @@ static const struct command commands[] = {
       { "" } },
     { "login rm", command_login_rm, "Remove logins, from running sandboxes too",
       { "AGENT[/ACCOUNT]...", 0, 1, MANY } },
+    { "image pull", command_image_pull, "Unpack an image, or look again where its tag leads",
+      { "REF", 0, 1, 1 } },
+    { "image list", command_image_list, "List unpacked images",
+      { "" } },
+    { "image rm", command_image_rm, "Remove unpacked images",
+      { "DIGEST|REF...", 0, 1, MANY } },
     { "identity issue", command_identity_issue, "Give an outside client a short-lived identity",
       { "NAME", TAKES_SVID, 1, 1 } },
     { "identity bundle", command_identity_bundle, "Print what verifies this node's identities",

@@ -93,14 +93,31 @@ static bool add_variable(const char *variable, json_t *set, json_t *passed, stru
     return true;
 }
 
+/* The PATH and the locale name things of the host's, so an image has its own. --env still counts.
+ */
+static void note_inherited(json_t *names, const char *entry, const struct strv *variables)
+{
+    size_t len = strcspn(entry, "=");
+    strv_foreach (variable, variables)
+        if (strncmp(variable, entry, len + 1) == 0)
+            return;
+    if (text_after(entry, "PATH=") || text_after(entry, "LANG") || text_after(entry, "LC_"))
+        json_array_append_new(names, json_stringn(entry, len));
+}
+
 bool request_add_process(json_t *request, const struct strv *variables, enum request_kind kind,
                          struct error *err)
 {
     scoped_json json_t *set = json_array();
     scoped_json json_t *passed = json_array();
-    for (char **entry = environ; *entry; entry++)
-        if (is_inherited(*entry, kind))
-            json_array_append_new(set, json_from_bytes(*entry));
+    json_t *names = json_array();
+    json_object_set_new(request, "inherited", names);
+    for (char **entry = environ; *entry; entry++) {
+        if (!is_inherited(*entry, kind))
+            continue;
+        json_array_append_new(set, json_from_bytes(*entry));
+        note_inherited(names, *entry, variables);
+    }
     strv_foreach (variable, variables)
         if (!add_variable(variable, set, passed, err))
             return false;
@@ -197,6 +214,7 @@ static json_t *describe_launch(const struct args *args, bool may_ask, struct err
     set_text(request, "home", home);
     set_text(request, "name", args->name);
     set_text(request, "profile", args->profile);
+    set_text(request, "image", args->image);
     set_text(request, "timeout", args->timeout);
     set_text(request, "cpu", args->cpu);
     set_text(request, "memory", args->memory);

@@ -66,6 +66,11 @@ struct compilation {
     struct source *sources;
     size_t source_count;
     struct layer merged;
+    struct {
+        json_t *pin;  /* {reference, digest}; NULL without an image */
+        char *root;   /* where it is unpacked */
+        char *source; /* its layout or archive; may be NULL */
+    } image;
     struct agent *agent;  /* see compiler/agent.h; may be NULL */
     unsigned presets;     /* a bit for each of builtin_presets that --allow names */
     json_t *preset_rules; /* what those came to; may be NULL */

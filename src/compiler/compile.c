@@ -2,6 +2,7 @@
 
 #include "base/wire.h"
 #include "compiler/agent.h"
+#include "compiler/image.h"
 #include "policy/canonical.h"
 #include "policy/rulings.h"
 
@@ -37,6 +38,8 @@ static bool write_policy(struct compilation *c)
     scoped_json json_t *document = layer_document(&c->merged, &c->files);
     if (c->agent && c->agent->document)
         json_object_set(document, "agent", c->agent->document);
+    if (c->image.pin)
+        json_object_set(document, "image", c->image.pin);
     return compiled_set_document(c->out, document, c->err);
 }
 
@@ -46,14 +49,17 @@ bool compilation_run(struct compilation *c, const struct baseline *baseline)
     if (!caller_read(c))
         return false;
     gitrepo_find(c);
-    if (!sources_read(c) || !caller_check_workdir(c) || !sources_merge(c))
+    if (!sources_read(c) || !caller_check_workdir(c) || !image_choose(c) || !sources_merge(c))
         return false;
 
     /* A toolchain is granted only where nothing else decides, and only what is writable in the end
      * needs protecting. */
-    if (!grants_settle(c, baseline))
+    if (!grants_settle(c, image_adapt_baseline(c, baseline)))
         return false;
-    toolchain_grant(c);
+    if (c->image.pin)
+        image_settle_paths(c);
+    else
+        toolchain_grant(c);
     protect_defaults(c);
     protect_policy_files(c);
     if (!gitsettings_read(c) || !presets_apply(c) || !agent_models(c) || !provision_attach(c) ||
@@ -72,8 +78,8 @@ bool compilation_run_within(struct compilation *c, const struct policy *current)
 {
     c->files = current->files;
     inputs_restore_places(c, c->previous);
-    bool compiled = sources_read(c) && sources_merge(c) && presets_apply(c) && agent_models(c) &&
-                    provision_attach(c) && agent_apply_again(c, current);
+    bool compiled = sources_read(c) && image_choose(c) && sources_merge(c) && presets_apply(c) &&
+                    agent_models(c) && provision_attach(c) && agent_apply_again(c, current);
     if (compiled)
         protect_policy_files(c);
     compiled = compiled && write_policy(c);
@@ -91,6 +97,9 @@ void compilation_free(struct compilation *c)
     free(c->sources);
     layer_free(&c->merged);
     agent_free(c->agent);
+    json_decref(c->image.pin);
+    free(c->image.root);
+    free(c->image.source);
     free(c->program);
     free(c->search_path);
     free(c->given_home);

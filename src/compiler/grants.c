@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "compiler/compilation.h"
+#include "compiler/image.h"
 
 /* Whoever reaches one of these can start a container with the whole machine in it. */
 static const char *const runtime_sockets[] = {
@@ -124,6 +125,11 @@ static bool resolve_entries(struct compilation *c, struct entries *entries)
                 return fail_at(c->err, &listed->at, "list the directories that hold them",
                                "the policies together list more than %d paths", LAYER_MAX_PATHS);
             scoped_free char *path = caller_expand(c, source->base, listed->text);
+            if (listed->list == LIST_READ_ONLY && image_provides(c, path))
+                continue;
+            if (listed->list == LIST_READ_WRITE && image_provides(c, path))
+                return fail_at(c->err, &listed->at, "remove it, or build the change into the image",
+                               "`%s` is the image's, which is never writable", listed->text);
             entries->items = xreallocarray(entries->items, entries->len + 1, sizeof(struct entry));
             struct entry *entry = &entries->items[entries->len++];
             *entry = (struct entry){ listed, source, resolve(&c->resolver, "/", path),

@@ -7,6 +7,7 @@
  *     paths         a digest of the paths that the layers list, as they spell them
  *     layers        for policy_name_layers
  *     presets       {NAME: [ENDPOINT]}
+ *     image         {reference, digest}
  *     placeholders  {PROVIDER: [{variable, placeholder}]}
  *     models        where an agent's keys came from: see agent_model.c
  *
@@ -36,8 +37,8 @@ static json_t *paths_among(const json_t *variables)
 static json_t *reduce_request(const struct compilation *c)
 {
     static const char *const kept[] = {
-        "workdir",   "home",    "profile", "timeout", "cpu",       "memory",      "pids",  "allow",
-        "providers", "publish", "expose",  "agent",   "ssh_agent", "worktree_of", "login",
+        "workdir",   "home",    "profile", "timeout", "cpu",   "memory",    "pids",        "allow",
+        "providers", "publish", "expose",  "image",   "agent", "ssh_agent", "worktree_of", "login",
     };
     scoped_free char *path = xasprintf("PATH=%s", c->search_path);
     json_t *request = json_pack(
@@ -115,12 +116,12 @@ static json_t *name_layers(const struct compilation *c)
 
 json_t *inputs_collect(struct compilation *c)
 {
-    return json_pack("{s:i, s:o, s:o, s:s*, s:o*, s:o*, s:O*, s:o*, s:O*}", "version",
+    return json_pack("{s:i, s:o, s:o, s:s*, s:o*, s:o*, s:O*, s:o*, s:O*, s:O*}", "version",
                      INPUTS_VERSION, "request", reduce_request(c), "root",
                      json_from_bytes(c->repository.root), "project", project_source(c), "paths",
                      digest_paths(c), "layers", name_layers(c), "presets", c->preset_rules,
                      "placeholders", placeholders_of(c->out->providers), "models",
-                     c->agent ? c->agent->models : NULL);
+                     c->agent ? c->agent->models : NULL, "image", c->image.pin);
 }
 
 json_t *inputs_request(const json_t *inputs, struct error *err)

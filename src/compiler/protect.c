@@ -27,7 +27,8 @@ static const char *const project_files[] = {
 };
 
 static const char *const own_programs[] = {
-    "cordon", "cordond", "cordon-supervisor", "cordon-init", "cordon-probe",
+    "cordon",       "cordond",     "cordon-supervisor", "cordon-init",
+    "cordon-probe", "cordon-gate", "cordon-image",
 };
 
 static bool needs_protecting(const struct compilation *c, const char *path)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "compiler/authorities.h"
@@ -92,7 +93,8 @@ static bool read_identity(const char *key, const struct tree *value, void *targe
     return json_object_set_new(reading->settings, key, identity_settings_read(value, err)) == 0;
 }
 
-static bool read_timeout(const char *key, const struct tree *value, void *target, struct error *err)
+static bool read_duration(const char *key, const struct tree *value, void *target,
+                          struct error *err)
 {
     struct reading *reading = target;
     uint64_t ms;
@@ -101,7 +103,8 @@ static bool read_timeout(const char *key, const struct tree *value, void *target
     if (!duration_parse(value->text, &ms))
         return fail_at(err, &value->at, "write a time such as 90s or 10m, up to 365d",
                        "`%.200s` is not a length of time", value->text);
-    json_object_set_new(reading->settings, "approval_timeout_ms", json_integer((json_int_t)ms));
+    scoped_free char *member = xasprintf("%s_ms", key);
+    json_object_set_new(reading->settings, member, json_integer((json_int_t)ms));
     return true;
 }
 
@@ -143,7 +146,8 @@ static const struct schema_key keys[] = {
     { "upstream_proxy", read_proxy },
     { "opa", read_opa },
     { "identity", read_identity },
-    { "approval_timeout", read_timeout },
+    { "approval_timeout", read_duration },
+    { "image_min_age", read_duration },
     { "notify_command", read_notify },
     { "audit_budget", read_budget },
     { "drivers" },

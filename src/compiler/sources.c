@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/wire.h"
 #include "compiler/agent.h"
+#include "compiler/image.h"
 #include "compiler/trust.h"
 #include "policy/rules.h"
 #include "policy/rulings.h"
@@ -147,6 +148,9 @@ static char *resolve_binary(void *compilation, const char *text)
     const char *star = strchr(path, '*');
     const char *rest = star ? memrchr(path, '/', (size_t)(star - path)) : path + strlen(path);
     scoped_free char *literal = xstrndup(path, (size_t)(rest - path));
+    scoped_free char *in_image = image_real_path(c, literal[0] ? literal : "/");
+    if (in_image)
+        return path_clean(in_image, star ? rest + 1 : "");
     scoped_trail struct trail trail = resolve(&c->resolver, "/", literal);
     return path_clean(trail.real, star ? rest + 1 : "");
 }

@@ -16,6 +16,7 @@ struct site {
 
     /* What is to be at the places of sandbox/lent.h; either may be NULL. */
     const char *ssh_socket, *login_store;
+    const char *image; /* the real path of the policy's image, unpacked; or NULL */
 };
 
 struct layout; /* a site, worked out against the machine as it is now */

@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "driver/gitindex.h"
+#include "driver/image_view.h"
 #include "driver/stores.h"
 #include "driver/tmpfs.h"
 #include "policy/action.h"
@@ -51,6 +52,7 @@ struct region {
     const char *path;
     enum zone_kind zone;
     bool from_host, common;
+    bool in_image;
 };
 
 struct builder {
@@ -199,7 +201,7 @@ static void claim_lent(struct builder *b)
 static void claim_trust(struct builder *b)
 {
     scoped_strv struct strv paths = { 0 }, covers = { 0 };
-    stores_find(&b->site->policy->files, &paths, &covers);
+    stores_find(&b->site->policy->files, b->site->image, &paths, &covers);
     claim_step(b, CLAIM_TRUST, (struct step){ STEP_TRUST, TRUST_DIR, b->site->trust });
     for (size_t i = 0; i < paths.len; i++)
         claim_step(b, CLAIM_STORE,
@@ -360,6 +362,13 @@ static bool grant(struct builder *b, const char *path, bool writable, struct reg
     return true;
 }
 
+/* An image never changes, so a cover is all that it takes. */
+static void cover_in_image(struct builder *b, struct step step, bool common)
+{
+    if (image_view_has(b->site->image, step.path))
+        add_step(b, step, NULL, common);
+}
+
 static void deny(struct builder *b, const char *path, struct region around)
 {
     struct file_id id;
@@ -372,6 +381,8 @@ static void deny(struct builder *b, const char *path, struct region around)
         gitindex_may_track(&b->site->policy->files.git_dirs, path_below(path, around.path));
     if (type != 0 && !(tracked && type == S_IFLNK))
         add_step(b, (struct step){ tracked ? STEP_DISARM : STEP_HIDE, path, "" }, &id, false);
+    if (around.in_image)
+        cover_in_image(b, (struct step){ STEP_HIDE, path, "" }, false);
     /* Nothing beneath it is granted either way, but only what is exposed needs guarding. */
     struct region region = { path, ZONE_DENY };
     if (exposed)
@@ -384,6 +395,8 @@ static void add_own(struct builder *b, const struct step *step, struct region ar
 {
     struct file_id id = { 0 };
     bool covers = step->kind == STEP_FILE || step->kind == STEP_HIDE;
+    if (around.in_image && step->kind == STEP_FILE)
+        add_step(b, (struct step){ STEP_PLACE, step->path, step->text }, NULL, true);
     if (covers && (!around.from_host || identify(step->path, &id) == 0))
         return;
     add_step(b, *step, &id, around.common);
@@ -397,6 +410,8 @@ static void add_store(struct builder *b, const struct step *step, struct region 
 {
     struct file_id id;
     bool can_follow = layout_compare_paths(TRUST_DIR, step->path) < 0;
+    if (can_follow && around.in_image)
+        cover_in_image(b, *step, false);
     if (can_follow && around.from_host && around.zone != ZONE_WRITABLE && identify(step->path, &id))
         add_step(b, *step, &id, false);
 }
@@ -531,12 +546,22 @@ static bool check_landlock(struct layout *layout, const struct policy *policy, s
     return true;
 }
 
+static void add_image(struct builder *b)
+{
+    struct file_id id = { 0 };
+    identify(b->site->image, &id);
+    add_step(b, (struct step){ STEP_IMAGE, "/", b->site->image }, &id, true)->as_owner = true;
+    enter(b, (struct region){ "/", ZONE_READ_ONLY, .common = true, .in_image = true });
+}
+
 static bool build(struct builder *b)
 {
     collect_claims(b);
     const struct claim *claims = (const void *)b->claims.data;
     size_t count = b->claims.len / sizeof *claims;
-    b->layout->steps = xcalloc(count, sizeof *b->layout->steps);
+    b->layout->steps = xcalloc(count + 1, sizeof *b->layout->steps);
+    if (b->site->image)
+        add_image(b);
     for (size_t i = 0; i < count; i++) {
         bool wins = i == 0 || strcmp(claims[i].path, claims[i - 1].path) != 0;
         if ((wins || claims[i].kind == CLAIM_STORE) && !settle(b, &claims[i]))
@@ -561,7 +586,8 @@ struct layout *layout_new(const struct site *site, struct error *err)
     layout->guard.workdir = xstrdup(policy->files.workdir);
 
     struct builder builder = { site, layout, .err = err };
-    if (!check_landlock(layout, policy, err) || !build(&builder))
+    if (!check_landlock(layout, policy, err) || !build(&builder) ||
+        (site->image && !image_view_check(site->image, layout, err)))
         layout_free(move_ptr(&layout));
     buf_free(&builder.claims);
     buf_free(&builder.regions);

@@ -2,7 +2,9 @@
 
 #include <glob.h>
 
+#include "base/alloc.h"
 #include "base/path.h"
+#include "image/root.h"
 #include "sandbox/trust.h"
 #include "tls/roots.h"
 
@@ -27,31 +29,38 @@ static const char *const keystores_in_prefix[] = {
     "lib/jvm/lib/security/cacerts",
 };
 
-static void add(const char *path, const char *cover, struct strv *paths, struct strv *covers)
+/* `image` is the root that `path` is in, or NULL for the host's. */
+static void add(const char *image, const char *path, const char *cover, struct strv *paths,
+                struct strv *covers)
 {
     /* Most are absent, which this learns in one call. */
-    scoped_free char *real = access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
+    scoped_free char *real = image                     ? image_resolve(image, path)
+                             : access(path, F_OK) == 0 ? realpath(path, NULL)
+                                                       : NULL;
     if (real && !strv_contains(paths, real)) {
         strv_add_owned(paths, move_ptr(&real));
         strv_add(covers, cover);
     }
 }
 
-void stores_find(const struct file_policy *files, struct strv *paths, struct strv *covers)
+void stores_find(const struct file_policy *files, const char *image, struct strv *paths,
+                 struct strv *covers)
 {
     for (const char *const *bundle = roots_bundles; *bundle; bundle++)
-        add(*bundle, TRUST_BUNDLE, paths, covers);
+        add(image, *bundle, TRUST_BUNDLE, paths, covers);
     for (size_t i = 0; i < ARRAY_LEN(system_stores); i++) {
         glob_t found = { 0 };
-        if (glob(system_stores[i].pattern, GLOB_NOSORT, NULL, &found) == 0)
+        scoped_free char *pattern = xasprintf("%s%s", image ?: "", system_stores[i].pattern);
+        if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
             for (size_t j = 0; j < found.gl_pathc; j++)
-                add(found.gl_pathv[j], system_stores[i].cover, paths, covers);
+                add(image, found.gl_pathv[j] + strlen(image ?: ""), system_stores[i].cover, paths,
+                    covers);
         globfree(&found);
     }
     strv_foreach (prefix, &files->read_only) {
         for (size_t i = 0; i < ARRAY_LEN(keystores_in_prefix); i++) {
             scoped_free char *path = path_join(prefix, keystores_in_prefix[i]);
-            add(path, TRUST_KEYSTORE, paths, covers);
+            add(NULL, path, TRUST_KEYSTORE, paths, covers);
         }
     }
 }

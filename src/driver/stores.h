@@ -5,7 +5,8 @@
 
 /* Appends a pair for each that this host has: its real path, and what in TRUST_DIR is to cover it.
  */
-void stores_find(const struct file_policy *files, struct strv *paths, struct strv *covers);
+void stores_find(const struct file_policy *files, const char *image, struct strv *paths,
+                 struct strv *covers);
 
 /* Without any, a sandbox's bundle would leave programs that bring their own with no public root. */
 bool stores_host_has_roots(void);

@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "init/graft.h"
+#include "init/overlay_root.h"
 #include "sandbox/privilege.h"
 #include "sandbox/procfs.h"
 #include "sandbox/remedy.h"
@@ -53,10 +54,11 @@ bool mounts_attach(int tree, int place)
            move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }
 
-static bool enter_empty_root(void)
+/* Takes over `tree`. */
+static bool enter_root(int tree)
 {
+    scoped_fd int root = tree;
     scoped_fd int old_root = open("/", O_PATH | O_CLOEXEC);
-    scoped_fd int root = mounts_new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV);
     return mounts_attach(root, old_root) && fchdir(root) == 0 &&
            syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0;
 }
@@ -82,7 +84,8 @@ bool mounts_begin(struct init *init, struct error *err)
     if (init->host_mounts < 0 || unshare(CLONE_NEWNS) < 0)
         return fail_errno(err, "sandbox_failed", "cannot make a mount namespace");
     init->own_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    if (init->own_mounts < 0 || !announce_birth(init) || !enter_empty_root())
+    if (init->own_mounts < 0 || !announce_birth(init) ||
+        !enter_root(mounts_new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV)))
         return fail_errno(err, "sandbox_failed", "cannot enter an empty root");
     return true;
 }
@@ -239,6 +242,13 @@ bool mounts_fill_trust(struct init *init, struct cursor body, struct error *err)
     return true;
 }
 
+/* Takes over `tree`. */
+static bool enter_image(int tree)
+{
+    scoped_fd int image = tree;
+    return image >= 0 && enter_root(overlay_root_make(image));
+}
+
 static bool apply(struct init *init, const struct step *step, int given)
 {
     switch (step->kind) {
@@ -252,6 +262,8 @@ static bool apply(struct init *init, const struct step *step, int given)
         return make_entry(step);
     case STEP_PLACE:
         return place_file(step);
+    case STEP_IMAGE:
+        return enter_image(given >= 0 ? given : fetch_from_host(init, step));
     case STEP_TRUST:
         return mount_trust(init, step);
     case STEP_FREEZE:
@@ -282,6 +294,11 @@ bool mounts_apply(struct init *init, const struct step *step, int given, struct 
     if (step->kind == STEP_PROC) {
         remedy_for_proc(err, errno);
         return false;
+    }
+    if (step->kind == STEP_IMAGE) {
+        error_set_errno(err, "mount_failed", "cannot make an overlay of %s", step->text);
+        return fail_hint(err,
+                         "an image needs overlayfs, and Cordon's state on a local file system");
     }
     error_set_errno(err, "mount_failed", "cannot put %s into the sandbox", step->path);
     return fail_hint(err, "check that you can reach that path, or take it out of the policy");

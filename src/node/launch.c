@@ -17,6 +17,7 @@
 #include "node/delivery.h"
 #include "node/hold.h"
 #include "node/identity.h"
+#include "node/images.h"
 #include "node/kept.h"
 #include "node/lending.h"
 #include "node/peers.h"
@@ -153,6 +154,10 @@ void launch_note_policy(json_t *record, const struct policy *policy)
                               json_pack("{s:i, s:i}", "host_port", policy->published[i].host_port,
                                         "port", policy->published[i].port));
     json_object_set_new(json_object_get(record, "ports"), "published", ports);
+    if (policy->image)
+        json_object_set_new(record, "image", json_string(policy->image));
+    else
+        json_object_del(record, "image");
     peers_note(record, policy);
 }
 
@@ -271,6 +276,10 @@ static bool lay_out(struct launch *launch, struct error *err)
             return false;
     }
     site.ssh_socket = launch->ssh ? launch->ssh->path : NULL;
+    scoped_free char *image = NULL;
+    if (!images_find_root(launch->node, site.policy, &image, err))
+        return false;
+    site.image = image;
     launch->layout = launch->node->driver->lay_out(&site, err);
     return launch->layout != NULL;
 }
@@ -281,6 +290,10 @@ bool launch_rehearse(struct node *node, const json_t *recipe, const struct compi
     struct site site = { .policy = next->policy,
                          .policy_files = &next->policy_files,
                          .home_files = json_object_get(recipe, "home_files") };
+    scoped_free char *image = NULL;
+    if (!images_find_root(node, site.policy, &image, err))
+        return false;
+    site.image = image;
     struct layout *layout = node->driver->lay_out(&site, err);
     bool possible = layout != NULL;
     node->driver->layout_free(layout);
@@ -295,12 +308,13 @@ static bool describe_process(struct launch *launch, struct error *err)
     strv_add(&spawn->env, DEFAULT_PATH);
     strv_add_owned(&spawn->env, xasprintf("PWD=%s", spawn->workdir));
     launch->node->driver->account_env(launch->layout, &spawn->env);
+    images_add_env(launch->node, launch->compiled.policy, &spawn->env);
     if (launch->limits_clamped)
         strv_add(&launch->compiled.notices,
                  "the node was started under lower hard resource limits than yours, and those "
                  "apply; `cordon node stop` lets the next run start a new one");
     /* A later start keeps the first one's variables, but has its own caller's terminal. */
-    return request_read_list(launch->recipe, "env", &spawn->env, err) &&
+    return images_read_env(launch->compiled.policy->image, launch->recipe, &spawn->env, err) &&
            (launch->is_new || request_read_list(launch->request, "env", &spawn->env, err)) &&
            request_read_list(launch->request, "passed_env", &spawn->env, err);
 }
@@ -451,6 +465,7 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
                   "gitconfig", gitconfig ? json_from_bytes(gitconfig) : NULL, "keep", keep,
                   "providers", launch.compiled.providers, "home_files", launch.compiled.home_files,
                   "inputs", launch.compiled.inputs);
+    json_object_set(launch.recipe, "inherited", json_object_get(request, "inherited"));
     json_object_set(launch.recipe, "identity", json_object_get(launch.record, "identity"));
     if (launch.compiled.policy_files.len > 0)
         json_object_set_new(launch.recipe, "policy_files",

@@ -10,6 +10,7 @@
 #include "node/delivery.h"
 #include "node/explain.h"
 #include "node/hold.h"
+#include "node/images.h"
 #include "node/kept.h"
 #include "node/launch.h"
 #include "node/providers.h"
@@ -236,7 +237,7 @@ static bool exec(const struct call *call, struct error *err)
 {
     scoped_spawn struct spawn spawn = { 0 };
     if (!request_read_list(call->request, "command", &spawn.argv, err) ||
-        !request_read_list(call->request, "env", &spawn.env, err) ||
+        !images_read_env(json_get_string(call->record, "image"), call->request, &spawn.env, err) ||
         !request_read_list(call->request, "passed_env", &spawn.env, err))
         return false;
     return spawn.argv.len > 0 ? run_beside(call, &spawn, err)

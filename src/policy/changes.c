@@ -255,6 +255,8 @@ static void tell_process(struct side *side)
         restricts(side, "requires Landlock");
     if (policy->ssh_agent)
         gives(side, "forwards the SSH agent");
+    if (policy->image)
+        gives(side, "runs in the image %s", policy->image);
     if (policy->user)
         gives(side, "runs as user %u", policy->user);
     if (policy->group)
@@ -330,8 +332,8 @@ void changes_fixed(const json_t *old_document, const struct policy *old, const j
                    const struct policy *new, struct strv *keys)
 {
     static const char *const fixed[] = {
-        "profile", "filesystem_policy", "landlock",  "process",
-        "limits",  "publish",           "ssh_agent", "agent",
+        "profile", "filesystem_policy", "landlock", "process", "limits", "publish",
+        "image",   "ssh_agent",         "agent",
     };
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
         if (!json_equal(json_object_get(old_document, fixed[i]) ?: json_null(),

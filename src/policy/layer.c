@@ -19,6 +19,7 @@ void layer_free(struct layer *layer)
         free(layer->paths[i].text);
     free(layer->paths);
     free(layer->file);
+    free(layer->image);
     json_decref(layer->rules);
     json_decref(layer->publish);
     json_decref(layer->middlewares);

@@ -74,6 +74,8 @@ struct layer {
     json_t *providers;   /* {NAME: {"variables"}}, see policy/provider.h; may be NULL */
     json_t *rulings;     /* see policy/rulings.h; may be NULL */
     struct origin rules_at;
+    char *image; /* as written, for compiler/image.c; may be NULL */
+    struct origin image_at;
     struct inbound_draft inbound;
     bool node_api;
     const char *locked_by[SECTION_COUNT]; /* the name of a layer, or NULL */

@@ -222,6 +222,16 @@ static bool read_middlewares(const char *key, const struct tree *value, void *ta
     return middlewares_read(key, value, layer->middlewares, err);
 }
 
+static bool read_image(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct layer *layer = target;
+    if (!schema_visible(key, value, err))
+        return false;
+    layer->image = xstrdup(value->text);
+    layer->image_at = value->at;
+    return true;
+}
+
 static bool read_providers(const char *key, const struct tree *value, void *layer,
                            struct error *err)
 {
@@ -255,7 +265,7 @@ static const struct schema_key policy_keys[] = {
     { "agent", read_agent },
     { "setup" },
     { "placement" },
-    { "image" },
+    { "image", read_image },
     { 0 },
 };
 
@@ -327,6 +337,7 @@ static const struct flag {
     { "cpu", "--cpu", false, read_limit },
     { "memory", "--memory", false, read_limit },
     { "pids", "--pids", false, read_limit },
+    { "image", "--image", false, read_image },
     { "allow", "--allow", true, read_allow },
     { "providers", "--provider", true, provider_read_name },
     { "publish", "--publish", true, read_publish },

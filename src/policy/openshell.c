@@ -187,6 +187,9 @@ static bool export_document(const json_t *document, const struct policy *policy,
             return openshell_cannot(err, key, "or its flag", "OpenShell's policies have no limits",
                                     "leave it out");
     }
+    if (policy->image)
+        return openshell_cannot(err, "image", "or --image", "OpenShell's policies name no image",
+                                "leave it out, and give OpenShell the image itself");
     if (policy->inbound)
         return openshell_cannot(
             err, json_object_get(document, "services") ? "services" : "inbound_policy",

@@ -82,6 +82,8 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
         return fail(err, "policy_invalid", "the effective wall_time is not a time");
     if (!limits_load(json_object_get(document, "limits"), policy->limits, err))
         return false;
+    const char *image = json_get_string(json_object_get(document, "image"), "digest");
+    policy->image = image ? xstrdup(image) : NULL;
     read_published(json_object_get(document, "publish"), policy);
     policy->network = network_policy_new(json_object_get(document, "network_policies"), err);
     if (!policy->network)
@@ -175,6 +177,7 @@ void policy_free(struct policy *policy)
         return;
     file_policy_free(&policy->files);
     free(policy->published);
+    free(policy->image);
     strv_free(&policy->providers);
     network_policy_free(policy->network);
     inbound_free(policy->inbound);

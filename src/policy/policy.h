@@ -40,7 +40,8 @@ struct policy {
     json_t *layers;                 /* from policy_name_layers */
     struct inbound_policy *inbound; /* see policy/inbound/inbound.h; NULL without services */
     json_t *agent;                  /* see compiler/agent.h; NULL without one */
-    unsigned holders;               /* besides whoever loaded it */
+    char *image;      /* the digest of the one that is its root; NULL for the host's files */
+    unsigned holders; /* besides whoever loaded it */
 };
 
 /* Hashes and reads the canonical JSON that the compiler made. */

@@ -1,0 +1,22 @@
+/* The stages of a compilation that concern an image. Without one they change nothing. */
+#pragma once
+
+#include "compiler/compilation.h"
+
+/* Fills c->image. Comes before the layers are merged, since their programs' paths are the image's.
+ */
+must_check bool image_choose(struct compilation *c);
+
+/* An image brings its own system, so none of the host's is granted. */
+const struct baseline *image_adapt_baseline(const struct compilation *c,
+                                            const struct baseline *host);
+
+/* Whether to list `path` is to name the image's own directory, as every policy for OpenShell does.
+ */
+bool image_provides(const struct compilation *c, const char *path);
+
+/* Where `path` leads inside, if the image has the say in that; else NULL. */
+must_check char *image_real_path(const struct compilation *c, const char *path);
+
+/* In place of toolchain_grant. */
+void image_settle_paths(struct compilation *c);

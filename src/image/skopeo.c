@@ -1,0 +1,80 @@
+#include "image/skopeo.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+
+enum {
+    MAX_COMPLAINT = 1 << 20,
+    QUOTED = 700,
+};
+
+/* A relative entry of the PATH would be in the project, where a workload writes. */
+static char *find_skopeo(struct error *err)
+{
+    scoped_free char *entries = xstrdup(getenv("PATH") ?: "/usr/local/bin:/usr/bin:/bin");
+    for (char *rest = entries, *dir; (dir = strsep(&rest, ":"));) {
+        scoped_free char *path = path_join(dir, "skopeo");
+        if (dir[0] == '/' && access(path, X_OK) == 0)
+            return move_ptr(&path);
+    }
+    error_set(err, "skopeo_missing",
+              "an image from a registry needs skopeo, which is not on the PATH");
+    error_set_hint(err, "install the package skopeo, or name a layout or an archive as ./PATH");
+    return NULL;
+}
+
+bool skopeo_check(struct error *err)
+{
+    scoped_free char *path = find_skopeo(err);
+    return path != NULL;
+}
+
+/* It draws its own progress bars, on standard output. */
+static _Noreturn void become_skopeo(const char *program, const char *from, const char *to,
+                                    int complaints)
+{
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(nothing, STDIN_FILENO);
+    dup2(isatty(STDERR_FILENO) ? STDERR_FILENO : nothing, STDOUT_FILENO);
+    dup2(complaints, STDERR_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    execl(program, "skopeo", "copy", from, to, NULL);
+    perror(program);
+    _exit(EXIT_FAILURE);
+}
+
+bool skopeo_fetch(const char *reference, const char *dir, struct error *err)
+{
+    scoped_free char *program = find_skopeo(err);
+    scoped_free char *destination = xasprintf("dir:%s", dir);
+    if (!program)
+        return false;
+    int ends[2], status;
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child < 0)
+        return fail_errno(err, "image_fetch_failed", "cannot start skopeo");
+    if (child == 0)
+        become_skopeo(program, reference, destination, ends[1]);
+    close(ends[1]);
+    scoped_buf struct buf said = { 0 };
+    (void)!file_read_fd(ends[0], MAX_COMPLAINT, &said);
+    close(ends[0]);
+    if (waitpid(child, &status, 0) == child && status == 0)
+        return true;
+
+    while (said.len > 0 && said.data[said.len - 1] == '\n')
+        said.data[--said.len] = '\0';
+    const char *all = said.len ? said.data : "it gave no reason";
+    const char *last = strstr(all, "level=fatal msg=");
+    error_set(err, "image_fetch_failed", "skopeo cannot fetch %.200s: %.*s", reference, QUOTED,
+              last ? strchr(last + strlen("level="), '=') + 1 : all);
+    return fail_hint(err, "check the name, and `skopeo login`; for a path, write ./PATH");
+}
