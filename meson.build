@@ -74,7 +74,12 @@ all_libs = [
 ]
 all_deps = [jansson, libevent, libssl, libcrypto, libyaml, cares, nghttp2, zlib]
 
-executable('cordon', cli_sources,
+unpacker = executable('cordon-image', unpack_sources,
+  include_directories: src, link_with: [image_lib, sandbox_lib, policy_lib, base_lib],
+  dependencies: [jansson, libcrypto, libyaml, libarchive], install: true)
+
+# It runs the unpacker itself.
+executable('cordon', cli_sources, link_depends: unpacker,
   include_directories: src, link_with: [image_lib, sandbox_lib, http_lib, base_lib],
   dependencies: static_jansson, link_args: static_link, install: true)
 
@@ -92,10 +97,6 @@ executable('cordon-supervisor', supervisor_sources,
 executable('cordon-init', init_sources,
   include_directories: src, link_with: [sandbox_lib, policy_lib, base_lib],
   link_args: static_link, install: true)
-
-executable('cordon-image', unpack_sources,
-  include_directories: src, link_with: [image_lib, sandbox_lib, policy_lib, base_lib],
-  dependencies: [jansson, libcrypto, libyaml, libarchive], install: true)
 
 executable('cordon-probe', probe_sources,
   include_directories: src, link_with: base_lib, dependencies: static_jansson,
