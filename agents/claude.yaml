@@ -11,6 +11,12 @@ agent:
         # An organization's own restrictions arrive by these two.
         - GET /api/claude_code/settings
         - GET /api/claude_code/policy_limits
+  login:
+    file: .credentials.json
+    beside: [.credentials.json.*, .oauth_refresh.lock*, .storage-write*]
+    hosts: [api.anthropic.com, platform.claude.com]
+    env: {CLAUDE_SECURESTORAGE_CONFIG_DIR: "${login}"}
+    sign_in: type /login, or run `claude auth login` this way, and paste the code that the page shows
   keyless_arguments: [--version, -v, --help, -h]
   keyless_variables:
     - CLAUDE_CODE_OAUTH_TOKEN

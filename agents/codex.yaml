@@ -15,6 +15,15 @@ agent:
           model_providers.cordon.base_url = "${openai.url}"
           model_providers.cordon.env_key = "OPENAI_API_KEY"
           model_providers.cordon.wire_api = "responses"
+  login:
+    file: auth.json
+    beside: [auth.json.lock, .auth-*]
+    link: ~/.codex/auth.json
+    hosts: [auth.openai.com, chatgpt.com]
+    files:
+      /etc/codex/managed_config.toml: |
+        cli_auth_credentials_store = "file"
+    sign_in: choose the device code, or add --publish 1455 so that your browser can call back
   keyless_arguments: [--version, -V, --help, -h]
   files:
     # Its own sandbox cannot start in this one. Its daemon is a 400 MB copy of itself in the home.

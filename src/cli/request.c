@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -224,7 +225,7 @@ static json_t *describe_launch(const struct args *args, bool may_ask, struct err
     set_list(request, "publish", &args->publish);
     set_list(request, "expose", &args->expose);
     set_text(request, "agent", args->agent);
-    set_text(request, "login", args->account ?: args->login ? "default" : NULL);
+    set_text(request, "login", args->account ?: args->login ? LOGIN_DEFAULT : NULL);
     if (args->ssh_agent)
         json_object_set_new(request, "ssh_agent", json_true());
     if (args->policies.len > 0)

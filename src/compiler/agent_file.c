@@ -1,6 +1,7 @@
 /* The keys of an agent's `agent:` section. It is checked here, and read where it is used. */
 #include "base/text.h"
 #include "compiler/agent.h"
+#include "compiler/login.h"
 #include "compiler/provider_type.h"
 #include "compiler/url.h"
 #include "policy/provider.h"
@@ -119,6 +120,8 @@ LIST_OF(check_words, check_word)
 LIST_OF(check_variables, check_variable)
 LIST_OF(check_carry, check_carried)
 LIST_OF(check_home_paths, check_home_path)
+LIST_OF(check_login_names, login_check_name)
+LIST_OF(check_login_hosts, login_check_host)
 MAP_OF(check_env, check_setting)
 MAP_OF(check_files, check_file)
 MAP_OF(check_programs, check_program)
@@ -192,6 +195,18 @@ static bool checked_by_its_reader(const char *key, const struct tree *value, voi
     return true;
 }
 
+static bool check_login(const char *key, const struct tree *value, void *unused, struct error *err)
+{
+    static const struct schema_key keys[] = {
+        { "file", login_check_name }, { "beside", check_login_names },
+        { "link", check_home_path },  { "hosts", check_login_hosts },
+        { "env", check_env },         { "files", check_files },
+        { "sign_in", schema_label },  { 0 },
+    };
+    return schema_map(key, value, keys, NULL, err) && need(value, "file", err) &&
+           need(value, "hosts", err);
+}
+
 bool agent_check_section(const struct tree *section, struct error *err)
 {
     static const struct schema_key keys[] = {
@@ -209,7 +224,7 @@ bool agent_check_section(const struct tree *section, struct error *err)
         { "keyless_arguments", check_words },
         { "keyless_variables", check_variables },
         { "hook", checked_by_its_reader },
-        { "login", checked_by_its_reader },
+        { "login", check_login },
         { 0 },
     };
     return schema_map("agent", section, keys, NULL, err);

@@ -3,6 +3,7 @@
 #include "base/wire.h"
 #include "compiler/agent.h"
 #include "compiler/image.h"
+#include "compiler/login.h"
 #include "policy/canonical.h"
 #include "policy/rulings.h"
 
@@ -13,7 +14,7 @@ bool compiled_set_document(struct compiled *out, const json_t *document, struct 
     out->policy = policy_from_document(document, buf_view(&out->bytes), err);
     if (out->policy)
         policy_name_layers(out->policy, json_object_get(out->inputs, "layers"));
-    return out->policy != NULL;
+    return out->policy && login_check_tunnels(document, err);
 }
 
 /* What a person has approved for a sandbox outlasts its files. A deny still beats it. */
@@ -63,7 +64,7 @@ bool compilation_run(struct compilation *c, const struct baseline *baseline)
     protect_defaults(c);
     protect_policy_files(c);
     if (!gitsettings_read(c) || !presets_apply(c) || !agent_models(c) || !provision_attach(c) ||
-        !agent_apply(c))
+        !agent_apply(c) || !login_apply(c))
         return false;
     grants_finish(c);
 
@@ -79,7 +80,8 @@ bool compilation_run_within(struct compilation *c, const struct policy *current)
     c->files = current->files;
     inputs_restore_places(c, c->previous);
     bool compiled = sources_read(c) && image_choose(c) && sources_merge(c) && presets_apply(c) &&
-                    agent_models(c) && provision_attach(c) && agent_apply_again(c, current);
+                    agent_models(c) && provision_attach(c) && agent_apply_again(c, current) &&
+                    login_allow_hosts(c);
     if (compiled)
         protect_policy_files(c);
     compiled = compiled && write_policy(c);

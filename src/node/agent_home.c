@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "sandbox/lent.h"
 
 enum {
     MAX_SET_ASIDE = 100, /* of one name */
@@ -110,6 +111,20 @@ static bool clear_way_for_grants(int home, const struct file_policy *files,
     return true;
 }
 
+static bool link_login(int home, const char *path, const json_t *login)
+{
+    scoped_free char *target = path_join(LENT_LOGIN, json_get_string(login, "file"));
+    scoped_fd int dir = open_parent(home, path);
+    const char *name = path_name(path);
+    char found[PATH_MAX] = "";
+    if (dir < 0)
+        return false;
+    if (readlinkat(dir, name, found, sizeof found - 1) > 0 && strcmp(found, target) == 0)
+        return true;
+    return symlinkat(target, dir, name) == 0 ||
+           (errno == EEXIST && set_aside(dir, name) && symlinkat(target, dir, name) == 0);
+}
+
 static bool furnish(int home, const struct site *site, const char **ret_path)
 {
     const struct file_policy *files = &site->policy->files;
@@ -123,6 +138,10 @@ static bool furnish(int home, const struct site *site, const char **ret_path)
     json_object_foreach (json_object_get(agent, "mounts"), *ret_path, value)
         if (!clear_way_for(home, path_below(*ret_path, files->home), json_string_value(value)))
             return false;
+    const json_t *login = json_object_get(agent, "login");
+    *ret_path = json_get_string(login, "link");
+    if (*ret_path && !link_login(home, path_below(*ret_path, files->home), login))
+        return false;
     json_object_foreach ((json_t *)site->home_files, *ret_path, value)
         if (!clear_way(home, *ret_path, S_IFREG))
             return false;
@@ -148,6 +167,28 @@ char *agent_home_prepare(const struct dirs *dirs, const struct site *site, struc
     error_set_errno(err, "state_unusable", "cannot put %s into the agent's home", what);
     error_set_hint(err, "mend %s, or remove it along with the agent's conversations", path);
     return NULL;
+}
+
+char *agent_home_login_store(const struct dirs *dirs, const json_t *login, struct error *err)
+{
+    scoped_free char *path = path_join(dirs->state, json_get_string(login, "store"));
+    char *real = file_make_dirs(path, 0700) ? realpath(path, NULL) : NULL;
+    if (!real) {
+        error_set_errno(err, "state_unusable", "cannot make %s", path);
+        error_set_hint(err, "check that its disk has room, and that it is yours");
+    }
+    return real;
+}
+
+json_t *agent_home_describe_login(const struct policy *policy)
+{
+    const json_t *login = json_object_get(policy->agent, "login");
+    if (!login)
+        return NULL;
+    return json_pack("{s:O, s:O, s:o, s:b}", "agent", json_object_get(policy->agent, "name"),
+                     "account", json_object_get(login, "account"), "file",
+                     json_sprintf(LENT_LOGIN "/%s", json_get_string(login, "file")),
+                     "workload_can_read", true);
 }
 
 void agent_home_add_arguments(const struct policy *policy, struct strv *argv)

@@ -206,6 +206,7 @@ static bool record_launch(struct launch *launch, struct error *err)
     json_object_set(receipt, "command", json_object_get(record, "command"));
     json_object_set(receipt, "driver", json_object_get(record, "driver"));
     json_object_set_new(receipt, "also_protected", json_from_strv(&launch->compiled.policy_files));
+    json_object_set_new(receipt, "login", agent_home_describe_login(launch->compiled.policy));
     json_object_set_new(receipt, "protections", launch->node->driver->protections(launch->layout));
     return receipts_commit(launch->node, record, launch->recipe, receipt, err);
 }
@@ -275,6 +276,12 @@ static bool lay_out(struct launch *launch, struct error *err)
         if (!real_home)
             return false;
     }
+    const json_t *login = json_object_get(site.policy->agent, "login");
+    scoped_free char *store =
+        login ? agent_home_login_store(&launch->node->dirs, login, err) : NULL;
+    if (login && !store)
+        return false;
+    site.login_store = store;
     site.ssh_socket = launch->ssh ? launch->ssh->path : NULL;
     scoped_free char *image = NULL;
     if (!images_find_root(launch->node, site.policy, &image, err))
