@@ -104,7 +104,8 @@ def test_a_turn_in_a_terminal(cordon, model, worktree, cleanup, command):
         eventually(lambda: DONE in screen(), "the end of the turn", SLOW)
         check_turn(cordon, model, worktree)
         eventually(leave, "the agent to leave")
-        assert "cordon:" not in screen()
+        # No setting keeps Codex from fetching its tip of the day.
+        assert "cordon:" not in screen().replace("cordon: refused raw.githubusercontent.com", "")
     finally:
         print(screen())
 
