@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from harness import images
 from harness.agents import KEY, Model
 from harness.cordon import read_line
 from harness.terminal import Terminal
@@ -109,6 +110,14 @@ def test_a_project_can_neither_be_an_agent_nor_hide_its_files(cordon):
     assert refusal(cordon)["code"] == "policy_invalid"
     cordon.write("cordon.yaml", "filesystem_policy: {deny: [/etc/claude-code]}\n")
     assert refusal(cordon)["code"] == "agent_conflict"
+
+
+def test_files_are_placed_in_an_image_too(cordon):
+    layout = images.write_layout(cordon.outside / "image", images.Image([images.base()]))
+    cordon.write(cordon.home / ".codex/AGENTS.md", "instructions\n")
+    script = "cat /etc/codex/managed_config.toml ~/.codex/AGENTS.md; ! touch /etc/codex/more"
+    shown = cordon.sh(script, "--agent", "codex", "--image", layout).out
+    assert "danger-full-access" in shown and shown.endswith("instructions\n")
 
 
 # The home
