@@ -31,7 +31,7 @@ def delegation(account):
 def limited(stage, account, delegation):
     """A `cordon` whose every process starts in a delegated group."""
     with closing(Cordon(stage, account)) as cordon:
-        cordon.spawn = partial(cordon.spawn, preexec_fn=delegation.enter)
+        cordon.spawn = partial(delegation.spawn, cordon.spawn)
         yield cordon
     assert delegation.sandbox_groups() == []
 
@@ -213,7 +213,9 @@ def test_a_limit_that_cannot_be_enforced_refuses_the_launch(limited, delegation)
     for group in delegation.groups:
         group.chmod(0o555)
     for flag, value in zip(ALL[::2], ALL[1::2], strict=True):
-        error = limited("run", "--json", flag, value, "--", "touch", "ran", code=125).json()["error"]
+        error = limited("run", "--json", flag, value, "--", "touch", "ran", code=125).json()[
+            "error"
+        ]
         assert error["code"] == "limit_unavailable"
         assert flag[2:] in error["message"]
         assert "delegated" in error["hint"]
@@ -230,6 +232,7 @@ def test_limits_hold_on_a_terminal_and_cannot_change_live(limited):
     assert limited.inspect("job")["usage"]["processes"] == 2
     policy = limited.policy("limits: {memory: 1Gi}")[1]
     assert "relaunch_required" in limited("policy", "set", "job", policy, code=125).err
+    limited("policy", "set", "job", limited.policy("limits: {}")[1])
 
 
 # Bounds that need no cgroup

@@ -2,13 +2,17 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from harness.accounts import Account
 from harness.cordon import eventually
 
+T = TypeVar("T")
+
+LEAF = "cordon.leaf"
 CONTROLLERS = {"cpu", "memory", "pids"}
 ROOT = Path("/sys/fs/cgroup")
 
@@ -47,12 +51,18 @@ def _remove(group: Path) -> None:
 class Delegation:
     def __init__(self) -> None:
         self.groups: list[Path] = []
-        self.doors: list[int] = []
 
-    def enter(self) -> None:
-        """For `preexec_fn`. The kernel asks who opened the file, so any account can."""
-        for door in self.doors:
-            os.write(door, b"0")
+    def spawn(self, spawn: Callable[..., T], *args: Any, **options: Any) -> T:
+        """Calls `spawn` for a process that starts in the groups, or in the leaf of a divided one.
+
+        The kernel asks who opened cgroup.procs, so the child can enter as any account.
+        """
+        with ExitStack() as stack:
+            doors = []
+            for group in self.groups:
+                place = group / LEAF if (group / LEAF).exists() else group
+                doors.append(stack.enter_context((place / "cgroup.procs").open("wb", 0)))
+            return spawn(*args, preexec_fn=lambda: [door.write(b"0") for door in doors], **options)
 
     def sandbox_groups(self) -> list[Path]:
         return [child for group in self.groups for child in group.glob("cordon-*")]
@@ -70,6 +80,4 @@ def delegated(account: Account) -> Iterator[Delegation]:
                 if (group / name).exists():
                     account.give(group / name)
             delegation.groups.append(group)
-            delegation.doors.append(os.open(group / "cgroup.procs", os.O_WRONLY))
-            stack.callback(os.close, delegation.doors[-1])
         yield delegation

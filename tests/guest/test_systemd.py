@@ -1,0 +1,38 @@
+"""Limits under a real systemd, which only the guest has: for root, and in a user's own manager."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.cordon import eventually
+
+pytestmark = pytest.mark.skipif(not Path("/cordon/arguments").exists(), reason="only in the guest")
+
+HOG = "exec dd if=/dev/zero of=/dev/null bs=96M count=1"
+
+
+def test_the_node_divides_a_scope_that_systemd_has_delegated(cordon):
+    cordon.env["XDG_RUNTIME_DIR"] = f"/run/user/{cordon.account.uid}"
+    cordon.detach("plain")
+    cordon.detach("job", "--cpu", "1", "--memory", "32Mi", "--pids", "16")
+    group = Path(cordon.inspect("job")["objects"]["cgroups"]["memory"])
+    assert group.parent.name == f"cordon-node-{cordon.node_pid()}.scope"
+    assert ("user@1000.service" in group.parts) != cordon.account.is_root
+
+    cordon.exec("job", HOG, code=137)
+    cordon.exec("plain", HOG)
+    assert cordon.inspect("job")["state"] == "running", "systemd has not stopped the scope"
+
+    cordon("node", "stop")
+    cordon("stop", "job")
+    assert cordon("receipts", "job", "--json").json()[-1]["cleanup"]["clean"]
+    cordon("stop", "plain")
+    eventually(lambda: not group.parent.exists(), "systemd to remove the first node's scope")
+
+
+@pytest.mark.parametrize("account", ["user"], indirect=True)
+def test_without_a_manager_of_their_own_a_user_is_refused(cordon):
+    cordon.sh("true")
+    error = cordon("run", "--json", "--pids", "16", "--", "true", code=125).json()["error"]
+    assert error["code"] == "limit_unavailable"
+    assert "busctl --user" in error["hint"]
