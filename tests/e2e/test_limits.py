@@ -1,6 +1,7 @@
 """Limits on CPU, memory, processes, /tmp and kept output, and live usage."""
 
 import os
+import shutil
 import signal
 from contextlib import closing
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import cgroups
+from harness import cgroups, images
 from harness.cordon import Cordon, eventually, is_alive
 
 MI = 1 << 20
@@ -233,6 +234,15 @@ def test_limits_hold_on_a_terminal_and_cannot_change_live(limited):
     policy = limited.policy("limits: {memory: 1Gi}")[1]
     assert "relaunch_required" in limited("policy", "set", "job", policy, code=125).err
     limited("policy", "set", "job", limited.policy("limits: {}")[1])
+
+
+@pytest.mark.skipif(not shutil.which("busybox"), reason="the image is made of BusyBox")
+def test_limits_hold_in_an_image(limited):
+    image = images.Image([images.base(), images.layer(images.directory("sys", 0o555))])
+    flags = ["--image", images.write_layout(limited.outside / "image", image), *ALL]
+    file = "pids.max" if cgroups.is_unified() else "pids/pids.max"
+    assert limited.sh(f"cat /sys/fs/cgroup/{file}", *flags).out == "32\n"
+    limited.sh(f"exec {HOG}", *flags, code=137)
 
 
 # Bounds that need no cgroup
