@@ -156,6 +156,15 @@ def test_what_is_no_image(cordon):
     assert {text: refusal(cordon, text) for text in cases} == cases
 
 
+def test_an_index_that_an_editor_saved(cordon):
+    index = write_layout(cordon.outside / "image", noted("text")) / "index.json"
+    text = json.dumps(json.loads(index.read_text()), indent=2).replace("\n", " \r\n")
+    index.write_bytes(text.encode())
+    assert note_in(cordon, index.parent) == "text"
+    index.write_bytes(text.encode("utf-8-sig"))
+    assert refusal(cordon, index.parent) == "image_invalid"
+
+
 # Verifying
 
 

@@ -123,6 +123,15 @@ def test_an_image_cannot_move_a_mount(cordon, image):
     cordon.sh("test -f README", *image(entry(top, tarfile.DIRTYPE)))
 
 
+def test_cp_reads_the_image_and_cannot_write_it(cordon, image):
+    cordon.detach("box", *image(file("note", "text")))
+    cordon("cp", "box:/note", "copy")
+    assert cordon.read("copy") == "text"
+    cordon("cp", "README", "box:/tmp/note")
+    assert cordon("cp", "README", "box:/note", code=None).code != 0
+    assert cordon.exec("box", "cat /note /tmp/note").out == "texthello\n"
+
+
 def test_spares_do_not_mix_roots(cordon, image):
     one, two = image(file("note", "one"), name="one"), image(file("note", "two"), name="two")
     for flags, text in [(one, "one"), (one, "one"), (two, "two"), ([], "host"), (one, "one")]:
