@@ -27,6 +27,13 @@ int command_audit(const struct args *args);
 /* copy.c */
 int command_cp(const struct args *args);
 
+/* review.c */
+int command_diff(const struct args *args);
+int command_apply(const struct args *args);
+
+/* setup.c */
+int command_setup_reset(const struct args *args);
+
 /* policy.c */
 int command_policy_check(const struct args *args);
 int command_policy_compile(const struct args *args);

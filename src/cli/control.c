@@ -90,6 +90,12 @@ static bool list_stopped(struct strv *names, struct error *err)
     return all != NULL;
 }
 
+static int tell_of_discarded(const json_t *answer)
+{
+    report_notices(json_object_get(answer, "notices"));
+    return 0;
+}
+
 int command_rm(const struct args *args)
 {
     struct error err;
@@ -103,8 +109,8 @@ int command_rm(const struct args *args)
         return report_error(&err, args->json);
     struct args chosen = { .json = args->json,
                            .operands = args->stopped ? stopped : args->operands };
-    bool force = args->force && !args->stopped;
-    return call_each((struct call){ "DELETE", .path = force ? "?force" : "" }, &chosen, NULL);
+    const char *query = !args->force ? "" : args->stopped ? "?discard" : "?force";
+    return call_each((struct call){ "DELETE", .path = query }, &chosen, tell_of_discarded);
 }
 
 static int call_held(const char *verb, const struct args *args)

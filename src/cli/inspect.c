@@ -154,6 +154,16 @@ struct field {
     void (*add)(struct buf *out, const json_t *value);
 };
 
+static void add_output(struct buf *out, const json_t *output)
+{
+    struct cursor in = { json_string_value(output), json_string_length(output) };
+    for (struct cursor line; cursor_line(&in, &line);) {
+        text_escape(out, line.data, line.len);
+        if (!cursor_empty(&in))
+            buf_printf(out, "\n%13s", "");
+    }
+}
+
 static const struct field sandbox_fields[] = {
     { "name", "name", NULL, report_add_value },
     { "state", "state", NULL, report_add_value },
@@ -164,6 +174,8 @@ static const struct field sandbox_fields[] = {
     { "workdir", "workdir", NULL, report_add_value },
     { "image", "image", NULL, report_add_value },
     { "passed env", "passed_env", NULL, add_words },
+    { "setup", "setup", "outcome", report_add_value },
+    { "setup said", "setup", "output", add_output },
     { "identity", "identity", NULL, report_add_value },
     { "driver", "driver", NULL, report_add_value },
     { "supervisor", "supervisor_pid", NULL, report_add_value },
@@ -216,7 +228,8 @@ static void add_fields(struct buf *out, const json_t *object, const struct field
         const json_t *value = json_object_get(object, field->key);
         if (field->inner_key)
             value = json_object_get(value, field->inner_key);
-        if (!value || json_is_null(value) || (json_is_array(value) && !json_array_size(value)))
+        if (!value || json_is_null(value) || (json_is_array(value) && !json_array_size(value)) ||
+            (json_is_string(value) && !json_string_length(value)))
             continue;
         buf_printf(out, "%-13s", field->label);
         field->add(out, value);

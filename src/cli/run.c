@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/request.h"
+#include "cli/review.h"
 #include "cli/session.h"
 #include "cli/worktree.h"
 
@@ -27,6 +28,8 @@ static int conclude(const struct session_end *end, const struct error *err, cons
     if (json_get_string(end->exit, "notice"))
         report_notice(json_get_string(end->exit, "notice"));
     report_refusals(json_object_get(end->exit, "refusals"), json_get_string(end->started, "name"));
+    if (end->exit && json_get_bool(end->started, "review"))
+        review_announce(json_get_string(end->started, "name") ?: "");
     session_pass_on_interrupt(end);
     return end->status;
 }

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/signalfd.h>
 
+#include "base/file.h"
 #include "base/stream.h"
 #include "cli/alert.h"
 #include "cli/input.h"
@@ -290,7 +291,8 @@ static void wait_and_relay(struct session *session)
     struct pollfd waits[WAITS];
     int timeout_ms = -1;
     int input = session->end->started ? input_prepare(&session->input, &timeout_ms) : -1;
-    send_closed_outputs(session);
+    if (session->end->started)
+        send_closed_outputs(session);
     wire_flush(&session->wire);
     if (session->input.detached)
         return;
@@ -449,6 +451,19 @@ void session_run(struct call call, const struct plan *plan, enum session_kind ki
     wire_close(&session.wire);
 }
 
+static bool wait_past_setup(struct wire *wire, struct frame *ret)
+{
+    while (wire_wait(wire, ret)) {
+        if (ret->type == STREAM_STARTED || ret->type == STREAM_EXIT)
+            return true;
+        if (ret->type == STREAM_STDERR)
+            (void)!file_write_fd(STDERR_FILENO, ret->body.data, ret->body.len);
+        else if (ret->type == STREAM_PENDING)
+            report_notice("setup has asked for something; see `cordon approvals`");
+    }
+    return false;
+}
+
 void session_start_detached(struct call call, struct session_end *ret, struct error *err)
 {
     scoped_wire struct wire wire = { .fd = -1 };
@@ -457,7 +472,7 @@ void session_start_detached(struct call call, struct session_end *ret, struct er
     call.upgrade = true;
     if (!call_open(&call, &wire, err))
         return;
-    if (!wire_wait(&wire, &frame) || (frame.type != STREAM_STARTED && frame.type != STREAM_EXIT))
+    if (!wait_past_setup(&wire, &frame))
         stream_lost(err);
     else if (frame.type == STREAM_EXIT)
         take_exit(ret, frame.body, err);

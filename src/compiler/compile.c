@@ -37,6 +37,10 @@ static bool write_policy(struct compilation *c)
     keep_grants(c);
     c->out->inputs = inputs_collect(c);
     scoped_json json_t *document = layer_document(&c->merged, &c->files);
+    if (c->merged.setup)
+        json_object_set_new(document, "setup",
+                            json_pack("{s:o, s:o}", "command", json_from_bytes(c->merged.setup),
+                                      "directory", json_from_bytes(c->repository.root)));
     if (c->agent && c->agent->document)
         json_object_set(document, "agent", c->agent->document);
     if (c->image.pin)

@@ -13,6 +13,7 @@ struct site {
         *policy_files;        /* to protect as well, or the workload could widen its next run */
     const char *trust;        /* a recipe (see sandbox/trust.h), or NULL */
     const json_t *home_files; /* {PATH: TEXT}: more files that the home starts with; may be NULL */
+    const char *review_store; /* a directory of the node's for driver/overlay.h, or NULL */
 
     /* What is to be at the places of sandbox/lent.h; either may be NULL. */
     const char *ssh_socket, *login_store;

@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "driver/gitindex.h"
 #include "driver/image_view.h"
+#include "driver/overlay.h"
 #include "driver/stores.h"
 #include "driver/tmpfs.h"
 #include "policy/action.h"
@@ -331,6 +332,25 @@ static bool is_system(const char *path)
     return is_in_baseline(path) || path_within("/var/lib", path);
 }
 
+/* The host's directory goes in read-only, and the overlay on top of it. */
+static bool grant_for_review(struct builder *b, const char *path, mode_t type, struct file_id id)
+{
+    if (type != S_IFDIR)
+        return overlay_refuse(path, "it is not a directory", b->err);
+    struct layout_step *lower =
+        add_step(b, (struct step){ STEP_READ_ONLY, path, path }, &id, false);
+    lower->as_owner = lower->transient = lower->overlaid = true;
+    if (!b->site->review_store) /* a rehearsal */
+        return true;
+    scoped_free char *layer = overlay_layer(b->site->review_store, path, b->err);
+    if (!layer)
+        return false;
+    identify(layer, &id);
+    struct layout_step *upper = add_step(b, (struct step){ STEP_OVERLAY, path, layer }, &id, false);
+    upper->as_owner = upper->transient = true;
+    return true;
+}
+
 static bool grant(struct builder *b, const char *path, bool writable, struct region around)
 {
     struct file_id id;
@@ -352,8 +372,11 @@ static bool grant(struct builder *b, const char *path, bool writable, struct reg
                (!around.from_host || type == S_IFSOCK ||
                 (writable && around.zone != ZONE_WRITABLE))) {
         struct step step = { writable ? STEP_READ_WRITE : STEP_READ_ONLY, path, path };
-        add_step(b, step, &id, in_baseline)->as_owner =
-            writable || type == S_IFSOCK || !is_system(path);
+        if (!writable || !b->site->policy->review || (type != S_IFDIR && type != S_IFREG))
+            add_step(b, step, &id, in_baseline)->as_owner =
+                writable || type == S_IFSOCK || !is_system(path);
+        else if (!grant_for_review(b, path, type, id))
+            return false;
         enter(b, (struct region){ path, writable ? ZONE_WRITABLE : ZONE_READ_ONLY, true,
                                   in_baseline });
         bool has_exceptions = writable || b->site->policy->files.deny.len > 0;

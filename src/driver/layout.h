@@ -17,6 +17,7 @@ struct layout_step {
     bool common;    /* nearly every sandbox has it */
     bool as_owner;  /* root's workload is to be the owner there */
     bool transient; /* no other sandbox will have it */
+    bool overlaid;  /* the next step makes it writable */
 };
 
 struct layout {

@@ -95,7 +95,7 @@ static int clone_for_root(const struct layout_step *entry, struct error *err)
     }
     int tree = view_clone_tree(step->text, step->kind, id_map);
     /* Without the mapping, what is only read is still there as far as anyone may read it. */
-    if (tree < 0 && id_map >= 0 && step->kind == STEP_READ_ONLY)
+    if (tree < 0 && id_map >= 0 && step->kind == STEP_READ_ONLY && !entry->overlaid)
         tree = view_clone_tree(step->text, step->kind, -1);
     if (tree < 0 && id_map >= 0)
         remedy_for_idmap(err, errno, step->text);

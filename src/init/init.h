@@ -31,6 +31,7 @@ struct init {
     LIST_HEAD(, call) waiting;
     bool ending; /* the main process has exited, with main_status */
     uint32_t main_status;
+    bool home_watched;     /* from the start of a setup until the home is first changed */
     struct freeze *freeze; /* NULL unless the sandbox is held; see freeze.c */
     struct limits *limits; /* NULL without cgroups; see limits.c */
 

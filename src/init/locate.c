@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/guard_git.h"
 
 enum {
     MAX_LINKS = 40,  /* as in the kernel */
@@ -201,6 +202,15 @@ static bool lacks_permission(const struct spot *spot, enum guard_action action)
     return access(pinned_path(fd).text, W_OK) < 0 && errno == EACCES;
 }
 
+/* A setup whose work is in the home must run again for another home. Caches are no such work. */
+static void watch_home(struct init *init, const char *path)
+{
+    const char *home = init->guard.home, *zone = guard_zone_path(&init->guard, path);
+    const char *inside = zone && strcmp(zone, home) == 0 ? path_below(path, home) : NULL;
+    if (inside && !path_within(inside, ".cache") && !path_within(inside, ".npm"))
+        init->home_watched = false;
+}
+
 int spot_judge(const struct call *call, const struct spot *spot, enum guard_action action,
                mode_t type, const char *other)
 {
@@ -217,6 +227,8 @@ int spot_judge(const struct call *call, const struct spot *spot, enum guard_acti
     const char *rule;
     struct guard_request request = { action, path, type & S_IFMT, other };
     enum guard_verdict verdict = guard_judge(&call->init->guard, &request, &rule);
+    if (call->init->home_watched && verdict == GUARD_ALLOW && action != GUARD_READ)
+        watch_home(call->init, path);
     if (verdict == GUARD_ALLOW || verdict == GUARD_INSPECT)
         return verdict == GUARD_INSPECT ? SPOT_INSPECT : 0;
     bool read_only = strcmp(rule, "read_only") == 0;

@@ -21,6 +21,7 @@
 #include "sandbox/trust.h"
 
 #define COVER "/.cover" /* exists only while a step is applied */
+#define LAYER "/.layer" /* likewise */
 #define DRAFT ".draft"  /* in TRUST_DIR, until it is whole */
 
 #define GET_NAMESPACE_ID _IOR(0xb7, 5, uint64_t) /* NS_GET_MNTNS_ID */
@@ -213,6 +214,18 @@ static bool place_file(const struct step *step)
            mount_at(view_clone_tree(COVER, STEP_READ_ONLY, -1), step->path) && unlink(COVER) == 0;
 }
 
+/* Linux 6.1 takes layers only by path, and only from this namespace. No path of the host's is among
+ * the options, so none needs escaping. Takes over `layer`. */
+static bool mount_overlay(int layer, const char *path)
+{
+    static const char options[] =
+        "lowerdir=.,upperdir=" LAYER "/upper,workdir=" LAYER "/work,userxattr,index=off";
+    scoped_fd int lower = mount_at(layer, LAYER) ? open_place(path) : -1;
+    return lower >= 0 && fchdir(lower) == 0 &&
+           mount("review", ".", "overlay", MS_NOSUID | MS_NODEV, options) == 0 && chdir("/") == 0 &&
+           umount2(LAYER, MNT_DETACH) == 0 && rmdir(LAYER) == 0;
+}
+
 /* Only a mount that is attached nowhere is left writable, so the workload has no path to one. */
 static bool mount_trust(struct init *init, const struct step *step)
 {
@@ -264,6 +277,8 @@ static bool apply(struct init *init, const struct step *step, int given)
         return place_file(step);
     case STEP_IMAGE:
         return enter_image(given >= 0 ? given : fetch_from_host(init, step));
+    case STEP_OVERLAY:
+        return mount_overlay(given >= 0 ? given : fetch_from_host(init, step), step->path);
     case STEP_TRUST:
         return mount_trust(init, step);
     case STEP_FREEZE:
@@ -299,6 +314,12 @@ bool mounts_apply(struct init *init, const struct step *step, int given, struct 
         error_set_errno(err, "mount_failed", "cannot make an overlay of %s", step->text);
         return fail_hint(err,
                          "an image needs overlayfs, and Cordon's state on a local file system");
+    }
+    if (step->kind == STEP_OVERLAY) {
+        error_set_errno(err, "review_unsupported", "cannot mount an overlay on %s", step->path);
+        return fail_hint(err,
+                         "load the `overlay` module, and check that nothing is mounted beneath "
+                         "that directory; `dmesg` has the kernel's reason");
     }
     error_set_errno(err, "mount_failed", "cannot put %s into the sandbox", step->path);
     return fail_hint(err, "check that you can reach that path, or take it out of the policy");

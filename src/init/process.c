@@ -99,6 +99,7 @@ static bool start(struct init *init, uint32_t id, struct cursor spawn, int fds[S
     wire_drain(&process->starter);
 
     process->id = id;
+    init->home_watched |= id == SETUP_PROCESS;
     process->terminal = spawn_has_terminal(&settings);
     LIST_INSERT_HEAD(&init->processes, process, entry);
     init->spare = NULL;
@@ -171,6 +172,10 @@ static void changed(struct init *init, struct process *process, int status)
         init->ending = true;
         init->main_status = exit_status(status);
         kill(-1, SIGKILL);
+    } else if (process->id == SETUP_PROCESS && !process->failed) {
+        init_tell(init, INIT_EXITED,
+                  NUMBERS(SETUP_PROCESS, exit_status(status), !init->home_watched), -1);
+        init->home_watched = false;
     } else if (!process->failed) {
         init_tell(init, INIT_EXITED, NUMBERS(process->id, exit_status(status)), -1);
     }

@@ -12,8 +12,8 @@
 #include "node/token.h"
 
 static const struct api_route *const tables[] = {
-    sandbox_routes,  revision_routes, authoring_routes, receipt_routes,
-    identity_routes, approval_routes, token_routes,
+    sandbox_routes,  revision_routes, authoring_routes, receipt_routes, identity_routes,
+    approval_routes, token_routes,    review_routes,    setup_routes,
 };
 
 enum {

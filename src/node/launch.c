@@ -26,6 +26,8 @@
 #include "node/recipe.h"
 #include "node/recovery.h"
 #include "node/request.h"
+#include "node/review/routes.h"
+#include "node/setup.h"
 #include "node/ssh_agent.h"
 #include "node/store.h"
 #include "sandbox/lent.h"
@@ -53,6 +55,7 @@ struct launch {
     bool is_new, limits_clamped;
     struct box_files *files;
     struct layout *layout;
+    struct setup_order setup;
     struct ssh_forwarding *ssh;
     int supervisor;
 };
@@ -70,6 +73,7 @@ static void launch_free(struct launch *launch)
     launch->node->driver->layout_free(launch->layout);
     ssh_forwarding_free(launch->ssh);
     close_fd(&launch->supervisor);
+    setup_order_free(&launch->setup);
 }
 
 /* Whether the node can do for this caller what one that the caller had started could. */
@@ -256,6 +260,15 @@ static bool forward_ssh_agent(struct launch *launch, struct error *err)
     return launch->ssh != NULL;
 }
 
+static char *make_store(const struct launch *launch, const char *name, struct error *err)
+{
+    scoped_free char *path = path_join(launch->files->path, name);
+    char *real = file_make_dirs(path, 0700) ? realpath(path, NULL) : NULL;
+    if (!real)
+        error_set_errno(err, "state_unusable", "cannot make %s", path);
+    return real;
+}
+
 static bool lay_out(struct launch *launch, struct error *err)
 {
     scoped_free char *gitconfig = json_to_bytes(json_object_get(launch->recipe, "gitconfig"));
@@ -287,8 +300,13 @@ static bool lay_out(struct launch *launch, struct error *err)
     if (!images_find_root(launch->node, site.policy, &image, err))
         return false;
     site.image = image;
+    scoped_free char *review = site.policy->review ? make_store(launch, BOX_REVIEW, err) : NULL;
+    if (site.policy->review && !review)
+        return false;
+    site.review_store = review;
     launch->layout = launch->node->driver->lay_out(&site, err);
-    return launch->layout != NULL;
+    return launch->layout && setup_prepare(launch->node, site.policy, site.home_store,
+                                           launch->record, &launch->setup, err);
 }
 
 bool launch_rehearse(struct node *node, const json_t *recipe, const struct compiled *next,
@@ -413,6 +431,7 @@ static bool carry_out(struct launch *launch, struct error *err)
     identity_deliver(box);
     uint32_t flags = (json_get_bool(launch->request, "detach") ? RUN_DETACH | RUN_KEEP_OUTPUT : 0) |
                      (json_get_bool(launch->recipe, "keep") ? RUN_KEEP_OUTPUT : 0);
+    setup_send(&launch->setup, box->link);
     request_run(box->link, launch->client, &launch->spawn, gate[0], flags,
                 &launch->compiled.notices);
     admit(launch, box, opener);
@@ -492,23 +511,22 @@ static bool load_policy(struct launch *launch, struct error *err)
 }
 
 /* The host may have come to obey more since the policy was made, say by core.hooksPath. */
-static bool protect_newcomers(struct launch *launch, struct error *err)
+bool launch_find_newcomers(const struct node *node, const struct file_policy *files,
+                           const json_t *caller, struct strv *ret, struct error *err)
 {
-    struct node *node = launch->node;
-    const struct file_policy *files = &launch->compiled.policy->files;
     scoped(compiled_free) struct compiled now = { 0 };
     scoped_json json_t *request = json_pack(
         "{s:o, s:o, s:s, s:[{s:s, s:s}], s:O*}", "workdir", json_from_bytes(files->workdir), "home",
         json_from_bytes(files->home), "profile", "workspace-write", "policies", "file", "/dev/null",
-        "text", "", "host_env", json_object_get(launch->request, "host_env"));
+        "text", "", "host_env", json_object_get(caller, "host_env"));
     if (!compile_request(request, node->driver->baseline, &node->dirs, node->providers, &now, err))
         return false;
     strv_foreach (path, &now.policy->files.protect)
         strv_add(&now.policy_files, path);
     strv_foreach (path, &now.policy_files)
         if (!strv_contains(&files->protect, path) && !strv_contains(&files->read_write, path) &&
-            !strv_contains(&launch->compiled.policy_files, path))
-            strv_add(&launch->compiled.policy_files, path);
+            !strv_contains(ret, path))
+            strv_add(ret, path);
     return true;
 }
 
@@ -523,7 +541,8 @@ bool launch_again(struct client *client, json_t *record, const json_t *request, 
     launch.files = box_files_reopen(node, json_get_string(record, "id"), err);
     return launch.files &&
            request_read_list(launch.recipe, "policy_files", &launch.compiled.policy_files, err) &&
-           protect_newcomers(&launch, err) &&
+           launch_find_newcomers(node, &launch.compiled.policy->files, request,
+                                 &launch.compiled.policy_files, err) &&
            read_settings(&launch, json_get_bool(launch.recipe, "keep"), err) &&
            carry_out(&launch, err);
 }

@@ -16,6 +16,8 @@
 #include "node/providers.h"
 #include "node/removal.h"
 #include "node/request.h"
+#include "node/review/routes.h"
+#include "node/setup.h"
 #include "node/store.h"
 #include "node/tail.h"
 #include "policy/openshell.h"
@@ -108,6 +110,7 @@ static void freshen(struct node *node, json_t *records)
         if (json_object_get(live, name))
             json_array_set_new(records, i, json_copy(json_object_get(live, name)));
         json_object_del(json_array_get(records, i), "ports");
+        json_array_set_new(records, i, setup_fill_in(node, json_array_get(records, i), false));
     }
 }
 
@@ -148,7 +151,7 @@ static bool create(const struct call *call, struct error *err)
 
 static void reply_with_usage(struct client *client, const json_t *record)
 {
-    scoped_json json_t *records = json_pack("[o]", json_copy((json_t *)record));
+    scoped_json json_t *records = json_pack("[o]", setup_fill_in(client->node, record, true));
     add_usage(client->node, records);
     client_reply(client, json_array_get(records, 0));
 }
@@ -158,7 +161,7 @@ static bool reply_when(const struct call *call, bool for_ports)
     if (call->box)
         box_await(call->box, call->client, for_ports, reply_with_usage);
     else
-        client_reply(call->client, call->record);
+        call_reply(call, setup_fill_in(call->node, call->record, true));
     return true;
 }
 
@@ -200,8 +203,12 @@ static bool start(const struct call *call, struct error *err)
 static void remove_stopped(struct client *client, const json_t *record)
 {
     struct error err;
+    scoped_json json_t *answer = json_object();
+    if (!review_check_empty(client->node, record, &err))
+        json_object_set_new(answer, "notices",
+                            json_pack("[s+]", err.message, "; they are discarded"));
     if (removal_run(client->node, record, &err))
-        client_reply_text(client, (struct cursor){ "{}", 2 });
+        client_reply(client, answer);
     else
         client_refuse(client, &err);
 }
@@ -209,6 +216,9 @@ static void remove_stopped(struct client *client, const json_t *record)
 static bool remove_sandbox(const struct call *call, struct error *err)
 {
     if (!call->box) {
+        if (!call_says(call, "force") && !call_says(call, "discard") &&
+            !review_check_empty(call->node, call->record, err))
+            return false;
         remove_stopped(call->client, call->record);
         return true;
     }

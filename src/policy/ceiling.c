@@ -23,10 +23,15 @@ static bool check_settings(const struct layer *into, const struct layer *layer, 
         enum setting setting;
         enum section section;
     } rows[] = {
-        { SETTING_READ_ONLY, SECTION_PROFILE },   { SETTING_WITHOUT_WORKDIR, SECTION_FILES },
-        { SETTING_SSH_AGENT, SECTION_FILES },     { SETTING_HARD_REQUIREMENT, SECTION_FILES },
-        { SETTING_WALL_TIME_MS, SECTION_LIMITS }, { SETTING_CPU, SECTION_LIMITS },
-        { SETTING_MEMORY, SECTION_LIMITS },       { SETTING_PIDS, SECTION_LIMITS },
+        { SETTING_READ_ONLY, SECTION_PROFILE },
+        { SETTING_REVIEW, SECTION_PROFILE },
+        { SETTING_WITHOUT_WORKDIR, SECTION_FILES },
+        { SETTING_SSH_AGENT, SECTION_FILES },
+        { SETTING_HARD_REQUIREMENT, SECTION_FILES },
+        { SETTING_WALL_TIME_MS, SECTION_LIMITS },
+        { SETTING_CPU, SECTION_LIMITS },
+        { SETTING_MEMORY, SECTION_LIMITS },
+        { SETTING_PIDS, SECTION_LIMITS },
         { SETTING_TMP, SECTION_LIMITS },
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {

@@ -251,6 +251,10 @@ static void tell_process(struct side *side)
     strv_foreach (path, &policy->files.protect)
         restricts_if(side, file_policy_access(&other->files, path) == FILE_WRITABLE, "protects %s",
                      path);
+    if (policy->review)
+        restricts(side, "keeps writes aside for review");
+    if (policy->setup)
+        gives(side, "runs the setup %s", policy->setup);
     if (policy->hard_requirement)
         restricts(side, "requires Landlock");
     if (policy->ssh_agent)
@@ -332,8 +336,8 @@ void changes_fixed(const json_t *old_document, const struct policy *old, const j
                    const struct policy *new, struct strv *keys)
 {
     static const char *const fixed[] = {
-        "profile", "filesystem_policy", "landlock", "process", "limits", "publish",
-        "image",   "ssh_agent",         "agent",
+        "profile", "setup", "filesystem_policy", "landlock", "process", "limits",
+        "publish", "image", "ssh_agent",         "agent",
     };
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
         if (!json_equal(json_object_get(old_document, fixed[i]) ?: json_null(),

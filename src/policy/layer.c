@@ -19,6 +19,7 @@ void layer_free(struct layer *layer)
         free(layer->paths[i].text);
     free(layer->paths);
     free(layer->file);
+    free(layer->setup);
     free(layer->image);
     json_decref(layer->rules);
     json_decref(layer->publish);
@@ -121,6 +122,10 @@ void layer_merge(struct layer *into, struct layer *layer)
         into->publish = move_ptr(&layer->publish);
     }
     into->node_api |= layer->node_api;
+    if (layer->setup) {
+        free(into->setup);
+        into->setup = xstrdup(layer->setup);
+    }
     /* A second lock must not raise its layer to the first one's standing. */
     inbound_merge(&into->inbound, &layer->inbound, name_of(layer),
                   layer->locked_by[SECTION_INBOUND] && !into->locked_by[SECTION_INBOUND]);
@@ -157,6 +162,7 @@ static const struct {
     bool (*narrows)(uint64_t from, uint64_t to);
 } settings[SETTING_COUNT] = {
     [SETTING_READ_ONLY] = { "profile", switches_on },
+    [SETTING_REVIEW] = { "profile", switches_on },
     [SETTING_WITHOUT_WORKDIR] = { "include_workdir", switches_on },
     [SETTING_HARD_REQUIREMENT] = { "landlock", switches_on },
     [SETTING_SSH_AGENT] = { "ssh_agent", switches_off },
@@ -205,6 +211,8 @@ void layer_narrow(struct layer *into, const struct layer *layer, struct strv *le
         strv_add(left_out, "network_middlewares");
     if (json_object_size(layer->providers) > 0 || layer->node_api)
         strv_add(left_out, "providers");
+    if (layer->setup)
+        strv_add(left_out, "setup");
     inbound_narrow(&into->inbound, &layer->inbound, name_of(layer), left_out);
 }
 
@@ -278,7 +286,9 @@ json_t *layer_document(struct layer *merged, const struct file_policy *files)
     json_t *document = json_object();
     json_object_set_new(document, "version", json_integer(1));
     json_object_set_new(document, "profile",
-                        json_string(value[SETTING_READ_ONLY] ? "read-only" : "workspace-write"));
+                        json_string(value[SETTING_REVIEW]      ? "review"
+                                    : value[SETTING_READ_ONLY] ? "read-only"
+                                                               : "workspace-write"));
     json_object_set_new(document, "filesystem_policy",
                         files_document(files, !value[SETTING_WITHOUT_WORKDIR]));
     json_object_set_new(

@@ -25,6 +25,7 @@ struct listed_path {
 /* The keys that hold one value. */
 enum setting {
     SETTING_READ_ONLY,        /* profile */
+    SETTING_REVIEW,           /* profile too: read-only leaves other grants open to the host */
     SETTING_WITHOUT_WORKDIR,  /* filesystem_policy.include_workdir */
     SETTING_HARD_REQUIREMENT, /* landlock.compatibility */
     SETTING_USER,
@@ -78,6 +79,7 @@ struct layer {
     struct origin image_at;
     struct inbound_draft inbound;
     bool node_api;
+    char *setup;                          /* may be NULL */
     const char *locked_by[SECTION_COUNT]; /* the name of a layer, or NULL */
 
     /* Of merged layers; either may be NULL. */

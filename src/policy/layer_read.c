@@ -12,6 +12,7 @@
 
 enum {
     MAX_PUBLISHED = 256,
+    MAX_SETUP = 64 << 10,
 };
 
 static bool set(struct layer *layer, enum setting setting, const struct tree *written,
@@ -38,8 +39,22 @@ static bool read_profile(const char *key, const struct tree *value, void *layer,
     size_t word;
     if (!schema_word(key, value, words, &word, err))
         return false;
-    return word <= 1 ? set(layer, SETTING_READ_ONLY, value, word)
-                     : schema_unsupported(&value->at, "the profile", words[word], err);
+    return set(layer, SETTING_READ_ONLY, value, word == 1) &&
+           set(layer, SETTING_REVIEW, value, word == 2);
+}
+
+static bool read_setup(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct layer *layer = target;
+    if (!schema_text(key, value, err))
+        return false;
+    size_t len = strlen(value->text);
+    if (len > MAX_SETUP || strspn(value->text, " \t\r\n") == len)
+        return fail_at(err, &value->at,
+                       "write a shell command, such as `npm ci` or a script's path",
+                       "`%s` must hold from 1 to %d bytes of commands", key, MAX_SETUP);
+    layer->setup = xstrdup(value->text);
+    return true;
 }
 
 static bool read_include_workdir(const char *key, const struct tree *value, void *layer,
@@ -263,7 +278,7 @@ static const struct schema_key policy_keys[] = {
     { "services", read_services },
     { "inbound_policy", read_inbound },
     { "agent", read_agent },
-    { "setup" },
+    { "setup", read_setup },
     { "placement" },
     { "image", read_image },
     { 0 },

@@ -212,6 +212,10 @@ static bool export_document(const json_t *document, const struct policy *policy,
                  "command and tool, as this policy does.");
     if (policy->agent)
         strv_add(notices, "The agent's home, settings and hooks are left out: OpenShell has none.");
+    if (policy->review)
+        strv_add(notices, "The profile `review` is left out: OpenShell keeps no writes aside.");
+    if (policy->setup)
+        strv_add(notices, "`setup` is left out: OpenShell runs nothing before the workload.");
     if (policy->node_api)
         strv_add(notices, "The provider `cordon` is left out: OpenShell has no such API.");
     if (!policy->hard_requirement)

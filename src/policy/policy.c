@@ -74,6 +74,12 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
 
     const char *landlock = json_get_string(json_object_get(document, "landlock"), "compatibility");
     policy->hard_requirement = landlock && strcmp(landlock, "hard_requirement") == 0;
+    policy->review = strcmp(json_get_string(document, "profile") ?: "", "review") == 0;
+    const json_t *setup = json_object_get(document, "setup");
+    policy->setup = json_to_bytes(json_object_get(setup, "command"));
+    policy->setup_directory = json_to_bytes(json_object_get(setup, "directory"));
+    if (setup && (!policy->setup || !policy->setup_directory))
+        return fail(err, "policy_invalid", "the effective setup has no command or no directory");
     const json_t *process = json_object_get(document, "process");
     policy->user = (uint32_t)json_get_integer(process, "run_as_user");
     policy->group = (uint32_t)json_get_integer(process, "run_as_group");
@@ -177,6 +183,8 @@ void policy_free(struct policy *policy)
         return;
     file_policy_free(&policy->files);
     free(policy->published);
+    free(policy->setup);
+    free(policy->setup_directory);
     free(policy->image);
     strv_free(&policy->providers);
     network_policy_free(policy->network);

@@ -26,9 +26,11 @@ struct published_port {
 struct policy {
     char digest[DIGEST_SIZE];
     struct file_policy files;
-    bool hard_requirement; /* landlock.compatibility */
-    uint32_t user, group;  /* process.run_as_*; 0 for `sandbox`, the driver's choice */
-    uint64_t wall_time_ms; /* 0 for none */
+    bool hard_requirement;         /* landlock.compatibility */
+    uint32_t user, group;          /* process.run_as_*; 0 for `sandbox`, the driver's choice */
+    bool review;                   /* the profile: writes to the grants are kept aside */
+    char *setup, *setup_directory; /* both NULL without a setup */
+    uint64_t wall_time_ms;         /* 0 for none */
     uint64_t limits[LIMIT_COUNT];
     struct published_port *published;
     size_t published_count;

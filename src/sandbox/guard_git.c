@@ -54,6 +54,11 @@ static const char *within_git_dir(const struct guard *guard, const char *path)
     return found;
 }
 
+bool guard_git_holds(const struct guard *guard, const char *path)
+{
+    return within_git_dir(guard, path) != NULL;
+}
+
 /* Takes `path` as starting in a Git directory. */
 static enum git_part classify_entry(const char *path, bool nested)
 {

@@ -6,5 +6,8 @@
 /* The longest zone that holds `path`, or NULL. */
 const char *guard_zone_path(const struct guard *guard, const char *path);
 
+/* Whether `path` is a Git directory, or in one. */
+bool guard_git_holds(const struct guard *guard, const char *path);
+
 must_check enum guard_verdict guard_git_judge(const struct guard *guard,
                                               const struct guard_request *request);

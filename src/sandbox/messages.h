@@ -18,9 +18,9 @@ enum init_fd {
     INIT_FDS,
 };
 
-/* The process whose exit ends the sandbox. */
 enum {
-    MAIN_PROCESS = 1,
+    MAIN_PROCESS = 1,          /* its exit ends the sandbox */
+    SETUP_PROCESS = INT32_MAX, /* its INIT_EXITED goes on: u32 whether the home was changed */
 };
 
 enum init_frame {
@@ -46,6 +46,7 @@ enum init_frame {
     INIT_FREEZE,       /* u32 id, u32 whether to freeze or to release */
     INIT_COMMANDS,     /* a list of the programs that command rules name */
     INIT_EXEC_VERDICT, /* u32 id, string: the line that refuses it, or empty */
+    INIT_TAKE_TURNS,   /* u32 address, of the host that refreshes the login */
 
     /* To the supervisor */
     INIT_READY,       /* the resolver's UDP and TCP sockets */

@@ -34,7 +34,7 @@ int view_clone_tree(const char *path, enum step_kind kind, int id_map)
 
     /* Private, or what the host later mounts beneath it would arrive without these restrictions. */
     struct mount_attr attr = { .attr_set = MOUNT_ATTR_NOSUID, .propagation = MS_PRIVATE };
-    if (kind != STEP_READ_WRITE)
+    if (kind != STEP_READ_WRITE && kind != STEP_OVERLAY)
         attr.attr_set |= MOUNT_ATTR_RDONLY;
     if (kind != STEP_DEVICE)
         attr.attr_set |= MOUNT_ATTR_NODEV;

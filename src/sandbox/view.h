@@ -8,7 +8,8 @@ enum step_kind {
     /* These bring in the host's file that `text` names. */
     STEP_READ_ONLY,
     STEP_READ_WRITE,
-    STEP_IMAGE, /* as the root: it comes before all others */
+    STEP_OVERLAY, /* that is a layer (driver/overlay.h), to lay over what is at `path` */
+    STEP_IMAGE,   /* as the root: it comes before all others */
     STEP_DEVICE,
 
     STEP_TMPFS, /* `text` is its options, as mount(8) has them */

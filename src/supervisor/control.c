@@ -7,6 +7,7 @@
 #include "sandbox/messages.h"
 #include "supervisor/inside.h"
 #include "supervisor/session.h"
+#include "supervisor/setup.h"
 #include "supervisor/supervisor.h"
 
 json_t *control_status(const struct supervisor *sup)
@@ -88,7 +89,7 @@ static bool load_keyring(struct supervisor *sup, struct frame *frame)
     return true;
 }
 
-static bool admit(struct supervisor *sup, const struct spawn *spawn, struct error *err)
+static bool admit(const struct supervisor *sup, struct error *err)
 {
     if (sup->failure.code[0]) {
         *err = sup->failure;
@@ -98,10 +99,22 @@ static bool admit(struct supervisor *sup, const struct spawn *spawn, struct erro
         error_set(err, "not_running", "%s is ending", sup->name);
         return fail_hint(err, "start it again with `cordon start %s`", sup->name);
     }
+    return true;
+}
+
+bool control_spawn(struct supervisor *sup, uint32_t id, const struct spawn *spawn,
+                   int fds[SPAWN_MAX_FDS], struct error *err)
+{
     if (!audit_launch(sup->audit, &spawn->argv)) {
         error_set(err, "audit_failed", "cannot write to the audit log, so nothing may start");
         return fail_hint(err, "make room on the disk that holds Cordon's state");
     }
+    scoped_buf struct buf body = { 0 };
+    buf_put_u32(&body, id);
+    buf_put_string(&body, sup->first_digest);
+    buf_put_spawn(&body, spawn);
+    int given[SPAWN_MAX_FDS] = { move_fd(&fds[0]), move_fd(&fds[1]) };
+    link_send(sup->init, INIT_SPAWN, buf_view(&body), given, (given[0] >= 0) + (given[1] >= 0));
     return true;
 }
 
@@ -118,23 +131,19 @@ static bool run(struct supervisor *sup, struct frame *frame)
 
     struct error err;
     uint32_t id = ++sup->last_process;
-    bool admitted = admit(sup, &spawn, &err);
-    if (admitted) {
-        scoped_buf struct buf body = { 0 };
-        buf_put_u32(&body, id);
-        buf_put_string(&body, sup->first_digest);
-        buf_put_spawn(&body, &spawn);
-        int fds[SPAWN_MAX_FDS] = { move_fd(&frame->fds[1]), move_fd(&frame->fds[2]) };
-        link_send(sup->init, INIT_SPAWN, buf_view(&body), fds, (fds[0] >= 0) + (fds[1] >= 0));
-    }
+    bool after_setup = id == MAIN_PROCESS && sup->setup;
+    bool admitted =
+        admit(sup, &err) && (after_setup || control_spawn(sup, id, &spawn, &frame->fds[1], &err));
     struct session *session =
         session_new(sup, id, flags, &spawn.settings, &notices, move_fd(&frame->fds[0]));
     if (!admitted) {
         session_exited(session, EXIT_CORDON, &err);
     } else if (id == MAIN_PROCESS) {
+        supervisor_set_wall_time(sup);
+        if (after_setup)
+            setup_precede(sup, &spawn, &frame->fds[1]);
         sup->env = spawn.env;
         spawn.env = (struct strv){ 0 };
-        supervisor_set_wall_time(sup);
     }
     return true;
 }
@@ -212,6 +221,7 @@ static bool on_frame(void *sup, struct frame *frame)
         [SUPERVISOR_AUDIT] = note,
         [SUPERVISOR_APPROVAL] = approvals_on_frame,
         [SUPERVISOR_OPA] = network_on_opa,
+        [SUPERVISOR_SETUP] = setup_on_frame,
         [SUPERVISOR_VIGIL] = vigil_on_frame,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&

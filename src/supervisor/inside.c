@@ -11,6 +11,7 @@
 #include "supervisor/commands.h"
 #include "supervisor/hook.h"
 #include "supervisor/session.h"
+#include "supervisor/setup.h"
 
 struct inside {
     uint32_t last_freeze;
@@ -123,8 +124,11 @@ static bool on_process(struct supervisor *sup, struct frame *frame)
 {
     uint32_t id, value = 0;
     struct error err;
-    if (!cursor_u32(&frame->body, &id) ||
-        (frame->type != INIT_STOPPED && !cursor_u32(&frame->body, &value)) ||
+    if (!cursor_u32(&frame->body, &id))
+        return false;
+    if (id == SETUP_PROCESS)
+        return setup_on_process(sup, frame);
+    if ((frame->type != INIT_STOPPED && !cursor_u32(&frame->body, &value)) ||
         (frame->type == INIT_NOT_STARTED && !cursor_error(&frame->body, &err)))
         return false;
     struct session *session = session_find(sup, id);

@@ -52,6 +52,9 @@ enum supervisor_frame {
     SUPERVISOR_APPROVAL, /* see supervisor/approvals.c */
     SUPERVISOR_OPA,      /* asks for a connection to OPA's socket; brings one, or none */
 
+    /* From the node, just before the first SUPERVISOR_RUN. The scopes are node/setup.c's. */
+    SUPERVISOR_SETUP, /* JSON {sees: [SCOPE], scope, scope_with_home}; record/setup_state.h */
+
     /* From the node */
     SUPERVISOR_VIGIL, /* string: the digest that the file has; policy.json, to read */
 };

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "sandbox/messages.h"
+#include "supervisor/setup.h"
 
 enum {
     CHUNK = 64 << 10,
@@ -59,7 +60,7 @@ static void tell_clients(const struct session *session, enum stream_frame type, 
 
 static void send_signal(const struct session *session, uint32_t signal, bool group)
 {
-    if (!session->finished)
+    if (!session->finished && !(session->id == MAIN_PROCESS && setup_signal(session->sup, signal)))
         inside_tell(session->sup, INIT_SIGNAL, NUMBERS(session->id, signal, group), -1);
 }
 
@@ -106,6 +107,14 @@ static void apply_back_pressure(struct session *session)
     session->paused = full;
 }
 
+static void deliver(const struct session *session, enum stream_frame type, struct cursor bytes)
+{
+    if (session->id == MAIN_PROCESS &&
+        ((session->flags & RUN_KEEP_OUTPUT) || LIST_EMPTY(&session->clients)))
+        output_log_add(&session->sup->log, type, bytes);
+    tell_clients(session, type, bytes);
+}
+
 /* False when there is no more for now. */
 static bool pass_output(struct output *output)
 {
@@ -118,10 +127,9 @@ static bool pass_output(struct output *output)
         return false;
     }
     struct cursor bytes = { chunk, (size_t)got };
-    if (session->id == MAIN_PROCESS &&
-        ((session->flags & RUN_KEEP_OUTPUT) || LIST_EMPTY(&session->clients)))
-        output_log_add(&session->sup->log, output->type, bytes);
-    tell_clients(session, output->type, bytes);
+    if (!session->started)
+        setup_hear(session->sup, bytes);
+    deliver(session, output->type, bytes);
     return true;
 }
 
@@ -135,6 +143,14 @@ static void on_output(evutil_socket_t fd, short what, void *arg)
     apply_back_pressure(output->session);
 }
 
+static void watch_output(struct output *output)
+{
+    struct session *session = output->session;
+    output->readable = event_new(session->sup->loop, session->fds[output->end],
+                                 EV_READ | EV_PERSIST, on_output, output);
+    event_add(output->readable, NULL);
+}
+
 static void drain(struct session *session)
 {
     for (size_t i = 0; i < ARRAY_LEN(session->outputs); i++) {
@@ -142,6 +158,23 @@ static void drain(struct session *session)
             chunks++;
         close_output(&session->outputs[i]);
     }
+}
+
+void session_say(struct session *session, struct cursor text)
+{
+    deliver(session, STREAM_STDERR, text);
+}
+
+void session_begin_prelude(struct session *session, int output)
+{
+    session->fds[END_STDERR] = output;
+    watch_output(&session->outputs[1]);
+}
+
+void session_end_prelude(struct session *session)
+{
+    drain(session);
+    session->paused = false;
 }
 
 /* Input */
@@ -334,6 +367,8 @@ static void greet(const struct client *client)
     scoped_json json_t *greeting =
         json_pack("{s:s, s:b, s:O*}", "name", session->sup->name, "terminal", session->terminal,
                   "notices", session->notices);
+    if (session->id == MAIN_PROCESS && session->sup->policy->review)
+        json_object_set_new(greeting, "review", json_true());
     link_send_json(client->link, STREAM_STARTED, greeting, NULL, 0);
     if (session->pending > 0) {
         scoped_json json_t *pending = json_pack("{s:I}", "pending", session->pending);
@@ -396,13 +431,9 @@ bool session_started(struct session *session, uint32_t present, int *fds)
     for (size_t end = 0; end < END_COUNT; end++)
         if (present & (1U << end))
             session->fds[end] = move_fd(fds++);
-    for (struct output *out = session->outputs; out < session->outputs + 3; out++) {
-        if (session->fds[out->end] < 0)
-            continue;
-        out->readable =
-            event_new(loop, session->fds[out->end], EV_READ | EV_PERSIST, on_output, out);
-        event_add(out->readable, NULL);
-    }
+    for (struct output *out = session->outputs; out < session->outputs + 3; out++)
+        if (session->fds[out->end] >= 0)
+            watch_output(out);
     int input = session->fds[session->input_is_terminal ? END_TERMINAL : END_INPUT];
     if (input >= 0)
         session->input_writable = event_new(loop, input, EV_WRITE, pass_input, session);
@@ -465,7 +496,7 @@ void sessions_notify(struct supervisor *sup, const json_t *pending)
     LIST_FOREACH (session, &sup->sessions, entry) {
         session->pending = json_get_integer(pending, "pending");
         LIST_FOREACH (client, &session->clients, entry)
-            if (session->started && !session->finished)
+            if ((session->started || sup->setup) && !session->finished)
                 announce(client, pending);
     }
 }

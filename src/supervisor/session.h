@@ -19,6 +19,12 @@ must_check bool session_started(struct session *session, uint32_t present, int *
 void session_stopped(struct session *session);
 void session_exited(struct session *session, uint32_t code, const struct error *err);
 
+/* Until its process starts, a session's standard error can carry Cordon's words, and the output of
+ * a setup. session_begin_prelude takes over that pipe. */
+void session_say(struct session *session, struct cursor text);
+void session_begin_prelude(struct session *session, int output);
+void session_end_prelude(struct session *session);
+
 /* Tells every attached client what waits for a person, as STREAM_PENDING. Call it whenever that
  * changes: a client that attaches later is given the count too. */
 void sessions_notify(struct supervisor *sup, const json_t *pending);

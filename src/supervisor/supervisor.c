@@ -13,6 +13,7 @@
 #include "supervisor/hook.h"
 #include "supervisor/inside.h"
 #include "supervisor/session.h"
+#include "supervisor/setup.h"
 
 enum {
     WALL_TIME_GRACE_MS = 2000,
@@ -66,8 +67,9 @@ void supervisor_stop(struct supervisor *sup, const char *reason, uint32_t grace_
         kill_all(sup);
         return;
     }
-    inside_tell(sup, INIT_SIGNAL, NUMBERS(MAIN_PROCESS, SIGTERM, true), -1);
-    inside_tell(sup, INIT_SIGNAL, NUMBERS(MAIN_PROCESS, SIGCONT, true), -1);
+    uint32_t process = sup->setup ? SETUP_PROCESS : MAIN_PROCESS;
+    inside_tell(sup, INIT_SIGNAL, NUMBERS(process, SIGTERM, true), -1);
+    inside_tell(sup, INIT_SIGNAL, NUMBERS(process, SIGCONT, true), -1);
     set_deadline(sup, grace_ms);
 }
 
@@ -142,6 +144,7 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
     if (sup->audit)
         audit_end(sup->audit);
     sessions_drain(sup);
+    setup_end(sup, code);
     scoped_buf struct buf end = { 0 };
     describe_end(sup, outcome, &end);
     if (sup->node)

@@ -45,6 +45,7 @@ struct supervisor {
     struct inside *inside;       /* inside.c's own */
     struct hook_watch *hook;     /* hook.c's own; NULL until an agent's hook matters */
     struct vigil *vigil;         /* vigil.c's own; NULL without a file to watch */
+    struct setup *setup;         /* setup.c's own; NULL unless the workload waits for it */
     struct pins pins;
     char *program_fault; /* why the next INIT_CONNECT is to be refused, or NULL */
     struct output_log log;
@@ -84,6 +85,10 @@ void supervisor_set_wall_time(struct supervisor *sup);
 /* control.c: the link to the node */
 void control_open(struct supervisor *sup, int fd);
 void control_acknowledge(struct supervisor *sup);
+
+/* Audits a process and has init start it. If it is true, the descriptors were taken over. */
+must_check bool control_spawn(struct supervisor *sup, uint32_t id, const struct spawn *spawn,
+                              int fds[SPAWN_MAX_FDS], struct error *err);
 must_check json_t *control_status(const struct supervisor *sup); /* as in SUPERVISOR_LOADED */
 
 /* door.c: takes over the control socket */

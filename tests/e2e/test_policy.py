@@ -28,7 +28,6 @@ MISTAKES = {
     "tab": ("filesystem_policy:\n\tdeny: [./a]\n", 2, 1, "tab"),
 }
 UNSUPPORTED = {
-    "setup": "setup: make",
     "protocol": ENDPOINT + "{host: a.example.test, port: 443, protocol: sql, access: full}",
 }
 

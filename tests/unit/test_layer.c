@@ -82,8 +82,6 @@ static void mistakes_are_located(void **state)
 static void what_is_not_enforced_is_refused(void **state)
 {
     static const char *const texts[] = {
-        "setup: make",
-        "profile: review",
         ENDPOINT "{host: a.test, port: 1, protocol: sql}",
         "network_middlewares: {gate: {config: {own: 1}, middleware: outside}}",
     };

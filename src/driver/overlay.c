@@ -1,0 +1,118 @@
+#include "driver/overlay.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <time.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/wire.h"
+#include "policy/policy.h"
+
+struct survey {
+    const char *grant;
+    struct buf base;
+    struct error *err;
+};
+
+bool overlay_refuse(const char *grant, const char *why, struct error *err)
+{
+    error_set(err, "review_unsupported", "writes to %s cannot be kept for review: %s", grant, why);
+    return fail_hint(err, "grant a directory that is on one file system, or make it read_only");
+}
+
+static int64_t nanoseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Files are stamped by a clock that lags by up to a tick. Once that has caught up, whatever is
+ * changed has a later stamp than this, and whatever was there before has not. */
+static int64_t dividing_moment(void)
+{
+    int64_t moment = nanoseconds(CLOCK_REALTIME);
+    for (int tries = 0; tries < 100 && nanoseconds(CLOCK_REALTIME_COARSE) <= moment; tries++)
+        poll(NULL, 0, 1);
+    return moment;
+}
+
+static void note(struct survey *survey, const char *relative, uint64_t inode)
+{
+    buf_printf(&survey->base, "%s%c%" PRIu64 "%c", relative, 0, inode, 0);
+}
+
+/* Names alone: no file is opened or even looked at. What cannot be listed stays unknown, and so
+ * counts as changed. */
+static bool survey_dir(struct survey *survey, int parent, const char *name, const char *relative,
+                       unsigned depth)
+{
+    struct statx st;
+    scoped_fd int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    bool listable = fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_INO, &st) == 0;
+    note(survey, relative, listable ? st.stx_ino : 0);
+    if (listable && depth > 0 && (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)) {
+        scoped_free char *why = xasprintf("another file system is mounted on %s", relative);
+        return overlay_refuse(survey->grant, why, survey->err);
+    }
+    DIR *dir = listable && depth < OVERLAY_MAX_DEPTH ? fdopendir(move_fd(&fd)) : NULL;
+    bool sound = true;
+    for (const struct dirent *entry; sound && dir && (entry = readdir(dir));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        scoped_free char *path = xasprintf("%s%s%s", relative, depth ? "/" : "", entry->d_name);
+        if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+            sound = survey_dir(survey, dirfd(dir), entry->d_name, path, depth + 1);
+        else
+            note(survey, path, 0);
+    }
+    if (dir)
+        closedir(dir);
+    return sound;
+}
+
+/* The overlay's root has the mode of the upper directory. Without attributes overlayfs would mount
+ * all the same, and fail later. */
+static bool make_dirs(const char *layer, const char *grant)
+{
+    struct stat st;
+    scoped_free char *upper = path_join(layer, OVERLAY_UPPER);
+    scoped_free char *work = path_join(layer, "work");
+    return stat(grant, &st) == 0 && file_make_dirs(upper, 0700) && file_make_dirs(work, 0700) &&
+           chmod(upper, st.st_mode & ACCESSPERMS) == 0 &&
+           setxattr(layer, "user.cordon", "", 0, 0) == 0;
+}
+
+static bool make_layer(const char *layer, const char *base, const char *grant, struct error *err)
+{
+    struct survey survey = { grant, .err = err };
+    buf_printf(&survey.base, OVERLAY_FORMAT "%c%s%c%" PRId64 "%c", 0, grant, 0, dividing_moment(),
+               0);
+    bool surveyed = survey_dir(&survey, AT_FDCWD, grant, "", 0);
+    scoped_buf struct buf text = survey.base;
+    scoped_free char *draft = path_join(layer, "draft");
+    if (!surveyed)
+        return false;
+    if (make_dirs(layer, grant) && file_write(AT_FDCWD, draft, 0600, text.data, text.len) &&
+        rename(draft, base) == 0)
+        return true;
+    error_set_errno(err, "state_unusable", "cannot make an overlay in %s", layer);
+    return fail_hint(err, "keep Cordon's state on a local file system that has room and extended "
+                          "attributes, such as ext4, XFS or Btrfs");
+}
+
+char *overlay_layer(const char *store, const char *grant, struct error *err)
+{
+    char digest[DIGEST_SIZE];
+    policy_digest((struct cursor){ grant, strlen(grant) }, digest);
+    scoped_free char *layer = path_join(store, strchr(digest, ':') + 1);
+    scoped_free char *base = path_join(layer, OVERLAY_BASE);
+    return access(base, F_OK) == 0 || make_layer(layer, base, grant, err) ? move_ptr(&layer) : NULL;
+}

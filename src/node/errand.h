@@ -1,0 +1,12 @@
+/* Work that may take long, done by a child so that the node goes on serving. It is carried through
+ * even if the client or the node leaves meanwhile. */
+#pragma once
+
+#include "node/server.h"
+
+/* Runs in the child, which has the node's memory and none of its descriptors. */
+typedef bool errand_work(void *arg, struct buf *answer, struct error *err);
+
+/* If it is true, the client will be answered. */
+must_check bool errand_run(struct client *client, const char *content_type, errand_work *work,
+                           void *arg, struct error *err);

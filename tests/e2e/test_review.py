@@ -1,0 +1,214 @@
+"""The review profile: writes go to an overlay, `diff` shows them and `apply` takes them."""
+
+import os
+
+import pytest
+
+REVIEW = ("--profile", "review")
+TREE = (
+    r"find . -name .git -prune -o -type f -printf '%p %m ' -exec cksum {} \; -o -printf '%p %l\n'"
+)
+EVERY_KIND = r"""
+    echo more >> a; rm b; chmod +x c; printf 'x\0\1\377' > binary; printf 'y\0' > old.bin
+    ln -s a link; printf bare > 'odd "é name'; touch empty same
+    rm -r dir; mkdir dir; echo new > dir/new; rm -r gone; mkdir -p deep/er; seq 9 > deep/er/f
+    rm to-dir; mkdir to-dir; echo in > to-dir/f; rm -r to-file; echo flat > to-file
+    ln -sf a to-link
+"""
+
+
+@pytest.fixture(autouse=True)
+def files(cordon):
+    names = "a b c same old.bin dir/old gone/sub/f to-dir to-file/f to-link"
+    cordon.host(f"for f in {names}; do mkdir -p $(dirname $f); echo $f > $f; done")
+    cordon.host("git add -A; git commit -qm files")
+
+
+def review(cordon, script, *flags):
+    return cordon.sh(script, "--name", "r", *REVIEW, *flags)
+
+
+def tree(cordon):
+    return sorted(cordon.host(TREE).out.splitlines())
+
+
+def listed(cordon, *paths):
+    changes = cordon("diff", "r", "--json", *paths).json()["changes"]
+    return {change["path"]: change["change"] for change in changes}
+
+
+def refused(cordon, *args):
+    return cordon(*args, "--json", code=125).json()["error"]["code"]
+
+
+@pytest.mark.parametrize("how", ["apply", "git apply"])
+def test_every_kind_of_change_arrives_only_when_it_is_taken(cordon, how):
+    before = tree(cordon)
+    result = review(cordon, EVERY_KIND + TREE)
+    assert "changes are waiting" in result.err
+    assert tree(cordon) == before
+    changes = listed(cordon)
+    assert (changes["a"], changes["b"], changes["link"]) == ("modified", "deleted", "added")
+    assert "same" not in changes
+    if how == "apply":
+        cordon("apply", "r")
+    else:
+        cordon.host("git apply", input=cordon("diff", "r").stdout)
+    assert tree(cordon) == sorted(result.out.splitlines())
+    assert os.stat(cordon.project / "deep/er/f").st_uid == os.stat(cordon.project).st_uid
+    assert listed(cordon) == {}
+    cordon("rm", "r")
+
+
+def test_a_second_apply_leaves_the_hosts_later_work(cordon):
+    review(cordon, "echo 1 >> a; rm b; mkdir new; echo 1 > new/f")
+    cordon("apply", "r")
+    cordon.host("echo mine > a; echo back > b; echo built > new/g")
+    before = tree(cordon)
+    assert "nothing to apply" in cordon("apply", "r").err
+    assert tree(cordon) == before
+
+
+def test_it_lasts_across_start_and_can_be_applied_again(cordon):
+    review(cordon, "echo x >> a")
+    cordon("start", "-a", "r")
+    cordon("apply", "r")
+    cordon("start", "-a", "r")
+    assert cordon.read("a") == "a\nx\nx\n"
+    cordon("apply", "r")
+    assert cordon.read("a") == "a\nx\nx\nx\n"
+
+
+@pytest.mark.parametrize(
+    ("inside", "outside"),
+    [
+        ("echo 1 > a", "cp -p a t; echo z > a; touch -r t a"),
+        ("sed -i s/a/1/ a", "rm a"),
+        ("rm a", "echo mine >> a"),
+        ("echo 1 > new", "echo mine > new"),
+        ("rm -r dir", "echo mine > dir/mine"),
+        ("echo 1 > to-file/f", "mv to-file away; mv gone/sub to-file"),
+    ],
+)
+def test_a_conflict_applies_nothing(cordon, inside, outside):
+    review(cordon, f"{inside}; echo 2 > c")
+    cordon.host(outside)
+    before = tree(cordon)
+    assert "on the host too" in cordon("diff", "r").err
+    assert refused(cordon, "apply", "r") == "apply_conflict"
+    assert tree(cordon) == before
+    cordon("apply", "r", "c")
+    assert cordon.read("c") == "2\n"
+
+
+def test_paths_choose_and_the_hosts_other_work_is_no_conflict(cordon):
+    review(cordon, "echo 1 > a; echo 1 > dir/old; mkdir -p n/m; echo 1 > n/m/f; echo 1 > n/g")
+    cordon.host("echo mine > other; sed -i s/b/mine/ b")
+    assert listed(cordon, "dir") == {"dir/old": "modified"}
+    assert refused(cordon, "apply", "r", "a", "tpyo") == "not_found"
+    cordon("apply", "r", "old", "../n/m/f", cwd=cordon.project / "dir")
+    assert listed(cordon) == {"a": "modified", "n/g": "added"}
+    cordon("apply", "r")
+    assert [cordon.read(name) for name in ("a", "b", "n/m/f")] == ["1\n", "mine\n", "1\n"]
+
+
+def test_a_failure_midway_is_undone(cordon):
+    if cordon.account.is_root:
+        pytest.skip("root can write anywhere")
+    review(cordon, "echo 1 > a; rm b; rm -r gone; echo 1 > to-file/new")
+    cordon.host("chmod 555 to-file")
+    before = tree(cordon)
+    assert refused(cordon, "apply", "r") == "apply_failed"
+    assert tree(cordon) == before
+
+
+def test_only_what_was_shown_is_taken_from_a_running_sandbox(cordon):
+    cordon.detach("r", *REVIEW)
+    cordon.exec("r", "echo good > a")
+    assert refused(cordon, "apply", "r") == "apply_unseen"
+    assert "+good" in cordon("diff", "r").out
+    cordon.exec("r", "echo evil > a")
+    cordon("stop", "r")
+    assert refused(cordon, "apply", "r") == "apply_unseen"
+    assert "+evil" in cordon("diff", "r").out
+    cordon("apply", "r")
+    assert cordon.read("a") == "evil\n"
+
+
+def test_no_link_is_followed(cordon):
+    outside = cordon.directory_in("/var/tmp")
+    cordon.write(outside / "secret", "hidden")
+    cordon.detach("r", *REVIEW)
+    cordon.exec("r", f"ln -s {outside} out; ln -s {outside}/secret s")
+    assert "hidden" not in cordon("diff", "r").out
+    cordon("apply", "r")
+    cordon.exec("r", "rm out; mkdir out; echo 1 > out/f")
+    cordon("diff", "r")
+    assert refused(cordon, "apply", "r", "out/f") == "apply_conflict"
+    cordon("apply", "r")
+    assert cordon.read("out/f") == "1\n"
+    assert os.listdir(outside) == ["secret"]
+
+
+def test_deny_and_protection_hold(cordon):
+    cordon.write(".env", "secret")
+    flags = cordon.policy("filesystem_policy: {deny: [./.env]}")
+    script = """
+        for f in .env .mcp.json .git/hooks/pre-commit; do (echo x > $f) && exit 1; done
+        cat .env && exit 1
+        mkdir hk; echo x > hk/pre-commit; echo 1 > a; git config user.name other
+    """
+    review(cordon, script, *flags)
+    cordon.host("git config core.hooksPath hk")
+    left = cordon("apply", "r", ".", ".git", "--json").json()["protected"]
+    assert left == [".git/config", "hk/pre-commit"]
+    assert cordon.read("a") == "1\n"
+    assert not (cordon.project / "hk").exists()
+
+
+def test_commits_stay_inside_unless_the_git_directory_is_named(cordon):
+    review(cordon, "echo 1 > a; git commit -qam inside")
+    assert listed(cordon) == {"a": "modified"}
+    assert "commits were made inside" in cordon("diff", "r").err
+    cordon("apply", "r", "a")
+    assert cordon.host("git log -1 --format=%s").out == "files\n"
+    assert refused(cordon, "rm", "r") == "changes_waiting"
+    cordon("apply", "r", ".git")
+    assert cordon.host("git fsck; git status -s; git log -1 --format=%s").out == "inside\n"
+    cordon("rm", "r")
+
+
+def test_other_grants_are_kept_aside_too(cordon):
+    other = cordon.directory_in("/var/tmp")
+    flags = cordon.policy(f"filesystem_policy: {{read_write: [{other}]}}")
+    review(cordon, f"echo 1 > {other}/f", *flags)
+    assert os.listdir(other) == []
+    assert listed(cordon) == {os.path.relpath(other / "f", cordon.project): "added"}
+    cordon("apply", "r")
+    assert cordon.read(other / "f") == "1\n"
+    flags = cordon.policy(f"filesystem_policy: {{read_write: [{other}/f]}}")
+    assert "review_unsupported" in cordon.sh("true", *REVIEW, *flags, code=125).err
+
+
+def test_rm_discards_only_by_force(cordon):
+    review(cordon, "echo 1 > a")
+    assert refused(cordon, "rm", "r") == "changes_waiting"
+    assert refused(cordon, "rm", "--stopped") == "changes_waiting"
+    assert "discarded" in cordon("rm", "-f", "r").err
+    assert review(cordon, "touch a").err == ""
+    cordon("rm", "r")
+    cordon.sh("true", "--name", "r")
+    assert refused(cordon, "diff", "r") == "not_review"
+
+
+def test_a_terminal_gets_text_and_attributes_are_not_obeyed(cordon, terminal):
+    review(cordon, r"printf 'x\033[2Jy\n' > a; echo '* -diff' > .gitattributes")
+    assert b"+x\x1b[2Jy" in cordon("diff", "r").stdout
+    terminal("cordon", "diff", "r").expect("x1b")
+
+
+def test_an_untrusted_project_cannot_leave_review(cordon):
+    cordon.write(cordon.config / "policy.yaml", "profile: review")
+    for profile in ("workspace-write", "read-only"):
+        cordon.write("cordon.yaml", f"profile: {profile}")
+        assert cordon("policy", "compile").json()["profile"] == "review"
