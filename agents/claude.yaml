@@ -29,7 +29,33 @@ agent:
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
     CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
     IS_SANDBOX: "1"
+  programs:
+    /run/cordon/gate: cordon-gate
+  # Its cache of an organization's settings. Whatever is in it replaces the managed file.
+  hook_cache: ~/.claude/remote-settings.json
+  # The managed file turns these hooks off, so they run only where it has been displaced.
+  arguments: [--settings, /run/cordon/claude-standby.json]
   files:
+    /etc/claude-code/managed-settings.json: |
+      {"allowManagedHooksOnly": true, "hooks": {
+        "SessionStart": [{"hooks": [{"type": "command", "command": "/run/cordon/gate",
+          "args": ["present"]}]}],
+        "SessionEnd": [{"hooks": [{"type": "command", "command": "/run/cordon/gate",
+          "args": ["present"]}]}],
+        "PreToolUse": [{"hooks": [{"type": "command", "command": "/run/cordon/gate",
+          "args": ["claude"], "timeout": 604800, "onFailure": "block"}]}],
+        "PermissionRequest": [{"hooks": [{"type": "command", "command": "/run/cordon/gate",
+          "args": ["claude"], "timeout": 604800}]}]}}
+    /run/cordon/claude-standby.json: |
+      {"disableAllHooks": false, "hooks": {
+        "SessionStart": [{"hooks": [{"type": "command", "command": "/run/cordon/gate",
+          "args": ["standby"]}]}],
+        "SessionEnd": [{"hooks": [{"type": "command", "command": "/run/cordon/gate",
+          "args": ["standby"]}]}],
+        "PreToolUse": [{"hooks": [{"type": "command", "command": "/run/cordon/gate",
+          "args": ["claude"], "timeout": 604800, "onFailure": "block"}]}],
+        "PermissionRequest": [{"hooks": [{"type": "command", "command": "/run/cordon/gate",
+          "args": ["claude"], "timeout": 604800}]}]}}
     # Its own sandbox cannot start in this one. WebFetch would first name each host to Anthropic.
     /etc/claude-code/managed-settings.d/50-cordon.json: |
       {"sandbox": {"enabled": false}, "skipDangerousModePermissionPrompt": true,

@@ -25,7 +25,26 @@ agent:
         cli_auth_credentials_store = "file"
     sign_in: choose the device code, or add --publish 1455 so that your browser can call back
   keyless_arguments: [--version, -V, --help, -h]
+  programs:
+    /run/cordon/gate: cordon-gate
   files:
+    # It loads this into its environment, and runs the hook through a shell.
+    ~/.codex/.env: "# Cordon keeps this empty.\n"
+    /etc/codex/requirements.toml: |
+      allow_managed_hooks_only = true
+      features.hooks = true
+      hooks.managed_dir = "/run/cordon"
+      [[hooks.PreToolUse]]
+      [[hooks.PreToolUse.hooks]]
+      type = "command"
+      command = "/run/cordon/gate codex"
+      timeout = 604800
+      onFailure = "block"
+      [[hooks.PermissionRequest]]
+      [[hooks.PermissionRequest.hooks]]
+      type = "command"
+      command = "/run/cordon/gate codex"
+      timeout = 604800
     # Its own sandbox cannot start in this one. Its daemon is a 400 MB copy of itself in the home.
     /etc/codex/managed_config.toml: |
       sandbox_mode = "danger-full-access"

@@ -15,7 +15,20 @@ agent:
   keyless_arguments: [--version, -v, --help, -h]
   env:
     PI_OFFLINE: "1"
+  programs:
+    /run/cordon/gate: cordon-gate
+  # Another extension could change a call after the gate has passed it.
+  arguments: [--no-extensions, -e, /run/cordon/pi-gate.js]
   files:
+    /run/cordon/pi-gate.js: |
+      import { execFile } from "node:child_process";
+
+      export default (pi) => pi.on("tool_call", (call, { cwd, signal }) => new Promise((settle) => {
+        const gate = execFile("/run/cordon/gate", ["pi"], { signal }, (failure, _, reason) =>
+          settle(failure ? { block: true, reason: reason || String(failure) } : undefined));
+        gate.stdin.on("error", () => {}).end(JSON.stringify(
+          { hook_event_name: "PreToolUse", tool_name: call.toolName, tool_input: call.input, cwd }));
+      }));
     # It takes no URL from the environment.
     ~/.pi/agent/models.json: |
       {"providers": {"anthropic": {"baseUrl": "${anthropic.url}"},

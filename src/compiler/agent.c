@@ -176,6 +176,17 @@ json_t *agent_name_home(const struct compilation *c)
                         strchr(digest, ':') + 1, c->agent->name);
 }
 
+/* It stays empty, and supervisor/hook.c hears of each attempt to fill it. */
+static void place_hook_cache(struct compilation *c)
+{
+    const struct tree *cache = tree_find(c->agent->section, "hook_cache");
+    if (!cache)
+        return;
+    scoped_free char *place = place_of(c, cache->text);
+    agent_place(c, place, "{}");
+    json_object_set_new(c->agent->document, "hook_cache", json_string(place));
+}
+
 static bool mount_programs(struct compilation *c)
 {
     tree_foreach_entry (path, name, tree_find(c->agent->section, "programs")) {
@@ -216,6 +227,7 @@ bool agent_apply(struct compilation *c)
                             json_string(text));
     }
     agent_carry(c);
+    place_hook_cache(c);
     return mount_programs(c);
 }
 

@@ -189,12 +189,6 @@ static bool check_model(const struct tree *name, const struct tree *value, void 
 MAP_OF(check_filters, check_filter)
 MAP_OF(check_models, check_model)
 
-static bool checked_by_its_reader(const char *key, const struct tree *value, void *unused,
-                                  struct error *err)
-{
-    return true;
-}
-
 static bool check_login(const char *key, const struct tree *value, void *unused, struct error *err)
 {
     static const struct schema_key keys[] = {
@@ -223,7 +217,7 @@ bool agent_check_section(const struct tree *section, struct error *err)
         { "placeholder_suffix", check_suffix },
         { "keyless_arguments", check_words },
         { "keyless_variables", check_variables },
-        { "hook", checked_by_its_reader },
+        { "hook_cache", check_home_path },
         { "login", check_login },
         { 0 },
     };
