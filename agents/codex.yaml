@@ -20,6 +20,7 @@ agent:
     beside: [auth.json.lock, .auth-*]
     link: ~/.codex/auth.json
     hosts: [auth.openai.com, chatgpt.com]
+    take_turns: auth.openai.com  # it locks the file to write it, but not to refresh it
     files:
       /etc/codex/managed_config.toml: |
         cli_auth_credentials_store = "file"

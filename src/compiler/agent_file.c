@@ -192,10 +192,15 @@ MAP_OF(check_models, check_model)
 static bool check_login(const char *key, const struct tree *value, void *unused, struct error *err)
 {
     static const struct schema_key keys[] = {
-        { "file", login_check_name }, { "beside", check_login_names },
-        { "link", check_home_path },  { "hosts", check_login_hosts },
-        { "env", check_env },         { "files", check_files },
-        { "sign_in", schema_label },  { 0 },
+        { "file", login_check_name },
+        { "beside", check_login_names },
+        { "link", check_home_path },
+        { "hosts", check_login_hosts },
+        { "take_turns", login_check_host },
+        { "env", check_env },
+        { "files", check_files },
+        { "sign_in", schema_label },
+        { 0 },
     };
     return schema_map(key, value, keys, NULL, err) && need(value, "file", err) &&
            need(value, "hosts", err);

@@ -101,6 +101,10 @@ bool login_apply(struct compilation *c)
             path_clean(c->files.home, link->text + strspn(link->text + 1, "/") + 1);
         json_object_set_new(login, "link", json_string(place));
     }
+    struct host refresher;
+    const struct tree *turns = tree_find(section, "take_turns");
+    if (turns && parse_name(turns->text, &refresher))
+        json_object_set_new(login, "take_turns", json_string(refresher.name));
     json_object_set_new(c->agent->document, "login", login);
     json_object_set_new(c->agent->words, "login", json_string(LENT_LOGIN));
     agent_furnish(c, section);

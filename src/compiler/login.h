@@ -1,6 +1,7 @@
 /* A subscription's login, from `login:` in an agent's file. In the effective policy's `agent`:
  *
- *     "login": {"account", "store", "file", "beside": [PATTERN], "link", "hosts": [HOST]}
+ *     "login": {"account", "store", "file", "beside": [PATTERN], "link", "hosts": [HOST],
+ *               "take_turns": HOST}
  *
  * `store` is a directory, relative to the state directory, that the account's sandboxes all have at
  * LENT_LOGIN. The agent keeps `file` there, and its locks and drafts under the names of `beside`.
@@ -12,7 +13,7 @@
 
 #define LOGIN_RULE "login"
 
-/* For `file` and `beside`, and for `hosts`. */
+/* For `file` and `beside`, and for a host. */
 schema_reader login_check_name, login_check_host;
 
 /* If the request has `login`. The first fills in the agent's document, and the second adds the

@@ -13,6 +13,7 @@
 #include "init/mounts.h"
 #include "init/network.h"
 #include "init/process.h"
+#include "init/turns.h"
 
 enum {
     /* Refusals are not dropped: past this backlog the workload waits for the supervisor. */
@@ -121,6 +122,8 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
             return fail(err, "policy_mismatch", "the sandbox was built for %s, not for %s",
                         init->digest, digest);
         process_spawn(init, id, *in, frame->fds);
+    } else if (frame->type == INIT_TAKE_TURNS && has_id) {
+        turns_set_host(id);
     } else if (frame->type == INIT_SIGNAL && cursor_u32(in, &value) && cursor_u32(in, &group)) {
         process_signal(init, id, (int)value, group);
     } else if (frame->type == INIT_VERDICT && cursor_u32(in, &value)) {

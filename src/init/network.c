@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "init/programs.h"
 #include "init/sockets.h"
+#include "init/turns.h"
 
 /* Addresses, in host order */
 #define RESOLVER 0x7f000035U    /* 127.0.0.53 */
@@ -158,6 +159,9 @@ long network_connect(struct call *call, int *socket, int type, const struct sock
         return socket_connect_now(*socket, address, len);
     if (is_connected(*socket))
         return -EISCONN;
+    long turn = turns_take(call, &to.sin6_addr);
+    if (turn != 0)
+        return turn;
 
     scoped_buf struct buf body = { 0 };
     scoped(programs_free) struct program_files files = { 0 };

@@ -324,6 +324,11 @@ struct egress *egress_new(const struct egress_config *config)
     return egress;
 }
 
+bool egress_address_of(struct egress *egress, const char *name, struct in_addr *ret)
+{
+    return names_address(&egress->names, name, ret);
+}
+
 void egress_serve_names(struct egress *egress, int udp, int tcp)
 {
     dns_free(egress->dns);

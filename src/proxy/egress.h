@@ -49,6 +49,9 @@ void egress_free(struct egress *egress);
 /* Takes over both sockets, which are bound inside the sandbox and do not block. */
 void egress_serve_names(struct egress *egress, int udp, int tcp);
 
+/* The address that a name in normal form has, or will have, inside. */
+must_check bool egress_address_of(struct egress *egress, const char *name, struct in_addr *ret);
+
 /* Takes over a wire to the supervisor of a sandbox that has services. */
 void egress_add_peer(struct egress *egress, const char *sandbox, int fd);
 

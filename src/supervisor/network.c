@@ -64,6 +64,15 @@ static void describe_revision(const struct supervisor *sup)
                                                      .policy = sup->policy });
 }
 
+/* Before the workload can learn that host's address. */
+static void announce_refresher(struct supervisor *sup)
+{
+    struct in_addr address;
+    const char *host = json_get_string(json_object_get(sup->policy->agent, "login"), "take_turns");
+    if (host && egress_address_of(sup->egress, host, &address))
+        inside_tell(sup, INIT_TAKE_TURNS, NUMBERS(ntohl(address.s_addr)), -1);
+}
+
 void network_serve(struct supervisor *sup)
 {
     if (!sup->audit)
@@ -83,8 +92,10 @@ void network_serve(struct supervisor *sup)
             .sandbox = sup->name,
         });
     }
-    if (sup->dns_udp >= 0)
+    if (sup->dns_udp >= 0) {
+        announce_refresher(sup);
         egress_serve_names(sup->egress, move_fd(&sup->dns_udp), move_fd(&sup->dns_tcp));
+    }
 }
 
 static void open_ingress(struct supervisor *sup)
