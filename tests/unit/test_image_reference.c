@@ -1,10 +1,4 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#undef fail /* base/error.h has its own */
+#include "expect.h"
 
 #include "base/buf.h"
 #include "image/reference.h"
