@@ -1,6 +1,7 @@
 """The review profile: writes go to an overlay, `diff` shows them and `apply` takes them."""
 
 import os
+import random
 
 import pytest
 
@@ -212,3 +213,50 @@ def test_an_untrusted_project_cannot_leave_review(cordon):
     for profile in ("workspace-write", "read-only"):
         cordon.write("cordon.yaml", f"profile: {profile}")
         assert cordon("policy", "compile").json()["profile"] == "review"
+
+
+def test_a_linked_worktree_commits_without_changing_its_repository(cordon):
+    linked = cordon.outside / "linked"
+    cordon.host(f"git worktree add -q -b side {linked}")
+    snapshot = "find .git -type f -exec cksum {} + | sort"
+    before = cordon.host(snapshot).out
+    cordon.sh("echo 1 > a; git commit -qam inside", "--name", "r", *REVIEW, cwd=linked)
+    assert cordon.host(snapshot).out == before
+    cordon("apply", "r", ".", cordon.project / ".git", cwd=linked)
+    assert cordon.host("git status -s; git log -1 --format=%s", cwd=linked).out == "inside\n"
+
+
+def test_a_mount_beneath_a_grant_refuses_the_launch(cordon):
+    if not cordon.account.is_root:
+        pytest.skip("only root can mount there")
+    script = "mount -t tmpfs none dir; cordon run --profile review -- true; cordon node stop"
+    assert "review_unsupported" in cordon.command(["unshare", "-m", "sh", "-c", script]).err
+
+
+@pytest.mark.parametrize("how", ["apply", "git apply"])
+def test_random_changes_arrive_as_they_were_made(cordon, how):
+    chance = random.Random(how)
+
+    def changes():
+        for _ in range(60):
+            path = "/".join(chance.choices(["p", "q r", "s\t\\"], k=chance.randint(1, 3)))
+            text = "".join(chance.choices([r"\n", "x", r"\r", "-- ", r"\377", r"\000"], k=3))
+            fresh = f"rm -rf '{path}'; mkdir -p '{os.path.dirname(path) or '.'}' &&"
+            yield chance.choice(
+                [
+                    f"{fresh} printf %b '{text}' > '{path}'",
+                    f"{fresh} ln -s nowhere/{chance.random()} '{path}'",
+                    f"test -f '{path}' && printf %b '{text}' >> '{path}'",
+                    f"test -f '{path}' && chmod +x '{path}'",
+                ]
+            )
+
+    prune = "find . -name .git -prune -o -type d -empty -print0 | xargs -0r rmdir -p"
+    cordon.host("\n".join(["set +e", *changes(), prune, "true"]))
+    inside = review(cordon, "\n".join(["set +e", *changes(), prune, TREE])).stdout
+    assert listed(cordon)
+    if how == "apply":
+        cordon("apply", "r")
+    else:
+        cordon.host("git apply", input=cordon("diff", "r").stdout)
+    assert sorted(cordon.host(TREE).stdout.splitlines()) == sorted(inside.splitlines())

@@ -143,3 +143,16 @@ def test_it_counts_per_image_and_works_there_under_review(cordon):
     assert runs(cordon, *flags, *image, "--profile", "review")
     assert not (cordon.project / "made").exists()
     assert [runs(cordon, *flags, *more) for more in ((), image, image)] == [True, True, False]
+
+
+def test_on_a_terminal_ctrl_c_reaches_it_and_the_workload_gets_the_keys(cordon, terminal):
+    command = ("cordon", "run", *with_setup(cordon, GATED), "--", "sh", "-c", "read x; echo $x$x")
+    first = terminal(*command)
+    first.expect("begun")
+    first.type("\x03")
+    eventually(lambda: cordon("ps", "--json").json() == [], "its end")
+    second = terminal(*command)
+    second.expect("attempt 2 of 3")
+    second.type("key\n")
+    cordon.write("go", "")
+    second.expect("keykey")
