@@ -453,12 +453,12 @@ void session_run(struct call call, const struct plan *plan, enum session_kind ki
 
 static bool wait_past_setup(struct wire *wire, struct frame *ret)
 {
-    while (wire_wait(wire, ret)) {
+    for (bool asked = false; wire_wait(wire, ret); asked |= ret->type == STREAM_PENDING) {
         if (ret->type == STREAM_STARTED || ret->type == STREAM_EXIT)
             return true;
         if (ret->type == STREAM_STDERR)
             (void)!file_write_fd(STDERR_FILENO, ret->body.data, ret->body.len);
-        else if (ret->type == STREAM_PENDING)
+        else if (ret->type == STREAM_PENDING && !asked)
             report_notice("setup has asked for something; see `cordon approvals`");
     }
     return false;

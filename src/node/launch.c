@@ -272,14 +272,13 @@ static char *make_store(const struct launch *launch, const char *name, struct er
 static bool lay_out(struct launch *launch, struct error *err)
 {
     scoped_free char *gitconfig = json_to_bytes(json_object_get(launch->recipe, "gitconfig"));
-    scoped_free char *home = NULL;
+    scoped_free char *real_home = NULL;
     bool has_agent = launch->compiled.policy->agent;
     if (json_get_bool(launch->recipe, "keep") && !has_agent) {
-        home = path_join(launch->files->path, BOX_HOME);
-        if (!file_make_dirs(home, 0700))
-            return fail_errno(err, "state_unusable", "cannot make %s", home);
+        real_home = make_store(launch, BOX_HOME, err);
+        if (!real_home)
+            return false;
     }
-    scoped_free char *real_home = home ? realpath(home, NULL) : NULL;
     struct site site = {
         launch->compiled.policy,        real_home,     gitconfig,
         &launch->compiled.policy_files, launch->trust, json_object_get(launch->recipe, "home_files")

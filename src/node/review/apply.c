@@ -183,7 +183,7 @@ static bool stage(const struct job *job, struct change *change)
     scoped_free char *checked = move_ptr(&change->new.state);
     if (!copy_new(job, change, name.text))
         return false;
-    if (strcmp(checked, change->new.state) != 0)
+    if (!change->new.state || strcmp(checked, change->new.state) != 0)
         return refuse_unseen(job->review, change->path, job->err);
     return give_away(change, change->layer->stage_fd, name.text) || cannot(job, change->path);
 }

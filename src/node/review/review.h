@@ -56,14 +56,13 @@ struct review {
     struct strv paths; /* absolute; none for all */
     json_int_t stamp;  /* when the sandbox ended; 0 while it runs */
 
-    int lock;
+    int lock; /* start it as -1 */
     json_t *ledger;
     SLIST_HEAD(, review_layer) layers;
     struct change *changes; /* a directory before what it holds */
     size_t count;
 };
 
-#define NO_REVIEW .lock = -1
 #define REVIEW_RESERVED ".cordon-apply-" /* starts the name of apply.c's directory in a grant */
 
 #define changes_foreach(change, review)                                                            \

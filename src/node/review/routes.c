@@ -224,7 +224,7 @@ static bool prepare(const struct call *call, struct review *review, struct error
 
 static bool diff(const struct call *call, struct error *err)
 {
-    struct inquiry inquiry = { { NO_REVIEW }, .peek = json_get_bool(call->request, "peek") };
+    struct inquiry inquiry = { { .lock = -1 }, .peek = json_get_bool(call->request, "peek") };
     inquiry.patch = !inquiry.peek && json_get_bool(call->request, "patch");
     bool begun =
         prepare(call, &inquiry.review, err) &&
@@ -236,7 +236,7 @@ static bool diff(const struct call *call, struct error *err)
 
 static bool apply(const struct call *call, struct error *err)
 {
-    scoped(review_free) struct review review = { NO_REVIEW };
+    scoped(review_free) struct review review = { .lock = -1 };
     if (!prepare(call, &review, err))
         return false;
     scoped_free char *actor = client_actor(call->client);
@@ -267,7 +267,7 @@ static const char *what_is_waiting(struct review *review)
 
 bool review_check_empty(const struct node *node, const json_t *record, struct error *err)
 {
-    scoped(review_free) struct review review = { .store = store_of(node, record), NO_REVIEW };
+    scoped(review_free) struct review review = { .store = store_of(node, record), .lock = -1 };
     const char *name = json_get_string(record, "name");
     scoped_buf struct buf bytes = { 0 };
     struct policy *policy = review.store && kept_read(node, record, &bytes, err)
