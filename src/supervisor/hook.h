@@ -6,8 +6,8 @@
 
 struct supervisor;
 
-/* `sup` is the supervisor. */
-void hook_on_call(void *sup, bool standby);
+/* `owner` is the supervisor. */
+void hook_on_call(void *owner, bool standby);
 
 /* For a refused change. True if it is to the agent's cache, and has been recorded: the agent tries
  * that at each start, so it is nothing for the summary of refusals. */
