@@ -20,8 +20,9 @@ REACHED = "404"  # the scripted model's answer to an empty request
 @pytest.fixture(autouse=True)
 def impostors(cordon):
     """`claude SCRIPT` and `codex SCRIPT` run the script."""
+    script = '#!/bin/sh\n[ "$1" = --settings ] && shift 2\nexec sh -ec "$*"\n'
     for name in ("claude", "codex", "mine"):
-        cordon.write(cordon.root / "tools/bin" / name, '#!/bin/sh\nexec sh -ec "$*"\n', 0o755)
+        cordon.write(cordon.root / "tools/bin" / name, script, 0o755)
     cordon.env["PATH"] += f":{cordon.root}/tools/bin"
     cordon.env |= {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY}
 
