@@ -7,7 +7,7 @@
 
 enum {
     BYTES_PER_INODE = 8 << 10,
-    MIN_INODES = 4096,
+    MIN_INODES = 256,
 };
 
 /* The kernel's own bound (tmpfs(5)), which ours never lifts. */

@@ -20,7 +20,7 @@ enum {
     CPU_MS = 250,
     CPU_WINDOW_MS = 1500, /* in which the limit gives 75 ms */
     FILE_BYTES = 8 << 20,
-    FILES = 5000,
+    FILES = 400,
 };
 
 /* The kernel kills the largest process, which has to be another than the one that reports. */

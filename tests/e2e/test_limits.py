@@ -263,7 +263,7 @@ def test_every_file_system_in_memory_is_bounded(cordon):
         stat -f -c %c /tmp
     """
     result = cordon.sh(script, *small)
-    assert (result.err.count("No space left"), result.out) == (5, "4096\n")
+    assert (result.err.count("No space left"), result.out) == (5, "256\n")
 
 
 @as_user

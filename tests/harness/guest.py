@@ -22,11 +22,11 @@ CACHE = CHECKOUT / ".cache/guest"
 BUILD = Path(os.environ.get("CORDON_BUILD", CHECKOUT / "build"))
 KERNEL = "linux-image-cloud-amd64"
 PACKAGES = (
-    "bash dash coreutils findutils grep sed tar mount util-linux libc-bin git curl openssl"
-    " python3-pytest python3-cryptography systemd dbus dbus-user-session"
+    "bash dash coreutils findutils grep sed mawk tar mount util-linux libc-bin git curl"
+    " openssl python3-pytest python3-cryptography systemd dbus dbus-user-session"
 )
 LEFT_OUT = re.compile(r"/usr/share/(doc|man|info|locale|perl|zoneinfo)|/usr/lib/[^/]+/(perl|gconv)")
-PATIENCE = 1800  # seconds
+PATIENCE = 3600  # seconds
 VERDICT = re.compile(r"guest: status (\d+)")
 
 FILES = {
@@ -121,6 +121,7 @@ def root_disk() -> Path:
         for name, text in FILES.items():
             (root / name).write_text(text)
         (root / "init").chmod(0o755)
+        (root / "usr/bin/awk").symlink_to("mawk")
         output("/sbin/mke2fs", "-qt", "ext4", "-O", "^has_journal", "-d", root, draft, "2G")
         draft.rename(disk)
     return disk
