@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -91,18 +92,49 @@ static bool remove_entry(const FTSENT *entry)
     }
 }
 
-bool file_remove_tree(const char *path)
+static bool move_to_top(const FTSENT *entry, int top)
 {
+    static unsigned serial;
+    for (;;) {
+        char name[32];
+        snprintf(name, sizeof name, "deep-%u", serial++);
+        if (renameat(AT_FDCWD, entry->fts_accpath, top, name) == 0)
+            return true;
+        if (errno != EEXIST && errno != ENOTEMPTY && errno != ENOTDIR)
+            return false;
+    }
+}
+
+/* fts gives up on a path of 64 KiB, so what lies too deep is moved up, for another pass. */
+static bool remove_once(const char *path, bool *ret_again)
+{
+    scoped_fd int top = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     FTS *walk = fts_open((char *const[]){ (char *)path, NULL }, FTS_PHYSICAL | FTS_XDEV, NULL);
+    *ret_again = false;
     if (!walk)
         return false;
     int cause = 0;
-    for (FTSENT *entry; (entry = fts_read(walk));)
-        if (!remove_entry(entry))
+    for (FTSENT *entry; errno = 0, (entry = fts_read(walk));) {
+        if (!remove_entry(entry)) {
             cause = errno;
+        } else if (entry->fts_info == FTS_D && entry->fts_pathlen > 2 * PATH_MAX) {
+            *ret_again |= move_to_top(entry, top);
+            fts_set(walk, entry, FTS_SKIP);
+        }
+    }
+    cause = errno ?: cause;
     fts_close(walk);
     errno = cause;
     return cause == 0;
+}
+
+bool file_remove_tree(const char *path)
+{
+    bool removed, again;
+    do
+        removed = remove_once(path, &again);
+    while (again);
+    return removed;
 }
 
 char *file_sibling_program(const char *name)

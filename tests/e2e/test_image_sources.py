@@ -309,6 +309,17 @@ def test_the_unpacker_is_confined_and_ends_with_its_caller(cordon):
     assert cordon("image", "list", "--json").json() == []
 
 
+def test_a_refused_image_leaves_nothing_to_the_next(cordon):
+    """Links let a layer nest directories until their path is longer than fts(3) can walk."""
+    nest = []
+    for i in range(20):
+        path = (f"link{i - 1}/" if i else "") + "/".join(["d" * 250] * 15)
+        nest += [directory(path), symlink(f"link{i}", path)]
+    hostile = Image([layer(*nest, file("../out"))])
+    assert refusal(cordon, write_layout(cordon.outside / "hostile", hostile)) == "image_invalid"
+    assert os.listdir(unpack(cordon, layer(file("note")))) == ["note"]
+
+
 def test_progress_is_shown_on_a_terminal_only(cordon, terminal):
     layout = write_layout(cordon.outside / "image", noted("on a terminal"))
     shown = terminal(cordon.program, "run", "--image", layout, "--", "cat", "/note")
