@@ -260,3 +260,12 @@ def test_random_changes_arrive_as_they_were_made(cordon, how):
     else:
         cordon.host("git apply", input=cordon("diff", "r").stdout)
     assert sorted(cordon.host(TREE).stdout.splitlines()) == sorted(inside.splitlines())
+
+
+def test_holes_fill_neither_the_disk_nor_the_day(cordon):
+    review(cordon, "truncate -s 1T vast; truncate -s 4M s; echo x >> s; truncate -s 8M s")
+    assert refused(cordon, "apply", "r") == "review_unreadable"
+    cordon("apply", "r", "s")
+    applied = cordon.project / "s"
+    assert applied.read_bytes() == (bytes(4 << 20) + b"x\n").ljust(8 << 20, b"\0")
+    assert applied.stat().st_blocks * 512 < 1 << 20

@@ -13,6 +13,9 @@ enum {
     CHUNK = 64 << 10,
 };
 
+/* Holes cost the workload nothing, and take as long to hash as data. */
+#define MAX_HOLES (16LL << 30)
+
 bool review_unreadable(const char *path, struct error *err)
 {
     error_set_errno(err, "review_unreadable", "cannot compare %s", path);
@@ -31,6 +34,15 @@ static char *outline(const struct stat *st)
     return xstrdup(S_ISDIR(st->st_mode) ? "directory" : st->st_mode ? "special" : "absent");
 }
 
+/* Zeros become a hole, so that a sparse file does not fill the host's disk. */
+static bool copy_chunk(int copy, const char *chunk, size_t len)
+{
+    if (chunk[0] != 0 || memcmp(chunk, chunk + 1, len - 1) != 0)
+        return file_write_fd(copy, chunk, len);
+    off_t end = lseek(copy, (off_t)len, SEEK_CUR);
+    return end >= 0 && ftruncate(copy, end) == 0;
+}
+
 /* No more than the size that was seen, so that a file which keeps growing cannot hold us. */
 static bool pass_content(int root, const char *relative, const struct stat *seen,
                          struct hasher *hasher, struct buf *keep, int copy)
@@ -43,6 +55,9 @@ static bool pass_content(int root, const char *relative, const struct stat *seen
                            RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
     if (fd < 0 || fstat(fd, &st) < 0)
         return false;
+    errno = EFBIG;
+    if (seen->st_size - seen->st_blocks * S_BLKSIZE > MAX_HOLES)
+        return false;
     for (off_t left = seen->st_size; left > 0;) {
         size_t wanted = left < CHUNK ? (size_t)left : CHUNK;
         ssize_t got = (st.st_mode ^ seen->st_mode) & S_IFMT ? 0
@@ -50,7 +65,7 @@ static bool pass_content(int root, const char *relative, const struct stat *seen
                                                             : read(fd, chunk, wanted);
         if (got == 0)
             errno = ESTALE;
-        if (got <= 0 || (copy >= 0 && !file_write_fd(copy, chunk, (size_t)got)))
+        if (got <= 0 || (copy >= 0 && !copy_chunk(copy, chunk, (size_t)got)))
             return false;
         hasher_add(hasher, (struct cursor){ chunk, (size_t)got });
         if (keep)
