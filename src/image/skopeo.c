@@ -1,9 +1,12 @@
 #include "image/skopeo.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -13,6 +16,7 @@
 enum {
     MAX_COMPLAINT = 1 << 20,
     QUOTED = 700,
+    MEASURE_MS = 100,
 };
 
 /* A relative entry of the PATH would be in the project, where a workload writes. */
@@ -51,7 +55,38 @@ static _Noreturn void become_skopeo(const char *program, const char *from, const
     _exit(EXIT_FAILURE);
 }
 
-bool skopeo_fetch(const char *reference, const char *dir, struct error *err)
+/* skopeo's form has no directories. */
+static bool holds_more_than(const char *path, uint64_t limit)
+{
+    uint64_t total = 0;
+    struct stat st;
+    DIR *dir = opendir(path);
+    for (const struct dirent *entry; dir && total <= limit && (entry = readdir(dir));)
+        if (fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
+            total += (uint64_t)st.st_size;
+    if (dir)
+        closedir(dir);
+    return total > limit;
+}
+
+/* Listens until skopeo ends. False as soon as it has fetched too much: a registry can send without
+ * end, whatever size its manifest gave. */
+static bool watch(int complaints, const char *dir, uint64_t limit, struct buf *said)
+{
+    while (!holds_more_than(dir, limit)) {
+        char chunk[4096];
+        if (poll(&(struct pollfd){ complaints, POLLIN }, 1, MEASURE_MS) <= 0)
+            continue;
+        ssize_t got = read(complaints, chunk, sizeof chunk);
+        if (got <= 0)
+            return true;
+        if (said->len < MAX_COMPLAINT)
+            buf_add(said, chunk, (size_t)got);
+    }
+    return false;
+}
+
+bool skopeo_fetch(const char *reference, const char *dir, uint64_t limit, struct error *err)
 {
     scoped_free char *program = find_skopeo(err);
     scoped_free char *destination = xasprintf("dir:%s", dir);
@@ -65,8 +100,15 @@ bool skopeo_fetch(const char *reference, const char *dir, struct error *err)
         become_skopeo(program, reference, destination, ends[1]);
     close(ends[1]);
     scoped_buf struct buf said = { 0 };
-    (void)!file_read_fd(ends[0], MAX_COMPLAINT, &said);
+    bool within_limit = watch(ends[0], dir, limit, &said);
     close(ends[0]);
+    if (!within_limit) {
+        kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
+        error_set(err, "image_too_large", "the registry has sent more than %ju GiB for %.200s",
+                  (uintmax_t)(limit >> 30), reference);
+        return fail_hint(err, "use a smaller image, or another registry");
+    }
     if (waitpid(child, &status, 0) == child && status == 0)
         return true;
 

@@ -129,7 +129,7 @@ static bool copy_source(struct pull *pull, struct error *err)
     if (!make_target(pull, pull->copy, err))
         return false;
     if (pull->ref.source == IMAGE_REGISTRY)
-        return skopeo_fetch(pull->ref.text, pull->copy, err);
+        return skopeo_fetch(pull->ref.text, pull->copy, UNPACK_MAX_BYTES, err);
     struct confined job = { "reading the archive", NULL, pull->copy, open_archive, pull };
     scoped_json json_t *done = confined_run(&job, err);
     return done != NULL;

@@ -320,6 +320,15 @@ def test_a_refused_image_leaves_nothing_to_the_next(cordon):
     assert os.listdir(unpack(cordon, layer(file("note")))) == ["note"]
 
 
+def test_a_download_is_bounded(cordon):
+    """A stand-in for skopeo, whose files are all holes."""
+    script = '#!/bin/sh\ncd "${3#dir:}"; truncate -s 17G one two; exec sleep 600\n'
+    program = cordon.write(cordon.outside / "bin/skopeo", script, 0o755)
+    cordon.env["PATH"] = f"{program.parent}:{cordon.env['PATH']}"
+    assert refusal(cordon, "docker://registry.example.test/endless:1") == "image_too_large"
+    assert "sleep" not in cordon.processes().values()
+
+
 def test_progress_is_shown_on_a_terminal_only(cordon, terminal):
     layout = write_layout(cordon.outside / "image", noted("on a terminal"))
     shown = terminal(cordon.program, "run", "--image", layout, "--", "cat", "/note")
