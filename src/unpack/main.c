@@ -18,6 +18,7 @@
 #include "unpack/changeset.h"
 #include "unpack/confined.h"
 #include "unpack/manifest.h"
+#include "unpack/mount_points.h"
 
 struct pull {
     struct dirs dirs;
@@ -104,6 +105,8 @@ static json_t *apply_layers(const void *context, struct tally *tally, struct err
     json_array_foreach (layers, i, layer)
         if (!apply_layer(pull, layer, tally, err))
             return NULL;
+    if (!mount_points_clear(pull->target_fd, err))
+        return NULL;
     return json_pack("{s:I, s:I}", "size", (json_int_t)tally->size, "files",
                      (json_int_t)tally->files);
 }

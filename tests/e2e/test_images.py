@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from harness.authority import configure, inspect
-from harness.images import Image, base, entry, file, layer, symlink, write_layout
+from harness.images import Image, base, directory, entry, file, layer, symlink, write_layout
 from harness.servers import HOST
 
 
@@ -121,6 +121,21 @@ def test_an_image_cannot_move_a_mount(cordon, image):
     for obstacle in (symlink(top, "/bin"), file(top), symlink("proc", "/bin")):
         assert refusal(cordon, *image(obstacle))["code"] == "image_conflict"
     cordon.sh("test -f README", *image(entry(top, tarfile.DIRTYPE)))
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [file("tmp/left"), symlink("var/tmp", "../tmp")],
+        [directory("var/tmp"), symlink("tmp", "var/tmp")],
+        [directory("tmp"), symlink("var", "tmp")],
+        [directory("var/home"), symlink("home", "var/home"), symlink("root", "var/roothome")],
+    ],
+)
+def test_links_to_nothing_give_way_to_mounts(cordon, image, entries):
+    flags = image(*entries, file("usr/opt/note", "kept\n"), symlink("opt", "usr/opt"))
+    script = "echo > /tmp/a; echo > /var/tmp/b; echo > ~/c; cat README /opt/note; ls /tmp"
+    assert cordon.sh(script, *flags).out == "hello\nkept\na\n"
 
 
 def test_cp_reads_the_image_and_cannot_write_it(cordon, image):

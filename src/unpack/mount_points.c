@@ -1,0 +1,51 @@
+#include "unpack/mount_points.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "image/root.h"
+#include "image/store.h"
+
+static const struct mount_point {
+    const char *path;
+    bool covered; /* by the sandbox's own, whatever it holds */
+} mount_points[] = {
+    { "/home" }, { "/media" }, { "/mnt" },       { "/opt" },           { "/root" },
+    { "/srv" },  { "/var" },   { "/tmp", true }, { "/var/tmp", true },
+};
+
+static bool leads_to_nothing(int root, const char *path)
+{
+    int fd = image_open(root, path, O_RDONLY | O_DIRECTORY);
+    DIR *dir = fd >= 0 ? fdopendir(fd) : NULL;
+    if (!dir)
+        return errno == ENOENT;
+    bool empty = true;
+    for (const struct dirent *entry; empty && (entry = readdir(dir));)
+        empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+    closedir(dir);
+    return empty;
+}
+
+static bool clear(int root, const struct mount_point *point)
+{
+    struct stat st;
+    const char *name = path_name(point->path);
+    scoped_free char *above = path_parent(point->path);
+    scoped_fd int parent = image_open(root, above, O_PATH | O_DIRECTORY);
+    if (parent < 0 || fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISLNK(st.st_mode) ||
+        !(point->covered || leads_to_nothing(root, point->path)))
+        return true;
+    return unlinkat(parent, name, 0) == 0 && mkdirat(parent, name, 0755) == 0;
+}
+
+bool mount_points_clear(int root, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(mount_points); i++)
+        if (!clear(root, &mount_points[i]))
+            return image_store_failed(err, "the image's files");
+    return true;
+}
