@@ -39,14 +39,52 @@ static bool overlaps(const struct strv *paths, const char *real)
     return false;
 }
 
+/* Where a sandbox that worked on `link` would have run: the checkout that holds it, or, for a link
+ * that another led to, the directory in the home. NULL if it is the user's own. */
+static char *project_of(const struct compilation *c, const char *link, bool led_to)
+{
+    const char *home = c->files.home;
+    scoped_free char *dir = path_parent(link);
+    scoped_free char *outermost = NULL;
+    while (!path_within(home, dir)) {
+        scoped_free char *git = path_join(dir, ".git");
+        if (access(git, F_OK) == 0)
+            return move_ptr(&dir);
+        free(outermost);
+        outermost = dir;
+        dir = path_parent(outermost);
+    }
+    return led_to && strcmp(dir, home) == 0 ? move_ptr(&outermost) : NULL;
+}
+
+/* A repository of dotfiles is a project too, and its workloads can put a link in a file's place. */
+static bool leaves_a_project(const struct compilation *c, const char *path,
+                             const struct trail *trail)
+{
+    scoped_free char *place = path_clean(c->files.home, path + strlen("~/"));
+    strv_foreach (link, &trail->links) {
+        scoped_free char *project = project_of(c, link, !path_within(place, link));
+        if (project && !path_within(trail->real, project))
+            return true;
+    }
+    return false;
+}
+
+static bool is_skill(const char *real)
+{
+    scoped_free char *manifest = path_join(real, "SKILL.md");
+    return access(manifest, F_OK) == 0;
+}
+
 /* Why it stays outside, or NULL. */
-static const char *objection(struct compilation *c, const struct trail *trail)
+static const char *objection(struct compilation *c, const char *path, const struct trail *trail)
 {
     if (c->merged.locked_by[SECTION_FILES])
         return "the policy locks files";
     if (overlaps(&c->files.deny, trail->real) || overlaps(&c->own_dirs, trail->real))
         return "denied";
-    if (grants_planted_link(c, trail))
+    if (grants_planted_link(c, trail) ||
+        (leaves_a_project(c, path, trail) && !is_skill(trail->real)))
         return "a sandbox could have made the link";
     if (!S_ISREG(trail->st.st_mode) && !S_ISDIR(trail->st.st_mode))
         return "not a file or directory";
@@ -58,7 +96,7 @@ static bool admits(struct carrier *carrier, const char *path, const struct trail
     struct compilation *c = carrier->c;
     if (trail->st.st_mode == 0)
         return false;
-    const char *why = objection(c, trail);
+    const char *why = objection(c, path, trail);
     if (!why &&
         (path_within(c->files.home, trail->real) || overlaps(&carrier->private, trail->real)))
         why = "it leads to credentials";
@@ -86,9 +124,8 @@ static bool is_stray(struct carrier *carrier, const char *path, const char *real
 {
     struct compilation *c = carrier->c;
     scoped_trail struct trail trail = resolve(&c->resolver, real, name);
-    scoped_free char *manifest = path_join(trail.real, "SKILL.md");
     if (path_within(trail.real, real) || file_policy_access(&c->files, trail.real) != FILE_HIDDEN ||
-        (may_follow && access(manifest, F_OK) == 0))
+        (may_follow && is_skill(trail.real)))
         return false;
     leave(carrier, "%s/%s (a link to %s)", path, name, trail.real);
     return true;
@@ -140,7 +177,7 @@ static void filter(struct carrier *carrier, const char *path, const struct tree 
         return;
     scoped_buf struct buf text = { .secret = true }, kept = { 0 };
     scoped_strv struct strv dropped = { 0 };
-    const char *why = objection(c, &trail);
+    const char *why = objection(c, path, &trail);
     if (!why && !file_read(AT_FDCWD, trail.real, MAX_SETTINGS, &text))
         why = errno == EFBIG ? "too large" : "unreadable";
     buf_add_text(&text, "");

@@ -190,6 +190,29 @@ def test_instructions_and_settings_come_along_without_secrets(cordon):
     assert result.out == "" and "CLAUDE.md (denied)" in result.err
 
 
+@pytest.mark.parametrize("checkout", [True, False])
+def test_a_sandbox_in_the_dotfiles_cannot_have_a_key_carried(cordon, checkout):
+    dotfiles = cordon.home / "dotfiles"
+    if checkout:
+        cordon.repository(dotfiles)
+    cordon.write(dotfiles / "AGENTS.md", "instructions\n")
+    cordon.write(cordon.home / ".ssh/id", "hunter2")
+    cordon.write(cordon.home / "elsewhere/SKILL.md", "skill\n")
+    cordon.host("mkdir .claude && ln -s ~/dotfiles/CLAUDE.md .claude", cwd=cordon.home)
+    cordon.host("ln -s ~/dotfiles/commands ~/dotfiles/skills .claude", cwd=cordon.home)
+    show = "cd ~/.claude; cat CLAUDE.md commands/* skills/* skills/*/* || true"
+
+    harmless = "ln -s AGENTS.md CLAUDE.md; mkdir skills; ln -s ~/elsewhere skills/one"
+    cordon.sh(harmless, cwd=dotfiles)
+    assert claude(cordon, show).out == "instructions\nskill\n"
+
+    plant = "rm -r CLAUDE.md skills; ln -s ~/.ssh/id CLAUDE.md; ln -s ~/.ssh commands"
+    cordon.sh(f"{plant}; ln -s ~/.ssh skills", cwd=dotfiles)
+    result = claude(cordon, show)
+    assert result.out == ""
+    assert "~/.claude/CLAUDE.md (a sandbox could have made the link)" in result.err
+
+
 def test_toml_settings_are_filtered_by_key(cordon):
     text = '''
         # token hunter2
