@@ -33,6 +33,11 @@ agent:
     /run/cordon/gate: cordon-gate
   # Its cache of an organization's settings. Whatever is in it replaces the managed file.
   hook_cache: ~/.claude/remote-settings.json
+  # CLAUDE_CONFIG_DIR in one of these would move that cache to where it can be written.
+  drop:
+    ~/.claude.json: env
+    ~/.claude/.config.json: env
+    ~/.claude/settings.json: env
   # The managed file turns these hooks off, so they run only where it has been displaced.
   arguments: [--settings, /run/cordon/claude-standby.json]
   files:

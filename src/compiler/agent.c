@@ -200,6 +200,16 @@ static bool mount_programs(struct compilation *c)
     return true;
 }
 
+static void copy_for_home(struct compilation *c, const char *key)
+{
+    tree_foreach_entry (path, value, tree_find(c->agent->section, key)) {
+        scoped_free char *place = place_of(c, path->text);
+        scoped_free char *text = fill_in(c->agent, value->text, true);
+        json_object_set_new(member(c, key, json_object), path_below(place, c->files.home),
+                            json_string(text));
+    }
+}
+
 bool agent_apply(struct compilation *c)
 {
     struct agent *agent = c->agent;
@@ -220,12 +230,8 @@ bool agent_apply(struct compilation *c)
         scoped_free char *text = fill_in(agent, word->text, false);
         agent_add_argument(c, text);
     }
-    tree_foreach_entry (path, value, tree_find(agent->section, "seed")) {
-        scoped_free char *place = place_of(c, path->text);
-        scoped_free char *text = fill_in(agent, value->text, true);
-        json_object_set_new(member(c, "seed", json_object), path_below(place, c->files.home),
-                            json_string(text));
-    }
+    copy_for_home(c, "seed");
+    copy_for_home(c, "drop");
     agent_carry(c);
     place_hook_cache(c);
     return mount_programs(c);

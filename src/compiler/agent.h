@@ -2,10 +2,10 @@
  * else the program needs in order to run. docs/agents.md gives the keys. In the effective policy:
  *
  *     "agent": {"name", "home", "files": {PATH: TEXT}, "mounts": {PATH: HOST PATH},
- *               "seed": {PATH: TEXT}, "arguments": [WORD]}
+ *               "seed": {PATH: TEXT}, "drop": {PATH: KEY}, "arguments": [WORD]}
  *
- * `home` is relative to the state directory, the paths of `seed` are relative to the home, and all
- * others are absolute. What would be empty is left out. */
+ * `home` is relative to the state directory, the paths of `seed` and `drop` are relative to the
+ * home, and all others are absolute. What would be empty is left out. */
 #pragma once
 
 #include "compiler/compilation.h"

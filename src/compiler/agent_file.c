@@ -110,6 +110,12 @@ static bool check_seed(const struct tree *name, const struct tree *value, void *
     return check_place("seed", name, true, err) && check_content(name, value, err);
 }
 
+static bool check_drop(const struct tree *name, const struct tree *value, void *unused,
+                       struct error *err)
+{
+    return check_place("drop", name, true, err) && check_content(name, value, err);
+}
+
 static bool check_program(const struct tree *name, const struct tree *value, void *unused,
                           struct error *err)
 {
@@ -126,6 +132,7 @@ MAP_OF(check_env, check_setting)
 MAP_OF(check_files, check_file)
 MAP_OF(check_programs, check_program)
 MAP_OF(check_seeds, check_seed)
+MAP_OF(check_drops, check_drop)
 
 static bool check_filter(const struct tree *name, const struct tree *value, void *unused,
                          struct error *err)
@@ -215,6 +222,7 @@ bool agent_check_section(const struct tree *section, struct error *err)
         { "files", check_files },
         { "programs", check_programs },
         { "seed", check_seeds },
+        { "drop", check_drops },
         { "carry", check_carry },
         { "settings", check_filters },
         { "leave_out", check_home_paths },

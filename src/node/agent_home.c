@@ -9,10 +9,12 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/wire.h"
 #include "sandbox/lent.h"
 
 enum {
     MAX_SET_ASIDE = 100, /* of one name */
+    MAX_SETTINGS = 16 << 20,
 };
 
 /* It may be something that the agent wants back, so it is renamed and not removed. */
@@ -67,6 +69,33 @@ static bool seed(int home, const char *path, const char *text)
     unlinkat(dir, path_name(path), 0); /* or half of it would pass for the agent's own */
     errno = cause;
     return false;
+}
+
+/* Takes `key` out of the JSON object at `path`. What we cannot read, the agent still may, so that
+ * is set aside whole. An empty file is where a mount goes. */
+static bool drop_key(int home, const char *path, const char *key)
+{
+    scoped_fd int dir = open_parent(home, path);
+    if (dir < 0)
+        return false;
+    const char *name = path_name(path);
+    scoped_fd int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return true;
+    struct stat st;
+    struct error unused;
+    scoped_buf struct buf text = { 0 }, rest = { 0 };
+    bool whole = fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) &&
+                 file_read_fd(fd, MAX_SETTINGS, &text);
+    if (whole && text.len == 0)
+        return true;
+    scoped_json json_t *settings = whole ? json_parse(buf_view(&text), &unused) : NULL;
+    if (!json_is_object(settings))
+        return set_aside(dir, name);
+    if (json_object_del(settings, key) < 0)
+        return true;
+    json_write(&rest, settings);
+    return set_aside(dir, name) && seed(home, path, rest.data);
 }
 
 static bool clear_way(int home, const char *path, mode_t type)
@@ -129,6 +158,9 @@ static bool furnish(int home, const struct site *site, const char **ret_path)
 {
     const struct file_policy *files = &site->policy->files;
     const json_t *agent = site->policy->agent, *value;
+    json_object_foreach (json_object_get(agent, "drop"), *ret_path, value)
+        if (!drop_key(home, *ret_path, json_string_value(value)))
+            return false;
     json_object_foreach (json_object_get(agent, "seed"), *ret_path, value)
         if (!seed(home, *ret_path, json_string_value(value)))
             return false;

@@ -125,11 +125,11 @@ def test_files_are_placed_in_an_image_too(cordon):
 
 
 def test_the_home_lasts_for_one_project_and_agent(cordon):
-    seeded = json.loads(claude(cordon, "cat ~/.claude.json; echo own > ~/.claude.json").out)
+    seeded = json.loads(claude(cordon, "cat ~/.claude.json; echo {} > ~/.claude.json").out)
     assert list(seeded["projects"]) == [str(cordon.project)]
-    assert claude(cordon, "cat ~/.claude.json", "--name", "named").out == "own\n"
+    assert claude(cordon, "cat ~/.claude.json", "--name", "named").out == "{}\n"
     cordon("rm", "named")
-    assert claude(cordon, "cat ~/.claude.json").out == "own\n"
+    assert claude(cordon, "cat ~/.claude.json").out == "{}\n"
     other = cordon.repository(cordon.home / 'an "other"')
     assert str(other) in claude(cordon, "cat ~/.claude.json", cwd=other).json()["projects"]
     cordon("run", "--", "codex", "test ! -e ~/.claude.json")
@@ -153,6 +153,19 @@ def test_no_link_in_the_home_is_followed(cordon):
     assert claude(cordon, "cat ~/.claude/CLAUDE.md").out == "mine\n"
     assert list(target.iterdir()) == []
     assert (home / ".claude.aside-1").readlink() == target
+
+
+def test_the_homes_settings_lose_their_env_and_nothing_else(cordon):
+    def after(change):
+        claude(cordon, f"cd ~/.claude; rm -f settings.json; {change}")
+        return claude(cordon, "cat ~/.claude/settings.json || true").out
+
+    assert after("""echo '{"a":  1}' > settings.json""") == '{"a":  1}\n'
+    assert after(r"""printf %s '{"a": 1, "\u0065nv": {}}' > settings.json""") == '{"a":1}'
+    assert "nv" in (home_of(cordon) / ".claude/settings.json.aside-1").read_text()
+    assert after("""echo '{"env": {}, "env": {}}' > settings.json""") == ""
+    assert after("""echo '{"env": {}}' > other; ln -s other settings.json""") == ""
+    assert after("mkfifo settings.json") == ""
 
 
 def test_an_update_of_the_agent_is_followed(cordon):

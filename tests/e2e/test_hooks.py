@@ -246,6 +246,11 @@ def test_only_an_organization_displaces_claudes_hook_and_that_is_said(
     cordon.env["ANTHROPIC_API_KEY"] = agents.KEY
     planted = dict.fromkeys([".claude/remote-settings.json", ".claude/other.json"], NO_HOOKS)
     assert plant(cordon, "claude", planted) == [".claude/other.json"]
+    if not notice:
+        move = json.dumps({"env": {"CLAUDE_CONFIG_DIR": str(cordon.home / "moved")}})
+        planted = dict.fromkeys([".claude.json", ".claude/settings.json"], move)
+        planted["moved/remote-settings.json"] = NO_HOOKS
+        assert plant(cordon, "claude", planted) == list(planted)
 
     said = turn(cordon, ONE_TURN["claude"], *rules(cordon, NO_RM)).err
     assert "control-ran" in model.results[0] and "rule no-rm" in model.results[1]
