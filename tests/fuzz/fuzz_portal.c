@@ -32,6 +32,10 @@ static void on_changed(void *owner, const json_t *approval, bool news)
         check_shown(json_string_value(json_array_get(detail, i)));
 }
 
+static void on_hook(void *owner, bool standby)
+{
+}
+
 static bool call_node(void *owner, const json_t *call, struct error *err)
 {
     return json_get_string(call, "target") ? true : (abort(), false);
@@ -71,8 +75,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         audit_new(memfd_create("audit", 0), &(struct audit_source){ "job", "id", "", 1, policy });
     struct asks *asks =
         asks_new(&(struct asks_config){ loop, audit, "job", ASKS_DEFAULT_TIMEOUT_MS, on_changed });
-    struct portal *portal = portal_new(
-        &(struct portal_config){ loop, { asks, audit, &policy }, "job", &policy_text, call_node });
+    struct portal *portal = portal_new(&(struct portal_config){
+        loop, { asks, audit, &policy }, "job", &policy_text, call_node, on_hook });
 
     struct cursor in = { (const char *)data, size };
     visit(loop, portal, in, 1 + size / 3);
