@@ -155,6 +155,21 @@ void process_signal(const struct init *init, uint32_t id, int signal, bool group
     }
 }
 
+static uint64_t to_ms(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
+}
+
+static void report_usage(struct init *init)
+{
+    struct rusage used = { 0 };
+    getrusage(RUSAGE_CHILDREN, &used);
+    struct usage usage = { to_ms(used.ru_utime), to_ms(used.ru_stime),
+                           (uint64_t)used.ru_maxrss * 1024 };
+    limits_count(init, &usage);
+    init_tell(init, INIT_USAGE, (struct cursor){ (char *)&usage, sizeof usage }, -1);
+}
+
 static void changed(struct init *init, struct process *process, int status)
 {
     /* A process that was sent SIGSTOP is someone's to continue; the caller's shell is not told.
@@ -173,6 +188,8 @@ static void changed(struct init *init, struct process *process, int status)
         init->main_status = exit_status(status);
         kill(-1, SIGKILL);
     } else if (process->id == SETUP_PROCESS && !process->failed) {
+        if (exit_status(status) != 0) /* which ends the sandbox */
+            report_usage(init);
         init_tell(init, INIT_EXITED,
                   NUMBERS(SETUP_PROCESS, exit_status(status), !init->home_watched), -1);
         init->home_watched = false;
@@ -183,20 +200,10 @@ static void changed(struct init *init, struct process *process, int status)
     process_free(process);
 }
 
-static uint64_t to_ms(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
-}
-
 /* Every process has been waited for, by init or by one that init has waited for. */
 static void report_end(struct init *init)
 {
-    struct rusage used = { 0 };
-    getrusage(RUSAGE_CHILDREN, &used);
-    struct usage usage = { to_ms(used.ru_utime), to_ms(used.ru_stime),
-                           (uint64_t)used.ru_maxrss * 1024 };
-    limits_count(init, &usage);
-    init_tell(init, INIT_USAGE, (struct cursor){ (char *)&usage, sizeof usage }, -1);
+    report_usage(init);
     init_tell(init, INIT_EXITED, NUMBERS(MAIN_PROCESS, init->main_status), -1);
 }
 

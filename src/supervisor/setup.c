@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "record/setup_state.h"
 #include "sandbox/messages.h"
+#include "supervisor/inside.h"
 #include "supervisor/session.h"
 
 enum {
@@ -208,6 +209,8 @@ static void on_exit_of_command(struct supervisor *sup, uint32_t code, bool chang
     } else if (code != 0) {
         describe_failure(sup, code, &err);
         setup_end(sup, code);
+        const char *limit = inside_limit_hit(sup);
+        sup->end_reason = limit ? xstrdup(limit) : NULL;
         supervisor_end(sup, EXIT_CORDON, &err);
     } else if (succeed(setup, changed_home, &err)) {
         start_workload(sup);

@@ -323,3 +323,14 @@ def test_the_escape_suite_passes_with_its_resource_probes(limited):
     print(f"{len(results) - len(skipped)} contained; skipped: {sorted(skipped)}")
     assert {name for name in skipped if name.startswith("limit.")} <= {"limit.cpu"}
     assert len(results) - len(skipped) > 130
+
+
+@pytest.mark.parametrize(
+    ("setup", "reason"), [(HOG, "memory"), (FORKS, "pids"), ("cd /x", "failed")]
+)
+def test_a_failed_setup_names_its_limit(limited, setup, reason):
+    policy = limited.policy(f"setup: {setup}\nlimits: {{memory: 32Mi, pids: 16}}")
+    result = limited.sh("echo started", "--name", "box", *policy, code=125)
+    assert result.out == "" and "setup_failed" in result.err
+    assert (f"the {reason} limit" in result.err) == (reason != "failed")
+    assert limited.inspect("box")["end"]["reason"] == reason
