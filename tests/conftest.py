@@ -11,6 +11,7 @@ from harness import accounts
 from harness.cordon import Cordon
 from harness.servers import Certificate, Server, Site, enter_private_network
 from harness.stage import staged_build
+from harness.terminal import Terminal
 
 
 def pytest_addoption(parser):
@@ -71,6 +72,18 @@ def cordon(stage, account):
 def cleanup():
     with ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def terminal(cordon, cleanup):
+    """terminal(*argv) starts a program on a terminal of its own."""
+
+    def start(*argv, **options):
+        started = Terminal(cordon, argv, **options)
+        cleanup.callback(started.hang_up)
+        return started
+
+    return start
 
 
 @pytest.fixture(scope="session")

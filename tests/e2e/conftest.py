@@ -14,21 +14,9 @@ import ctypes
 
 import pytest
 
-from harness.terminal import PROMPT, Terminal
+from harness.terminal import PROMPT
 
 LANDLOCK_CREATE_RULESET, RULESET_VERSION = 444, 1
-
-
-@pytest.fixture
-def terminal(cordon, cleanup):
-    """terminal(*argv) starts a program on a terminal of its own."""
-
-    def start(*argv, **options):
-        started = Terminal(cordon, argv, **options)
-        cleanup.callback(started.hang_up)
-        return started
-
-    return start
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""cordon-gate, fed with what the agents tell their hooks. test_hooks.py runs the agents."""
+"""cordon-gate, fed with what the agents tell their hooks. interop/test_hooks.py runs them."""
 
 import json
 import shutil
@@ -157,4 +157,5 @@ def test_what_cannot_be_judged_is_refused(cordon, hook):
     assert "usage" in cordon.finish(hook.feed(good, "other"), code=2).err
 
     cordon.write("good", good)
-    assert "[hook_failed]" in cordon.exec("job", "prlimit -n3 ./gate pi <good", code=2).err
+    if not cordon.is_sanitized():  # or it could not even load its libraries
+        assert "[hook_failed]" in cordon.exec("job", "prlimit -n3 ./gate pi <good", code=2).err

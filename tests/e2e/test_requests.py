@@ -119,11 +119,6 @@ def http_events(cordon):
     return [event for event in cordon.audit("job") if event["class_uid"] == 4002]
 
 
-def is_sanitized(cordon):
-    """Then freed memory is kept back, and sizes mean nothing."""
-    return b"__asan_init" in (cordon.bin / "cordon-supervisor").read_bytes()
-
-
 def supervisor_mib(cordon):
     status = Path(f"/proc/{cordon.inspect('job')['supervisor_pid']}/status").read_text()
     return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1024
@@ -578,7 +573,7 @@ def test_a_stalled_reader_holds_back_its_peer_and_nobody_else(cordon, serve, cer
     before = supervisor_mib(cordon)
     time.sleep(1)
     assert sent[0] < size / 4
-    assert supervisor_mib(cordon) - before < 8 or is_sanitized(cordon)
+    assert supervisor_mib(cordon) - before < 8 or cordon.is_sanitized()
     assert cordon.exec("job", f"{curl}/other").out == "ok"
     go.set()
     assert cordon.finish(up).out == "ok"
@@ -741,7 +736,7 @@ def test_http2_floods_hold_little_memory_and_nobody_else_up(cordon, nginx):
         assert cordon.exec("job", curl).out == "hello\n"
         child.stdin.write(b"\n")
     cordon.finish(child)
-    assert max(sizes) < 16 or is_sanitized(cordon)
+    assert max(sizes) < 16 or cordon.is_sanitized()
 
 
 # WebSocket

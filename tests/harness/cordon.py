@@ -239,6 +239,10 @@ class Cordon:
     def audit(self, name: str) -> list[Any]:
         return [json.loads(line) for line in self("audit", name, "--json").out.splitlines()]
 
+    def is_sanitized(self) -> bool:
+        """Then no program is static, and freed memory is kept back, so sizes mean nothing."""
+        return b"__asan_init" in (self.bin / "cordon-supervisor").read_bytes()
+
     def node_pid(self) -> int:
         return int(self("node", "status", "--json").json()["pid"])
 
