@@ -1,4 +1,4 @@
-"""A new revision applies to the connections that are open, and to the requests under way on them."""
+"""A revision applies to open connections, and to the requests under way on them."""
 
 import json
 import time

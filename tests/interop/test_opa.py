@@ -16,7 +16,10 @@ OPA = Path(__file__).parents[2] / ".cache/opa/bin/opa"
 POLICY = f"""
     services: {{tools: {{port: 8080, protocol: mcp}}}}
     inbound_policy:
-      - {{caller: "{SANDBOXES}*", protocol: mcp, allow: ["tools/call:*"], deny: ["tools/call:wipe"]}}
+      - caller: "{SANDBOXES}*"
+        protocol: mcp
+        allow: ["tools/call:*"]
+        deny: ["tools/call:wipe"]
 """
 REGO = f"""
     package cordon
