@@ -17,7 +17,7 @@ agent:
     hosts: [api.anthropic.com, platform.claude.com]
     env: {CLAUDE_SECURESTORAGE_CONFIG_DIR: "${login}"}
     sign_in: type /login, or run `claude auth login` this way, and paste the code that the page shows
-  keyless_arguments: [--version, -v, --help, -h]
+  keyless_arguments: [--version, -v, --help, -h, mcp, doctor]
   keyless_variables:
     - CLAUDE_CODE_OAUTH_TOKEN
     - CLAUDE_CODE_USE_BEDROCK

@@ -25,7 +25,7 @@ agent:
       /etc/codex/managed_config.toml: |
         cli_auth_credentials_store = "file"
     sign_in: choose the device code, or add --publish 1455 so that your browser can call back
-  keyless_arguments: [--version, -V, --help, -h]
+  keyless_arguments: [--version, -V, --help, -h, help, mcp, completion]
   programs:
     /run/cordon/gate: cordon-gate
   files:

@@ -231,6 +231,27 @@ static void attach_lent(struct compilation *c, const json_t *record)
     json_object_set_new(c->agent->providers, name, provider);
 }
 
+static const char *argument(const struct compilation *c, size_t i)
+{
+    return json_string_value(json_array_get(json_object_get(c->request, "command"), i));
+}
+
+static bool is_keyless(const struct compilation *c, const char *word)
+{
+    tree_foreach_item (listed, tree_find(c->agent->section, "keyless_arguments"))
+        if (strcmp(word, listed->text) == 0)
+            return true;
+    return false;
+}
+
+/* `claude --version` is lent no key, so a faulty one cannot stop it. */
+static bool takes_key(const struct compilation *c)
+{
+    const char *first = argument(c, 1) ?: "";
+    return !c->agent->signed_in &&
+           !(c->agent->is_command && first[0] == '-' && is_keyless(c, first));
+}
+
 bool agent_models(struct compilation *c)
 {
     struct agent *agent = c->agent;
@@ -239,7 +260,7 @@ bool agent_models(struct compilation *c)
     agent->models = json_incref(json_object_get(c->previous, "models")) ?: json_object();
     tree_foreach_entry (id, model, tree_find(agent->section, "models")) {
         scoped_json json_t *record = json_object();
-        if (!c->previous && !agent->signed_in && !find_key(c, model, record))
+        if (!c->previous && takes_key(c) && !find_key(c, model, record))
             return false;
         if (json_object_size(record) > 0)
             json_object_set(agent->models, id->text, record);
@@ -312,12 +333,12 @@ void agent_furnish_models(struct compilation *c)
 
 /* Once there is a policy. The agents would retry in silence for minutes. */
 
+/* A subcommand counts only in first place, and an option anywhere before `--`. */
 bool agent_is_only_asked(const struct compilation *c)
 {
-    const char *first =
-        json_string_value(json_array_get(json_object_get(c->request, "command"), 1));
-    tree_foreach_item (word, tree_find(c->agent->section, "keyless_arguments"))
-        if (first && strcmp(first, word->text) == 0)
+    const char *word;
+    for (size_t i = 1; (word = argument(c, i)) && strcmp(word, "--") != 0; i++)
+        if ((i == 1 || word[0] == '-') && is_keyless(c, word))
             return true;
     return false;
 }

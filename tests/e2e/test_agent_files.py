@@ -378,6 +378,26 @@ def test_what_needs_no_key_runs_without_one(cordon):
     assert "has no key" in cordon.sh("true", "--agent", "claude").err
 
 
+def test_help_is_given_without_a_key_or_with_a_faulty_one(cordon):
+    cordon.write(cordon.root / "tools/bin/codex", "#!/bin/sh\necho ran\n", 0o755)
+
+    def runs(words, key=None):
+        result = cordon("run", "--", "codex", *words.split(), env={"OPENAI_API_KEY": key}, code=None)
+        return result.out == "ran\n"
+
+    assert runs("exec --help") and runs("mcp list") and runs("--version", "short")
+    assert not runs("exec -- --help") and not runs("exec mcp") and not runs("exec", "short")
+
+
+def test_with_no_key_a_subscription_is_offered_where_there_is_one(cordon):
+    no_key = {"ANTHROPIC_API_KEY": None, "OPENAI_API_KEY": None}
+    assert "--login" in refusal(cordon, env=no_key)["hint"]
+    assert claude(cordon, "echo ran", "--login", env=no_key).out == "ran\n"
+    cordon.write(cordon.root / "tools/bin/pi", "#!/bin/sh\n", 0o755)
+    said = cordon("run", "--", "pi", env=no_key, code=125).err
+    assert "key_missing" in said and "--login" not in said
+
+
 def test_the_real_key_is_kept_out_of_the_command(cordon):
     assert refusal(cordon, script=f"echo {KEY}")["code"] == "secret_exposed"
     assert refusal(cordon, "--env", "OPENAI_API_KEY")["code"] == "secret_exposed"
