@@ -30,8 +30,10 @@ agent:
     /run/cordon/gate: cordon-gate
   files:
     # --pure drops every plugin. Only the plugin enables the providers, so no model is left then.
+    # It tries to rewrite a file that has no $schema.
     /etc/opencode/opencode.json: |
-      {"plugin": ["file:///run/cordon/opencode-gate.js"], "enabled_providers": ["cordon-gate"]}
+      {"$schema": "https://opencode.ai/config.json",
+       "plugin": ["file:///run/cordon/opencode-gate.js"], "enabled_providers": ["cordon-gate"]}
     /run/cordon/opencode-gate.js: |
       import { execFile } from "node:child_process";
 
