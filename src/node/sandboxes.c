@@ -80,9 +80,10 @@ static bool compile(const struct call *call, struct error *err)
     if (!compile_for(call, &compiled, err) ||
         (format && !convert(format, &compiled, &converted, err)))
         return false;
-    return call_reply(call, json_pack("{s:s, s:s, s:o}", "digest", compiled.policy->digest, "text",
-                                      converted.data ?: compiled.bytes.data, "notices",
-                                      json_from_strv(&compiled.notices)));
+    return call_reply(call,
+                      json_pack("{s:s, s:s, s:o, s:O*}", "digest", compiled.policy->digest, "text",
+                                converted.data ?: compiled.bytes.data, "notices",
+                                json_from_strv(&compiled.notices), "obstacle", compiled.obstacle));
 }
 
 static bool explain(const struct call *call, struct error *err)

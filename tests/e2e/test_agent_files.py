@@ -398,6 +398,12 @@ def test_with_no_key_a_subscription_is_offered_where_there_is_one(cordon):
     assert "key_missing" in said and "--login" not in said
 
 
+def test_a_missing_key_leaves_no_worktree(cordon):
+    flags = "--worktree", "--name", "fix"
+    assert refusal(cordon, *flags, env={"ANTHROPIC_API_KEY": None})["code"] == "key_missing"
+    assert claude(cordon, "git branch --show-current", *flags).out == "cordon/fix\n"
+
+
 def test_the_real_key_is_kept_out_of_the_command(cordon):
     assert refusal(cordon, script=f"echo {KEY}")["code"] == "secret_exposed"
     assert refusal(cordon, "--env", "OPENAI_API_KEY")["code"] == "secret_exposed"
