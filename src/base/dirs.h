@@ -8,6 +8,7 @@
 #define NODE_SOCKET "node.sock" /* in `run` */
 #define NODE_LOG "node.log"     /* in `state` */
 #define STATE_LOGINS "logins"   /* in `state`; it holds AGENT/ACCOUNT */
+#define STATE_HOMES "projects"  /* in `state`; it holds PROJECT-HASH/AGENT */
 #define LOGIN_DEFAULT "default" /* the account */
 
 struct dirs {

@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <limits.h>
@@ -76,6 +77,18 @@ bool file_make_dirs(const char *path, mode_t mode)
         return false;
     scoped_free char *parent = path_parent(path);
     return file_make_dirs(parent, mode) && (mkdir(path, mode) == 0 || errno == EEXIST);
+}
+
+void file_list_names(const char *path, struct strv *ret)
+{
+    DIR *entries = opendir(path);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            strv_add(ret, entry->d_name);
+    closedir(entries);
+    strv_sort_unique(ret);
 }
 
 static bool remove_entry(const FTSENT *entry)

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "base/buf.h"
+#include "base/strv.h"
 
 /* Appends everything up to the end of input. EFBIG past `limit` bytes. */
 must_check bool file_read_fd(int fd, size_t limit, struct buf *out);
@@ -24,6 +25,9 @@ must_check int file_open_resolved(int dir, const char *path, int flags, uint64_t
 
 /* mkdir -p */
 must_check bool file_make_dirs(const char *path, mode_t mode);
+
+/* ls -A, sorted. A directory that cannot be read has none. */
+void file_list_names(const char *path, struct strv *ret);
 
 /* rm -rf, following no link. A path that is absent is removed. */
 must_check bool file_remove_tree(const char *path);

@@ -48,6 +48,10 @@ int command_provider_enable(const struct args *args);
 int command_provider_disable(const struct args *args);
 int command_provider_rm(const struct args *args);
 
+/* home.c */
+int command_home_list(const struct args *args);
+int command_home_rm(const struct args *args);
+
 /* login.c */
 int command_login_list(const struct args *args);
 int command_login_rm(const struct args *args);

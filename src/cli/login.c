@@ -1,5 +1,4 @@
 /* The logins that sandboxes have made: STATE/logins/AGENT/ACCOUNT. No file in one is opened. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -18,24 +17,12 @@ static char *logins_path(struct error *err)
     return dirs_find(&dirs, err) ? path_join(dirs.state, STATE_LOGINS) : NULL;
 }
 
-static void list_names(const char *path, struct strv *names)
-{
-    DIR *entries = opendir(path);
-    if (!entries)
-        return;
-    for (const struct dirent *entry; (entry = readdir(entries));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            strv_add(names, entry->d_name);
-    closedir(entries);
-    strv_sort_unique(names);
-}
-
 /* When a file with anything in it was last written, or 0. Locks are empty, or directories. */
 static time_t last_written(const char *store)
 {
     scoped_strv struct strv names = { 0 };
     time_t last = 0;
-    list_names(store, &names);
+    file_list_names(store, &names);
     strv_foreach (name, &names) {
         struct stat st;
         scoped_free char *path = path_join(store, name);
@@ -70,11 +57,11 @@ int command_login_list(const struct args *args)
     scoped_json json_t *logins = json_array();
     scoped_buf struct buf text = { 0 };
     scoped_strv struct strv agents = { 0 };
-    list_names(top, &agents);
+    file_list_names(top, &agents);
     strv_foreach (agent, &agents) {
         scoped_free char *dir = path_join(top, agent);
         scoped_strv struct strv accounts = { 0 };
-        list_names(dir, &accounts);
+        file_list_names(dir, &accounts);
         strv_foreach (account, &accounts)
             if (dirs_login_name_is_valid(agent) && dirs_login_name_is_valid(account))
                 add_login(logins, &text, top, agent, account);

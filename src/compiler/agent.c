@@ -172,7 +172,7 @@ json_t *agent_name_home(const struct compilation *c)
     int stem = 0;
     while (stem < HOME_STEM && (isalnum((uint8_t)name[stem]) || (stem > 0 && name[stem] == '-')))
         stem++;
-    return json_sprintf("projects/%.*s%s%.*s/%s", stem, name, stem ? "-" : "", HOME_HASH,
+    return json_sprintf(STATE_HOMES "/%.*s%s%.*s/%s", stem, name, stem ? "-" : "", HOME_HASH,
                         strchr(digest, ':') + 1, c->agent->name);
 }
 

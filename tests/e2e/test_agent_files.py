@@ -136,6 +136,32 @@ def test_the_home_lasts_for_one_project_and_agent(cordon):
     assert not (cordon.home / ".claude.json").exists()
 
 
+def test_homes_are_listed_and_removed(cordon):
+    def listed():
+        return [home["name"] for home in cordon("home", "list", "--json").json()]
+
+    assert listed() == []
+    other = cordon.repository(cordon.home / "other")
+    kept = cordon.write(cordon.outside / "kept", "text")
+    claude(cordon, f"touch ~/mark; ln -s {kept.parent} ~/link; mkdir -p ~/a/b; chmod 0 ~/a")
+    claude(cordon, "touch ~/mark", cwd=other)
+    others, ours = listed()
+    assert cordon("home", "list").out.split() == [others, ours]
+
+    claude(cordon, "sleep 600", "-d", "--name", "job")
+    assert "still_running" in cordon("home", "rm", "claude", code=125).err
+    cordon("rm", "-f", "job")
+    for name in ("codex", "none", "../logins", f"{ours}/..", ours.replace("claude", "")):
+        cordon("home", "rm", name, code=125)
+    assert listed() == [others, ours]
+
+    cordon("home", "rm", "claude")
+    assert listed() == [others] and kept.exists()
+    claude(cordon, "test ! -e ~/mark; test -s ~/.claude.json")
+    cordon("home", "rm", others)
+    assert listed() == [ours]
+
+
 def test_two_sandboxes_share_it_and_keep_their_own_settings(cordon):
     first = cordon.start("run", "--", "claude", "echo up; read x; cat ~/note; git config user.name")
     assert read_line(first) == "up\n"
@@ -382,7 +408,9 @@ def test_help_is_given_without_a_key_or_with_a_faulty_one(cordon):
     cordon.write(cordon.root / "tools/bin/codex", "#!/bin/sh\necho ran\n", 0o755)
 
     def runs(words, key=None):
-        result = cordon("run", "--", "codex", *words.split(), env={"OPENAI_API_KEY": key}, code=None)
+        result = cordon(
+            "run", "--", "codex", *words.split(), env={"OPENAI_API_KEY": key}, code=None
+        )
         return result.out == "ran\n"
 
     assert runs("exec --help") and runs("mcp list") and runs("--version", "short")
