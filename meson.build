@@ -1,5 +1,5 @@
 project('cordon', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
   default_options: [
@@ -69,8 +69,8 @@ subdir('src/probe')
 
 # The linker takes from each only what a program calls.
 all_libs = [
-  hook_lib, compile_lib, driver_lib, image_lib, sandbox_lib, proxy_lib, record_lib, identity_lib, tls_lib,
-  credential_lib, inbound_lib, protocol_lib, http_lib, policy_lib, base_lib,
+  hook_lib, compile_lib, driver_lib, image_lib, sandbox_lib, proxy_lib, record_lib, identity_lib,
+  tls_lib, credential_lib, inbound_lib, protocol_lib, http_lib, policy_lib, base_lib,
 ]
 all_deps = [jansson, libevent, libssl, libcrypto, libyaml, cares, nghttp2, zlib]
 

@@ -1,3 +1,8 @@
 http_lib = static_library('http',
-  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
+  'body.c',
+  'chunked.c',
+  'head.c',
+  'message.c',
+  'target.c',
+  'websocket.c',
   include_directories: src)

@@ -1,3 +1,9 @@
 identity_lib = static_library('identity',
-  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
+  'bundle.c',
+  'id.c',
+  'jwk.c',
+  'jwt.c',
+  'keys.c',
+  'svid.c',
+  'verify.c',
   include_directories: src, dependencies: headers_only)

@@ -1,3 +1,7 @@
 image_lib = static_library('image',
-  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
+  'answer.c',
+  'reference.c',
+  'root.c',
+  'skopeo.c',
+  'store.c',
   include_directories: src, dependencies: headers_only)

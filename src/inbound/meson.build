@@ -1,3 +1,10 @@
 inbound_lib = static_library('inbound',
-  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
+  'card.c',
+  'detour.c',
+  'judge.c',
+  'lists.c',
+  'mcp.c',
+  'reply.c',
+  'sessions.c',
+  'sse.c',
   include_directories: src, dependencies: headers_only)

@@ -1,1 +1,16 @@
-probe_sources = files(run_command('find', '.', '-name', '*.c', check: true).stdout().split())
+probe_sources = files(
+  'attempt.c',
+  'attempt_command.c',
+  'attempt_files.c',
+  'attempt_limits.c',
+  'attempt_network.c',
+  'attempt_process.c',
+  'attempt_secret.c',
+  'main.c',
+  'probes.c',
+  'service.c',
+  'stage.c',
+  'suite.c',
+  'trial.c',
+  'witness.c',
+)

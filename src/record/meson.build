@@ -1,3 +1,10 @@
 record_lib = static_library('record',
-  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
+  'chain.c',
+  'export.c',
+  'findings.c',
+  'hash.c',
+  'log_check.c',
+  'receipt.c',
+  'segments.c',
+  'setup_state.c',
   include_directories: src, dependencies: headers_only)

@@ -1,1 +1,20 @@
-supervisor_sources = files(run_command('find', '.', '-name', '*.c', check: true).stdout().split())
+supervisor_sources = files(
+  'approvals.c',
+  'commands.c',
+  'confine.c',
+  'control.c',
+  'door.c',
+  'hook.c',
+  'identity.c',
+  'inside.c',
+  'main.c',
+  'network.c',
+  'output_log.c',
+  'pins.c',
+  'reload.c',
+  'session.c',
+  'setup.c',
+  'supervisor.c',
+  'trust.c',
+  'vigil.c',
+)

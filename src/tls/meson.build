@@ -1,4 +1,9 @@
 tls_lib = static_library('tls',
-  run_command('find', '.', '-name', '*.c', check: true).stdout().split(),
+  'authority.c',
+  'cache.c',
+  'certificate.c',
+  'pem.c',
+  'roots.c',
+  'tls.c',
   include_directories: src,
   dependencies: libssl.partial_dependency(compile_args: true, includes: true))

@@ -1,1 +1,8 @@
-unpack_sources = files(run_command('find', '.', '-name', '*.c', check: true).stdout().split())
+unpack_sources = files(
+  'changeset.c',
+  'confined.c',
+  'main.c',
+  'manifest.c',
+  'mount_points.c',
+  'stream.c',
+)

@@ -1,5 +1,11 @@
 # Each is fuzz_NAME.c, with its seeds in corpus/NAME/.
-fuzzers = run_command('ls', 'corpus', check: true).stdout().split()
+fuzzers = [
+  'a2a', 'agent', 'amend', 'archive', 'classify', 'command', 'conditions', 'credential_reply',
+  'credential_request', 'dns', 'export', 'gitconfig', 'graphql', 'hook', 'host', 'http_head',
+  'identity', 'image_reference', 'inbound', 'json_scan', 'learn', 'lists', 'pattern', 'pem',
+  'pipeline', 'policy', 'portal', 'provider', 'screen', 'shell', 'sniff', 'sse', 'target',
+  'toolconfig', 'tty', 'websocket',
+]
 
 # `./dev test fuzz` configures a build for libFuzzer. In any other, a fuzzer replays its seeds.
 fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')

@@ -1,5 +1,17 @@
-# Each is test_NAME.c. One that includes parser_samples.h is linked with its fuzzer, to run it
-# on seeded inputs.
+# Each is test_NAME.c.
+plain = [
+  'admission', 'archive', 'audit', 'command', 'compile', 'credential_reply', 'credential_request',
+  'dns', 'egress', 'gitconfig', 'guard', 'http', 'image_reference', 'judge', 'layer',
+  'layer_properties', 'limits', 'matchers', 'network', 'objects', 'pattern', 'publish', 'revise',
+  'rulings', 'screen', 'sessions', 'shell', 'tls', 'toolconfig', 'trust',
+]
+
+# Each of these is also linked with its fuzzer, to run that on seeded inputs.
+seeded = [
+  'a2a', 'classify', 'conditions', 'export', 'graphql', 'hook', 'identity', 'json_scan', 'lists',
+  'sniff', 'sse', 'target', 'tty', 'websocket',
+]
+
 shared = meson.project_source_root() / '../shared'
 extras = {
   'audit': {'args': [shared / 'tools/ocsf-check']},
@@ -10,13 +22,12 @@ extras = {
   'publish': {'sources': ['net_rig.c']},
   'trust': {'sources': ['../../src/supervisor/pins.c']},
 }
-foreach file : run_command('sh', '-c', 'ls test_*.c', check: true).stdout().split()
-  name = file.substring(5, -2)
+
+foreach name : plain + seeded
   extra = extras.get(name, {})
-  fuzzer = '../fuzz/fuzz_@0@.c'.format(name)
-  seeded = fs.read(file).contains('parser_samples.h') and fs.exists(fuzzer)
-  test(name, executable('test_' + name, file, extra.get('sources', []), seeded ? fuzzer : [],
-    include_directories: src, c_args: seeded ? '-Wno-missing-prototypes' : [],
+  test(name, executable('test_' + name, 'test_@0@.c'.format(name), extra.get('sources', []),
+    name in seeded ? '../fuzz/fuzz_@0@.c'.format(name) : [],
+    include_directories: src, c_args: name in seeded ? '-Wno-missing-prototypes' : [],
     link_with: all_libs, dependencies: [cmocka, all_deps, extra.get('dependencies', [])]),
     args: extra.get('args', []))
 endforeach
