@@ -1,6 +1,5 @@
 #include "driver/layout.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -11,41 +10,18 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "driver/claims.h"
 #include "driver/gitindex.h"
 #include "driver/image_view.h"
 #include "driver/overlay.h"
-#include "driver/stores.h"
 #include "driver/tmpfs.h"
 #include "policy/action.h"
 #include "sandbox/landlock.h"
-#include "sandbox/lent.h"
 #include "sandbox/remedy.h"
 #include "sandbox/trust.h"
 
 enum {
     DEFAULT_ID = 1000, /* inside, for root's workloads: many tools misbehave as user 0 */
-};
-
-/* What the policy says of a path. For one path, the last of these wins. */
-enum claim_kind {
-    CLAIM_STORE, /* the exception: it goes on top of the winner */
-    CLAIM_WORKDIR,
-    CLAIM_LINK,
-    CLAIM_READ_WRITE,
-    CLAIM_READ_ONLY,
-    CLAIM_PROTECT,
-    CLAIM_OWN, /* a fixed step */
-    CLAIM_HOME,
-    CLAIM_DENY,
-    CLAIM_AGENT, /* a file or a mount that an agent is set up with */
-    CLAIM_LENT,
-    CLAIM_TRUST,
-};
-
-struct claim {
-    const char *path;
-    enum claim_kind kind;
-    struct step step; /* for CLAIM_OWN, CLAIM_LINK, CLAIM_AGENT and the two of trust */
 };
 
 /* What lies around a path, while the claims are walked in order. */
@@ -59,188 +35,9 @@ struct region {
 struct builder {
     const struct site *site;
     struct layout *layout;
-    struct buf claims, regions; /* arrays */
-    struct strv texts;          /* that claims borrow */
+    struct buf regions; /* an array */
     struct error *err;
 };
-
-#define DEVICE(path)                                                                               \
-    {                                                                                              \
-        STEP_DEVICE, path, path                                                                    \
-    }
-
-static const struct step own_steps[] = {
-    { STEP_PROC, "/proc", "" },
-    { STEP_TMPFS, "/tmp", "1777" },
-    { STEP_TMPFS, "/var/tmp", "1777" },
-    { STEP_TMPFS, "/dev", "755" },
-    { STEP_TMPFS, "/dev/shm", "1777" },
-    { STEP_DEVPTS, "/dev/pts", "" },
-    DEVICE("/dev/null"),
-    DEVICE("/dev/zero"),
-    DEVICE("/dev/full"),
-    DEVICE("/dev/random"),
-    DEVICE("/dev/urandom"),
-    DEVICE("/dev/tty"),
-    { STEP_LINK, "/dev/ptmx", "pts/ptmx" },
-    { STEP_LINK, "/dev/fd", "/proc/self/fd" },
-    { STEP_LINK, "/dev/stdin", "/proc/self/fd/0" },
-    { STEP_LINK, "/dev/stdout", "/proc/self/fd/1" },
-    { STEP_LINK, "/dev/stderr", "/proc/self/fd/2" },
-    { STEP_FILE, "/etc/resolv.conf", "nameserver 127.0.0.53\n" },
-    { STEP_FILE, "/etc/hosts", "127.0.0.1 localhost cordon\n::1 localhost\n" },
-    { STEP_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
-    /* Root's files belong to nobody inside, and ssh refuses to start if it would include one. */
-    { STEP_HIDE, "/etc/ssh/ssh_config.d", "" },
-};
-
-int layout_compare_paths(const char *a, const char *b)
-{
-    for (; *a && *a == *b; a++)
-        b++;
-    return (*a == '/' ? 1 : 2 * (uint8_t)*a) - (*b == '/' ? 1 : 2 * (uint8_t)*b);
-}
-
-/* Collecting claims */
-
-static const char *keep(struct builder *b, char *text)
-{
-    strv_add_owned(&b->texts, text);
-    return text;
-}
-
-static void claim(struct builder *b, enum claim_kind kind, const char *path)
-{
-    buf_add(&b->claims, &(struct claim){ path, kind }, sizeof(struct claim));
-}
-
-static void claim_step(struct builder *b, enum claim_kind kind, struct step step)
-{
-    buf_add(&b->claims, &(struct claim){ step.path, kind, step }, sizeof(struct claim));
-}
-
-/* The root is the sandbox's own, so a grant of it is a grant of all that it holds. */
-static void claim_top_level(struct builder *b, enum claim_kind kind)
-{
-    DIR *root = opendir("/");
-    for (const struct dirent *entry; root && (entry = readdir(root));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            claim(b, kind, keep(b, path_join("/", entry->d_name)));
-    if (root)
-        closedir(root);
-}
-
-static void claim_all(struct builder *b, enum claim_kind kind, const struct strv *paths)
-{
-    strv_foreach (path, paths) {
-        if (strcmp(path, "/") == 0)
-            claim_top_level(b, kind);
-        else if (kind == CLAIM_DENY || !file_policy_is_private(&b->site->policy->files, path))
-            claim(b, kind, path);
-    }
-}
-
-static void claim_account(struct builder *b)
-{
-    const struct layout *layout = b->layout;
-    const char *name = layout->user_name;
-    char *users = xasprintf("root:x:0:0::/root:/bin/sh\n%s:x:%u:%u::%s:/bin/sh\n"
-                            "nobody:x:65534:65534::/:/bin/false\n",
-                            name, layout->user, layout->group, layout->guard.home);
-    char *groups = xasprintf("root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name, layout->group);
-    claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/passwd", keep(b, users) });
-    claim_step(b, CLAIM_OWN, (struct step){ STEP_FILE, "/etc/group", keep(b, groups) });
-    claim(b, CLAIM_HOME, layout->guard.home);
-    /* An agent's home serves many sandboxes, and these files are each one's own. */
-    enum step_kind start = b->site->policy->agent ? STEP_PLACE : STEP_SEED;
-    /* Git's index records each file's owner. Where that differs inside, Git would read them all. */
-    bool same_owner = layout->user == geteuid() && layout->group == getegid();
-    if (b->site->gitconfig || !same_owner) {
-        const char *path = keep(b, path_join(layout->guard.home, ".gitconfig"));
-        char *text = xasprintf("%s%s", b->site->gitconfig ?: "",
-                               same_owner ? "" : "[core]\n\tcheckStat = minimal\n");
-        claim_step(b, CLAIM_LINK, (struct step){ start, path, keep(b, text) });
-    }
-    const char *file;
-    const json_t *text;
-    json_object_foreach ((json_t *)b->site->home_files, file, text) {
-        const char *path = keep(b, path_join(layout->guard.home, file));
-        claim_step(b, CLAIM_LINK, (struct step){ start, path, json_string_value(text) });
-    }
-}
-
-static void claim_agent(struct builder *b, const json_t *agent)
-{
-    const char *path;
-    const json_t *text;
-    json_object_foreach (json_object_get(agent, "files"), path, text)
-        claim_step(b, CLAIM_AGENT, (struct step){ STEP_PLACE, path, json_string_value(text) });
-    json_object_foreach (json_object_get(agent, "mounts"), path, text)
-        claim_step(b, CLAIM_AGENT, (struct step){ STEP_READ_ONLY, path, json_string_value(text) });
-}
-
-static void claim_lent(struct builder *b)
-{
-    const struct site *site = b->site;
-    struct guard *guard = &b->layout->guard;
-    if (site->ssh_socket) {
-        claim_step(b, CLAIM_LENT,
-                   (struct step){ STEP_READ_ONLY, LENT_SSH_AGENT, site->ssh_socket });
-        strv_add(&guard->sockets, LENT_SSH_AGENT);
-    }
-    if (!site->login_store)
-        return;
-    const json_t *login = json_object_get(site->policy->agent, "login");
-    const char *link = json_get_string(login, "link");
-    claim_step(b, CLAIM_LENT, (struct step){ STEP_READ_WRITE, LENT_LOGIN, site->login_store });
-    strv_add(&guard->login_names, json_get_string(login, "file"));
-    (void)!json_to_strv(json_object_get(login, "beside"), &guard->login_names);
-    if (link)
-        claim_step(b, CLAIM_LENT, (struct step){ STEP_LINK, link, "" });
-}
-
-static void claim_trust(struct builder *b)
-{
-    scoped_strv struct strv paths = { 0 }, covers = { 0 };
-    stores_find(&b->site->policy->files, b->site->image, &paths, &covers);
-    claim_step(b, CLAIM_TRUST, (struct step){ STEP_TRUST, TRUST_DIR, b->site->trust });
-    for (size_t i = 0; i < paths.len; i++)
-        claim_step(b, CLAIM_STORE,
-                   (struct step){ STEP_STORE, keep(b, xstrdup(paths.items[i])),
-                                  keep(b, xstrdup(covers.items[i])) });
-}
-
-static int compare_claims(const void *a, const void *b)
-{
-    const struct claim *x = a, *y = b;
-    return layout_compare_paths(x->path, y->path) ?: (int)y->kind - (int)x->kind;
-}
-
-static void collect_claims(struct builder *b)
-{
-    const struct file_policy *files = &b->site->policy->files;
-    claim_all(b, CLAIM_READ_ONLY, &files->read_only);
-    claim_all(b, CLAIM_READ_WRITE, &files->read_write);
-    claim_all(b, CLAIM_PROTECT, &files->protect);
-    claim_all(b, CLAIM_PROTECT, b->site->policy_files);
-    claim_all(b, CLAIM_DENY, &files->deny);
-    claim(b, CLAIM_WORKDIR, files->workdir);
-    for (size_t i = 0; i < files->link_names.len; i++)
-        claim_step(
-            b, CLAIM_LINK,
-            (struct step){ STEP_LINK, files->link_names.items[i], files->link_targets.items[i] });
-    for (size_t i = 0; i < ARRAY_LEN(own_steps); i++)
-        claim_step(b, CLAIM_OWN, own_steps[i]);
-    claim_account(b);
-    claim_agent(b, b->site->policy->agent);
-    claim_lent(b);
-    if (b->site->trust)
-        claim_trust(b);
-    qsort(b->claims.data, b->claims.len / sizeof(struct claim), sizeof(struct claim),
-          compare_claims);
-}
-
-/* Turning them into steps and zones */
 
 static struct layout_step *add_step(struct builder *b, struct step step, const struct file_id *id,
                                     bool common)
@@ -579,9 +376,10 @@ static void add_image(struct builder *b)
 
 static bool build(struct builder *b)
 {
-    collect_claims(b);
-    const struct claim *claims = (const void *)b->claims.data;
-    size_t count = b->claims.len / sizeof *claims;
+    scoped(claims_free) struct claims all = { b->site, b->layout };
+    claims_collect(&all);
+    const struct claim *claims = (const void *)all.list.data;
+    size_t count = all.list.len / sizeof *claims;
     b->layout->steps = xcalloc(count + 1, sizeof *b->layout->steps);
     if (b->site->image)
         add_image(b);
@@ -612,9 +410,7 @@ struct layout *layout_new(const struct site *site, struct error *err)
     if (!check_landlock(layout, policy, err) || !build(&builder) ||
         (site->image && !image_view_check(site->image, layout, err)))
         layout_free(move_ptr(&layout));
-    buf_free(&builder.claims);
     buf_free(&builder.regions);
-    strv_free(&builder.texts);
     return layout;
 }
 

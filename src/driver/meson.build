@@ -1,5 +1,6 @@
 driver_lib = static_library('driver',
   'cgroups.c',
+  'claims.c',
   'gitindex.c',
   'hierarchy.c',
   'idmap.c',
