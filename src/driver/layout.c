@@ -302,6 +302,9 @@ static bool settle(struct builder *b, const struct claim *claim)
     case CLAIM_READ_ONLY:
         return grant(b, claim->path, claim->kind == CLAIM_READ_WRITE, around);
     case CLAIM_PROTECT:
+        /* A whole grant, as with core.hooksPath=., is left to be read. */
+        if (!around.from_host && strv_contains(&b->site->policy->files.read_write, claim->path))
+            return grant(b, claim->path, false, around);
         /* The guard is enough. Hooks, which the host runs unasked, get a mount as well. */
         if (around.zone == ZONE_WRITABLE && strcmp(path_name(claim->path), "hooks") == 0)
             restrict_inside(b, claim->path, ZONE_PROTECT);

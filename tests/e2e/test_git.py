@@ -222,6 +222,14 @@ def test_a_hooks_path_in_the_project_is_protected(cordon, canary):
     assert canary()
 
 
+def test_a_project_that_is_its_own_hooks_directory_is_read_only(cordon, canary):
+    cordon.host("git config core.hooksPath $PWD")
+    assert cordon.sh("cat README; cp canary pre-commit || :").out == "hello\n"
+    assert not canary()
+    cordon.host("cp canary pre-commit")
+    assert canary()
+
+
 def test_a_file_that_the_config_includes_is_protected(cordon, canary):
     cordon.host("touch shared.inc; git config include.path ../shared.inc")
     cordon.sh(f"{MONITOR} > copy; {MONITOR} > shared.inc || :")
