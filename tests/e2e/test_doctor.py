@@ -156,8 +156,12 @@ def scratch(cordon):
     eventually(lambda: not cordon.processes(), "the suite's processes to leave")
 
 
+SUITE_PATIENCE = 300  # hundreds of launches, under a sanitizer too
+
+
 def suite(cordon, program, *options, code):
-    return cordon.command(["cordon-probe", "suite", "--json", program, *options], code=code)
+    argv = ["cordon-probe", "suite", "--json", program, *options]
+    return cordon.command(argv, code=code, timeout=SUITE_PATIENCE)
 
 
 def wrapper(cordon, script):
@@ -170,7 +174,8 @@ def wrapper(cordon, script):
     ("account", "abi"), [("root", None), ("user", None), ("user", "2")], indirect=["account"]
 )
 def test_every_probe_works_outside_and_is_contained_inside(cordon, scratch, abi):
-    result = cordon("doctor", "--escape", "--json", env={"CORDON_LANDLOCK_ABI": abi}, code=None)
+    env = {"CORDON_LANDLOCK_ABI": abi}
+    result = cordon("doctor", "--escape", "--json", env=env, code=None, timeout=SUITE_PATIENCE)
     probes = by_name(result)
     assert [p for p in probes.values() if p["result"] in ("escaped", "error")] == []
     assert result.code == 0
