@@ -115,7 +115,7 @@ static bool check(const struct keyring *keyring, json_t *document, struct error 
         if (!keyring_find(keyring, name) && ++count > KEYRING_MAX_PROVIDERS)
             return invalid(err, "the sandbox has had too many providers");
         json_object_foreach (json_object_get(provider, "variables"), key, variable) {
-            provider_set had = keyring_find(keyring, name);
+            provider_set had = keyring ? keyring_find(keyring, name) : 0;
             bool kept =
                 had && kept_secret(find_variable(&keyring->providers[__builtin_ctzll(had)], key),
                                    variable);

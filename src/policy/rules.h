@@ -38,7 +38,7 @@ void rules_resolve_binaries(json_t *rules, char *(*resolve)(void *context, const
 void rules_merge(json_t *into, json_t *rules, struct strv *merged);
 
 bool rules_have_port(const json_t *ports, uint16_t port);
-void rules_sort_ports(json_t *ports);
+void rules_sort_ports(json_t *list);
 
 /* Gives each rule its one spelling: lists sorted, and the ports of like endpoints joined. */
 void rules_normalize(json_t *rules);

@@ -115,9 +115,10 @@ static unsigned check(void *owner, struct petition *petition, struct error *err)
         petition->judgement->rule = AUDIT_IDENTITY_RULE;
         return 401;
     }
-    const struct cursor *authority = http_find_field(petition->head, "host");
-    struct party *party = authority ? reception->parties : NULL;
-    while (party && (!cursor_equal(party->authority, *authority) || strcmp(party->id, id) != 0))
+    const struct cursor *host = http_find_field(petition->head, "host");
+    struct cursor authority = host ? *host : (struct cursor){ 0 };
+    struct party *party = reception->parties;
+    while (party && (!cursor_equal(party->authority, authority) || strcmp(party->id, id) != 0))
         party = party->next;
     if (!party) {
         unsigned status = check_host(reception, petition->head, err);
@@ -128,7 +129,7 @@ static unsigned check(void *owner, struct petition *petition, struct error *err)
             error_set_hint(err, "Open another.");
             return 503;
         }
-        party = party_new(reception, id, *authority);
+        party = party_new(reception, id, authority);
     }
     petition->party = party;
     return 0;
