@@ -209,8 +209,9 @@ static void saving_changes_no_other_byte(void **state)
             xasprintf("%s%s%s", cases[i].before, cases[i].added, cases[i].after);
         put_trusted(old);
         layers(ASK, NULL, NULL);
-        if (!save(HOST_GRANT) || !save(HOST_GRANT))
-            fail_msg("%s: %s", old, err.message);
+        for (int times = 0; times < 2; times++)
+            if (!save(HOST_GRANT))
+                fail_msg("%s: %s", old, err.message);
         scoped_free char *new = project_text();
         assert_string_equal(new, wanted);
         layers(ASK, NULL, NULL);

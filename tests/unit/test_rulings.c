@@ -54,7 +54,7 @@ static void a_denied_address_is_denied_by_any_name(void **state)
 {
     layers(NULL, "rules: [{allow: {host: a.test}}, {deny: {host: 10.0.0.5}}]", NULL);
     struct host host;
-    struct in6_addr address;
+    struct in6_addr address = { 0 };
     assert_true(host_parse(view("a.test"), &host, NULL) && address_parse("10.0.0.5", &address));
     struct network_query query = { &host, 443, &(struct strv){ 0 } };
     assert_int_equal(network_decide_address(out.policy->network, &query, &address).reason,
