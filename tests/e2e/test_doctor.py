@@ -33,7 +33,8 @@ def test_a_sound_machine_passes_also_from_the_home_directory(cordon):
     checks = by_name(cordon("doctor", "--json", cwd=cordon.home))
     assert having(checks, "skipped") == ({"idmap"} if cordon.account.uid else set())
     assert {"seccomp", "landlock", "namespaces", "proc", "launch"} <= having(checks, "ok")
-    assert [line.split()[1] for line in cordon("doctor").out.splitlines()] == list(checks)
+    rows = [line for line in cordon("doctor").out.splitlines() if not line.startswith(" ")]
+    assert [row.split()[1] for row in rows] == list(checks)
 
 
 @as_user
