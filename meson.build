@@ -44,6 +44,10 @@ headers_only = [
 
 src = include_directories('src')
 
+# {NAME: arguments of executable()}, for the programs that a folder describes by itself.
+programs = {}
+later_libs = []
+
 # A folder depends only on those before it. Each defines NAME_lib or NAME_sources.
 subdir('src/base')
 subdir('src/policy')
@@ -60,15 +64,19 @@ subdir('src/supervisor')
 subdir('src/image')
 subdir('src/unpack')
 subdir('src/driver')
+subdir('src/bridge')
+subdir('src/backend')
 subdir('src/compiler')
+subdir('console')
 subdir('src/node')
 subdir('src/cli')
+subdir('src/mcp')
 subdir('src/init')
 subdir('src/hook')
 subdir('src/probe')
 
 # The linker takes from each only what a program calls.
-all_libs = [
+all_libs = later_libs + [
   hook_lib, compile_lib, driver_lib, image_lib, sandbox_lib, proxy_lib, record_lib, identity_lib,
   tls_lib, credential_lib, inbound_lib, protocol_lib, http_lib, policy_lib, base_lib,
 ]
@@ -101,5 +109,9 @@ executable('cordon-init', init_sources,
 executable('cordon-probe', probe_sources,
   include_directories: src, link_with: base_lib, dependencies: static_jansson,
   link_args: static_link, install: true)
+
+foreach name, arguments : programs
+  executable(name, include_directories: src, install: true, kwargs: arguments)
+endforeach
 
 subdir('tests')

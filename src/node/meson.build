@@ -56,3 +56,6 @@ node_sources = files(
   'review/scan.c',
   'review/side.c',
 )
+
+subdir('delegate')
+subdir('web')

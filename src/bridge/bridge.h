@@ -1,0 +1,34 @@
+/* The node's end of a sandbox that runs elsewhere. cordon-bridge stands where init would, for the
+ * supervisor, and carries all that they say over a driver's stream to cordon-outpost. */
+#pragma once
+
+#include "driver/driver.h"
+
+/* What the outpost is to build. */
+struct bridge_order {
+    const struct site *site;
+    struct cursor policy; /* the bytes of site->policy */
+
+    /* The site as laid out on this host, if the place shares its files. NULL if the outpost is to
+     * be sent the project, and to lay the site out against its own. */
+    const struct layout *layout;
+};
+
+/* On the wire that bridge_start gives. If that closes before one of the first two, the sandbox
+ * fails; afterwards the bridge does without it. */
+enum bridge_frame {
+    BRIDGE_STREAM = 1, /* the driver's stream */
+    BRIDGE_REFUSE,     /* an error, as buf_put_error has it, for the supervisor */
+
+    /* To the node */
+    BRIDGE_ATTACHED, /* JSON {digest, protections}, as the outpost has them */
+};
+
+/* Never waits for the bridge. Fills `ret` for the supervisor, and gives a wire to the bridge. */
+must_check int bridge_start(const struct bridge_order *order, struct place *ret, struct error *err);
+
+/* `mounts` of docs/driver-contract.md. */
+must_check json_t *bridge_mounts(const struct layout *layout);
+
+/* Whether the layout lets the workload reach a Unix socket of this host's. */
+bool bridge_needs_sockets(const struct layout *layout);
