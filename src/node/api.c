@@ -168,10 +168,11 @@ static void audit_refusal(struct client *client, const char *method, const char 
     json_decref(call.record);
 }
 
-bool api_serve(struct client *client, const char *method, char *target, const json_t *request,
+bool api_serve(struct client *client, const char *method, const char *target, const json_t *request,
                struct error *err)
 {
-    const char *path = strsep(&target, "?");
+    const char *mark = strchrnul(target, '?');
+    scoped_free char *path = xstrndup(target, (size_t)(mark - target));
     scoped_free char *name = segment_after(path, "/v1/sandboxes/");
     if (!authorize(client, method, path, name, err)) {
         audit_refusal(client, method, path, name);
@@ -187,7 +188,15 @@ bool api_serve(struct client *client, const char *method, char *target, const js
     }
     const char *star = strchr(route->path, '*');
     scoped_free char *item = star ? segment_after(rest + (star - route->path), "") : NULL;
-    struct call call = { client, client->node, request, target ?: "", .name = name ?: item };
+    struct call call = {
+        .client = client,
+        .node = client->node,
+        .request = request,
+        .query = *mark ? mark + 1 : "",
+        .method = method,
+        .target = target,
+        .name = name ?: item,
+    };
     bool served = (!name || call_find_sandbox(&call, route->subject == RUNNING_SANDBOX, err)) &&
                   route->serve(&call, err);
     json_decref(call.record);

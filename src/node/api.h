@@ -4,7 +4,7 @@
 #include "node/server.h"
 
 /* If it is true, the client has been answered or will be. If not, it is still the caller's. */
-must_check bool api_serve(struct client *client, const char *method, char *target,
+must_check bool api_serve(struct client *client, const char *method, const char *target,
                           const json_t *request, struct error *err);
 
 struct call {
@@ -12,8 +12,9 @@ struct call {
     struct node *node;
     const json_t *request;
     const char *query;
-    json_t *record;   /* of the sandbox in the path */
-    struct box *box;  /* the same, if it runs */
+    const char *method, *target; /* as api_serve had them, which with copies can serve it again */
+    json_t *record;              /* of the sandbox in the path */
+    struct box *box;             /* the same, if it runs */
     const char *name; /* that sandbox's, or what stands for the `*` in the route's path */
 };
 
