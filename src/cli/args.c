@@ -10,7 +10,6 @@ enum option_kind {
     SWITCH,
     ONCE,
     REPEATED,
-    UNSUPPORTED, /* refused by name: taking it for a typo would mislead */
 };
 
 struct option {
@@ -36,6 +35,8 @@ static const struct option options[] = {
     { "agent", 0, TAKES_POLICY, ONCE, AT(agent), "AGENT", "set up for that agent, or for none" },
     { "image", 0, TAKES_POLICY, ONCE, AT(image), "REF",
       "use an OCI image in place of the host's system" },
+    { "on", 0, TAKES_POLICY | TAKES_ESCAPE, ONCE, AT(driver), "DRIVER",
+      "native, container, microvm, or your own" },
     { "allow", 0, TAKES_POLICY, REPEATED, AT(allow), "HOST[:PORT]",
       "allow a host (ports 80 and 443), or npm, pip, cargo, go or apt" },
     { "provider", 0, TAKES_POLICY, REPEATED, AT(providers), "NAME",
@@ -63,6 +64,7 @@ static const struct option options[] = {
     { "grace", 0, TAKES_GRACE, ONCE, AT(grace), "TIME", "time from SIGTERM to SIGKILL (10s)" },
     { "escape", 0, TAKES_ESCAPE, SWITCH, AT(escape), NULL, "try to get out of a sandbox instead" },
     { "format", 0, TAKES_FORMAT, ONCE, AT(format), "FORMAT", "openshell: a file for OpenShell" },
+    { "layers", 0, TAKES_LAYERS, SWITCH, AT(layers), NULL, "list its paths, each with its layer" },
     { "method", 'X', TAKES_QUESTION, ONCE, AT(method), "METHOD", "GET, or POST with a body" },
     { "header", 'H', TAKES_QUESTION, REPEATED, AT(headers), "'NAME: VALUE'", "send this header" },
     { "body", 0, TAKES_QUESTION, ONCE, AT(body), "TEXT|@FILE",
@@ -105,7 +107,6 @@ static const struct option options[] = {
     { "as", 0, TAKES_SECRET, ONCE, AT(as), "VAR", "the variable that holds its placeholder" },
     { "json", 0, 0, SWITCH, AT(json), NULL, "print reports and errors as JSON" },
     { "help", 'h', 0, SWITCH, AT(help), NULL, "print this help" },
-    { "on", 0, TAKES_POLICY, UNSUPPORTED },
 };
 
 static bool applies(const struct option *option, const struct syntax *syntax)
@@ -159,12 +160,6 @@ static bool take_option(struct parser *parser, const struct option *option, cons
                         struct error *err)
 {
     void *member = (char *)parser->args + option->offset;
-    if (option->kind == UNSUPPORTED) {
-        if (!value && *parser->words && **parser->words != '-')
-            parser->words++;
-        error_set(err, "unsupported", "--%s is not supported by this version", option->name);
-        return fail_hint(err, "leave it out; `cordon run --help` lists what is supported");
-    }
     if (option->kind == SWITCH) {
         *(bool *)member = true;
         return !value || fail(err, "usage", "--%s takes no value", option->name);
@@ -266,7 +261,7 @@ void args_free(struct args *args)
 void args_describe_options(struct buf *out, const struct syntax *syntax)
 {
     for (const struct option *option = options; option < options + ARRAY_LEN(options); option++) {
-        if (!applies(option, syntax) || option->kind == UNSUPPORTED)
+        if (!applies(option, syntax))
             continue;
         const char letter[] = { '-', option->letter, ',', '\0' };
         scoped_free char *form = xasprintf("--%s %s", option->name, option->value ?: "");

@@ -29,12 +29,13 @@ enum option_set {
     TAKES_SVID = 1 << 21,
     TAKES_BUNDLE = 1 << 22,
     TAKES_ROLE = 1 << 23,
+    TAKES_LAYERS = 1 << 24,
 };
 
 struct args {
     bool help, json, detach, tty, attach, all, follow, force, stopped, escape;
     bool worktree, ssh_agent, login;
-    const char *account;
+    const char *account, *driver;
     bool quiet; /* no option: one command runs another */
     const char *name, *profile, *agent, *timeout, *image, *cpu, *memory, *pids, *grace;
     struct strv policies, allow, providers, env, publish, expose;
@@ -47,7 +48,8 @@ struct args {
     struct strv operands;
     struct strv command; /* the workload's words, which are never read as options */
 
-    /* policy compile, policy explain */
+    /* policy compile, policy explain, policy show */
+    bool layers;
     const char *format, *method, *body, *message, *address, *caller, *command_line, *tool;
     struct strv headers, programs;
 

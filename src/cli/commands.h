@@ -56,6 +56,13 @@ int command_home_rm(const struct args *args);
 int command_login_list(const struct args *args);
 int command_login_rm(const struct args *args);
 
+/* driver.c */
+int command_driver_list(const struct args *args);
+int command_driver_admit(const struct args *args);
+
+/* doctor.c */
+int command_doctor(const struct args *args);
+
 /* node.c */
 int command_node_start(const struct args *args);
 int command_node_stop(const struct args *args);

@@ -5,7 +5,9 @@
 
 #include "base/file.h"
 #include "base/wire.h"
-#include "cli/args.h"
+#include "cli/call.h"
+#include "cli/commands.h"
+#include "cli/driver.h"
 #include "cli/report.h"
 #include "image/skopeo.h"
 
@@ -102,6 +104,29 @@ static void add_line(struct buf *out, const json_t *entry)
     buf_printf(out, "]\n%22shint: %s\n", "", json_get_string(error, "hint"));
 }
 
+/* A machine can do without any of these, so none is a finding. */
+static json_t *describe_driver(const json_t *driver)
+{
+    const char *name = json_get_string(driver, "name") ?: "";
+    bool ready = strcmp(json_get_string(driver, "state") ?: "", "ready") == 0;
+    struct error err;
+    driver_obstacle(driver, &err);
+    return json_pack("{s:o, s:s, s:o, s:o*}", "name", json_escaped(name), "result",
+                     ready ? "ok" : "absent", "detail", json_string("a driver for --on"), "error",
+                     ready ? NULL : json_from_error(&err));
+}
+
+static void add_drivers(json_t *entries)
+{
+    struct error unheard; /* `launch` has said what is wrong with the node */
+    scoped_json json_t *drivers = call_json(&(struct call){ "GET", NULL, "/v1/drivers" }, &unheard);
+    size_t i;
+    const json_t *driver;
+    json_array_foreach (drivers, i, driver)
+        if (strcmp(json_get_string(driver, "name") ?: "", "native") != 0)
+            json_array_append_new(entries, describe_driver(driver));
+}
+
 static int check_machine(bool json)
 {
     struct finding findings[CHECK_COUNT] = { 0 };
@@ -110,13 +135,16 @@ static int check_machine(bool json)
 
     int status = 0;
     scoped_json json_t *entries = json_array();
-    scoped_buf struct buf text = { 0 };
     for (size_t i = 0; i < CHECK_COUNT; i++) {
         json_array_append_new(entries, describe(&checks[i], &findings[i]));
-        add_line(&text, json_array_get(entries, i));
         if (findings[i].failed && !checks[i].is_limit)
             status = EXIT_FINDING;
     }
+    add_drivers(entries);
+
+    scoped_buf struct buf text = { 0 };
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        add_line(&text, json_array_get(entries, i));
     if (json)
         report_json(entries);
     else
@@ -124,36 +152,34 @@ static int check_machine(bool json)
     return status;
 }
 
-static int become_suite(bool json)
+static int become_suite(const struct args *args)
 {
     scoped_free char *probe = file_sibling_program("cordon-probe");
     scoped_free char *self = realpath("/proc/self/exe", NULL);
-    if (probe && self && json)
-        execl(probe, probe, "suite", "--json", self, NULL);
-    else if (probe && self)
-        execl(probe, probe, "suite", self, NULL);
+    const char *argv[7] = { probe, "suite" }, **word = argv + 2;
+    if (args->json)
+        *word++ = "--json";
+    *word++ = self;
+    if (args->driver) {
+        *word++ = "--on";
+        *word = args->driver;
+    }
+    if (probe && self)
+        execv(probe, (char **)argv);
     struct error err;
     error_set_errno(&err, "helper_missing", "cannot run %s", probe ?: "cordon-probe");
     error_set_hint(&err, "keep cordon-probe in the same directory as cordon");
-    return report_error(&err, json);
+    return report_error(&err, args->json);
 }
 
-int doctor_main(int argc, char **argv)
+int command_doctor(const struct args *args)
 {
-    static const struct syntax syntax = { "", TAKES_ESCAPE };
+    if (args->escape)
+        return become_suite(args);
+    if (!args->driver)
+        return check_machine(args->json);
     struct error err;
-    scoped(args_free) struct args args = { 0 };
-    bool sound = args_parse(&syntax, argv + 1, &args, &err);
-    if (args.help) {
-        scoped_buf struct buf text = { 0 };
-        buf_add_text(&text, DOCTOR_SUMMARY ".\n\nUsage: cordon doctor [OPTION]...\n\n");
-        args_describe_options(&text, &syntax);
-        report_text(buf_view(&text));
-        return 0;
-    }
-    if (sound)
-        return args.escape ? become_suite(args.json) : check_machine(args.json);
-    if (!err.hint[0])
-        error_set_hint(&err, "see `cordon doctor --help`");
-    return report_error(&err, args.json);
+    error_set(&err, "usage", "--on is for --escape");
+    error_set_hint(&err, "leave it out: `cordon doctor` has a row for every driver");
+    return report_error(&err, args->json);
 }

@@ -3,11 +3,6 @@
 
 #include "base/error.h"
 
-#define DOCTOR_SUMMARY "Check that this machine can run sandboxes; exit 1 on a finding"
-
-/* argv[0] is "doctor". */
-int doctor_main(int argc, char **argv);
-
 /* Each check tries one prerequisite, and fails with the error that a launch would give. */
 typedef bool check_fn(struct error *err);
 

@@ -91,8 +91,9 @@ static json_t *ask(const struct args *args, struct error *err)
     }
     const char *sandbox = count > urls ? args->operands.items[0] : NULL;
     const char *url = urls ? args->operands.items[count - 1] : NULL;
-    if (sandbox && (args->policies.len || args->allow.len || args->providers.len ||
-                    args->publish.len || args->expose.len || args->profile || args->timeout)) {
+    if (sandbox &&
+        (args->policies.len || args->allow.len || args->providers.len || args->publish.len ||
+         args->expose.len || args->profile || args->timeout || args->driver)) {
         error_set(err, "usage", "a sandbox has its policy already");
         error_set_hint(err, "give either its name or the options of `run`");
         return NULL;

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/receipts.h"
 #include "cli/report.h"
+#include "cli/table.h"
 
 enum {
     LISTED_COMMAND = 60, /* characters */
@@ -178,6 +179,7 @@ static const struct field sandbox_fields[] = {
     { "setup said", "setup", "output", add_output },
     { "identity", "identity", NULL, report_add_value },
     { "driver", "driver", NULL, report_add_value },
+    { "place", "place", NULL, add_members },
     { "supervisor", "supervisor_pid", NULL, report_add_value },
     { "started", "started", NULL, add_time },
     { "cpu time", "usage", "cpu_ms", add_seconds },
@@ -318,20 +320,12 @@ static void add_command_cell(struct buf *out, const json_t *sandbox)
     buf_add_text(out, len < whole.len ? "..." : "");
 }
 
-enum {
-    MAX_COLUMNS = 12,
-};
-
-struct column {
-    const char *title;
-    void (*add)(struct buf *out, const json_t *row);
-};
-
 static const struct column sandbox_columns[] = {
     { "NAME", add_name_cell },         { "STATE", add_state_cell },
     { "REVISION", add_revision_cell }, { "STARTED", add_started_cell },
     { "CPU", add_cpu_cell },           { "MEMORY", add_memory_cell },
-    { "PROCS", add_processes_cell },   { "COMMAND", add_command_cell },
+    { "PROCS", add_processes_cell },   { "DRIVER", .key = "driver" },
+    { "COMMAND", add_command_cell },
 };
 
 static void add_type_cell(struct buf *out, const json_t *provider)
@@ -361,36 +355,14 @@ static const struct column provider_columns[] = {
     { "HOSTS", add_hosts_cell }, { "VARIABLES", add_variables_cell },
 };
 
-static void add_table(struct buf *out, const json_t *rows, const struct column *columns,
-                      size_t across)
-{
-    size_t widths[MAX_COLUMNS] = { 0 };
-    scoped_strv struct strv cells = { 0 };
-    for (size_t i = 0; i < (json_array_size(rows) + 1) * across; i++) {
-        struct buf cell = { 0 };
-        if (i < across)
-            buf_add_text(&cell, columns[i].title);
-        else
-            columns[i % across].add(&cell, json_array_get(rows, i / across - 1));
-        widths[i % across] = MAX(widths[i % across], cell.len);
-        strv_add_owned(&cells, buf_take(&cell));
-    }
-    for (size_t i = 0; i < cells.len; i++) {
-        if (i % across == across - 1)
-            buf_printf(out, "%s\n", cells.items[i]);
-        else
-            buf_printf(out, "%-*s  ", (int)widths[i % across], cells.items[i]);
-    }
-}
-
 static void add_sandboxes(struct buf *out, const json_t *sandboxes)
 {
-    add_table(out, sandboxes, sandbox_columns, ARRAY_LEN(sandbox_columns));
+    table_add(out, sandboxes, sandbox_columns, ARRAY_LEN(sandbox_columns));
 }
 
 static void add_providers(struct buf *out, const json_t *providers)
 {
-    add_table(out, providers, provider_columns, ARRAY_LEN(provider_columns));
+    table_add(out, providers, provider_columns, ARRAY_LEN(provider_columns));
 }
 
 static int show(const char *sandbox, const char *path, const struct args *args,

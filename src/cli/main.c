@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/wire.h"
 #include "cli/commands.h"
-#include "cli/doctor.h"
 #include "cli/images.h"
 #include "cli/report.h"
 
@@ -17,7 +16,6 @@ struct command {
     int (*run)(const struct args *args);
     const char *summary;
     struct syntax syntax;
-    int (*main)(int argc, char **argv); /* in place of `run`, for one that reads its own words */
 };
 
 #define LAUNCH_OPTIONS (TAKES_POLICY | TAKES_LAUNCH | TAKES_ENV | TAKES_TTY)
@@ -80,7 +78,7 @@ static const struct command commands[] = {
     { "policy explain", command_policy_explain, "Judge a request without sending it; exit 1 if refused",
       { "[NAME] [URL]", TAKES_POLICY | TAKES_QUESTION, 0, 2 } },
     { "policy show", command_policy_show, "Print a sandbox's effective policy",
-      { "NAME", 0, 1, 1 } },
+      { "NAME", TAKES_LAYERS, 1, 1 } },
     { "policy set", command_policy_set, "Replace a sandbox's project layer, as a new revision",
       { "NAME FILE", TAKES_CHANGE, 2, 2 } },
     { "policy trust", command_policy_trust, "Let a project's cordon.yaml widen, as it now reads",
@@ -111,6 +109,10 @@ static const struct command commands[] = {
       { "" } },
     { "image rm", command_image_rm, "Remove unpacked images",
       { "DIGEST|REF...", 0, 1, MANY } },
+    { "driver list", command_driver_list, "List the places where a sandbox can run",
+      { "" } },
+    { "driver admit", command_driver_admit, "Run the escape suite on a driver; exit 1 if it fails",
+      { "NAME", 0, 1, 1 } },
     { "identity issue", command_identity_issue, "Give an outside client a short-lived identity",
       { "NAME", TAKES_SVID, 1, 1 } },
     { "identity bundle", command_identity_bundle, "Print what verifies this node's identities",
@@ -121,7 +123,8 @@ static const struct command commands[] = {
       { "" } },
     { "token rm", command_token_rm, "Revoke API credentials",
       { "NAME...", 0, 1, MANY } },
-    { "doctor", NULL, DOCTOR_SUMMARY, .main = doctor_main },
+    { "doctor", command_doctor, "Check that this machine can run sandboxes; exit 1 on a finding",
+      { "", TAKES_ESCAPE } },
     { "node start", command_node_start, "Start the node; other commands do so as needed",
       { "" } },
     { "node stop", command_node_stop, "Stop the node; sandboxes go on",
@@ -290,7 +293,7 @@ int main(int argc, char **argv)
 
     const struct command *command = find_command(&words);
     if (command)
-        return command->main ? command->main(argc - 1, argv + 1) : run_command(command, words);
+        return run_command(command, words);
     if (strcmp(words[0], "--version") == 0)
         return print_version(asks_for_json(words));
     return strcmp(words[0], "help") == 0 ? list_commands(NULL) : no_such_command(words);

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/request.h"
+#include "cli/table.h"
 
 static json_t *compile(const struct args *args, bool only_check, struct error *err)
 {
@@ -84,10 +85,18 @@ int command_policy_compile(const struct args *args)
                          args->json);
 }
 
+static const struct column layer_columns[] = {
+    { "PATH", .key = "path" },
+    { "ACCESS", .key = "access" },
+    { "LAYER", .key = "layer" },
+};
+
 int command_policy_show(const struct args *args)
 {
     struct error err;
     const char *name = args->operands.items[0];
+    if (args->layers)
+        return table_fetch(name, "/layers", layer_columns, ARRAY_LEN(layer_columns), args->json);
     scoped_buf struct buf bytes = { 0 };
     if (!call_bytes(&(struct call){ "GET", name, "/policy" }, &bytes, &err))
         return report_error(&err, args->json);

@@ -216,6 +216,7 @@ static json_t *describe_launch(const struct args *args, bool may_ask, struct err
     set_text(request, "name", args->name);
     set_text(request, "profile", args->profile);
     set_text(request, "image", args->image);
+    set_text(request, "driver", args->driver);
     set_text(request, "timeout", args->timeout);
     set_text(request, "cpu", args->cpu);
     set_text(request, "memory", args->memory);
