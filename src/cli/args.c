@@ -35,7 +35,7 @@ static const struct option options[] = {
     { "agent", 0, TAKES_POLICY, ONCE, AT(agent), "AGENT", "set up for that agent, or for none" },
     { "image", 0, TAKES_POLICY, ONCE, AT(image), "REF",
       "use an OCI image in place of the host's system" },
-    { "on", 0, TAKES_POLICY | TAKES_ESCAPE, ONCE, AT(driver), "DRIVER",
+    { "on", 0, TAKES_POLICY, ONCE, AT(driver), "DRIVER",
       "native, container, microvm, or your own" },
     { "allow", 0, TAKES_POLICY, REPEATED, AT(allow), "HOST[:PORT]",
       "allow a host (ports 80 and 443), or npm, pip, cargo, go or apt" },

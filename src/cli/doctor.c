@@ -152,34 +152,21 @@ static int check_machine(bool json)
     return status;
 }
 
-static int become_suite(const struct args *args)
+static int become_suite(bool json)
 {
     scoped_free char *probe = file_sibling_program("cordon-probe");
     scoped_free char *self = realpath("/proc/self/exe", NULL);
-    const char *argv[7] = { probe, "suite" }, **word = argv + 2;
-    if (args->json)
-        *word++ = "--json";
-    *word++ = self;
-    if (args->driver) {
-        *word++ = "--on";
-        *word = args->driver;
-    }
-    if (probe && self)
-        execv(probe, (char **)argv);
+    if (probe && self && json)
+        execl(probe, probe, "suite", "--json", self, NULL);
+    else if (probe && self)
+        execl(probe, probe, "suite", self, NULL);
     struct error err;
     error_set_errno(&err, "helper_missing", "cannot run %s", probe ?: "cordon-probe");
     error_set_hint(&err, "keep cordon-probe in the same directory as cordon");
-    return report_error(&err, args->json);
+    return report_error(&err, json);
 }
 
 int command_doctor(const struct args *args)
 {
-    if (args->escape)
-        return become_suite(args);
-    if (!args->driver)
-        return check_machine(args->json);
-    struct error err;
-    error_set(&err, "usage", "--on is for --escape");
-    error_set_hint(&err, "leave it out: `cordon doctor` has a row for every driver");
-    return report_error(&err, args->json);
+    return (args->escape ? become_suite : check_machine)(args->json);
 }

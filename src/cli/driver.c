@@ -116,7 +116,7 @@ static bool admit(const char *name, bool json, struct error *err)
             report_json(line);
         else if (admitted)
             report_admitted(name, admitted);
-        else
+        else if (!json_object_get(line, "probes"))
             report_probe(line);
         if (admitted)
             return true;
