@@ -9,6 +9,8 @@ enum role {
     ROLE_PERSON,  /* the node's own user, with no credential */
     ROLE_REVIEWER,
     ROLE_AGENT,
+    ROLE_APPROVER, /* a reviewer who may also decide */
+    ROLE_OPERATOR, /* does what a person does, but lets nobody else in */
 };
 
 enum {

@@ -27,7 +27,8 @@ enum {
 
 const char *role_name(enum role role)
 {
-    static const char *const names[] = { "unknown", "person", "reviewer", "agent" };
+    static const char *const names[] = { "unknown", "person",   "reviewer",
+                                         "agent",   "approver", "operator" };
     return names[role];
 }
 

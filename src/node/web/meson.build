@@ -1,0 +1,3 @@
+node_sources += files(
+  'routes.c',
+)

@@ -1,0 +1,5 @@
+#include "node/web/routes.h"
+
+const struct api_route web_routes[] = {
+    { 0 },
+};
