@@ -10,19 +10,21 @@
 #include "node/providers.h"
 #include "node/store.h"
 #include "node/token.h"
+#include "node/web/routes.h"
 
 static const struct api_route *const tables[] = {
     sandbox_routes,  revision_routes, authoring_routes, receipt_routes, identity_routes,
-    approval_routes, token_routes,    review_routes,    setup_routes,
+    approval_routes, token_routes,    review_routes,    setup_routes,   web_routes,
 };
 
 enum {
     REVIEWER = 1 << 0,
     AGENT = 1 << 1,
-    INSIDE = 1 << 2, /* an agent that is a sandbox, and only for that sandbox */
+    INSIDE = 1 << 2,   /* an agent that is a sandbox, and only for that sandbox */
+    APPROVER = 1 << 3, /* who is a reviewer too */
 };
 
-/* All that anyone but a person may call. */
+/* All that anyone but a person or an operator may call. */
 static const struct {
     const char *method, *path;
     unsigned who;
@@ -45,7 +47,19 @@ static const struct {
     { "GET", "/v1/approvals/*", REVIEWER | AGENT | INSIDE },
     { "POST", "/v1/approvals/*/flag", REVIEWER },
     { "POST", "/v1/approvals/*/escalate", REVIEWER },
+    { "POST", "/v1/approvals/*/approve", APPROVER },
+    { "POST", "/v1/approvals/*/reject", APPROVER },
+    { "GET", "/v1/events", REVIEWER | AGENT | INSIDE },
+    { "GET", "/v1/openapi.json", REVIEWER | AGENT | INSIDE },
+    { "GET", "/v1/audit", REVIEWER },
+    { "GET", "/v1/calls", REVIEWER },
+    { "GET", "/v1/doctor", REVIEWER },
+    { "GET", "/metrics", REVIEWER },
 };
+
+/* The starts of the paths that an operator may not call. */
+static const char *const persons_own[] = { "/v1/tokens", "/v1/console", "/v1/listener",
+                                           "/v1/node/stop" };
 
 bool call_reply(const struct call *call, json_t *body)
 {
@@ -114,7 +128,16 @@ static const struct api_route *find_route(const char *method, const char *path, 
 
 static bool is_open(const struct principal *who, const char *method, const char *path)
 {
-    unsigned bit = who->inside ? INSIDE : who->role == ROLE_REVIEWER ? REVIEWER : AGENT;
+    static const unsigned bits[] = {
+        [ROLE_REVIEWER] = REVIEWER, [ROLE_AGENT] = AGENT, [ROLE_APPROVER] = APPROVER | REVIEWER
+    };
+    if (who->role == ROLE_OPERATOR) {
+        for (size_t i = 0; i < ARRAY_LEN(persons_own); i++)
+            if (text_after(path, persons_own[i]))
+                return false;
+        return true;
+    }
+    unsigned bit = who->inside ? INSIDE : bits[who->role];
     for (size_t i = 0; i < ARRAY_LEN(open_routes); i++)
         if ((open_routes[i].who & bit) && strcmp(open_routes[i].method, method) == 0 &&
             path_matches(open_routes[i].path, path))
