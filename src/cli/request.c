@@ -9,70 +9,28 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/variables.h"
 #include "cli/agent.h"
 
 enum {
     MAX_POLICY_FILE = 1 << 20,
 };
 
-/* These enter the sandbox, and so does every LC_*. */
-static const struct {
-    const char *name;
-    bool of_terminal;
-} inherited[] = {
-    { "TERM", true },
-    { "COLORTERM", true },
-    { "TERM_PROGRAM", true },
-    { "NO_COLOR" },
-    { "PATH" },
-    { "LANG" },
-    { "LANGUAGE" },
-    { "TZ" },
-};
-
-/* These only tell the compiler where to look. */
-static const char *const host_variables[] = {
-    "PATH",      "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "PYENV_ROOT",       "PYENV_VERSION",
-    "NVM_DIR",   "CARGO_HOME",      "RUSTUP_HOME",       "RUSTUP_TOOLCHAIN", "GOROOT",
-    "JAVA_HOME", "VIRTUAL_ENV",     "CONDA_PREFIX",      "SSH_AUTH_SOCK",
-};
-
-/* These tell the node how this machine reaches the world, where node.yaml does not. */
-static const char *const network_variables[] = {
-    "https_proxy",    "HTTPS_PROXY",         "http_proxy",         "HTTP_PROXY",
-    "all_proxy",      "ALL_PROXY",           "no_proxy",           "NO_PROXY",
-    "SSL_CERT_FILE",  "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO", "AWS_CA_BUNDLE",       "PIP_CERT",
-};
-
-/* And these where the registries are, for --allow npm and its like. */
-static const char *const registry_variables[] = {
-    "npm_config_registry",
-    "npm_config_userconfig",
-    "npm_config_globalconfig",
-    "NPM_CONFIG_REGISTRY",
-    "NPM_CONFIG_USERCONFIG",
-    "NPM_CONFIG_GLOBALCONFIG",
-    "PIP_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL",
-    "PIP_CONFIG_FILE",
-    "GOPROXY",
-    "GOSUMDB",
-    "GOPRIVATE",
-    "GONOPROXY",
-    "GONOSUMDB",
-    "GOENV",
-};
+static bool is_among(const char *entry, const char *const *names)
+{
+    size_t len = strcspn(entry, "=");
+    for (; entry[len] == '=' && *names; names++) {
+        size_t fixed = strcspn(*names, "*");
+        if (strncmp(entry, *names, fixed) == 0 && (fixed == len || (*names)[fixed]))
+            return true;
+    }
+    return false;
+}
 
 static bool is_inherited(const char *entry, enum request_kind kind)
 {
-    size_t len = strcspn(entry, "=");
-    if (entry[len] != '=')
-        return false;
-    for (size_t i = 0; i < ARRAY_LEN(inherited); i++)
-        if (strncmp(entry, inherited[i].name, len) == 0 && inherited[i].name[len] == '\0')
-            return kind != REQUEST_START || inherited[i].of_terminal;
-    return kind != REQUEST_START && text_after(entry, "LC_") != NULL;
+    return is_among(entry, terminal_variables) ||
+           (kind != REQUEST_START && is_among(entry, process_variables));
 }
 
 static bool add_variable(const char *variable, json_t *set, json_t *passed, struct error *err)
@@ -178,13 +136,16 @@ static void set_list(json_t *object, const char *key, const struct strv *list)
         json_object_set_new(object, key, json_from_strv(list));
 }
 
+static void set_variables(json_t *object, const char *const *names)
+{
+    for (; *names; names++)
+        set_text(object, *names, getenv(*names));
+}
+
 json_t *request_host_env(void)
 {
     json_t *found = json_object();
-    for (size_t i = 0; i < ARRAY_LEN(network_variables); i++)
-        set_text(found, network_variables[i], getenv(network_variables[i]));
-    for (size_t i = 0; i < ARRAY_LEN(host_variables); i++)
-        set_text(found, host_variables[i], getenv(host_variables[i]));
+    set_variables(found, host_variables);
     return found;
 }
 
@@ -236,9 +197,8 @@ static json_t *describe_launch(const struct args *args, bool may_ask, struct err
         return NULL;
     }
     json_t *host_env = request_host_env();
-    bool allows = json_object_get(request, "allow");
-    for (size_t i = 0; allows && i < ARRAY_LEN(registry_variables); i++)
-        set_text(host_env, registry_variables[i], getenv(registry_variables[i]));
+    if (json_object_get(request, "allow"))
+        set_variables(host_env, registry_variables);
     json_object_set_new(request, "host_env", host_env);
     return request;
 }
