@@ -14,7 +14,8 @@ struct call {
     bool never_start; /* with no node, fail with the code NODE_ABSENT */
     bool upgrade;     /* ask for a stream */
     bool pass_stdin;
-    bool secret; /* wipe the copies of the body */
+    bool secret;                       /* wipe the copies of the body */
+    int (*connect)(struct error *err); /* in place of node_connect */
 
     /* Signals to block from just before the request is sent, so that none falls between a
      * workload's start and our readiness to forward it. *unheld is given the mask from before. */
