@@ -142,7 +142,7 @@ static enum outcome attempt(const struct call *call, struct wire *wire, struct h
                             struct error *err)
 {
     wire_close(wire);
-    *wire = (struct wire){ .fd = node_connect(err) };
+    *wire = (struct wire){ .fd = (call->connect ?: node_connect)(err) };
     if (wire->fd >= 0)
         return exchange(call, wire, ret, err);
     if (call->never_start || strcmp(err->code, NODE_ABSENT) != 0 || !node_spawn(err))
