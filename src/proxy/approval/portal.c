@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/stream.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "proxy/approval/visit.h"
@@ -50,7 +51,7 @@ static void visit_free(struct visit *visit)
     loop_drop(&visit->readable);
     loop_drop(&visit->writable);
     loop_drop(&visit->deadline);
-    close(visit->fd);
+    close_fd(&visit->fd);
     strv_free(&visit->actor.programs);
     buf_free(&visit->in);
     buf_free(&visit->body);
@@ -138,6 +139,8 @@ static bool take_head(struct visit *visit, struct error *err)
     visit->target = xstrndup(head.target.data, head.target.len);
     visit->framing = (struct http_body){ head.chunked ? HTTP_CHUNKED : HTTP_SIZED,
                                          head.chunked ? 0 : head.content_length };
+    const struct cursor *upgrade = http_find_field(&head, "upgrade");
+    visit->upgrades = upgrade && cursor_is(*upgrade, STREAM_PROTOCOL);
     const struct cursor *expect = http_find_field(&head, "expect");
     if (expect && head.minor_version > 0 && http_text_is(*expect, "100-continue"))
         send(visit->fd, go_on, strlen(go_on), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -267,6 +270,10 @@ void portal_relay(struct portal *portal, json_int_t call, int fd)
         close_fd(&fd);
     } else if (fd < 0) {
         refuse_for_node(visit);
+    } else if (visit->upgrades) {
+        int workload = move_fd(&visit->fd);
+        visit_free(visit);
+        conduit_open(&portal->conduits, portal->config.loop, workload, fd);
     } else {
         visit->answer = loop_event(portal->config.loop, fd, EV_READ, on_node_answer, visit);
         event_add(visit->answer, NULL);
@@ -311,5 +318,6 @@ void portal_free(struct portal *portal)
         next = LIST_NEXT(visit, link);
         visit_free(visit);
     }
+    conduits_close(&portal->conduits);
     free(portal);
 }

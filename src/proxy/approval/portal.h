@@ -10,6 +10,7 @@ enum {
     PORTAL_MAX_DEPTH = 64,
     PORTAL_MAX_BYTES = 16 << 20, /* of all requests and answers that are under way */
     PORTAL_MAX_CALLS = 16,       /* to the node, at once */
+    PORTAL_MAX_STREAMS = 16,     /* besides those */
     PORTAL_CALLS_PER_SECOND = 100,
     PORTAL_MAX_CALL_BODY = 64 << 10,
     PORTAL_PATIENCE_MS = 30000, /* for a whole request, and for each part of an answer */
@@ -22,7 +23,7 @@ struct portal_config {
     const char *sandbox;
     char *const *policy_text; /* wherever the present revision's is kept */
 
-    /* Sends {call, method, target, body}. portal_relay should follow. */
+    /* Sends {call, method, target, body, upgrade}. portal_relay should follow. */
     bool (*call_node)(void *owner, const json_t *call, struct error *err);
 
     /* An agent has run its hook, or the standby for one that was displaced. */

@@ -151,6 +151,16 @@ static bool is_in_time(struct portal *portal)
     return portal->calls_lately <= PORTAL_CALLS_PER_SECOND;
 }
 
+/* With those that the node has yet to answer. */
+static size_t streams_of(const struct portal *portal)
+{
+    size_t count = portal->conduits.count;
+    const struct visit *visit;
+    LIST_FOREACH (visit, &portal->visits, link)
+        count += visit->upgrades && visit->call;
+    return count;
+}
+
 /* The node is given none of the workload's bytes as they came, and no header at all. */
 static bool call_node(struct visit *visit, const char *target, const json_t *body,
                       struct error *err)
@@ -161,6 +171,10 @@ static bool call_node(struct visit *visit, const char *target, const json_t *bod
                   PORTAL_CALLS_PER_SECOND, PORTAL_MAX_CALLS);
         return fail_hint(err, "try again in a second");
     }
+    if (visit->upgrades && streams_of(portal) >= PORTAL_MAX_STREAMS) {
+        error_set(err, "portal_busy", "a sandbox may have %d streams open", PORTAL_MAX_STREAMS);
+        return fail_hint(err, "try again when a command has ended");
+    }
     if (strlen(target) + strlen(visit->method) > MAX_CALL_TARGET ||
         weigh_json(body) > PORTAL_MAX_CALL_BODY) {
         error_set(err, "request_too_large", "a call to the node may have %d KiB, and a path of %d",
@@ -168,8 +182,8 @@ static bool call_node(struct visit *visit, const char *target, const json_t *bod
         return fail_hint(err, "send less");
     }
     scoped_json json_t *call =
-        json_pack("{s:I, s:s, s:o, s:O}", "call", ++portal->last_call, "method", visit->method,
-                  "target", json_escaped(target), "body", body);
+        json_pack("{s:I, s:s, s:o, s:O, s:b}", "call", ++portal->last_call, "method", visit->method,
+                  "target", json_escaped(target), "body", body, "upgrade", visit->upgrades);
     if (!portal->config.call_node(portal->config.owner, call, err))
         return false;
     visit->call = portal->last_call;

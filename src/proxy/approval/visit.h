@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "http/body.h"
+#include "proxy/approval/conduit.h"
 #include "proxy/approval/portal.h"
 
 struct portal {
@@ -11,6 +12,7 @@ struct portal {
     LIST_HEAD(, visit) visits;
     size_t count, bytes;
     size_t calls;
+    struct conduits conduits;
     json_int_t last_call;
     int64_t second; /* and the calls in it: */
     unsigned calls_lately;
@@ -32,6 +34,7 @@ struct visit {
     size_t charged; /* of the portal's bytes */
     char *method, *target;
     struct http_body framing;
+    bool upgrades; /* it asked for a stream */
 
     /* What it waits for: one of these */
     struct inquiry *inquiry;
