@@ -159,7 +159,8 @@ static json_t *join_rules(const json_t *parent, const json_t *child)
     json_t *ruling;
     scoped_json json_t *all = rulings_from_list(json_object_get(parent, "rules"));
     scoped_json json_t *wished = json_object();
-    bool locked = json_object_get(json_object_get(parent, "locked"), section_names[SECTION_NETWORK]);
+    bool locked =
+        json_object_get(json_object_get(parent, "locked"), section_names[SECTION_NETWORK]);
     json_array_foreach (json_object_get(child, "rules"), i, ruling) {
         const char *id = json_get_string(ruling, "id"), *layer = json_get_string(ruling, "layer");
         if (strcmp(layer, LAYER_MODEL) == 0)
@@ -196,10 +197,9 @@ bool derive_follow(struct box *child, const struct box *parent, struct error *er
     if (strcmp(old.policy->digest, next.policy->digest) == 0)
         return true;
     scoped_json json_t *recipe = recipe_revise(child->recipe, child->record, &next, false);
-    scoped_json json_t *more =
-        json_pack("{s:{s:s, s:s}, s:o}", "cause", "kind", "owner", "digest",
-                  record_digest(parent->record), "changes",
-                  changes_between(old.document, old.policy, next.document, next.policy));
+    scoped_json json_t *more = json_pack(
+        "{s:{s:s, s:s}, s:o}", "cause", "kind", "owner", "digest", record_digest(parent->record),
+        "changes", changes_between(old.document, old.policy, next.document, next.policy));
     json_object_set_new(json_object_get(more, "changes"), "relaunch", json_false());
     struct version version = { next.policy, buf_view(&next.bytes), recipe,
                                record_number(child->record, "policy", "revision") + 1 };

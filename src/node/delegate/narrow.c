@@ -20,8 +20,9 @@ static bool would_widen(struct error *err, const char *what)
 {
     error_set(err, "would_widen", "`%.200s` would not narrow the policy that a person has given",
               what);
-    return fail_hint(err, "a model can choose a stricter profile, lower limits, and paths and rules "
-                          "that deny. For a host, propose it and let a person decide");
+    return fail_hint(err,
+                     "a model can choose a stricter profile, lower limits, and paths and rules "
+                     "that deny. For a host, propose it and let a person decide");
 }
 
 static void delete_keys(json_t *document, const char *const *keys)
@@ -160,8 +161,8 @@ static bool narrow_rules(json_t *document, const struct layer *layer, struct err
 /* By a list of what is known to narrow, so that a key that policies gain later is refused. */
 static bool check_keys(const json_t *wishes, struct error *err)
 {
-    static const char *const known[] = { "version",           "profile", "limits", "rules",
-                                         "filesystem_policy", NULL };
+    static const char *const known[] = { "version", "profile",           "limits",
+                                         "rules",   "filesystem_policy", NULL };
     scoped_json json_t *others = json_copy((json_t *)wishes);
     delete_keys(others, known);
     const char *key = json_object_iter_key(json_object_iter(others));

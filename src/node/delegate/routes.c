@@ -48,7 +48,8 @@ static bool check_members(const struct call *call, struct error *err)
     const char *key;
     const json_t *value;
     json_object_foreach ((json_t *)call->request, key, value) {
-        if (strcmp(key, "policy") == 0 || (strcmp(key, "courier") == 0 && !call->client->who.inside))
+        if (strcmp(key, "policy") == 0 ||
+            (strcmp(key, "courier") == 0 && !call->client->who.inside))
             continue;
         error_set(err, "would_widen", "a model does not choose a sandbox's `%.100s`", key);
         return fail_hint(err, "give only `policy`, which narrows");
@@ -106,9 +107,9 @@ static bool get_ceiling(const struct call *call, struct error *err)
     scoped_json json_t *request =
         check_delegate(call, err) ? derive_request(call->client, err) : NULL;
     return request && delegate_compile(call->client, request, &compiled, err) &&
-           call_reply(call, json_pack("{s:s, s:s, s:o}", "digest", compiled.policy->digest, "text",
-                                      compiled.bytes.data, "notices",
-                                      json_from_strv(&compiled.notices)));
+           call_reply(call,
+                      json_pack("{s:s, s:s, s:o}", "digest", compiled.policy->digest, "text",
+                                compiled.bytes.data, "notices", json_from_strv(&compiled.notices)));
 }
 
 const struct api_route delegate_routes[] = {

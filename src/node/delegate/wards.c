@@ -167,9 +167,9 @@ static bool follow_hold(struct box *child, const struct box *parent, struct erro
     bool held = own_hold(parent->record);
     if (held ? own_hold(child->record) != NULL : !is_held_for_owner(child->record))
         return true;
-    scoped_json json_t *why = json_pack("{s:s+, s:s}", "actor", "sandbox:",
-                                        json_get_string(parent->record, "name"), "reason",
-                                        OWNER_IS_HELD);
+    scoped_json json_t *why =
+        json_pack("{s:s+, s:s}", "actor", "sandbox:", json_get_string(parent->record, "name"),
+                  "reason", OWNER_IS_HELD);
     return hold_sandbox(wards.node, child->record, child, held, why, err);
 }
 
