@@ -220,9 +220,10 @@ static bool abandon(json_t *ward, struct error *err)
     bool held = own_hold(record) && !is_held_for_owner(record);
     if (box && !held)
         box_stop(box, "stopped", 0);
-    if (!box && !held && review_check_empty(wards.node, record, &waiting))
+    bool ended = !box && json_is_object(json_object_get(record, "end"));
+    if (ended && !held && review_check_empty(wards.node, record, &waiting))
         return removal_run(wards.node, record, err) && drop(name, err);
-    if (!box && !is_there(json_get_string(ward, "root") ?: ""))
+    if (ended && !is_there(json_get_string(ward, "root") ?: ""))
         return drop(name, err);
     return !is_news || keep(ward, err);
 }
