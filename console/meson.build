@@ -10,6 +10,23 @@ rows = ''
 foreach name : [
   'index.html',
   'icon.svg',
+  'style.css',
+  'approval.js',
+  'audit.js',
+  'calls.js',
+  'client.js',
+  'doctor.js',
+  'dom.js',
+  'entry.js',
+  'format.js',
+  'inbox.js',
+  'main.js',
+  'parts.js',
+  'sandbox.js',
+  'sandboxes.js',
+  'session.js',
+  'stream.js',
+  'trail.js',
 ]
   text = fs.read(name).replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
   rows += '{ "/@0@", "@1@", "'.format(name == 'index.html' ? '' : name,
