@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "node/approvals_inbox.h"
 #include "node/box.h"
+#include "node/delegate/delegate.h"
 #include "node/providers.h"
 #include "node/store.h"
 #include "node/token.h"
@@ -22,6 +23,8 @@ enum {
     AGENT = 1 << 1,
     INSIDE = 1 << 2,   /* an agent that is a sandbox, and only for that sandbox */
     APPROVER = 1 << 3, /* who is a reviewer too */
+    DELEGATE = 1 << 4, /* see node/delegate/delegate.h */
+    OWNER = 1 << 5,    /* a delegate, for a sandbox that it has made */
 };
 
 /* All that anyone but a person or an operator may call. */
@@ -30,30 +33,37 @@ static const struct {
     unsigned who;
 } open_routes[] = {
     { "GET", "/v1/node", REVIEWER },
-    { "GET", "/v1/identity/bundle", REVIEWER | AGENT | INSIDE },
+    { "GET", "/v1/identity/bundle", REVIEWER | AGENT | DELEGATE },
     { "GET", "/v1/providers", REVIEWER },
     { "GET", "/v1/sandboxes", REVIEWER },
-    { "GET", "/v1/sandboxes/*", REVIEWER | INSIDE },
-    { "GET", "/v1/sandboxes/*/wait", REVIEWER },
-    { "GET", "/v1/sandboxes/*/policy", REVIEWER | INSIDE },
-    { "GET", "/v1/sandboxes/*/receipts", REVIEWER | INSIDE },
+    { "GET", "/v1/sandboxes/*", REVIEWER | INSIDE | OWNER },
+    { "GET", "/v1/sandboxes/*/wait", REVIEWER | OWNER },
+    { "GET", "/v1/sandboxes/*/policy", REVIEWER | INSIDE | OWNER },
+    { "GET", "/v1/sandboxes/*/receipts", REVIEWER | INSIDE | OWNER },
     { "GET", "/v1/sandboxes/*/audit", REVIEWER },
     { "GET", "/v1/sandboxes/*/logs", REVIEWER },
-    { "GET", "/v1/sandboxes/*/refusals", REVIEWER | INSIDE },
-    { "GET", "/v1/sandboxes/*/approvals", REVIEWER | INSIDE },
+    { "GET", "/v1/sandboxes/*/refusals", REVIEWER | INSIDE | OWNER },
+    { "GET", "/v1/sandboxes/*/approvals", REVIEWER | INSIDE | OWNER },
     { "POST", "/v1/sandboxes/*/explain", REVIEWER },
-    { "POST", "/v1/sandboxes/*/proposals", AGENT | INSIDE },
-    { "GET", "/v1/approvals", REVIEWER | AGENT | INSIDE },
-    { "GET", "/v1/approvals/*", REVIEWER | AGENT | INSIDE },
-    { "POST", "/v1/approvals/*/flag", REVIEWER },
+    { "POST", "/v1/sandboxes/*/proposals", AGENT | INSIDE | OWNER },
+    { "POST", "/v1/sandboxes/*/exec", OWNER },
+    { "POST", "/v1/sandboxes/*/copy", OWNER },
+    { "POST", "/v1/sandboxes/*/stop", OWNER },
+    { "DELETE", "/v1/sandboxes/*", OWNER },
+    { "POST", "/v1/delegation/sandboxes", DELEGATE },
+    { "GET", "/v1/delegation/sandboxes", DELEGATE },
+    { "GET", "/v1/delegation/policy", DELEGATE },
+    { "GET", "/v1/approvals", REVIEWER | AGENT | DELEGATE },
+    { "GET", "/v1/approvals/*", REVIEWER | AGENT | DELEGATE },
+    { "POST", "/v1/approvals/*/flag", REVIEWER | DELEGATE },
     { "POST", "/v1/approvals/*/escalate", REVIEWER },
     { "POST", "/v1/approvals/*/approve", APPROVER },
     { "POST", "/v1/approvals/*/reject", APPROVER },
     { "GET", "/v1/events", REVIEWER | AGENT | INSIDE },
-    { "GET", "/v1/openapi.json", REVIEWER | AGENT | INSIDE },
+    { "GET", "/v1/openapi.json", REVIEWER | AGENT | DELEGATE },
     { "GET", "/v1/audit", REVIEWER },
     { "GET", "/v1/calls", REVIEWER },
-    { "GET", "/v1/doctor", REVIEWER },
+    { "GET", "/v1/doctor", REVIEWER | DELEGATE },
     { "GET", "/metrics", REVIEWER },
 };
 
@@ -126,20 +136,32 @@ static const struct api_route *find_route(const char *method, const char *path, 
     return NULL;
 }
 
-static bool is_open(const struct principal *who, const char *method, const char *path)
+/* The rows that are for someone, in a call about `sandbox`, which may be NULL. */
+static unsigned standing(const struct principal *who, const char *sandbox)
 {
     static const unsigned bits[] = {
         [ROLE_REVIEWER] = REVIEWER, [ROLE_AGENT] = AGENT, [ROLE_APPROVER] = APPROVER | REVIEWER
     };
+    if (!delegate_is(who))
+        return who->role < ARRAY_LEN(bits) ? bits[who->role] : 0;
+    if (!sandbox)
+        return DELEGATE | (who->inside ? INSIDE : 0);
+    if (who->inside && strcasecmp(sandbox, who->name) == 0)
+        return INSIDE;
+    return delegate_owns(who, sandbox) ? OWNER : 0;
+}
+
+static bool is_open(const struct principal *who, unsigned rows, const char *method,
+                    const char *path)
+{
     if (who->role == ROLE_OPERATOR) {
         for (size_t i = 0; i < ARRAY_LEN(persons_own); i++)
             if (text_after(path, persons_own[i]))
                 return false;
         return true;
     }
-    unsigned bit = who->inside ? INSIDE : bits[who->role];
     for (size_t i = 0; i < ARRAY_LEN(open_routes); i++)
-        if ((open_routes[i].who & bit) && strcmp(open_routes[i].method, method) == 0 &&
+        if ((open_routes[i].who & rows) && strcmp(open_routes[i].method, method) == 0 &&
             path_matches(open_routes[i].path, path))
             return true;
     return false;
@@ -155,11 +177,13 @@ static bool authorize(const struct client *client, const char *method, const cha
         error_set(err, "token_invalid", "the token is not known, or has expired");
         return fail_hint(err, "correct CORDON_TOKEN, or have a person run `cordon token create`");
     }
-    if (who->inside && sandbox && strcasecmp(sandbox, who->name) != 0) {
-        error_set(err, "forbidden", "a sandbox sees only itself");
-        return fail_hint(err, "ask for /v1/sandboxes/%s", who->name);
+    unsigned rows = standing(who, sandbox);
+    if (delegate_is(who) && !rows) {
+        error_set(err, "forbidden", "%s the sandboxes that it has made",
+                  who->inside ? "a sandbox sees only itself, and" : "a model sees only");
+        return fail_hint(err, "list_sandboxes, or GET /v1/delegation/sandboxes, names them");
     }
-    if (is_open(who, method, path))
+    if (is_open(who, rows, method, path))
         return true;
     error_set(err, "forbidden", "the role %s may not %.16s %.200s", role_name(who->role), method,
               path);
@@ -221,7 +245,7 @@ bool api_serve(struct client *client, const char *method, const char *target, co
         .name = name ?: item,
     };
     bool served = (!name || call_find_sandbox(&call, route->subject == RUNNING_SANDBOX, err)) &&
-                  route->serve(&call, err);
+                  delegate_admit(&call, route->path, err) && route->serve(&call, err);
     json_decref(call.record);
     return served;
 }
