@@ -17,5 +17,7 @@ base_lib = static_library('base',
   'wire.c',
   'tty/display.c',
   'tty/keyboard.c',
+  'tty/look.c',
+  'tty/progress.c',
   'tty/sequence.c',
   include_directories: src, dependencies: headers_only)
