@@ -52,13 +52,15 @@ def output(*argv: str | Path, cwd: Path | None = None) -> str:
 
 
 def kernel() -> Path:
-    """Unpacked, and not installed."""
-    if not list(CACHE.glob("boot/vmlinuz-*")):
+    """Unpacked, and not installed. Its modules are in CACHE/lib/modules."""
+    if not (CACHE / "lib").exists():
         name = re.findall(r"Depends: (linux-image-\S+)", output("apt-cache", "depends", KERNEL))[0]
-        with tempfile.TemporaryDirectory() as scratch:
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             output("apt-get", "-qq", "download", name, cwd=Path(scratch))
             output("dpkg-deb", "--extract", next(Path(scratch).glob("*.deb")), scratch)
             shutil.copytree(Path(scratch, "boot"), CACHE / "boot", dirs_exist_ok=True)
+            Path(scratch, "lib").rename(CACHE / "lib")
     return max(CACHE.glob("boot/vmlinuz-*"))
 
 
