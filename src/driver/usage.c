@@ -19,9 +19,9 @@ static int compare_parents(const void *a, const void *b)
     return ((const struct proc_stat *)a)->parent - ((const struct proc_stat *)b)->parent;
 }
 
-static struct census take_census(struct buf *storage)
+static struct census take_census(const char *path, struct buf *storage)
 {
-    DIR *proc = opendir("/proc");
+    DIR *proc = opendir(path);
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
         uint64_t pid;
         struct proc_stat process;
@@ -86,8 +86,13 @@ static json_t *add_up(struct census census, const struct proc_stat *init, json_i
 
 json_t *usage_measure(const json_t *objects_list)
 {
+    return usage_measure_in("/proc", objects_list);
+}
+
+json_t *usage_measure_in(const char *proc, const json_t *objects_list)
+{
     scoped_buf struct buf storage = { 0 };
-    struct census census = take_census(&storage);
+    struct census census = take_census(proc, &storage);
     json_t *usages = json_array();
     for (size_t i = 0; i < json_array_size(objects_list); i++) {
         const json_t *objects = json_array_get(objects_list, i);
