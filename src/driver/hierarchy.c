@@ -152,8 +152,6 @@ static bool hand_down(const char *controller, const char *group)
 
 static bool prepare_unified(const char *controller, struct hierarchy *hierarchy, struct error *err)
 {
-    if (strcmp(path_name(hierarchy->home), LEAF) == 0)
-        *strrchr(hierarchy->home, '/') = '\0';
     const char *home = hierarchy->home;
     if (!is_ours_to_divide(home)) {
         error_set(err, "limit_unavailable",
@@ -171,12 +169,28 @@ static bool prepare_unified(const char *controller, struct hierarchy *hierarchy,
     return fail_hint(err, "add +%s to cgroup.subtree_control in each group above it", controller);
 }
 
-bool hierarchy_prepare(const char *controller, struct hierarchy *ret, struct error *err)
+static bool locate(const char *controller, struct hierarchy *ret)
 {
     scoped_free char *group = own_group(controller, &ret->unified);
     if (group)
         find_mount(controller, group, ret);
-    if (ret->home)
+    if (ret->home && ret->unified && strcmp(path_name(ret->home), LEAF) == 0)
+        *strrchr(ret->home, '/') = '\0';
+    return ret->home;
+}
+
+bool hierarchy_offers(const char *controller)
+{
+    scoped(hierarchy_free) struct hierarchy found = { 0 };
+    if (!locate(controller, &found) || access(found.home, W_OK) < 0)
+        return false;
+    scoped_free char *offered = cgroup_read(found.home, "cgroup.controllers");
+    return !found.unified || (is_ours_to_divide(found.home) && lists(offered, controller));
+}
+
+bool hierarchy_prepare(const char *controller, struct hierarchy *ret, struct error *err)
+{
+    if (locate(controller, ret))
         return !ret->unified || prepare_unified(controller, ret, err);
     error_set(err, "limit_unavailable",
               "cannot enforce the %s limit: no cgroup file system has that controller", controller);
