@@ -4,3 +4,6 @@
 #include "base/json.h"
 
 must_check json_t *usage_measure(const json_t *objects_list);
+
+/* The same from another pid namespace's /proc, in whose terms the objects name their inits. */
+must_check json_t *usage_measure_in(const char *proc, const json_t *objects_list);
