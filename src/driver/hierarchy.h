@@ -18,6 +18,9 @@ struct hierarchy {
 must_check bool hierarchy_prepare(const char *controller, struct hierarchy *ret, struct error *err);
 void hierarchy_free(struct hierarchy *hierarchy);
 
+/* Whether that can be expected to succeed. It changes nothing. */
+bool hierarchy_offers(const char *controller);
+
 /* Always false: that error, for `path` and errno. */
 must_check bool hierarchy_refuse(const char *controller, const char *path, struct error *err);
 
