@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "driver/stores.h"
 #include "sandbox/lent.h"
@@ -132,6 +133,9 @@ static void claim_lent(struct claims *claims)
                    (struct step){ STEP_READ_ONLY, LENT_SSH_AGENT, site->ssh_socket });
         strv_add(&guard->sockets, LENT_SSH_AGENT);
     }
+    char *program = site->policy->node_api ? file_sibling_program("cordon") : NULL;
+    if (program && access(keep(claims, program), X_OK) == 0)
+        claim_step(claims, CLAIM_AGENT, (struct step){ STEP_READ_ONLY, LENT_CORDON, program });
     if (!site->login_store)
         return;
     const json_t *login = json_object_get(site->policy->agent, "login");
