@@ -24,8 +24,19 @@ enum bridge_frame {
     BRIDGE_ATTACHED, /* JSON {digest, protections}, as the outpost has them */
 };
 
-/* Never waits for the bridge. Fills `ret` for the supervisor, and gives a wire to the bridge. */
-must_check int bridge_start(const struct bridge_order *order, struct place *ret, struct error *err);
+/* What cordon-bridge is started with. */
+enum bridge_fd {
+    BRIDGE_FD_NODE = 3,
+    BRIDGE_FD_SUPERVISOR,
+    BRIDGE_FD_LIFELINE,
+    BRIDGE_FD_ORDER, /* a file that holds what order_to_json made */
+    BRIDGE_FD_ALIVE, /* a pipe to hold, and never to write to */
+};
+
+/* Never waits for the bridge. Fills `ret` for the supervisor, and gives a wire to the bridge.
+ * *ret_ended turns readable once the sandbox is over. `order` need only last for the call. */
+must_check int bridge_start(const struct bridge_order *order, struct place *ret, int *ret_ended,
+                            struct error *err);
 
 /* `mounts` of docs/driver-contract.md. */
 must_check json_t *bridge_mounts(const struct layout *layout);
