@@ -44,7 +44,10 @@ static void add_heading(struct buf *out, const json_t *approval)
 static void add_state(struct buf *out, const json_t *approval)
 {
     const json_t *decision = json_object_get(approval, "decision");
-    report_add_value(out, json_object_get(approval, "state"));
+    struct look look = look_of(STDOUT_FILENO);
+    scoped_buf struct buf state = { 0 };
+    report_add_value(&state, json_object_get(approval, "state"));
+    report_add_state(&look, out, state.data, 0);
     add_member(out, " for: ", decision, "scope");
     add_member(out, ", by ", decision, "by");
     add_member(out, ": ", decision, "answer");

@@ -1,4 +1,4 @@
-/* The command line: one table of options, of which each command takes a set. */
+/* The words of one command, as read. */
 #pragma once
 
 #include "base/error.h"
@@ -30,6 +30,7 @@ enum option_set {
     TAKES_BUNDLE = 1 << 22,
     TAKES_ROLE = 1 << 23,
     TAKES_LAYERS = 1 << 24,
+    TAKES_CONSOLE = 1 << 25,
 };
 
 struct args {
@@ -64,9 +65,9 @@ struct args {
     bool verify;
     const char *export, *from, *key;
 
-    /* identity */
+    /* identity, console */
     bool jwt;
-    const char *ttl, *out;
+    const char *ttl, *out, *port;
     struct strv audiences;
 };
 
@@ -86,13 +87,3 @@ struct syntax {
 must_check bool args_parse(const struct syntax *syntax, char **words, struct args *ret,
                            struct error *err);
 void args_free(struct args *args);
-void args_describe_options(struct buf *out, const struct syntax *syntax);
-
-/* Finds what was meant by a mistyped word. Start it as { typed }. */
-struct guess {
-    const char *typed;
-    const char *best; /* NULL while nothing has come close */
-    size_t distance;
-};
-
-void guess_consider(struct guess *guess, const char *candidate);

@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "base/stream.h"
+#include "base/tty/progress.h"
 #include "cli/connect.h"
 #include "cli/images.h"
+#include "cli/names.h"
 #include "http/head.h"
 
 enum {
@@ -87,8 +89,10 @@ static void write_request(struct buf *out, const struct call *call)
 static void await_with_signals_held(const struct call *call, int fd)
 {
     struct pollfd answer = { .fd = fd, .events = POLLIN };
-    if (poll(&answer, 1, HOLD_SIGNALS_MS) == 0)
-        ppoll(&answer, 1, NULL, call->unheld);
+    if (poll(&answer, 1, HOLD_SIGNALS_MS) != 0)
+        return;
+    progress_await(fd, call->unheld);
+    ppoll(&answer, 1, NULL, call->unheld);
 }
 
 static bool node_lost(struct error *err, const char *how)
@@ -132,6 +136,8 @@ static enum outcome exchange(const struct call *call, struct wire *wire, struct 
     bool sent = wire_drain(wire); /* if not, the node may still have said why */
     if (call->hold)
         await_with_signals_held(call, wire->fd);
+    else
+        progress_await(wire->fd, NULL);
     enum outcome outcome = read_head(wire, sent, ret, err);
     if (call->hold && outcome != ANSWERED)
         sigprocmask(SIG_SETMASK, call->unheld, NULL);
@@ -191,6 +197,7 @@ static bool open_once(const struct call *call, struct wire *wire, struct http_he
     if (!json_object_get(answer, "error"))
         return node_lost(err, "gave an answer that this version does not understand");
     json_to_error(json_object_get(answer, "error"), err);
+    names_suggest(err);
     return false;
 }
 

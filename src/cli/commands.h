@@ -14,11 +14,23 @@ int command_wait(const struct args *args);
 int command_stop(const struct args *args);
 int command_rm(const struct args *args);
 
-/* inspect.c */
+/* ps.c */
 int command_ps(const struct args *args);
+
+/* inspect.c */
 int command_inspect(const struct args *args);
+
+/* receipts_show.c */
 int command_receipts(const struct args *args);
-int command_provider_list(const struct args *args);
+
+/* init.c */
+int command_init(const struct args *args);
+
+/* console.c */
+int command_console(const struct args *args);
+
+/* complete.c */
+int command_completion(const struct args *args);
 
 /* logs.c */
 int command_logs(const struct args *args);
@@ -37,6 +49,7 @@ int command_setup_reset(const struct args *args);
 /* policy.c */
 int command_policy_check(const struct args *args);
 int command_policy_compile(const struct args *args);
+int command_policy_schema(const struct args *args);
 int command_policy_show(const struct args *args);
 
 /* explain.c */
@@ -44,6 +57,7 @@ int command_policy_explain(const struct args *args);
 
 /* provider.c */
 int command_provider_add(const struct args *args);
+int command_provider_list(const struct args *args);
 int command_provider_enable(const struct args *args);
 int command_provider_disable(const struct args *args);
 int command_provider_rm(const struct args *args);

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "base/tty/progress.h"
 #include "cli/call.h"
 #include "cli/commands.h"
 #include "cli/report.h"
@@ -76,7 +77,10 @@ int command_stop(const struct args *args)
     if (args->grace && !parse_grace(args->grace, &grace_ms, &err))
         return report_error(&err, args->json);
     scoped_json json_t *request = json_pack("{s:I}", "grace_ms", (json_int_t)grace_ms);
-    return call_each((struct call){ "POST", .path = "/stop", request }, args, NULL);
+    progress_begin("waiting for the command to end", PROGRESS_TIME, PROGRESS_PATIENCE_MS);
+    int status = call_each((struct call){ "POST", .path = "/stop", request }, args, NULL);
+    progress_end();
+    return status;
 }
 
 static bool list_stopped(struct strv *names, struct error *err)

@@ -2,12 +2,14 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/archive.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/tty/progress.h"
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/session.h"
@@ -126,7 +128,11 @@ static bool transfer(const struct copy *copy, struct error *err)
         json_pack("{s:s, s:o, s:o}", "direction", copy->inward ? "in" : "out", "path",
                   json_from_bytes(copy->remote), "name", json_from_bytes(copy->name));
     scoped(session_end_free) struct session_end end;
-    session_run((struct call){ "POST", copy->sandbox, "/copy", request }, &plan, SESSION_OWN, &end,
+    struct stat source;
+    progress_begin("copying", PROGRESS_BYTES, PROGRESS_PATIENCE_MS);
+    if (copy->inward && lstat(copy->local, &source) == 0 && S_ISREG(source.st_mode))
+        progress_set(0, (uint64_t)source.st_size);
+    session_run((struct call){ "POST", copy->sandbox, "/copy", request }, &plan, SESSION_COPY, &end,
                 err);
     bool local_done = finish_local_side(&side);
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/wire.h"
 #include "cli/call.h"
@@ -10,6 +11,12 @@
 #include "cli/driver.h"
 #include "cli/report.h"
 #include "image/skopeo.h"
+
+enum {
+    RESULT_WIDTH = 9,
+    NAME_WIDTH = 13,
+    NARROW = 60, /* columns, below which the details go under the names */
+};
 
 enum check_id {
     SECCOMP,
@@ -89,19 +96,30 @@ static json_t *describe(const struct check *check, const struct finding *finding
                      finding->failed ? json_from_error(&finding->err) : NULL);
 }
 
-static void add_line(struct buf *out, const json_t *entry)
+static void add_line(const struct look *look, struct buf *out, const json_t *entry)
 {
     const json_t *error = json_object_get(entry, "error");
-    buf_printf(out, "%-9s%-13s", json_get_string(entry, "result"), json_get_string(entry, "name"));
-    if (!error) {
-        buf_printf(out, "%s\n", json_get_string(entry, "detail"));
-        return;
-    }
+    scoped_buf struct buf text = { 0 };
     if (json_get_string(error, "file"))
-        buf_printf(out, "%s: ", json_get_string(error, "file"));
-    buf_printf(out, "%s [", json_get_string(error, "message"));
-    report_add_value(out, json_object_get(error, "code"));
-    buf_printf(out, "]\n%22shint: %s\n", "", json_get_string(error, "hint"));
+        buf_printf(&text, "%s: ", json_get_string(error, "file"));
+    buf_add_text(&text, json_get_string(error, "message") ?: json_get_string(entry, "detail"));
+    if (error) {
+        buf_add_text(&text, " [");
+        report_add_value(&text, json_object_get(error, "code"));
+        buf_add_text(&text, "]");
+    }
+
+    bool beside = look->columns >= NARROW;
+    int indent = beside ? RESULT_WIDTH + NAME_WIDTH : 2;
+    report_add_state(look, out, json_get_string(entry, "result"), RESULT_WIDTH);
+    buf_printf(out, "%-*s%s", beside ? NAME_WIDTH - 1 : 0, json_get_string(entry, "name"),
+               beside ? " " : "\n  ");
+    look_wrap(look, out, (size_t)indent, buf_view(&text));
+    if (!error)
+        return;
+    scoped_free char *hint = xasprintf("hint: %s", json_get_string(error, "hint"));
+    buf_printf(out, "%*s", indent, "");
+    look_wrap(look, out, (size_t)indent, look_text(hint));
 }
 
 /* A machine can do without any of these, so none is a finding. */
@@ -142,9 +160,10 @@ static int check_machine(bool json)
     }
     add_drivers(entries);
 
+    struct look look = look_of(STDOUT_FILENO);
     scoped_buf struct buf text = { 0 };
     for (size_t i = 0; i < json_array_size(entries); i++)
-        add_line(&text, json_array_get(entries, i));
+        add_line(&look, &text, json_array_get(entries, i));
     if (json)
         report_json(entries);
     else

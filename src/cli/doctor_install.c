@@ -3,11 +3,14 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "base/dirs.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/wire.h"
+#include "cli/call.h"
 #include "cli/connect.h"
 #include "cli/doctor.h"
 #include "cli/report.h"
@@ -56,10 +59,13 @@ bool check_directories(struct error *err)
     return can_write_in(dirs.run) || unusable(err, dirs.run);
 }
 
-static _Noreturn void become_launch(const char *directory, const char *option, int output)
+static _Noreturn void become_launch(const char *directory, char *name, const char *option,
+                                    int output)
 {
-    char *plain[] = { "cordon", "run", "--json", "--", "true", NULL };
-    char *with[] = { "cordon", "run", "--json", (char *)option, "--", "true", NULL };
+    char *plain[] = { "cordon", "run", "--json", "--name", name, "--", "true", NULL };
+    char *with[] = {
+        "cordon", "run", "--json", "--name", name, (char *)option, "--", "true", NULL
+    };
     /* CORDON_HOME may be relative to the directory that we are leaving. */
     const char *own = getenv("CORDON_HOME");
     char *absolute = own && own[0] ? realpath(own, NULL) : NULL;
@@ -71,14 +77,14 @@ static _Noreturn void become_launch(const char *directory, const char *option, i
     _exit(EXIT_CORDON);
 }
 
-static bool launch_in(const char *directory, const char *option, struct error *err)
+static bool launch_in(const char *directory, char *name, const char *option, struct error *err)
 {
     int ends[2], status;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(err, "launch_failed", "cannot make a pipe");
     pid_t child = fork();
     if (child == 0)
-        become_launch(directory, option, ends[1]);
+        become_launch(directory, name, option, ends[1]);
     close(ends[1]);
     scoped_fd int output = ends[0];
     scoped_buf struct buf said = { 0 };
@@ -109,7 +115,11 @@ static bool launch_with(const char *option, struct error *err)
         error_set_errno(err, "directory_unusable", "cannot make %s", directory);
         return fail_hint(err, "set TMPDIR to a directory that you can write to");
     }
-    bool launched = launch_in(directory, option, err);
+    struct error unheard;
+    scoped_free char *name =
+        xasprintf("doctor-%d-%lld", getpid(), (long long)clock_ms(CLOCK_REALTIME));
+    bool launched = launch_in(directory, name, option, err);
+    json_decref(call_json(&(struct call){ "DELETE", name, "", .never_start = true }, &unheard));
     rmdir(directory);
     return launched;
 }

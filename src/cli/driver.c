@@ -1,6 +1,7 @@
 #include "cli/driver.h"
 
 #include "base/alloc.h"
+#include "base/tty/progress.h"
 #include "cli/call.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
@@ -9,6 +10,8 @@
 
 enum {
     MAX_LINE = 1 << 20,
+    RESULT_WIDTH = 11,
+    PROBE_WIDTH = 32,
 };
 
 void driver_obstacle(const json_t *driver, struct error *ret)
@@ -48,16 +51,16 @@ static void add_detail_cell(struct buf *out, const json_t *driver)
     }
 }
 
-static const struct column driver_columns[] = {
-    { "NAME", .key = "name" },
-    { "STATE", .key = "state" },
-    { "OS", .key = "os" },
-    { "DETAIL", add_detail_cell },
-};
-
 int command_driver_list(const struct args *args)
 {
-    return table_fetch(NULL, "/v1/drivers", driver_columns, ARRAY_LEN(driver_columns), args->json);
+    static const struct column columns[] = {
+        { "NAME", .key = "name" },
+        { "STATE", .key = "state", .is_state = true },
+        { "OS", .key = "os", .spare = 2 },
+        { "DETAIL", add_detail_cell, .fit = FIT_FOLD, .spare = 1 },
+    };
+    struct table table = TABLE(columns, "there are no drivers");
+    return table_fetch(&table, NULL, "/v1/drivers", args->json);
 }
 
 static json_t *next_line(struct wire *wire, struct error *err)
@@ -68,6 +71,7 @@ static json_t *next_line(struct wire *wire, struct error *err)
             buf_consume(&wire->in, line.len + 1);
             return json_parse(line, err);
         }
+        progress_await(wire->fd, NULL);
     } while (wire->in.len <= MAX_LINE && wire_fill(wire));
     error_set(err, "node_lost", "the node left in the middle of its answer");
     node_hint_log(err);
@@ -76,12 +80,14 @@ static json_t *next_line(struct wire *wire, struct error *err)
 
 static void report_probe(const json_t *probe)
 {
-    scoped_buf struct buf result = { 0 }, name = { 0 }, line = { 0 };
+    struct look look = look_of(STDOUT_FILENO);
+    scoped_buf struct buf result = { 0 }, rest = { 0 }, line = { 0 };
     report_add_value(&result, json_object_get(probe, "result"));
-    report_add_value(&name, json_object_get(probe, "name"));
-    buf_printf(&line, "%-10s %-32s ", result.data, name.data);
-    report_add_value(&line, json_object_get(probe, "detail"));
-    buf_add_text(&line, "\n");
+    report_add_value(&rest, json_object_get(probe, "name"));
+    buf_printf(&rest, "%*s ", (int)(rest.len < PROBE_WIDTH ? PROBE_WIDTH - rest.len : 0), "");
+    report_add_value(&rest, json_object_get(probe, "detail"));
+    report_add_state(&look, &line, result.data, RESULT_WIDTH);
+    look_wrap(&look, &line, RESULT_WIDTH, buf_view(&rest));
     report_text(buf_view(&line));
 }
 
@@ -112,6 +118,10 @@ static bool admit(const char *name, bool json, struct error *err)
             json_to_error(json_object_get(line, "error"), err);
         if (!line || json_object_get(line, "error"))
             return false;
+        if (json_object_get(line, "probes"))
+            progress_set(0, (uint64_t)json_get_integer(line, "probes"));
+        else
+            progress_add(1);
         if (json)
             report_json(line);
         else if (admitted)
@@ -126,7 +136,10 @@ static bool admit(const char *name, bool json, struct error *err)
 int command_driver_admit(const struct args *args)
 {
     struct error err;
-    if (admit(args->operands.items[0], args->json, &err))
+    progress_begin("running the escape suite", PROGRESS_STEPS, PROGRESS_PATIENCE_MS);
+    bool admitted = admit(args->operands.items[0], args->json, &err);
+    progress_end();
+    if (admitted)
         return 0;
     report_error(&err, args->json);
     return strcmp(err.code, "driver_not_admitted") == 0 ? EXIT_FINDING : EXIT_CORDON;

@@ -114,8 +114,14 @@ static void add_line(struct buf *out, const char *label, const json_t *value)
         (json_is_array(value) && json_array_size(value) == 0))
         return;
     buf_printf(out, "%-11s", label);
-    if (!json_is_array(value))
+    if (strcmp(label, "verdict") == 0) {
+        struct look look = look_of(STDOUT_FILENO);
+        scoped_buf struct buf verdict = { 0 };
+        report_add_value(&verdict, value);
+        report_add_state(&look, out, verdict.data, 0);
+    } else if (!json_is_array(value)) {
         report_add_value(out, value);
+    }
     for (size_t i = 0; i < json_array_size(value); i++) {
         buf_add_text(out, i ? ", " : "");
         report_add_value(out, json_array_get(value, i));

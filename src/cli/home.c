@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/request.h"
+#include "cli/table.h"
 
 static char *find_homes(struct strv *ret_names, struct error *err)
 {
@@ -37,19 +38,15 @@ int command_home_list(const struct args *args)
     if (!top)
         return report_error(&err, args->json);
     scoped_json json_t *homes = json_array();
-    scoped_buf struct buf text = { 0 };
     strv_foreach (name, &names) {
         scoped_free char *path = path_join(top, name);
         json_array_append_new(homes,
                               json_pack("{s:s, s:s, s:o}", "name", name, "agent", path_name(name),
                                         "directory", json_from_bytes(path)));
-        text_escape(&text, name, strlen(name));
-        buf_add_text(&text, "\n");
     }
-    if (args->json)
-        report_json(homes);
-    else
-        report_text(buf_view(&text));
+    static const struct column columns[] = { { .key = "name" } };
+    struct table table = TABLE(columns, "no agent has a home yet");
+    table_report(&table, homes, args->json);
     return 0;
 }
 

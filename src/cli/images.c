@@ -7,8 +7,10 @@
 #include "base/alloc.h"
 #include "base/helper.h"
 #include "base/text.h"
+#include "base/tty/progress.h"
 #include "cli/call.h"
 #include "cli/report.h"
+#include "cli/table.h"
 #include "image/answer.h"
 #include "image/store.h"
 
@@ -25,6 +27,7 @@ static json_t *pull(const char *reference, bool refresh, struct error *err)
     }
     scoped_fd int answer = ends[0];
     char *argv[] = { "cordon-image", (char *)reference, refresh ? "refresh" : NULL, NULL };
+    progress_erase(); /* it has a line of its own */
     pid_t helper = helper_start(argv, &ends[1], 1, false, err);
     close(ends[1]);
     if (helper < 0)
@@ -74,17 +77,30 @@ int command_image_pull(const struct args *args)
     return 0;
 }
 
-static void add_row(struct buf *out, const json_t *image)
+/* A terminal gets as much as `image rm` needs. */
+static void add_short_digest_cell(struct buf *out, const json_t *image)
+{
+    buf_printf(out, "%.*s", SHORT_DIGEST, image_digest_hex(json_get_string(image, "digest")));
+}
+
+static void add_created_cell(struct buf *out, const json_t *image)
 {
     struct tm date;
     char day[sizeof "2000-01-01"] = "-";
     time_t created = (time_t)json_get_integer(image, "created");
     if (created && gmtime_r(&created, &date))
         strftime(day, sizeof day, "%F", &date);
-    buf_printf(out, "%s  %-10s  %6lld MiB  ", json_get_string(image, "digest"), day,
-               (json_get_integer(image, "size") + (1 << 20) - 1) >> 20);
+    buf_add_text(out, day);
+}
+
+static void add_size_cell(struct buf *out, const json_t *image)
+{
+    buf_printf(out, "%lld MiB", (json_get_integer(image, "size") + (1 << 20) - 1) >> 20);
+}
+
+static void add_references_cell(struct buf *out, const json_t *image)
+{
     report_add_list(out, json_object_get(image, "references"));
-    buf_add_text(out, "\n");
 }
 
 int command_image_list(const struct args *args)
@@ -94,14 +110,14 @@ int command_image_list(const struct args *args)
     if (!dirs_find(&dirs, &err))
         return report_error(&err, args->json);
     scoped_json json_t *images = image_list(&dirs);
-    scoped_buf struct buf text = { 0 };
-    buf_printf(&text, "%-71s  %-10s  %10s  %s\n", "DIGEST", "CREATED", "SIZE", "REFERENCES");
-    for (size_t i = 0; i < json_array_size(images); i++)
-        add_row(&text, json_array_get(images, i));
-    if (args->json)
-        report_json(images);
-    else
-        report_text(buf_view(&text));
+    const struct column columns[] = {
+        { "DIGEST", isatty(STDOUT_FILENO) ? add_short_digest_cell : NULL, "digest" },
+        { "CREATED", add_created_cell, .spare = 2 },
+        { "SIZE", add_size_cell, .spare = 1 },
+        { "REFERENCES", add_references_cell, .fit = FIT_FOLD },
+    };
+    struct table table = TABLE(columns, "there are no images; `cordon image pull` unpacks one");
+    table_report(&table, images, args->json);
     return 0;
 }
 

@@ -10,6 +10,7 @@
 #include "base/wire.h"
 #include "cli/commands.h"
 #include "cli/report.h"
+#include "cli/table.h"
 
 static char *logins_path(struct error *err)
 {
@@ -32,8 +33,7 @@ static time_t last_written(const char *store)
     return last;
 }
 
-static void add_login(json_t *logins, struct buf *text, const char *top, const char *agent,
-                      const char *account)
+static void add_login(json_t *logins, const char *top, const char *agent, const char *account)
 {
     scoped_free char *name = path_join(agent, account);
     scoped_free char *store = path_join(top, name);
@@ -41,11 +41,16 @@ static void add_login(json_t *logins, struct buf *text, const char *top, const c
     json_array_append_new(logins, json_pack("{s:s, s:s, s:s, s:o}", "name", name, "agent", agent,
                                             "account", account, "written",
                                             written ? json_integer(written * 1000) : json_null()));
+}
+
+static void add_written_cell(struct buf *out, const json_t *login)
+{
+    time_t written = (time_t)(json_get_integer(login, "written") / 1000);
     struct tm parts;
     char when[64] = "not signed in";
     if (written && gmtime_r(&written, &parts))
         strftime(when, sizeof when, "last written %Y-%m-%d %H:%M UTC", &parts);
-    buf_printf(text, "%s  %s\n", name, when);
+    buf_add_text(out, when);
 }
 
 int command_login_list(const struct args *args)
@@ -55,7 +60,6 @@ int command_login_list(const struct args *args)
     if (!top)
         return report_error(&err, args->json);
     scoped_json json_t *logins = json_array();
-    scoped_buf struct buf text = { 0 };
     scoped_strv struct strv agents = { 0 };
     file_list_names(top, &agents);
     strv_foreach (agent, &agents) {
@@ -64,12 +68,14 @@ int command_login_list(const struct args *args)
         file_list_names(dir, &accounts);
         strv_foreach (account, &accounts)
             if (dirs_login_name_is_valid(agent) && dirs_login_name_is_valid(account))
-                add_login(logins, &text, top, agent, account);
+                add_login(logins, top, agent, account);
     }
-    if (args->json)
-        report_json(logins);
-    else
-        report_text(buf_view(&text));
+    static const struct column columns[] = {
+        { .key = "name" },
+        { .add = add_written_cell, .fit = FIT_FOLD },
+    };
+    struct table table = TABLE(columns, "there are no logins; `cordon run --login` makes one");
+    table_report(&table, logins, args->json);
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/call.h"
 #include "cli/commands.h"
+#include "cli/data.h"
 #include "cli/report.h"
 #include "cli/request.h"
 #include "cli/table.h"
@@ -86,17 +87,19 @@ int command_policy_compile(const struct args *args)
 }
 
 static const struct column layer_columns[] = {
-    { "PATH", .key = "path" },
-    { "ACCESS", .key = "access" },
+    { "PATH", .key = "path", .fit = FIT_FOLD },
+    { "ACCESS", .key = "access", .is_state = true },
     { "LAYER", .key = "layer" },
 };
+
+static const struct table layers = TABLE(layer_columns, "its policy has no paths");
 
 int command_policy_show(const struct args *args)
 {
     struct error err;
     const char *name = args->operands.items[0];
     if (args->layers)
-        return table_fetch(name, "/layers", layer_columns, ARRAY_LEN(layer_columns), args->json);
+        return table_fetch(&layers, name, "/layers", args->json);
     scoped_buf struct buf bytes = { 0 };
     if (!call_bytes(&(struct call){ "GET", name, "/policy" }, &bytes, &err))
         return report_error(&err, args->json);
@@ -107,4 +110,10 @@ int command_policy_show(const struct args *args)
         return report_error(&err, false);
     return report_policy(buf_view(&bytes),
                          json_get_string(json_object_get(sandbox, "policy"), "digest"), false);
+}
+
+int command_policy_schema(const struct args *args)
+{
+    report_text(look_text(builtin_find(cli_data, "policy.schema.json")->text));
+    return 0;
 }

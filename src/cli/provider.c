@@ -10,6 +10,7 @@
 #include "cli/call.h"
 #include "cli/commands.h"
 #include "cli/report.h"
+#include "cli/table.h"
 
 #define SOURCES "--from-env VAR, --from-stdin or --from-command CMD"
 
@@ -203,4 +204,34 @@ int command_provider_disable(const struct args *args)
 int command_provider_rm(const struct args *args)
 {
     return change_each("DELETE", "", args);
+}
+
+static void add_enabled_cell(struct buf *out, const json_t *provider)
+{
+    buf_add_text(out, json_get_bool(provider, "enabled") ? "enabled" : "disabled");
+}
+
+static void add_hosts_cell(struct buf *out, const json_t *provider)
+{
+    const json_t *hosts = json_object_get(provider, "hosts");
+    report_add_list(out, hosts);
+    buf_add_text(out, json_array_size(hosts) > 0 ? "" : "(the type's)");
+}
+
+static void add_variables_cell(struct buf *out, const json_t *provider)
+{
+    report_add_list(out, json_object_get(provider, "variables"));
+}
+
+int command_provider_list(const struct args *args)
+{
+    static const struct column columns[] = {
+        { "NAME", .key = "name" },
+        { "TYPE", .key = "type", .spare = 1 },
+        { "STATE", add_enabled_cell, .is_state = true },
+        { "HOSTS", add_hosts_cell, .fit = FIT_FOLD },
+        { "VARIABLES", add_variables_cell, .fit = FIT_FOLD, .spare = 2 },
+    };
+    struct table table = TABLE(columns, "there are no providers; `cordon provider add` adds one");
+    return table_fetch(&table, NULL, "/v1/providers", args->json);
 }

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/tty/progress.h"
 #include "base/wire.h"
 
 enum {
@@ -17,23 +18,35 @@ static void add_escaped(struct buf *out, const char *text)
 
 static void say(const struct buf *text)
 {
+    progress_erase();
     if (!file_write_fd(STDERR_FILENO, text->data, text->len))
         return; /* there is nowhere left to complain */
 }
 
+static void add_speaker(struct buf *out, enum tone tone)
+{
+    struct look look = look_of(STDERR_FILENO);
+    look_paint(&look, out, tone, look_text("cordon:"));
+    buf_add_text(out, " ");
+}
+
 static void say_error(const json_t *error)
 {
-    scoped_buf struct buf text = { 0 };
-    buf_add_text(&text, "cordon: ");
+    struct look look = look_of(STDERR_FILENO);
+    scoped_buf struct buf text = { 0 }, message = { 0 };
     const char *file = json_get_string(error, "file");
     json_int_t line = json_get_integer(error, "line");
     if (file && line > 0)
-        buf_printf(&text, "%s:%lld:%lld: ", file, line, json_get_integer(error, "column"));
+        buf_printf(&message, "%s:%lld:%lld: ", file, line, json_get_integer(error, "column"));
     else if (file)
-        buf_printf(&text, "%s: ", file);
-    buf_printf(&text, "%s [", json_get_string(error, "message"));
-    add_escaped(&text, json_get_string(error, "code"));
-    buf_printf(&text, "]\n  hint: %s\n", json_get_string(error, "hint"));
+        buf_printf(&message, "%s: ", file);
+    buf_printf(&message, "%s [", json_get_string(error, "message"));
+    add_escaped(&message, json_get_string(error, "code"));
+    buf_add_text(&message, "]");
+    add_speaker(&text, TONE_BAD);
+    look_wrap(&look, &text, strlen("cordon: "), buf_view(&message));
+    buf_add_text(&text, "  hint: ");
+    look_wrap(&look, &text, strlen("  hint: "), look_text(json_get_string(error, "hint")));
     say(&text);
 }
 
@@ -83,7 +96,8 @@ static void add_member(struct buf *out, const char *before, const json_t *object
 
 static void add_refusal(struct buf *out, const json_t *refusal)
 {
-    add_member(out, "cordon: refused ", refusal, "subject");
+    add_speaker(out, TONE_WARY);
+    add_member(out, "refused ", refusal, "subject");
     if (json_get_integer(refusal, "count") > 1)
         buf_printf(out, " %lld times", json_get_integer(refusal, "count"));
     add_member(out, ": ", refusal, "reason");
@@ -113,6 +127,7 @@ void report_refusals(const json_t *refusals, const char *sandbox)
 
 void report_text(struct cursor text)
 {
+    progress_erase();
     if (file_write_fd(STDOUT_FILENO, text.data, text.len))
         return;
     struct error err;
@@ -163,4 +178,27 @@ void report_add_list(struct buf *out, const json_t *values)
         buf_add_text(out, i > 0 ? ", " : "");
         report_add_value(out, json_array_get(values, i));
     }
+}
+
+enum tone report_tone(const char *state)
+{
+    static const char *const words[][8] = {
+        [TONE_FAINT] = { "stopped", "skipped", "expired" },
+        [TONE_GOOD] = { "running", "ready", "enabled", "ok", "contained", "allow", "approved" },
+        [TONE_WARY] = { "held", "absent", "not_admitted", "changed", "disabled", "ask", "pending" },
+        [TONE_BAD] = { "failed", "escaped", "error", "unavailable", "deny", "rejected" },
+    };
+    struct cursor first = { state, strcspn(state, " ,:") };
+    for (enum tone tone = TONE_FAINT; tone <= TONE_BAD; tone++)
+        for (const char *const *word = words[tone]; *word; word++)
+            if (cursor_is(first, *word))
+                return tone;
+    return TONE_PLAIN;
+}
+
+void report_add_state(const struct look *look, struct buf *out, const char *state, size_t width)
+{
+    size_t used = look_width(look_text(state));
+    look_paint(look, out, report_tone(state), look_text(state));
+    buf_printf(out, "%*s", (int)(used < width ? width - used : 0), "");
 }

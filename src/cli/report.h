@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/tty/look.h"
 
 enum {
     EXIT_FINDING = 1,
@@ -26,3 +27,9 @@ void report_json_lines(struct cursor text); /* whole lines that are JSON already
 /* Appends a member for people to read: a string bare, anything else as JSON, "-" for none. */
 void report_add_value(struct buf *out, const json_t *value);
 void report_add_list(struct buf *out, const json_t *values); /* with commas */
+
+/* The colour of a state or a verdict, by its first word. */
+enum tone report_tone(const char *state);
+
+/* Appends a state, in its colour, and spaces up to `width` columns. */
+void report_add_state(const struct look *look, struct buf *out, const char *state, size_t width);

@@ -1,6 +1,7 @@
 /* The commands that connect the caller to a process. */
 #include <string.h>
 
+#include "base/tty/progress.h"
 #include "cli/agent.h"
 #include "cli/commands.h"
 #include "cli/report.h"
@@ -8,6 +9,15 @@
 #include "cli/review.h"
 #include "cli/session.h"
 #include "cli/worktree.h"
+
+enum {
+    SLOW_START_MS = 2000,
+};
+
+static void show_if_slow(void)
+{
+    progress_begin("starting", PROGRESS_TIME, SLOW_START_MS);
+}
 
 static int conclude(const struct session_end *end, const struct error *err, const struct args *args)
 {
@@ -54,7 +64,9 @@ static int launch_detached(struct call call, json_t *request, const struct args 
     scoped(session_end_free) struct session_end end;
     json_object_set_new(request, "detach", json_true());
     json_object_set_new(request, "stdio", plan_describe_detached(args->tty));
+    show_if_slow();
     session_start_detached(call, &end, &err);
+    progress_end();
     if (end.detached && !args->quiet)
         report_name(end.started, args->json);
     return conclude(&end, &err, args);
@@ -67,6 +79,8 @@ static _Noreturn void launch_attached(struct call call, json_t *request, const s
     struct session_end end;
     struct plan plan = plan_standard_streams();
     json_object_set_new(request, "stdio", plan_describe(&plan));
+    if (plan.out_is_terminal && plan.err_is_terminal) /* or a pager may have the screen */
+        show_if_slow();
     session_run(call, &plan, SESSION_OWN, &end, &err);
     _exit(conclude(&end, &err, args));
 }

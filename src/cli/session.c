@@ -5,14 +5,12 @@
 #include <sys/param.h>
 #include <sys/signalfd.h>
 
-#include "base/file.h"
 #include "base/stream.h"
-#include "cli/alert.h"
-#include "cli/input.h"
+#include "base/tty/progress.h"
 #include "cli/keys.h"
-#include "cli/output.h"
 #include "cli/panel.h"
 #include "cli/report.h"
+#include "cli/session_state.h"
 #include "cli/terminal.h"
 
 enum {
@@ -21,154 +19,7 @@ enum {
     BACKLOG = 64 << 10,
     BACKLOG_AFTER_SIGNAL = 16 << 20,
     KILLED_PATIENCE_MS = 250,
-    REDRAW_PAUSE_MS = 100,
 };
-
-static const int forwarded[] = {
-    SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH,
-};
-
-/* Outputs are in the order of their frames, from STREAM_STDOUT on. */
-enum {
-    TO_STDOUT,
-    TO_STDERR,
-    TO_TERMINAL,
-    OUTPUTS,
-    ON_WIRE = OUTPUTS,
-    ON_SIGNALS,
-    ON_INPUT,
-    ON_KEYS,
-    WAITS,
-};
-
-struct session {
-    const struct plan *plan;
-    enum session_kind kind;
-    struct wire wire;
-    struct input input;
-    struct output outputs[OUTPUTS];
-    bool closed[OUTPUTS]; /* as far as the supervisor knows */
-    struct alert alert;
-    int signals;
-    sigset_t unheld;
-    int last_signal; /* that we forwarded */
-    bool has_terminal, stop_asked, keys_wanted;
-    bool interrupted; /* that signal was the terminal's Ctrl-C */
-    struct session_end *end;
-};
-
-static void send_numbers(struct session *session, uint16_t type, const uint32_t *numbers,
-                         size_t count)
-{
-    frame_put_header(&session->wire.out, type, count * sizeof *numbers, 0);
-    for (size_t i = 0; i < count; i++)
-        buf_put_u32(&session->wire.out, numbers[i]);
-}
-
-static void send_signal(struct session *session, int signo, bool to_group)
-{
-    send_numbers(session, STREAM_SIGNAL, (uint32_t[]){ (uint32_t)signo, to_group }, 2);
-}
-
-static bool send_size(struct session *session)
-{
-    if (!session->has_terminal || session->plan->terminal < 0)
-        return false;
-    struct terminal_size size = terminal_size(session->plan->terminal);
-    send_numbers(session, STREAM_RESIZE, (uint32_t[]){ size.rows, size.columns }, 2);
-    return true;
-}
-
-/* We block signals and never handle them, so the dispositions are still the caller's. */
-static bool caller_shut_out(const struct session *session, int signo)
-{
-    struct sigaction action;
-    return sigismember(&session->unheld, signo) ||
-           (sigaction(signo, NULL, &action) == 0 && action.sa_handler == SIG_IGN);
-}
-
-static void forward_signal(struct session *session)
-{
-    struct signalfd_siginfo info;
-    if (read(session->signals, &info, sizeof info) != sizeof info)
-        return;
-    int signo = (int)info.ssi_signo;
-    bool from_terminal = info.ssi_code == SI_KERNEL;
-    if (signo == SIGCONT) {
-        terminal_reassert();
-        send_size(session);
-    }
-    if (signo == SIGWINCH && send_size(session) && from_terminal)
-        return; /* the sandbox's terminal sends its own */
-    if (caller_shut_out(session, signo))
-        return;
-    if (signo == SIGHUP && session->kind == SESSION_ATTACH) {
-        session->input.detached = true; /* the sandbox did not belong to the window that closed */
-        return;
-    }
-    send_signal(session, signo, from_terminal);
-    if (signo != SIGWINCH && signo != SIGCONT) {
-        session->last_signal = signo;
-        session->interrupted = signo == SIGINT && from_terminal;
-    }
-    if (signo == SIGTSTP || signo == SIGCONT)
-        session->stop_asked = signo == SIGTSTP;
-}
-
-static sigset_t only(int signo)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, signo);
-    return set;
-}
-
-/* Stops as the process did, and wakes it when we are woken. */
-static void follow_stop(struct session *session)
-{
-    /* With no terminal there is no shell to wake us, and a workload that stopped itself could hold
-     * its caller up past any time limit. */
-    if (!session->stop_asked && session->plan->terminal < 0)
-        return;
-    /* A raw terminal kept Ctrl-Z from the rest of our job, which the shell waits for too. */
-    bool whole_job = terminal_is_raw() && !session->stop_asked;
-    output_flush(&session->outputs[TO_TERMINAL]);
-    terminal_restore();
-
-    sigset_t stop = only(SIGTSTP), resume = only(SIGCONT);
-    kill(whole_job ? 0 : getpid(), SIGTSTP);
-    sigprocmask(SIG_UNBLOCK, &stop, NULL); /* we are stopped here */
-    sigprocmask(SIG_BLOCK, &stop, NULL);
-    sigtimedwait(&resume, NULL, &(struct timespec){ 0 });
-
-    session->stop_asked = false;
-    session->last_signal = 0;
-    input_claim_terminal(&session->input); /* before the process redraws */
-    send_size(session);
-    send_signal(session, SIGCONT, true);
-}
-
-static bool take_started(struct session_end *end, struct cursor body, struct error *err)
-{
-    json_decref(end->started);
-    end->started = json_parse(body, err);
-    report_notices(json_object_get(end->started, "notices"));
-    return end->started != NULL;
-}
-
-static bool take_exit(struct session_end *end, struct cursor body, struct error *err)
-{
-    end->exit = json_parse(body, err);
-    if (!end->exit)
-        return false;
-    const json_t *code = json_object_get(end->exit, "code");
-    const json_t *error = json_object_get(end->exit, "error");
-    end->status = json_is_integer(code) ? (int)json_integer_value(code) : EXIT_CORDON;
-    end->failed = json_is_object(error);
-    if (end->failed)
-        json_to_error(error, err);
-    return true;
-}
 
 static void begin_relay(struct session *session)
 {
@@ -181,17 +32,7 @@ static void begin_relay(struct session *session)
     session->input.has_panel = plan->interactive;
     input_claim_terminal(&session->input); /* before any output, which is processed already */
     if (session->kind == SESSION_ATTACH)
-        send_size(session);
-}
-
-/* A program draws its screen again when the size changes, but few do for SIGWINCH alone. */
-static void have_redrawn(struct session *session)
-{
-    struct terminal_size size = terminal_size(session->plan->terminal);
-    send_numbers(session, STREAM_RESIZE, (uint32_t[]){ size.rows, MAX(size.columns, 2) - 1 }, 2);
-    wire_flush(&session->wire);
-    poll(NULL, 0, REDRAW_PAUSE_MS);
-    send_size(session);
+        session_send_size(session);
 }
 
 /* The workload's output waits in the wire meanwhile, and then the workload does. */
@@ -208,16 +49,20 @@ static void open_panel(struct session *session)
     if (!was_raw)
         terminal_restore();
     if (session->alert.screen.alternate)
-        have_redrawn(session);
+        session_have_redrawn(session);
     session->input.wants_panel = false;
 }
 
 static bool take_frame(struct session *session, struct frame *frame, struct error *err)
 {
     uint32_t count;
+    if (session->kind != SESSION_COPY)
+        progress_end(); /* from here on the terminal is the workload's */
+    else if (frame->type == STREAM_STDOUT)
+        progress_add(frame->body.len);
     switch (frame->type) {
     case STREAM_STARTED:
-        if (!take_started(session->end, frame->body, err))
+        if (!session_take_started(session->end, frame->body, err))
             return false;
         begin_relay(session);
         return true;
@@ -230,27 +75,23 @@ static bool take_frame(struct session *session, struct frame *frame, struct erro
         alert_hear(&session->alert, frame->body);
         return true;
     case STREAM_INPUT_ACK:
-        if (cursor_u32(&frame->body, &count))
+        if (cursor_u32(&frame->body, &count)) {
             session->input.unacknowledged -= MIN(count, session->input.unacknowledged);
+            progress_add(count);
+        }
         return true;
     case STREAM_STOPPED:
-        follow_stop(session);
+        session_follow_stop(session);
         return true;
     case STREAM_KEYS_WANTED:
         session->keys_wanted =
             session->plan->terminal >= 0 && session->plan->input != INPUT_TERMINAL;
         return true;
     case STREAM_EXIT:
-        return take_exit(session->end, frame->body, err);
+        return session_take_exit(session->end, frame->body, err);
     default:
         return true; /* from a newer supervisor */
     }
-}
-
-static bool stream_lost(struct error *err)
-{
-    error_set(err, "stream_lost", "the connection to the sandbox ended before the command did");
-    return fail_hint(err, "`cordon ps -a` shows what became of it");
 }
 
 static bool take_frames(struct session *session, struct error *err)
@@ -261,7 +102,7 @@ static bool take_frames(struct session *session, struct error *err)
         if (!taken)
             return false;
     }
-    return session->end->exit || !session->wire.broken || stream_lost(err);
+    return session->end->exit || !session->wire.broken || session_stream_lost(err);
 }
 
 static size_t backlog(const struct session *session)
@@ -279,8 +120,9 @@ static void send_closed_outputs(struct session *session)
         if (session->outputs[i].fd >= 0 || session->closed[i])
             continue;
         session->closed[i] = true;
-        if (session->kind == SESSION_OWN)
-            send_numbers(session, STREAM_CLOSE_OUTPUT, (uint32_t[]){ STREAM_STDOUT + i }, 1);
+        if (session->kind != SESSION_ATTACH)
+            session_send_numbers(session, STREAM_CLOSE_OUTPUT, (uint32_t[]){ STREAM_STDOUT + i },
+                                 1);
         else if (i == TO_STDOUT)
             session->input.detached = true; /* an onlooker's leaving must not end the process */
     }
@@ -309,7 +151,8 @@ static void wait_and_relay(struct session *session)
     for (size_t i = 0; i < OUTPUTS; i++)
         waits[i] = (struct pollfd){ session->outputs[i].fd,
                                     session->outputs[i].backlog.len > 0 ? POLLOUT : 0 };
-    if (poll(waits, WAITS, timeout_ms) < 0) {
+    progress_draw();
+    if (poll(waits, WAITS, timeout_ms < 0 ? progress_timeout() : timeout_ms) < 0) {
         session->wire.broken = errno != EINTR;
         return;
     }
@@ -321,7 +164,8 @@ static void wait_and_relay(struct session *session)
             output_flush(&session->outputs[i]);
     }
     if (waits[ON_SIGNALS].revents)
-        forward_signal(session); /* first and alone: it may say that the terminal is not ours */
+        session_forward_signal(
+            session); /* first and alone: it may say that the terminal is not ours */
     else if (waits[ON_KEYS].revents)
         session->keys_wanted = keys_relay(session->plan->terminal, &session->wire);
     else if (waits[ON_INPUT].revents)
@@ -387,7 +231,7 @@ static void finish(struct session *session, struct error *err)
 {
     struct session_end *end = session->end;
     input_put_back(&session->input, (size_t)json_get_integer(end->exit, "unread"));
-    if (end->status == 128 + SIGINT && !caller_shut_out(session, SIGINT)) {
+    if (end->status == 128 + SIGINT && !session_caller_shut_out(session, SIGINT)) {
         end->interrupted = session->interrupted || session->input.interrupted;
         end->job_unaware = session->input.interrupted;
     }
@@ -400,11 +244,7 @@ static void finish(struct session *session, struct error *err)
 
 static bool open_stream(struct session *session, struct call *call, struct error *err)
 {
-    sigset_t watched, held;
-    sigemptyset(&watched);
-    for (size_t i = 0; i < ARRAY_LEN(forwarded); i++)
-        sigaddset(&watched, forwarded[i]);
-    held = watched;
+    sigset_t watched = session_forwarded_signals(), held = watched;
     sigaddset(&held, SIGPIPE); /* for these two, the write's error says it all */
     sigaddset(&held, SIGXFSZ);
 
@@ -446,51 +286,8 @@ void session_run(struct call call, const struct plan *plan, enum session_kind ki
         ret->failed = !relay(&session, err) || ret->failed;
         finish(&session, err);
     }
+    progress_end();
     json_decref(session.alert.news);
     close_fd(&session.signals);
     wire_close(&session.wire);
-}
-
-static bool wait_past_setup(struct wire *wire, struct frame *ret)
-{
-    for (bool asked = false; wire_wait(wire, ret); asked |= ret->type == STREAM_PENDING) {
-        if (ret->type == STREAM_STARTED || ret->type == STREAM_EXIT)
-            return true;
-        if (ret->type == STREAM_STDERR)
-            (void)!file_write_fd(STDERR_FILENO, ret->body.data, ret->body.len);
-        else if (ret->type == STREAM_PENDING && !asked)
-            report_notice("setup has asked for something; see `cordon approvals`");
-    }
-    return false;
-}
-
-void session_start_detached(struct call call, struct session_end *ret, struct error *err)
-{
-    scoped_wire struct wire wire = { .fd = -1 };
-    struct frame frame;
-    *ret = (struct session_end){ .status = EXIT_CORDON, .failed = true };
-    call.upgrade = true;
-    if (!call_open(&call, &wire, err))
-        return;
-    if (!wait_past_setup(&wire, &frame))
-        stream_lost(err);
-    else if (frame.type == STREAM_EXIT)
-        take_exit(ret, frame.body, err);
-    else if (take_started(ret, frame.body, err))
-        *ret = (struct session_end){ .detached = true, .started = ret->started };
-}
-
-void session_pass_on_interrupt(const struct session_end *end)
-{
-    if (!end->interrupted)
-        return;
-    sigset_t interrupt = only(SIGINT);
-    kill(end->job_unaware ? 0 : getpid(), SIGINT);
-    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
-}
-
-void session_end_free(struct session_end *end)
-{
-    json_decref(end->started);
-    json_decref(end->exit);
 }

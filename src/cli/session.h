@@ -17,9 +17,11 @@ struct session_end {
 enum session_kind {
     SESSION_OWN,    /* the request's `stdio` describes our plan */
     SESSION_ATTACH, /* the process has its streams already, and we may leave it */
+    SESSION_COPY,   /* as SESSION_OWN, and the bytes that pass are the caller's progress */
 };
 
-/* Makes the call, prints the notices and relays until the process ends. Signals stay blocked. */
+/* Makes the call, prints the notices and relays until the process ends. Signals stay blocked.
+ * The caller's progress line ends when the sandbox first speaks, or with the copy. */
 void session_run(struct call call, const struct plan *plan, enum session_kind kind,
                  struct session_end *ret, struct error *err);
 

@@ -2,50 +2,178 @@
 
 #include <sys/param.h>
 
+#include "base/alloc.h"
 #include "cli/call.h"
 #include "cli/report.h"
 
+#define ELLIPSIS "..."
+
 enum {
-    MAX_COLUMNS = 12,
+    GAP = 2,
+    LEAST_USEFUL = 16, /* of a column that is cut or folded */
+    LEAST_POSSIBLE = 4,
 };
 
-void table_add(struct buf *out, const json_t *rows, const struct column *columns, size_t across)
+struct lane {
+    const struct column *column;
+    size_t width;       /* 0 if it is left out */
+    struct cursor rest; /* of the cell that is being printed */
+};
+
+struct layout {
+    struct look look;
+    struct lane *lanes, *end;
+    struct strv cells; /* row by row, from the heading on */
+};
+
+static void layout_free(struct layout *layout)
 {
-    size_t widths[MAX_COLUMNS] = { 0 };
-    scoped_strv struct strv cells = { 0 };
-    for (size_t i = 0; i < (json_array_size(rows) + 1) * across; i++) {
-        const struct column *column = &columns[i % across];
-        const json_t *row = json_array_get(rows, i / across - 1);
-        struct buf cell = { 0 };
-        if (i < across)
-            buf_add_text(&cell, column->title);
-        else if (column->add)
-            column->add(&cell, row);
-        else
-            report_add_value(&cell, json_object_get(row, column->key));
-        widths[i % across] = MAX(widths[i % across], cell.len);
-        strv_add_owned(&cells, buf_take(&cell));
-    }
-    for (size_t i = 0; i < cells.len; i++) {
-        if (i % across == across - 1)
-            buf_printf(out, "%s\n", cells.items[i]);
-        else
-            buf_printf(out, "%-*s  ", (int)widths[i % across], cells.items[i]);
-    }
+    free(layout->lanes);
+    strv_free(&layout->cells);
 }
 
-int table_fetch(const char *sandbox, const char *path, const struct column *columns, size_t across,
-                bool json)
+static void add_cell(struct layout *layout, struct lane *lane, const json_t *row)
+{
+    struct buf cell = { 0 };
+    if (!row)
+        buf_add_text(&cell, lane->column->title);
+    else if (lane->column->add)
+        lane->column->add(&cell, row);
+    else
+        report_add_value(&cell, json_object_get(row, lane->column->key));
+    size_t width = look_width(buf_view(&cell));
+    lane->width = MAX(lane->width, width ?: 1);
+    strv_add_owned(&layout->cells, buf_take(&cell));
+}
+
+/* Fitting */
+
+/* With no column that can give way wider than `most`. */
+static size_t total_width(const struct layout *layout, size_t most)
+{
+    size_t total = 0;
+    for (const struct lane *lane = layout->lanes; lane < layout->end; lane++)
+        if (lane->width > 0)
+            total += GAP + (lane->column->fit == FIT_WHOLE ? lane->width : MIN(lane->width, most));
+    return total - GAP;
+}
+
+static bool leave_one_out(struct layout *layout)
+{
+    struct lane *sparest = NULL;
+    for (struct lane *lane = layout->lanes; lane < layout->end; lane++)
+        if (lane->width > 0 && lane->column->spare > (sparest ? sparest->column->spare : 0))
+            sparest = lane;
+    if (sparest)
+        sparest->width = 0;
+    return sparest;
+}
+
+static bool narrow_widest(struct layout *layout, bool whole_too, size_t least)
+{
+    struct lane *widest = NULL;
+    for (struct lane *lane = layout->lanes; lane < layout->end; lane++)
+        if ((whole_too || lane->column->fit != FIT_WHOLE) &&
+            lane->width > (widest ? widest->width : least))
+            widest = lane;
+    if (widest)
+        widest->width = MIN(widest->width - 1, layout->look.columns);
+    return widest;
+}
+
+static void fit(struct layout *layout)
+{
+    size_t columns = layout->look.columns;
+    while (total_width(layout, LEAST_USEFUL) > columns && leave_one_out(layout))
+        continue;
+    while (total_width(layout, SIZE_MAX) > columns &&
+           (narrow_widest(layout, false, LEAST_USEFUL / 2) ||
+            narrow_widest(layout, true, LEAST_POSSIBLE)))
+        continue;
+}
+
+/* Printing */
+
+/* Gives the width that it took. */
+static size_t add_part(const struct look *look, struct buf *out, struct lane *lane, enum tone tone)
+{
+    bool cut = lane->column->fit == FIT_CUT && look_width(lane->rest) > lane->width;
+    size_t mark = cut ? strlen(ELLIPSIS) : 0;
+    struct cursor part = cut ? look_take(&lane->rest, lane->width - MIN(mark, lane->width))
+                             : look_take_words(&lane->rest, lane->width);
+    look_paint(look, out, tone, part);
+    if (cut) {
+        look_paint(look, out, TONE_FAINT, look_text(ELLIPSIS));
+        lane->rest.len = 0;
+    }
+    return look_width(part) + mark;
+}
+
+/* One line of a row. True if there is more. */
+static bool add_line(struct layout *layout, struct buf *out, char *const *cells, bool heading)
+{
+    bool more = false;
+    size_t owed = 0; /* spaces, which the end of a line does without */
+    for (struct lane *lane = layout->lanes; lane < layout->end; lane++, cells++) {
+        size_t used = 0;
+        if (lane->width == 0)
+            continue;
+        if (!cursor_empty(&lane->rest)) {
+            enum tone tone = lane->column->is_state ? report_tone(*cells) : TONE_PLAIN;
+            buf_printf(out, "%*s", (int)owed, "");
+            owed = 0;
+            used = add_part(&layout->look, out, lane, heading ? TONE_STRONG : tone);
+        }
+        owed += lane->width - MIN(used, lane->width) + GAP;
+        more |= !cursor_empty(&lane->rest);
+    }
+    buf_add_text(out, "\n");
+    return more;
+}
+
+static void report_rows(const struct table *table, const json_t *rows, struct look look)
+{
+    scoped(layout_free) struct layout layout = { look,
+                                                 xcalloc(table->across, sizeof(struct lane)) };
+    layout.end = layout.lanes + table->across;
+    bool headed = table->columns[0].title;
+    for (size_t i = 0; i < table->across; i++) {
+        layout.lanes[i].column = &table->columns[i];
+        if (headed)
+            add_cell(&layout, &layout.lanes[i], NULL);
+    }
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        for (struct lane *lane = layout.lanes; lane < layout.end; lane++)
+            add_cell(&layout, lane, json_array_get(rows, i));
+    fit(&layout);
+
+    scoped_buf struct buf text = { 0 };
+    for (size_t first = 0; first < layout.cells.len; first += table->across) {
+        for (size_t i = 0; i < table->across; i++)
+            layout.lanes[i].rest = look_text(layout.cells.items[first + i]);
+        while (add_line(&layout, &text, layout.cells.items + first, headed && first == 0))
+            continue;
+    }
+    report_text(buf_view(&text));
+}
+
+void table_report(const struct table *table, const json_t *rows, bool json)
+{
+    struct look look = look_of(STDOUT_FILENO);
+    if (json)
+        report_json(rows);
+    else if (json_array_size(rows) == 0 && look.columns != LOOK_UNBOUNDED)
+        report_notice(table->empty);
+    else
+        report_rows(table, rows, look);
+}
+
+int table_fetch(const struct table *table, const char *sandbox, const char *path, bool json)
 {
     struct error err;
     scoped_json json_t *rows = call_json(&(struct call){ "GET", sandbox, path }, &err);
     if (!rows)
         return report_error(&err, json);
-    scoped_buf struct buf text = { 0 };
-    if (json)
-        report_json(rows);
-    else
-        table_add(&text, rows, columns, across);
-    report_text(buf_view(&text));
+    table_report(table, rows, json);
     return 0;
 }

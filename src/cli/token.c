@@ -4,6 +4,7 @@
 #include "cli/call.h"
 #include "cli/commands.h"
 #include "cli/report.h"
+#include "cli/table.h"
 
 int command_token_create(const struct args *args)
 {
@@ -25,29 +26,23 @@ int command_token_create(const struct args *args)
     return 0;
 }
 
+static void add_expiry_cell(struct buf *out, const json_t *token)
+{
+    if (json_get_integer(token, "expires"))
+        approvals_add_time_left(out, json_object_get(token, "expires"));
+    else
+        buf_add_text(out, "does not expire");
+}
+
 int command_token_list(const struct args *args)
 {
-    struct error err;
-    scoped_json json_t *tokens = call_json(&(struct call){ "GET", NULL, "/v1/tokens" }, &err);
-    if (!tokens)
-        return report_error(&err, args->json);
-    if (args->json) {
-        report_json(tokens);
-        return 0;
-    }
-    scoped_buf struct buf text = { 0 };
-    for (size_t i = 0; i < json_array_size(tokens); i++) {
-        const json_t *token = json_array_get(tokens, i);
-        report_add_value(&text, json_object_get(token, "name"));
-        buf_printf(&text, "  %s  ", json_get_string(token, "role"));
-        if (json_get_integer(token, "expires"))
-            approvals_add_time_left(&text, json_object_get(token, "expires"));
-        else
-            buf_add_text(&text, "does not expire");
-        buf_add_text(&text, "\n");
-    }
-    report_text(buf_view(&text));
-    return 0;
+    static const struct column columns[] = {
+        { .key = "name" },
+        { .key = "role" },
+        { .add = add_expiry_cell, .fit = FIT_FOLD, .is_state = true },
+    };
+    struct table table = TABLE(columns, "there are no tokens; `cordon token create` makes one");
+    return table_fetch(&table, NULL, "/v1/tokens", args->json);
 }
 
 static json_t *revoke_token(const char *name, struct error *err)

@@ -4,22 +4,16 @@
 #include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/tty/progress.h"
 #include "image/answer.h"
 #include "sandbox/filter.h"
 #include "sandbox/landlock.h"
 #include "sandbox/privilege.h"
 #include "sandbox/remedy.h"
-
-enum {
-    BAR_WIDTH = 30,
-    REDRAW_MS = 100,
-};
 
 #define BUILDING                                                                                   \
     (LANDLOCK_READ | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |               \
@@ -88,24 +82,16 @@ static _Noreturn void be_child(const struct confined *job, struct tally *tally, 
     _exit(image_answer(result, &err));
 }
 
-static void draw(const char *activity, const volatile struct tally *tally)
+static void show_progress(const char *activity, const volatile struct tally *tally, int answer)
 {
-    char bar[BAR_WIDTH + 1] = "";
-    uint64_t total = tally->to_read, done = MIN(tally->read, total);
-    if (total == 0)
-        return;
-    memset(bar, '#', (size_t)((double)done / (double)total * BAR_WIDTH));
-    fprintf(stderr, "\rcordon: %s [%-*s] %3.0f%% of %.1f MiB\033[K", activity, BAR_WIDTH, bar,
-            (double)done / (double)total * 100, (double)total / (1 << 20));
-}
-
-static void show_progress(const char *activity, const struct tally *tally, int answer)
-{
-    for (bool over = false; !over;) {
-        over = poll(&(struct pollfd){ answer, POLLIN }, 1, REDRAW_MS) != 0;
-        draw(activity, tally);
+    progress_begin(activity, PROGRESS_BYTES, 0);
+    for (bool over = progress_timeout() < 0; !over;) {
+        over = poll(&(struct pollfd){ answer, POLLIN }, 1, progress_timeout()) != 0;
+        progress_set(tally->read, tally->to_read);
+        if (tally->to_read > 0)
+            progress_draw();
     }
-    fputs("\r\033[K", stderr);
+    progress_end();
 }
 
 json_t *confined_run(const struct confined *job, struct error *err)
@@ -122,8 +108,7 @@ json_t *confined_run(const struct confined *job, struct error *err)
         be_child(job, tally, ends[1]);
     close(ends[1]);
     scoped_fd int answer = ends[0];
-    if (isatty(STDERR_FILENO))
-        show_progress(job->activity, tally, answer);
+    show_progress(job->activity, tally, answer);
     json_t *result = image_await_answer(answer, err);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
