@@ -45,9 +45,11 @@ json_t *agent_plan(const json_t *request, const struct dirs *dirs, struct error 
     scoped_buf struct buf text = { 0 };
     if (!caller_read(&c) || !agent_choose(&c, &text))
         return NULL;
-    if (!c.agent || !c.agent->section)
-        return json_object();
     gitrepo_find(&c);
+    if (!c.agent || !c.agent->section) /* for `cordon init` */
+        return json_pack("{s:o*, s:o}", "project",
+                         c.workdir_grantable ? json_from_bytes(c.repository.root) : NULL, "presets",
+                         find_presets(&c));
     return json_pack("{s:s, s:o, s:o, s:o, s:b}", "name", c.agent->name, "variables",
                      list_variables(c.agent->section), "home", agent_name_home(&c), "presets",
                      find_presets(&c), "offer", c.workdir_grantable && !agent_is_only_asked(&c));
