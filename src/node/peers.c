@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "node/delegate/delegate.h"
 #include "policy/inbound/inbound.h"
 
 static void note_list(json_t *record, const char *key, json_t *list)
@@ -64,7 +65,7 @@ bool peers_check_name(const json_t *record, const struct policy *policy, struct 
 static bool may_call(const struct box *caller, const struct box *callee)
 {
     const json_t *calls = json_object_get(caller->record, "calls");
-    if (!calls || !json_object_get(callee->record, "services"))
+    if (!calls || !json_object_get(callee->record, "services") || delegate_is_child(caller->record))
         return false;
     scoped_free char *host =
         xasprintf("%s.cordon.internal", json_get_string(callee->record, "name"));
