@@ -5,11 +5,13 @@
 
 #include "base/error.h"
 
-#define NODE_SOCKET "node.sock" /* in `run` */
-#define NODE_LOG "node.log"     /* in `state` */
-#define STATE_LOGINS "logins"   /* in `state`; it holds AGENT/ACCOUNT */
-#define STATE_HOMES "projects"  /* in `state`; it holds PROJECT-HASH/AGENT */
-#define LOGIN_DEFAULT "default" /* the account */
+#define NODE_SOCKET "node.sock"  /* in `run` */
+#define NODE_LOG "node.log"      /* in `state` */
+#define STATE_LOGINS "logins"    /* in `state`; it holds AGENT/ACCOUNT */
+#define STATE_HOMES "projects"   /* in `state`; it holds PROJECT-HASH/AGENT */
+#define STATE_DRIVERS "drivers"  /* in `state`; it holds NAME */
+#define STATE_TRIAL "trial.json" /* in the escape suite's `state`: the driver that it tries */
+#define LOGIN_DEFAULT "default"  /* the account */
 
 struct dirs {
     char *config, *state, *run; /* clean absolute paths, which need not exist */

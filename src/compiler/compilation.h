@@ -47,6 +47,7 @@ struct compilation {
     const json_t *providers; /* see node/providers.h */
     struct compiled *out;
     struct error *err;
+    const struct adverts *adverts; /* not needed to check */
 
     const json_t *previous; /* for a revision: the inputs of the one before */
     const json_t *grants;   /* and its `rules` */
@@ -71,6 +72,11 @@ struct compilation {
         char *root;   /* where it is unpacked */
         char *source; /* its layout or archive; may be NULL */
     } image;
+    struct {
+        const char *name;     /* NULL for the native driver */
+        const json_t *advert; /* NULL for that too, and in a check */
+        bool is_apart;        /* it has none of this host's files but a copy of the project */
+    } placement;
     struct agent *agent;  /* see compiler/agent.h; may be NULL */
     unsigned presets;     /* a bit for each of builtin_presets that --allow names */
     json_t *preset_rules; /* what those came to; may be NULL */
@@ -85,7 +91,7 @@ struct compilation {
 
 /* compile.c. Both fill c->out, which must be freed even if they fail. The second keeps the files of
  * `current`, whose place it takes from c->previous, and so depends on nothing but policy files. */
-must_check bool compilation_run(struct compilation *c, const struct baseline *baseline);
+must_check bool compilation_run(struct compilation *c);
 must_check bool compilation_run_within(struct compilation *c, const struct policy *current);
 void compilation_free(struct compilation *c);
 
@@ -134,7 +140,7 @@ must_check bool gitsettings_read(struct compilation *c);
 must_check bool gitsettings_protect(struct compilation *c); /* only the second */
 
 /* grants.c: the paths that the layers list, the project and the baseline. */
-must_check bool grants_settle(struct compilation *c, const struct baseline *baseline);
+must_check bool grants_settle(struct compilation *c);
 void grants_finish(struct compilation *c);
 bool grants_is_runtime_socket(const char *path);
 bool grants_exposed(const struct compilation *c, const char *real);

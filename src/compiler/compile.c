@@ -4,6 +4,7 @@
 #include "compiler/agent.h"
 #include "compiler/image.h"
 #include "compiler/login.h"
+#include "compiler/placement.h"
 #include "policy/canonical.h"
 #include "policy/rulings.h"
 
@@ -45,25 +46,28 @@ static bool write_policy(struct compilation *c)
         json_object_set(document, "agent", c->agent->document);
     if (c->image.pin)
         json_object_set(document, "image", c->image.pin);
+    if (c->placement.name)
+        json_object_set_new(document, "placement", json_string(c->placement.name));
     return compiled_set_document(c->out, document, c->err);
 }
 
-bool compilation_run(struct compilation *c, const struct baseline *baseline)
+bool compilation_run(struct compilation *c)
 {
     c->links = json_object();
     if (!caller_read(c))
         return false;
     gitrepo_find(c);
-    if (!sources_read(c) || !caller_check_workdir(c) || !image_choose(c) || !sources_merge(c))
+    if (!sources_read(c) || !caller_check_workdir(c) || !placement_choose(c) || !image_choose(c) ||
+        !sources_merge(c))
         return false;
 
     /* A toolchain is granted only where nothing else decides, and only what is writable in the end
      * needs protecting. */
-    if (!grants_settle(c, image_adapt_baseline(c, baseline)))
+    if (!grants_settle(c))
         return false;
     if (c->image.pin)
         image_settle_paths(c);
-    else
+    else if (!c->placement.is_apart)
         toolchain_grant(c);
     protect_defaults(c);
     protect_policy_files(c);
@@ -83,9 +87,9 @@ bool compilation_run_within(struct compilation *c, const struct policy *current)
 {
     c->files = current->files;
     inputs_restore_places(c, c->previous);
-    bool compiled = sources_read(c) && image_choose(c) && sources_merge(c) && presets_apply(c) &&
-                    agent_models(c) && provision_attach(c) && agent_apply_again(c, current) &&
-                    login_allow_hosts(c);
+    bool compiled = sources_read(c) && placement_choose(c) && image_choose(c) && sources_merge(c) &&
+                    presets_apply(c) && agent_models(c) && provision_attach(c) &&
+                    agent_apply_again(c, current) && login_allow_hosts(c);
     if (compiled)
         protect_policy_files(c);
     compiled = compiled && write_policy(c);
@@ -122,15 +126,13 @@ void compilation_free(struct compilation *c)
     json_decref(c->path_layers);
 }
 
-bool compile_request(const json_t *request, const struct baseline *baseline,
-                     const struct dirs *dirs, const json_t *providers, struct compiled *ret,
-                     struct error *err)
+bool compile_request(const json_t *request, const struct adverts *adverts, const struct dirs *dirs,
+                     const json_t *providers, struct compiled *ret, struct error *err)
 {
     struct compiled out = { 0 };
-    scoped(compilation_free) struct compilation c = {
-        .request = request, .dirs = dirs, .providers = providers, .out = &out, .err = err
-    };
-    if (!compilation_run(&c, baseline)) {
+    scoped(
+        compilation_free) struct compilation c = { request, dirs, providers, &out, err, adverts };
+    if (!compilation_run(&c)) {
         compiled_free(&out);
         return false;
     }

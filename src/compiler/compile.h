@@ -23,8 +23,15 @@ struct compiled {
     json_t *changes; /* of a revision: {"widens": [TEXT], "narrows": [TEXT], "relaunch"} */
 };
 
+/* Gives the advert (see compiler/placement.h) of a driver other than the native one, and keeps it.
+ */
+struct adverts {
+    const json_t *(*find)(void *owner, const char *driver, struct error *err);
+    void *owner;
+};
+
 /* `request` is a launch request (docs/api.md), not yet checked. `providers` is the node's. */
-must_check bool compile_request(const json_t *request, const struct baseline *baseline,
+must_check bool compile_request(const json_t *request, const struct adverts *adverts,
                                 const struct dirs *dirs, const json_t *providers,
                                 struct compiled *ret, struct error *err);
 void compiled_free(struct compiled *compiled);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "compiler/compilation.h"
 #include "compiler/image.h"
+#include "compiler/placement.h"
 
 /* Whoever reaches one of these can start a container with the whole machine in it. */
 static const char *const runtime_sockets[] = {
@@ -116,6 +117,17 @@ static const char *entry_locked_by(const struct compilation *c, const struct ent
                                 : NULL;
 }
 
+/* What this host has at a path of the driver's says nothing, so that is taken for a directory. */
+static struct trail look_up(struct compilation *c, const char *path)
+{
+    struct trail trail = resolve(&c->resolver, "/", path);
+    scoped_free char *clean = c->placement.is_apart ? path_clean("/", path) : NULL;
+    if (!clean || !placement_is_foreign(c, clean) || !placement_is_foreign(c, trail.real))
+        return trail;
+    trail_free(&trail);
+    return (struct trail){ move_ptr(&clean), { .st_mode = S_IFDIR } };
+}
+
 static bool resolve_entries(struct compilation *c, struct entries *entries)
 {
     for (struct source *source = c->sources; source < c->sources + c->source_count; source++) {
@@ -132,7 +144,7 @@ static bool resolve_entries(struct compilation *c, struct entries *entries)
                                "`%s` is the image's, which is never writable", listed->text);
             entries->items = xreallocarray(entries->items, entries->len + 1, sizeof(struct entry));
             struct entry *entry = &entries->items[entries->len++];
-            *entry = (struct entry){ listed, source, resolve(&c->resolver, "/", path),
+            *entry = (struct entry){ listed, source, look_up(c, path),
                                      source->trust == SOURCE_CHOSEN && listed->list != LIST_DENY };
             entry->grants = entry->grants && !entry_locked_by(c, entry);
             if (entry->grants && listed->list == LIST_READ_WRITE &&
@@ -293,15 +305,6 @@ static bool apply_narrowing(struct compilation *c, const struct entry *entry)
                       listed->text, trail->real, grants_planted_link(c, trail));
 }
 
-/* An author's read_only holds against the baseline, for all that is beneath it. */
-static void grant_baseline(struct file_policy *files, const struct baseline *baseline)
-{
-    for (const char *const *path = baseline->read_write; *path; path++)
-        grant_unless_listed(files, *path, !holder_in(&files->read_only, *path));
-    for (const char *const *path = baseline->read_only; *path; path++)
-        grant_unless_listed(files, *path, false);
-}
-
 static bool grant_project(struct compilation *c)
 {
     const char *root = c->repository.root;
@@ -353,18 +356,27 @@ static void name_layer(struct compilation *c, const char *path, const struct sou
     json_object_set_new(c->path_layers, path, json_string(source->layer.name));
 }
 
-/* So that a refusal can say whose rule it was. */
+/* So that a refusal can say whose rule it was, and `policy show` whose grant. */
 static void name_layers(struct compilation *c, const struct entries *entries)
 {
     for (const struct source *at = c->sources; at < c->sources + c->source_count; at++)
         if (at->layer.settings[SETTING_READ_ONLY].value)
             name_layer(c, c->repository.root, at);
     for (const struct entry *at = entries->items; at < entries->items + entries->len; at++)
-        if (at->listed->list != LIST_READ_WRITE)
+        if (at->listed->list != LIST_READ_WRITE || at->grants)
             name_layer(c, at->trail.real, at->source);
 }
 
-static bool apply_entries(struct compilation *c, const struct baseline *baseline)
+static bool grant_baseline(struct compilation *c, const struct entries *entries)
+{
+    scoped_strv struct strv read_only = { 0 };
+    for (const struct entry *at = entries->items; at < entries->items + entries->len; at++)
+        if (at->listed->list == LIST_READ_ONLY && !at->grants)
+            strv_add(&read_only, at->trail.real);
+    return placement_grant_baseline(c, &read_only);
+}
+
+static bool apply_entries(struct compilation *c)
 {
     scoped(entries_free) struct entries entries = { 0 };
     if (!resolve_entries(c, &entries))
@@ -373,24 +385,25 @@ static bool apply_entries(struct compilation *c, const struct baseline *baseline
     for (size_t i = 0; i < entries.len; i++)
         if (entries.items[i].grants && !apply_grant(c, &entries, &entries.items[i]))
             return false;
-    if (!grant_project(c))
+    if (!grant_project(c) || !grant_baseline(c, &entries))
         return false;
-    grant_baseline(&c->files, baseline);
 
     for (size_t i = 0; i < entries.len; i++) {
         const struct entry *entry = &entries.items[i];
         if (!entry->grants && entry->listed->list != LIST_DENY && !apply_narrowing(c, entry))
             return false;
     }
-    grant_git_dirs(c);
-    grant_known_hosts(c);
+    if (!c->placement.is_apart) {
+        grant_git_dirs(c);
+        grant_known_hosts(c);
+    }
     for (size_t i = 0; i < entries.len; i++)
         if (entries.items[i].listed->list == LIST_DENY && !apply_deny(c, &entries.items[i]))
             return false;
     return true;
 }
 
-bool grants_settle(struct compilation *c, const struct baseline *baseline)
+bool grants_settle(struct compilation *c)
 {
     const char *dirs[] = { c->dirs->config, c->dirs->state, c->dirs->run };
     struct trail own[ARRAY_LEN(dirs)];
@@ -398,7 +411,7 @@ bool grants_settle(struct compilation *c, const struct baseline *baseline)
         own[i] = resolve(&c->resolver, "/", dirs[i]);
         strv_add(&c->own_dirs, own[i].real);
     }
-    bool settled = apply_entries(c, baseline);
+    bool settled = apply_entries(c);
     /* A link on the way to them must stay, or the next node would read the workload's files. */
     for (size_t i = 0; i < ARRAY_LEN(own); i++) {
         protect_links(c, &own[i]);
@@ -436,7 +449,8 @@ void grants_finish(struct compilation *c)
         remove_if(lists[i], is_held, &files->deny);
         strv_sort_unique(lists[i]);
     }
-    list_links(c);
+    if (!c->placement.is_apart)
+        list_links(c);
 
     strv_foreach (path, &c->lifted) {
         const char *protected = holder_in(&files->protect, path);

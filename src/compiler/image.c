@@ -8,11 +8,6 @@
 #include "image/root.h"
 #include "image/store.h"
 
-static const struct baseline image_baseline = {
-    .read_only = (const char *const[]){ "/proc", "/dev", NULL },
-    .read_write = (const char *const[]){ "/tmp", "/var/tmp", NULL },
-};
-
 static bool parse(struct compilation *c, const struct source *source, struct image_reference *ret)
 {
     const struct layer *layer = &source->layer;
@@ -106,12 +101,6 @@ bool image_choose(struct compilation *c)
     c->image.source = move_ptr(&ref.path);
     c->image.root = image_root(c->dirs, digest);
     return c->image.root || image_not_found(c->err, digest);
-}
-
-const struct baseline *image_adapt_baseline(const struct compilation *c,
-                                            const struct baseline *host)
-{
-    return c->image.pin ? &image_baseline : host;
 }
 
 static bool is_system_directory(const char *path, bool or_within)

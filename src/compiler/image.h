@@ -7,10 +7,6 @@
  */
 must_check bool image_choose(struct compilation *c);
 
-/* An image brings its own system, so none of the host's is granted. */
-const struct baseline *image_adapt_baseline(const struct compilation *c,
-                                            const struct baseline *host);
-
 /* Whether to list `path` is to name the image's own directory, as every policy for OpenShell does.
  */
 bool image_provides(const struct compilation *c, const char *path);

@@ -8,6 +8,7 @@
  *     layers        for policy_name_layers
  *     presets       {NAME: [ENDPOINT]}
  *     image         {reference, digest}
+ *     driver        its advert and `name`, unless it is the native one
  *     placeholders  {PROVIDER: [{variable, placeholder}]}
  *     models        where an agent's keys came from: see agent_model.c
  *
@@ -37,8 +38,9 @@ static json_t *paths_among(const json_t *variables)
 static json_t *reduce_request(const struct compilation *c)
 {
     static const char *const kept[] = {
-        "workdir",   "home",    "profile", "timeout", "cpu",   "memory",    "pids",        "allow",
-        "providers", "publish", "expose",  "image",   "agent", "ssh_agent", "worktree_of", "login",
+        "workdir", "home",      "profile",     "timeout", "cpu",    "memory",
+        "pids",    "allow",     "providers",   "publish", "expose", "image",
+        "agent",   "ssh_agent", "worktree_of", "login",   "driver",
     };
     scoped_free char *path = xasprintf("PATH=%s", c->search_path);
     json_t *request = json_pack(
@@ -114,14 +116,22 @@ static json_t *name_layers(const struct compilation *c)
     return layers;
 }
 
+static json_t *describe_driver(const struct compilation *c)
+{
+    json_t *driver = json_copy((json_t *)c->placement.advert);
+    if (driver)
+        json_object_set_new(driver, "name", json_string(c->placement.name));
+    return driver;
+}
+
 json_t *inputs_collect(struct compilation *c)
 {
-    return json_pack("{s:i, s:o, s:o, s:s*, s:o*, s:o*, s:O*, s:o*, s:O*, s:O*}", "version",
-                     INPUTS_VERSION, "request", reduce_request(c), "root",
-                     json_from_bytes(c->repository.root), "project", project_source(c), "paths",
-                     digest_paths(c), "layers", name_layers(c), "presets", c->preset_rules,
-                     "placeholders", placeholders_of(c->out->providers), "models",
-                     c->agent ? c->agent->models : NULL, "image", c->image.pin);
+    return json_pack(
+        "{s:i, s:o, s:o, s:s*, s:o*, s:o*, s:O*, s:o*, s:O*, s:O*, s:o*}", "version",
+        INPUTS_VERSION, "request", reduce_request(c), "root", json_from_bytes(c->repository.root),
+        "project", project_source(c), "paths", digest_paths(c), "layers", name_layers(c), "presets",
+        c->preset_rules, "placeholders", placeholders_of(c->out->providers), "models",
+        c->agent ? c->agent->models : NULL, "image", c->image.pin, "driver", describe_driver(c));
 }
 
 json_t *inputs_request(const json_t *inputs, struct error *err)

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "compiler/agent.h"
 
 static const char *const project_files[] = {
@@ -24,11 +25,6 @@ static const char *const project_files[] = {
     ".zed",
     ".devcontainer",
     ".devcontainer.json",
-};
-
-static const char *const own_programs[] = {
-    "cordon",       "cordond",     "cordon-supervisor", "cordon-init",
-    "cordon-probe", "cordon-gate", "cordon-image",
 };
 
 static bool needs_protecting(const struct compilation *c, const char *path)
@@ -130,9 +126,14 @@ static void protect_own_programs(struct compilation *c)
 {
     if (c->lifted.len == 0)
         return;
-    for (size_t i = 0; i < ARRAY_LEN(own_programs); i++) {
-        scoped_free char *path = file_sibling_program(own_programs[i]);
-        if (path && !path_within(path, c->repository.root))
+    scoped_strv struct strv names = { 0 };
+    scoped_free char *self = file_sibling_program("cordond");
+    scoped_free char *dir = self ? path_parent(self) : NULL;
+    if (dir && file_policy_access(&c->files, dir) == FILE_WRITABLE)
+        file_list_names(dir, &names);
+    strv_foreach (name, &names) {
+        scoped_free char *path = path_join(dir, name);
+        if (text_after(name, "cordon") && !path_within(path, c->repository.root))
             protect_path(c, "/", path);
     }
 }
@@ -146,7 +147,8 @@ void protect_defaults(struct compilation *c)
             protect_path(c, workdir, project_files[i]);
     }
     protect_repository(c);
-    protect_own_programs(c);
+    if (!c->placement.is_apart)
+        protect_own_programs(c);
 
     /* Cordon's directories are hidden, but these may be links into a repository of dotfiles. */
     protect_if_linked(c, c->own_dirs.items[0], "policy.yaml");

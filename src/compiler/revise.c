@@ -75,9 +75,14 @@ static bool add_grant(const struct compiled *old, const json_t *given, struct co
 struct revision {
     const struct compiled *old;
     const json_t *request, *providers;
-    const struct baseline *baseline;
+    json_t *advert;
     const struct dirs *dirs;
 };
+
+static const json_t *the_advert(void *advert, const char *driver, struct error *err)
+{
+    return advert;
+}
 
 /* Fills `out` afresh, and says what about it is fixed at creation and differs. */
 static bool compile_again(const struct revision *revision, bool same_files, struct compiled *out,
@@ -92,11 +97,11 @@ static bool compile_again(const struct revision *revision, bool same_files, stru
         revision->providers,
         out,
         err,
+        &(struct adverts){ the_advert, revision->advert },
         old->inputs,
         json_object_get(old->document, "rules"),
     };
-    if (!(same_files ? compilation_run_within(&c, old->policy)
-                     : compilation_run(&c, revision->baseline)))
+    if (!(same_files ? compilation_run_within(&c, old->policy) : compilation_run(&c)))
         return false;
     changes_fixed(old->document, old->policy, out->document, out->policy, fixed);
     return true;
@@ -122,7 +127,9 @@ static bool set_policies(const struct revision *revision, bool may_relaunch, str
     if (!compile_again(revision, true, out, &fixed, err))
         return false;
     bool same_paths = strcmp(json_get_string(old->inputs, "paths") ?: "",
-                             json_get_string(out->inputs, "paths") ?: "") == 0;
+                             json_get_string(out->inputs, "paths") ?: "") == 0 &&
+                      json_equal(json_object_get(old->inputs, "driver") ?: json_null(),
+                                 json_object_get(out->inputs, "driver") ?: json_null());
     if ((!same_paths || (fixed.len > 0 && may_relaunch)) &&
         !compile_again(revision, false, out, &fixed, err))
         return false;
@@ -151,8 +158,8 @@ static bool revise(struct revision *revision, const json_t *change, struct compi
 }
 
 bool compile_revision(const json_t *inputs, struct cursor current, const json_t *change,
-                      const struct baseline *baseline, const struct dirs *dirs,
-                      const json_t *providers, struct compiled *ret, struct error *err)
+                      const struct dirs *dirs, const json_t *providers, struct compiled *ret,
+                      struct error *err)
 {
     scoped(compiled_free) struct compiled old = { .inputs = json_incref((json_t *)inputs),
                                                   .document = json_parse(current, err) };
@@ -162,7 +169,10 @@ bool compile_revision(const json_t *inputs, struct cursor current, const json_t 
     policy_name_layers(old.policy, json_object_get(inputs, "layers"));
 
     struct compiled out = { 0 };
-    struct revision revision = { &old, NULL, providers, baseline, dirs };
+    struct revision revision = { &old, NULL, providers,
+                                 json_object_get(change, "advert")
+                                     ?: json_object_get(inputs, "driver"),
+                                 dirs };
     if (!revise(&revision, change, &out, err)) {
         compiled_free(&out);
         return false;

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "compiler/authorities.h"
+#include "compiler/driver_settings.h"
 #include "compiler/identity_settings.h"
 #include "compiler/opa.h"
 #include "compiler/upstream.h"
@@ -93,6 +94,12 @@ static bool read_identity(const char *key, const struct tree *value, void *targe
     return json_object_set_new(reading->settings, key, identity_settings_read(value, err)) == 0;
 }
 
+static bool read_drivers(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct reading *reading = target;
+    return json_object_set_new(reading->settings, key, driver_settings_read(value, err)) == 0;
+}
+
 static bool read_duration(const char *key, const struct tree *value, void *target,
                           struct error *err)
 {
@@ -150,7 +157,7 @@ static const struct schema_key keys[] = {
     { "image_min_age", read_duration },
     { "notify_command", read_notify },
     { "audit_budget", read_budget },
-    { "drivers" },
+    { "drivers", read_drivers },
     { 0 },
 };
 

@@ -14,6 +14,7 @@
  *                      {host, port, credentials} or {error}
  *     opa             as in compiler/opa.h
  *     identity        as in compiler/identity_settings.h
+ *     drivers         as in compiler/driver_settings.h
  *     approval_timeout_ms, image_min_age_ms
  *     notify_command  [WORD...]
  *     audit_budget    bytes

@@ -8,6 +8,7 @@
 #include "base/wire.h"
 #include "compiler/agent.h"
 #include "compiler/image.h"
+#include "compiler/placement.h"
 #include "compiler/trust.h"
 #include "policy/rules.h"
 #include "policy/rulings.h"
@@ -151,6 +152,8 @@ static char *resolve_binary(void *compilation, const char *text)
     scoped_free char *in_image = image_real_path(c, literal[0] ? literal : "/");
     if (in_image)
         return path_clean(in_image, star ? rest + 1 : "");
+    if (placement_is_foreign(c, path))
+        return move_ptr(&path);
     scoped_trail struct trail trail = resolve(&c->resolver, "/", literal);
     return path_clean(trail.real, star ? rest + 1 : "");
 }

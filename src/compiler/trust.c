@@ -65,7 +65,6 @@ bool trust_store(const struct dirs *dirs, const char *path, struct cursor text, 
 /* The command */
 
 struct project {
-    const struct baseline *baseline;
     const struct dirs *dirs;
     const json_t *providers;
     json_t *request; /* as if it came from the file's directory */
@@ -126,7 +125,7 @@ static bool suppose(const struct project *project, struct cursor text, bool trus
         err,
         .supposed = { text, trusted },
     };
-    return compilation_run(&c, project->baseline);
+    return compilation_run(&c);
 }
 
 static json_t *grant_trust(const struct project *project, struct error *err)
@@ -162,10 +161,10 @@ static json_t *revoke_trust(const struct project *project, struct error *err)
     return json_pack("{s:b, s:b}", "trusted", false, "changed", removed);
 }
 
-json_t *trust_project(const json_t *request, const struct baseline *baseline,
-                      const struct dirs *dirs, const json_t *providers, struct error *err)
+json_t *trust_project(const json_t *request, const struct dirs *dirs, const json_t *providers,
+                      struct error *err)
 {
-    scoped(project_free) struct project project = { baseline, dirs, providers };
+    scoped(project_free) struct project project = { dirs, providers };
     if (!locate(&project, request, err))
         return NULL;
     json_t *answer =

@@ -20,6 +20,5 @@ must_check bool trust_store(const struct dirs *dirs, const char *path, struct cu
 
 /* `cordon policy trust`. `request` is a launch request with an optional "file" and "revoke". Gives
  * {"file", "trusted", "changed", "digest"?, "widens"?, "narrows"?}. */
-must_check json_t *trust_project(const json_t *request, const struct baseline *baseline,
-                                 const struct dirs *dirs, const json_t *providers,
-                                 struct error *err);
+must_check json_t *trust_project(const json_t *request, const struct dirs *dirs,
+                                 const json_t *providers, struct error *err);

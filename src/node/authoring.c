@@ -1,5 +1,6 @@
 /* What helps a person to write a project's policy: trusting it, and learning what it or an agent
  * lacks. */
+#include "base/variables.h"
 #include "compiler/agent_plan.h"
 #include "compiler/learn/learn.h"
 #include "compiler/trust.h"
@@ -11,8 +12,7 @@
 static bool trust(const struct call *call, struct error *err)
 {
     struct node *node = call->node;
-    json_t *answer =
-        trust_project(call->request, node->driver->baseline, &node->dirs, node->providers, err);
+    json_t *answer = trust_project(call->request, &node->dirs, node->providers, err);
     return answer && call_reply(call, answer);
 }
 
@@ -56,9 +56,26 @@ static bool plan_agent(const struct call *call, struct error *err)
     return answer && call_reply(call, answer);
 }
 
+static json_t *list_names(const char *const *names)
+{
+    json_t *list = json_array();
+    for (; *names; names++)
+        json_array_append_new(list, json_string(*names));
+    return list;
+}
+
+static bool get_variables(const struct call *call, struct error *err)
+{
+    return call_reply(
+        call, json_pack("{s:o, s:o, s:o, s:o}", "terminal", list_names(terminal_variables),
+                        "process", list_names(process_variables), "host",
+                        list_names(host_variables), "registries", list_names(registry_variables)));
+}
+
 const struct api_route authoring_routes[] = {
     { "POST", "/v1/policy/trust", NO_SANDBOX, trust },
     { "POST", "/v1/policy/learn", NO_SANDBOX, learn },
     { "POST", "/v1/agents/plan", NO_SANDBOX, plan_agent },
+    { "GET", "/v1/variables", NO_SANDBOX, get_variables },
     { 0 },
 };

@@ -7,10 +7,13 @@
 
 #include "base/alloc.h"
 #include "node/approvals.h"
+#include "node/delegate/delegate.h"
 #include "node/delivery.h"
 #include "node/drift.h"
 #include "node/kept.h"
 #include "node/opa.h"
+#include "node/placement/consult.h"
+#include "node/placement/placement.h"
 #include "node/receipts.h"
 #include "node/revision.h"
 #include "node/version.h"
@@ -19,7 +22,6 @@
 enum {
     PORTS_PATIENCE_SECONDS = 2,
     CONDEMNED_PATIENCE_MS = 700, /* drift must be stopped within a second */
-    CLEANUP_PATIENCE_MS = 2000,
 };
 
 struct waiter {
@@ -91,6 +93,8 @@ static void let_go(struct box *box)
     LIST_REMOVE(box, entry);
     approvals_forget(box);
     drift_forget(box);
+    if (box->remote)
+        contract_of(box->record)->forget(box);
     link_free(move_ptr(&box->link));
 }
 
@@ -125,7 +129,9 @@ static void on_cleaned_up(evutil_socket_t watch, short what, void *arg)
     if (!record_close(box->node, box->record, box->verdict ? box->recipe : NULL, box->last_words,
                       box->verdict, &err))
         fprintf(stderr, "cordond: cannot record a sandbox's end: %s\n", err.message);
+    delegate_stir(box->record);
     wake_all(box, false);
+    consult_stir(box->node);
     box_free(box);
 }
 
@@ -133,21 +139,23 @@ static void on_cleaned_up(evutil_socket_t watch, short what, void *arg)
 static void settle(struct box *box)
 {
     struct pollfd gone = { event_get_fd(box->deadline), POLLIN };
-    if (gone.fd >= 0)
-        poll(&gone, 1, CLEANUP_PATIENCE_MS);
+    const struct contract *contract = contract_of(box->record);
+    if (gone.fd >= 0 && !contract->destroy_turns)
+        poll(&gone, 1, (int)contract->destroy_ms);
     on_cleaned_up(gone.fd, 0, box);
 }
 
 static void end(struct box *box)
 {
     struct node *node = box->node;
-    const json_t *objects = json_object_get(box->record, "objects");
+    const struct contract *contract = contract_of(box->record);
     let_go(box);
     if (!box->last_words) /* its supervisor may have done no more than hang up */
-        node->driver->end_orphan(objects);
-    int watch = node->driver->watch(objects);
+        contract->kill(node, box->record);
+    int watch = contract->destroy(node, box->record);
+    delegate_stir(box->record);
     LIST_INSERT_HEAD(&node->ending, box, entry);
-    set_deadline(box, watch, on_cleaned_up, watch < 0 ? 0 : CLEANUP_PATIENCE_MS);
+    set_deadline(box, watch, on_cleaned_up, watch < 0 ? 0 : contract->destroy_ms);
     delivery_settle(node);
     revisions_stir(node);
 }
@@ -226,6 +234,7 @@ void box_sync(struct box *box)
 {
     struct error err;
     scoped_buf struct buf bytes = { 0 };
+    delegate_stir(box->record);
     if (!box->greeted || box->verdict || !box->recipe)
         return;
     if (box->sent.held != is_held(box))
@@ -240,6 +249,8 @@ void box_sync(struct box *box)
     if (has_loaded(box, "revision") &&
         box->sent.provider_revision != record_number(box->record, "policy", "provider_revision"))
         delivery_send(box);
+    if (contract_of(box->record)->network_policy)
+        contract_of(box->record)->network_policy(box);
 }
 
 static bool says(const json_t *said, const json_t *policy)
@@ -389,8 +400,30 @@ void boxes_poll(struct node *node)
         next = LIST_NEXT(box, entry);
         hear(box);
     }
+    for (struct box *box = LIST_FIRST(&node->ending); box;) {
+        bool can_wait = !contract_of(box->record)->destroy_turns;
+        if (can_wait)
+            settle(box);
+        box = can_wait ? LIST_FIRST(&node->ending) : LIST_NEXT(box, entry);
+    }
+}
+
+void boxes_settle(struct node *node)
+{
+    boxes_poll(node);
     while (!LIST_EMPTY(&node->ending))
         settle(LIST_FIRST(&node->ending));
+}
+
+bool boxes_await_drivers(struct node *node, const char *name)
+{
+    struct box *box = name ? by_name(LIST_FIRST(&node->running), name) : NULL;
+    if (box && box->remote)
+        hear(box);
+    if (!name)
+        boxes_poll(node);
+    box = name ? by_name(LIST_FIRST(&node->ending), name) : LIST_FIRST(&node->ending);
+    return box && contract_of(box->record)->destroy_turns;
 }
 
 void box_note(struct node *node, json_t *record, const json_t *note)

@@ -22,6 +22,8 @@ struct box {
     struct event *deadline; /* for a condemned one to end, and then for any to be cleaned up */
     int watch;              /* node/drift.c's own; 0 at first */
 
+    struct remote *remote; /* node/placement/remote.h; NULL on the native driver */
+
     /* What the supervisor has, or has been sent */
     struct {
         json_int_t revision, provider_revision;
@@ -39,8 +41,14 @@ void box_abandon(struct box *box);
 /* By name, after hearing what its supervisor has to say; NULL if it does not run. */
 struct box *box_find(struct node *node, const char *name);
 
-/* Hears all supervisors, so that the store has every end that has happened. */
+/* Hears all supervisors, so that the store has every end that has happened, or will have it once a
+ * driver has answered. */
 void boxes_poll(struct node *node);
+
+/* Whether there is such an end: of the sandbox `name`, or with NULL of any. box_find does not wait
+ * for it, and stores it without that answer. */
+bool boxes_await_drivers(struct node *node, const char *name);
+void boxes_settle(struct node *node); /* boxes_poll, and then the same for them all */
 
 /* Calls `then` with the record once the sandbox has ended or, with `for_ports`, once it has listed
  * its ports or clearly will not; unless the client has left by then. */

@@ -7,6 +7,7 @@
 #include "node/delivery.h"
 #include "node/hold.h"
 #include "node/kept.h"
+#include "node/placement/placement.h"
 #include "node/revision.h"
 #include "policy/endpoint.h"
 
@@ -89,6 +90,12 @@ static bool set_policy(const struct call *call, struct error *err)
     scoped_json json_t *change = json_pack("{s:O, s:b, s:b}", "policies", policies, "relaunch",
                                            json_get_bool(call->request, "relaunch"), "dry_run",
                                            json_get_bool(call->request, "dry_run"));
+    /* A sandbox that is to be made again takes its driver's baseline as that now is. */
+    if (contract_of(call->record) != &local_contract && json_get_bool(change, "relaunch") &&
+        json_object_set(change, "advert",
+                        (json_t *)placement_advert(
+                            call->node, json_get_string(call->record, "driver") ?: "", err)) < 0)
+        return false;
     scoped_json json_t *cause = json_pack("{s:s, s:[]}", "kind", "policy_set", "files");
     for (size_t i = 0; i < json_array_size(policies); i++)
         json_array_append(json_object_get(cause, "files"),

@@ -1,4 +1,4 @@
-#include "node/launch.h"
+#include "node/launching.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -9,11 +9,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "compiler/compile.h"
-#include "compiler/settings.h"
-#include "driver/stores.h"
 #include "node/agent_home.h"
 #include "node/box.h"
+#include "node/delegate/delegate.h"
 #include "node/delivery.h"
 #include "node/hold.h"
 #include "node/identity.h"
@@ -21,18 +19,13 @@
 #include "node/kept.h"
 #include "node/lending.h"
 #include "node/peers.h"
-#include "node/pool.h"
 #include "node/receipts.h"
 #include "node/recipe.h"
 #include "node/recovery.h"
 #include "node/request.h"
 #include "node/review/routes.h"
-#include "node/setup.h"
-#include "node/ssh_agent.h"
 #include "node/store.h"
-#include "sandbox/lent.h"
 #include "sandbox/messages.h"
-#include "sandbox/trust.h"
 
 #define DEFAULT_PATH "PATH=/usr/local/bin:/usr/bin:/bin"
 
@@ -40,24 +33,6 @@ enum {
     MAX_NAME = 63, /* a DNS label */
     NAME_STEM = 20,
     FIRST_REVISION = 1,
-};
-
-struct launch {
-    struct node *node;
-    struct client *client;
-    const json_t *request;
-    struct compiled compiled;
-    struct spawn spawn;
-    json_t *settings;
-    char *trust; /* see sandbox/trust.h */
-    json_t *record;
-    json_t *recipe; /* what it takes to start again, besides the record and the policy */
-    bool is_new, limits_clamped;
-    struct box_files *files;
-    struct layout *layout;
-    struct setup_order setup;
-    struct ssh_forwarding *ssh;
-    int supervisor;
 };
 
 static void launch_free(struct launch *launch)
@@ -70,7 +45,7 @@ static void launch_free(struct launch *launch)
     json_decref(launch->recipe);
     if (launch->files)
         (launch->is_new ? box_files_discard : box_files_free)(launch->files);
-    launch->node->driver->layout_free(launch->layout);
+    placement_free(&launch->placement);
     ssh_forwarding_free(launch->ssh);
     close_fd(&launch->supervisor);
     setup_order_free(&launch->setup);
@@ -180,15 +155,15 @@ static json_t *new_record(const struct launch *launch, const char *name, const s
     const struct policy *policy = launch->compiled.policy;
     scoped_free char *file = path_join(launch->files->path, BOX_POLICY);
     scoped_free char *identity = identity_of(launch->settings, name);
-    return json_pack("{s:s, s:s, s:s, s:s, s:O, s:s, s:o, s:s, s:I,"
-                     " s:{s:s, s:i, s:i, s:o}, s:{s:i, s:s}, s:{s:[]}}",
-                     "name", name, "id", launch->files->id, "state", "running", "identity",
-                     identity, "command", json_object_get(launch->request, "command"), "workdir",
-                     policy->files.workdir, "passed_env", variable_names(passed), "driver",
-                     launch->node->driver->name, "created", (json_int_t)clock_ms(CLOCK_REALTIME),
-                     "policy", "digest", policy->digest, "revision", FIRST_REVISION,
-                     "provider_revision", 0, "file", json_from_bytes(file), "setup", "attempts", 0,
-                     "output", "", "ports", "listening");
+    return json_pack(
+        "{s:s, s:s, s:s, s:s, s:O, s:s, s:o, s:s, s:I,"
+        " s:{s:s, s:i, s:i, s:o}, s:{s:i, s:s}, s:{s:[]}}",
+        "name", name, "id", launch->files->id, "state", "running", "identity", identity, "command",
+        json_object_get(launch->request, "command"), "workdir", policy->files.workdir, "passed_env",
+        variable_names(passed), "driver", policy->placement ?: NATIVE_DRIVER, "created",
+        (json_int_t)clock_ms(CLOCK_REALTIME), "policy", "digest", policy->digest, "revision",
+        FIRST_REVISION, "provider_revision", 0, "file", json_from_bytes(file), "setup", "attempts",
+        0, "output", "", "ports", "listening");
 }
 
 static bool record_launch(struct launch *launch, struct error *err)
@@ -204,124 +179,26 @@ static bool record_launch(struct launch *launch, struct error *err)
     json_object_set_new(record, "started", json_integer(now));
     json_object_set_new(record, "supervisor_pid", json_null());
     json_object_set_new(record, "end", json_null());
-    json_object_set_new(record, "objects", pool_name_taken(launch->node->pool) ?: json_null());
 
     scoped_json json_t *receipt = record_receipt(record, "launch", now);
     json_object_set(receipt, "command", json_object_get(record, "command"));
     json_object_set(receipt, "driver", json_object_get(record, "driver"));
     json_object_set_new(receipt, "also_protected", json_from_strv(&launch->compiled.policy_files));
     json_object_set_new(receipt, "login", agent_home_describe_login(launch->compiled.policy));
-    json_object_set_new(receipt, "protections", launch->node->driver->protections(launch->layout));
+    launch->placement.contract->describe(&launch->placement, record, receipt);
     return receipts_commit(launch->node, record, launch->recipe, receipt, err);
 }
 
 /* The launch itself */
 
-static bool read_settings(struct launch *launch, bool keeps_home, struct error *err)
+static void add_account(struct launch *launch)
 {
-    const struct policy *policy = launch->compiled.policy;
-    launch->settings = settings_load(&launch->node->dirs, policy->files.home, err);
-    if (!launch->settings)
-        return false;
-    scoped_strv struct strv adopted = { 0 };
-    settings_adopt(launch->settings, json_object_get(launch->request, "host_env"), &adopted,
-                   &launch->compiled.notices);
-    const char *extra_roots = json_get_string(launch->settings, "extra_ca_certs");
-    bool terminates = policy_terminates(policy);
-    /* One that is likely to live long enough for a revision has an authority standing by. */
-    bool lasting = keeps_home || spawn_has_terminal(&launch->spawn.settings);
-    bool authority = terminates || (lasting && stores_host_has_roots());
-    if (authority) {
-        pool_expect_tls(launch->node->pool);
-        json_object_set_new(launch->settings, "authority", json_true());
-    }
-    launch->trust = trust_recipe(authority, extra_roots);
-    if (terminates || extra_roots)
-        trust_add_variables(&launch->spawn.env);
-    else if (authority)
-        trust_add_standby_variables(&launch->spawn.env);
-    strv_foreach (variable, &adopted)
-        strv_add(&launch->spawn.env, variable);
-    return true;
-}
-
-/* A relaunch has no caller, and takes the agent that the first one had. */
-static bool forward_ssh_agent(struct launch *launch, struct error *err)
-{
-    if (!launch->compiled.policy->ssh_agent)
-        return true;
-    const json_t *first = json_object_get(json_object_get(launch->recipe, "inputs"), "request");
-    const char *path =
-        json_get_string(json_object_get(launch->request, "host_env"), "SSH_AUTH_SOCK")
-            ?: json_get_string(json_object_get(first, "host_env"), "SSH_AUTH_SOCK");
-    strv_add(&launch->spawn.env, "SSH_AUTH_SOCK=" LENT_SSH_AGENT);
-    launch->ssh =
-        ssh_forwarding_new(path, launch->files->path, &launch->compiled.policy->files, err);
-    return launch->ssh != NULL;
-}
-
-static char *make_store(const struct launch *launch, const char *name, struct error *err)
-{
-    scoped_free char *path = path_join(launch->files->path, name);
-    char *real = file_make_dirs(path, 0700) ? realpath(path, NULL) : NULL;
-    if (!real)
-        error_set_errno(err, "state_unusable", "cannot make %s", path);
-    return real;
-}
-
-static bool lay_out(struct launch *launch, struct error *err)
-{
-    scoped_free char *gitconfig = json_to_bytes(json_object_get(launch->recipe, "gitconfig"));
-    scoped_free char *real_home = NULL;
-    bool has_agent = launch->compiled.policy->agent;
-    if (json_get_bool(launch->recipe, "keep") && !has_agent) {
-        real_home = make_store(launch, BOX_HOME, err);
-        if (!real_home)
-            return false;
-    }
-    struct site site = {
-        launch->compiled.policy,        real_home,     gitconfig,
-        &launch->compiled.policy_files, launch->trust, json_object_get(launch->recipe, "home_files")
-    };
-    if (has_agent) {
-        site.home_store = real_home = agent_home_prepare(&launch->node->dirs, &site, err);
-        if (!real_home)
-            return false;
-    }
-    const json_t *login = json_object_get(site.policy->agent, "login");
-    scoped_free char *store =
-        login ? agent_home_login_store(&launch->node->dirs, login, err) : NULL;
-    if (login && !store)
-        return false;
-    site.login_store = store;
-    site.ssh_socket = launch->ssh ? launch->ssh->path : NULL;
-    scoped_free char *image = NULL;
-    if (!images_find_root(launch->node, site.policy, &image, err))
-        return false;
-    site.image = image;
-    scoped_free char *review = site.policy->review ? make_store(launch, BOX_REVIEW, err) : NULL;
-    if (site.policy->review && !review)
-        return false;
-    site.review_store = review;
-    launch->layout = launch->node->driver->lay_out(&site, err);
-    return launch->layout && setup_prepare(launch->node, site.policy, site.home_store,
-                                           launch->record, &launch->setup, err);
-}
-
-bool launch_rehearse(struct node *node, const json_t *recipe, const struct compiled *next,
-                     struct error *err)
-{
-    struct site site = { .policy = next->policy,
-                         .policy_files = &next->policy_files,
-                         .home_files = json_object_get(recipe, "home_files") };
-    scoped_free char *image = NULL;
-    if (!images_find_root(node, site.policy, &image, err))
-        return false;
-    site.image = image;
-    struct layout *layout = node->driver->lay_out(&site, err);
-    bool possible = layout != NULL;
-    node->driver->layout_free(layout);
-    return possible;
+    struct strv *env = &launch->spawn.env;
+    if (launch->placement.layout)
+        return launch->node->driver->account_env(launch->placement.layout, env);
+    strv_add_owned(env, xasprintf("HOME=%s", launch->compiled.policy->files.home));
+    strv_add(env, "USER=sandbox");
+    strv_add(env, "LOGNAME=sandbox");
 }
 
 static bool describe_process(struct launch *launch, struct error *err)
@@ -331,7 +208,7 @@ static bool describe_process(struct launch *launch, struct error *err)
     agent_home_add_arguments(launch->compiled.policy, &spawn->argv);
     strv_add(&spawn->env, DEFAULT_PATH);
     strv_add_owned(&spawn->env, xasprintf("PWD=%s", spawn->workdir));
-    launch->node->driver->account_env(launch->layout, &spawn->env);
+    add_account(launch);
     images_add_env(launch->node, launch->compiled.policy, &spawn->env);
     if (launch->limits_clamped)
         strv_add(&launch->compiled.notices,
@@ -383,17 +260,18 @@ static void admit(struct launch *launch, struct box *box, int gate)
     struct error err;
     scoped_buf struct buf word = { 0 };
     bool stored = keep_policy(launch, &err) && record_launch(launch, &err);
-    const json_t *objects = json_object_get(launch->record, "objects");
+    struct placement *placement = &launch->placement;
     if (stored && (!launch->ssh ||
-                   ssh_forwarding_start(launch->ssh, launch->node->driver->watch(objects), &err)))
+                   ssh_forwarding_start(
+                       launch->ssh, placement->contract->watch(placement, launch->record), &err)))
         buf_add_text(&word, SPAWN_GO);
     else
         buf_put_error(&word, &err);
     (void)!file_write_fd(gate, word.data, word.len);
-    if (stored)
-        box_files_free(move_ptr(&launch->files));
-    else
-        box_abandon(box);
+    if (!stored)
+        return box_abandon(box);
+    box_files_free(move_ptr(&launch->files));
+    placement->contract->conclude(placement, box);
 }
 
 /* Init mounts, the supervisor hashes and the process gets ready while the receipt is being stored.
@@ -407,11 +285,8 @@ static bool carry_out(struct launch *launch, struct error *err)
         !delivery_screen(node, launch->request, providers, &launch->compiled.notices, err) ||
         !delivery_prepare(node, providers, launch->record, err))
         return false;
-    if (!identity_prepare(node, launch->compiled.policy, err) || !forward_ssh_agent(launch, err) ||
-        !lay_out(launch, err) || !describe_process(launch, err))
-        return false;
-    launch->supervisor = pool_take(node->pool, launch->layout, err);
-    if (launch->supervisor < 0 || !send_policy(launch, err))
+    if (!identity_prepare(node, launch->compiled.policy, err) || !launch_make_place(launch, err) ||
+        !describe_process(launch, err) || !send_policy(launch, err))
         return false;
     int gate[2];
     if (pipe2(gate, O_CLOEXEC) < 0)
@@ -434,7 +309,6 @@ static bool carry_out(struct launch *launch, struct error *err)
     request_run(box->link, launch->client, &launch->spawn, gate[0], flags,
                 &launch->compiled.notices);
     admit(launch, box, opener);
-    pool_expect(node->pool, move_ptr(&launch->layout));
     node_note_launch(node);
     return true;
 }
@@ -467,14 +341,16 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
     scoped_strv struct strv passed = { 0 };
     if (!name && json_object_get(request, "name"))
         name = "";
+    bool delegated = delegate_is(&client->who);
     bool keep = name || json_get_bool(request, "detach");
     if (!begin(&launch, request, err) || (name && !check_name(&launch, name, err)) ||
-        !compile_request(request, node->driver->baseline, &node->dirs, node->providers,
-                         &launch.compiled, err) ||
+        !(delegated ? delegate_compile(client, request, &launch.compiled, err)
+                    : placement_compile(node, request, &launch.compiled, err)) ||
         !check_unobstructed(&launch.compiled, err) ||
+        !placement_admit(&launch.placement, node, &launch.compiled, launch.compiled.inputs, err) ||
         !request_read_list(request, "env", &launch.compiled.env, err) ||
         !request_read_list(request, "passed_env", &passed, err) ||
-        !read_settings(&launch, keep, err))
+        !launch_read_settings(&launch, keep, err))
         return false;
     launch.files = move_ptr(&node->next_files) ?: box_files_create(node, err);
     if (!launch.files)
@@ -484,6 +360,8 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
     scoped_free char *made_up =
         name ? NULL : make_up_name(launch.spawn.argv.items[0], launch.files->id);
     launch.record = new_record(&launch, name ?: made_up, &passed);
+    if (delegated && !delegate_adopt(client, request, launch.settings, launch.record, err))
+        return false;
     lending_note(launch.record, launch.compiled.providers);
     launch.recipe =
         json_pack("{s:o, s:o*, s:b, s:O*, s:O*, s:O*}", "env", json_from_strv(&launch.compiled.env),
@@ -509,39 +387,21 @@ static bool load_policy(struct launch *launch, struct error *err)
     return launch->compiled.policy != NULL;
 }
 
-/* The host may have come to obey more since the policy was made, say by core.hooksPath. */
-bool launch_find_newcomers(const struct node *node, const struct file_policy *files,
-                           const json_t *caller, struct strv *ret, struct error *err)
-{
-    scoped(compiled_free) struct compiled now = { 0 };
-    scoped_json json_t *request = json_pack(
-        "{s:o, s:o, s:s, s:[{s:s, s:s}], s:O*}", "workdir", json_from_bytes(files->workdir), "home",
-        json_from_bytes(files->home), "profile", "workspace-write", "policies", "file", "/dev/null",
-        "text", "", "host_env", json_object_get(caller, "host_env"));
-    if (!compile_request(request, node->driver->baseline, &node->dirs, node->providers, &now, err))
-        return false;
-    strv_foreach (path, &now.policy->files.protect)
-        strv_add(&now.policy_files, path);
-    strv_foreach (path, &now.policy_files)
-        if (!strv_contains(&files->protect, path) && !strv_contains(&files->read_write, path) &&
-            !strv_contains(ret, path))
-            strv_add(ret, path);
-    return true;
-}
-
 bool launch_again(struct client *client, json_t *record, const json_t *request, struct error *err)
 {
     struct node *node = client->node;
     scoped(launch_free) struct launch launch = { node, client, request,
                                                  .record = json_incref(record), .supervisor = -1 };
     if (!recovery_end_orphan(node, json_get_string(record, "id"), record, err) ||
-        !load_policy(&launch, err) || !begin(&launch, record, err))
+        !load_policy(&launch, err) || !begin(&launch, record, err) ||
+        !placement_admit(&launch.placement, node, &launch.compiled,
+                         json_object_get(launch.recipe, "inputs"), err))
         return false;
     launch.files = box_files_reopen(node, json_get_string(record, "id"), err);
     return launch.files &&
            request_read_list(launch.recipe, "policy_files", &launch.compiled.policy_files, err) &&
            launch_find_newcomers(node, &launch.compiled.policy->files, request,
                                  &launch.compiled.policy_files, err) &&
-           read_settings(&launch, json_get_bool(launch.recipe, "keep"), err) &&
+           launch_read_settings(&launch, json_get_bool(launch.recipe, "keep"), err) &&
            carry_out(&launch, err);
 }

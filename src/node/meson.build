@@ -22,6 +22,7 @@ node_sources = files(
   'images.c',
   'kept.c',
   'launch.c',
+  'launch_site.c',
   'lending.c',
   'main.c',
   'opa.c',
@@ -58,4 +59,5 @@ node_sources = files(
 )
 
 subdir('delegate')
+subdir('placement')
 subdir('web')

@@ -57,30 +57,40 @@ static void discard(const struct pool *pool, struct spare *spare)
     }
 }
 
-static bool make_spare(struct pool *pool, const struct layout *like, bool common, struct spare *ret,
-                       struct error *err)
+int pool_supervise(struct pool *pool, struct place *place, struct error *err)
 {
     int pair[2];
+    scoped_fd int link = move_fd(&place->link);
+    scoped_fd int lifeline = move_fd(&place->lifeline);
     if (!ensure_template(pool, err))
-        return false;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return fail_errno(err, "node_failed", "cannot make a socket pair");
-    scoped_fd int theirs = pair[0];
-    scoped_fd int ours = pair[1];
-    struct place *place = pool->driver->prepare(like, common, err);
-    if (!place)
-        return false;
+        return -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
+        error_set_errno(err, "node_failed", "cannot make a socket pair");
+        return -1;
+    }
     int fds[FORK_FDS] = {
-        [FORK_NODE] = move_fd(&theirs),
-        [FORK_INIT] = move_fd(&place->link),
-        [FORK_LIFELINE] = move_fd(&place->lifeline),
+        [FORK_NODE] = pair[0],
+        [FORK_INIT] = move_fd(&link),
+        [FORK_LIFELINE] = move_fd(&lifeline),
     };
     if (pool->expects_tls && !pool->template_has_tls)
         wire_queue(&pool->template, TEMPLATE_PREPARE_TLS, NO_BODY, NULL, 0);
     pool->template_has_tls = pool->expects_tls;
     wire_queue(&pool->template, TEMPLATE_FORK, NO_BODY, fds, FORK_FDS);
     wire_drain(&pool->template);
-    *ret = (struct spare){ place, move_fd(&ours) };
+    return pair[1];
+}
+
+static bool make_spare(struct pool *pool, const struct layout *like, bool common, struct spare *ret,
+                       struct error *err)
+{
+    struct place *place = pool->driver->prepare(like, common, err);
+    int supervisor = place ? pool_supervise(pool, place, err) : -1;
+    if (supervisor < 0) {
+        pool->driver->place_free(place);
+        return false;
+    }
+    *ret = (struct spare){ place, supervisor };
     return true;
 }
 

@@ -11,6 +11,9 @@ must_check struct pool *pool_new(const struct driver *driver, struct error *err)
 /* Gives a wire to the supervisor of a sandbox that has exactly `layout`, or -1. */
 must_check int pool_take(struct pool *pool, const struct layout *layout, struct error *err);
 
+/* The same for a place that was made some other way. Takes over its descriptors. */
+must_check int pool_supervise(struct pool *pool, struct place *place, struct error *err);
+
 /* Once after each pool_take: that sandbox's kernel objects (see struct driver), or NULL. It can
  * have to wait for init, so ask late. */
 must_check json_t *pool_name_taken(struct pool *pool);

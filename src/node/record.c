@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/wire.h"
 #include "node/box_files.h"
+#include "node/placement/placement.h"
 #include "node/receipts.h"
 #include "node/store.h"
 #include "sandbox/messages.h"
@@ -137,8 +138,8 @@ bool record_close(struct node *node, json_t *record, const json_t *recipe, const
     json_object_update(receipt, end);
     json_object_set(receipt, "usage", json_object_get(said, "usage") ?: json_null());
     json_object_set(receipt, "audit", json_object_get(said, "audit"));
-    json_object_set_new(receipt, "cleanup",
-                        node->driver->remains(json_object_get(record, "objects")));
+    json_object_set_new(receipt, "cleanup", contract_of(record)->remains(node, record));
+    json_object_set(receipt, "place", json_object_get(record, "place"));
     return receipts_commit(node, record, recipe, receipt, err);
 }
 

@@ -14,11 +14,13 @@
 #include "base/path.h"
 #include "node/box.h"
 #include "node/daemon.h"
+#include "node/delegate/delegate.h"
 #include "node/delivery.h"
 #include "node/hold.h"
 #include "node/identity.h"
 #include "node/kept.h"
 #include "node/peers.h"
+#include "node/placement/placement.h"
 #include "node/removal.h"
 #include "node/store.h"
 
@@ -42,10 +44,10 @@ static bool check_nobody_there(const char *id, struct error *err)
            fail_errno(err, "node_failed", "cannot reach the supervisor of the sandbox %s", id);
 }
 
-static void await_cleanup(const struct node *node, const json_t *record)
+static void await_cleanup(struct node *node, json_t *record)
 {
-    scoped_fd int watch = node->driver->watch(json_object_get(record, "objects"));
-    if (watch >= 0)
+    scoped_fd int watch = contract_of(record)->destroy(node, record);
+    if (watch >= 0 && !contract_of(record)->destroy_turns)
         poll(&(struct pollfd){ watch, POLLIN }, 1, PATIENCE_MS);
 }
 
@@ -72,7 +74,7 @@ static bool close_gone(struct node *node, json_t *record, bool unreachable, stru
     struct error why;
     const char *id = json_get_string(record, "id");
     bool is_orphan = unreachable && !has_ended(node, id);
-    is_orphan &= node->driver->end_orphan(json_object_get(record, "objects"));
+    is_orphan &= contract_of(record)->kill(node, record);
     await_cleanup(node, record);
     for (int waited = 0; is_orphan && waited < PATIENCE_MS && !has_ended(node, id); waited++)
         poll(NULL, 0, 1);
@@ -195,7 +197,7 @@ static json_t *make_up_record(struct node *node, const char *id, const json_t *g
                   "revision", json_object_get(greeting, "revision"), "provider_revision",
                   json_object_get(greeting, "provider_revision"), "file", json_from_bytes(file));
     return json_pack("{s:s, s:s, s:[], s:s, s:I, s:I, s:o, s:{}, s:{}}", "name",
-                     is_free ? name : made_up, "id", id, "command", "driver", node->driver->name,
+                     is_free ? name : made_up, "id", id, "command", "driver", NATIVE_DRIVER,
                      "created", now, "started", now, "policy", policy, "enforced", "ports");
 }
 
@@ -223,7 +225,7 @@ bool recovery_end_orphan(struct node *node, const char *id, json_t *record, stru
     else
         found = make_up_record(node, id, greeting);
     if (!said)
-        node->driver->end_orphan(json_object_get(found, "objects"));
+        contract_of(found)->kill(node, found);
     await_cleanup(node, found);
     said = said ?: record_last_words(node, found);
 
@@ -320,7 +322,8 @@ bool recovery_run(struct node *node, struct error *err)
             identity_deliver(box);
         }
     }
+    placement_recover(node);
     await_greetings(node);
     search_for_orphans(node);
-    return true;
+    return delegate_recover(node, err);
 }

@@ -101,8 +101,8 @@ static bool compile(const struct revision *revision, const struct kept *kept, bo
         if (!grants && (!runs || json_get_bool(change, "dry_run")))
             json_object_set_new(change, "relaunch", json_true());
         if (!compile_revision(i > 0 ? last.inputs : json_object_get(kept->recipe, "inputs"),
-                              buf_view(i > 0 ? &last.bytes : &kept->bytes), change,
-                              node->driver->baseline, &node->dirs, node->providers, ret, err))
+                              buf_view(i > 0 ? &last.bytes : &kept->bytes), change, &node->dirs,
+                              node->providers, ret, err))
             return false;
         add_changes(changes, ret->changes);
     }

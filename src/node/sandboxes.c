@@ -13,6 +13,8 @@
 #include "node/images.h"
 #include "node/kept.h"
 #include "node/launch.h"
+#include "node/placement/consult.h"
+#include "node/placement/placement.h"
 #include "node/providers.h"
 #include "node/removal.h"
 #include "node/request.h"
@@ -54,8 +56,7 @@ static bool stop_node(const struct call *call, struct error *err)
 static bool compile_for(const struct call *call, struct compiled *ret, struct error *err)
 {
     struct node *node = call->node;
-    if (!compile_request(call->request, node->driver->baseline, &node->dirs, node->providers, ret,
-                         err))
+    if (!placement_compile(node, call->request, ret, err))
         return false;
     scoped_json json_t *settings = settings_load(&node->dirs, ret->policy->files.home, err);
     return settings != NULL; /* a launch would need them */
@@ -116,24 +117,26 @@ static void freshen(struct node *node, json_t *records)
 }
 
 /* Changes the records, which must be copies: usage is never stored. */
-static void add_usage(const struct node *node, json_t *records)
+static void add_usage(struct node *node, json_t *records)
 {
-    size_t i;
-    json_t *record;
-    scoped_json json_t *running = json_array();
-    scoped_json json_t *objects = json_array();
-    json_array_foreach (records, i, record)
-        if (!json_is_object(json_object_get(record, "end")) &&
-            json_array_append(objects, json_object_get(record, "objects")) == 0)
-            json_array_append(running, record);
-    scoped_json json_t *usages = json_array_size(objects) ? node->driver->usage(objects) : NULL;
-    json_array_foreach (running, i, record)
-        json_object_set(record, "usage", json_array_get(usages, i));
+    static const struct contract *const contracts[] = { &local_contract, &remote_contract };
+    for (size_t each = 0; each < ARRAY_LEN(contracts); each++) {
+        size_t i;
+        json_t *record;
+        scoped_json json_t *running = json_array();
+        json_array_foreach (records, i, record)
+            if (!json_is_object(json_object_get(record, "end")) &&
+                contract_of(record) == contracts[each])
+                json_array_append(running, record);
+        if (json_array_size(running) > 0)
+            contracts[each]->usage(node, running);
+    }
 }
 
 static bool list(const struct call *call, struct error *err)
 {
-    boxes_poll(call->node);
+    if (!consult_ends(call->node, NULL, err) || !placement_measure(call->node, NULL, err))
+        return false;
     enum store_query query = strcmp(call->query, "all") == 0 ? STORE_ALL : STORE_RUNNING;
     json_t *records = store_find(call->node->store, query, NULL, err);
     if (!records)
@@ -168,7 +171,7 @@ static bool reply_when(const struct call *call, bool for_ports)
 
 static bool inspect(const struct call *call, struct error *err)
 {
-    return reply_when(call, true);
+    return (!call->box || placement_measure(call->node, call->name, err)) && reply_when(call, true);
 }
 
 static bool await_end(const struct call *call, struct error *err)

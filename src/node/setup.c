@@ -64,7 +64,7 @@ static json_t *describe_scopes(const struct policy *policy, const char *id, cons
 }
 
 bool setup_prepare(const struct node *node, const struct policy *policy, const char *home,
-                   json_t *record, struct setup_order *ret, struct error *err)
+                   bool on_copy, json_t *record, struct setup_order *ret, struct error *err)
 {
     json_t *shown = json_pack("{s:i, s:s}", "attempts", 0, "output", "");
     json_object_set_new(record, "setup", shown);
@@ -81,7 +81,8 @@ bool setup_prepare(const struct node *node, const struct policy *policy, const c
         error_set_errno(err, "state_unusable", "cannot open %s", path);
         return fail_hint(err, "check that its disk has room, and that it is yours");
     }
-    ret->body = describe_scopes(policy, json_get_string(record, "id"), home);
+    ret->body = on_copy ? json_pack("{s:[]}", "sees")
+                        : describe_scopes(policy, json_get_string(record, "id"), home);
     json_object_set_new(shown, "directory", json_from_bytes(policy->setup_directory));
     json_object_set_new(shown, "key", json_string(key));
     return true;

@@ -11,10 +11,11 @@ struct setup_order {
 };
 
 /* Also names the setup's record in the sandbox's. `home` is the directory that keeps the sandbox's
- * home, or NULL. The order starts out zeroed. */
+ * home, or NULL. With `on_copy` its writes do not last, and it sees no other's. The order starts
+ * out zeroed. */
 must_check bool setup_prepare(const struct node *node, const struct policy *policy,
-                              const char *home, json_t *record, struct setup_order *ret,
-                              struct error *err);
+                              const char *home, bool on_copy, json_t *record,
+                              struct setup_order *ret, struct error *err);
 void setup_send(struct setup_order *order, struct link *supervisor);
 void setup_order_free(struct setup_order *order);
 

@@ -8,6 +8,7 @@
 #include "node/kept.h"
 #include "node/launch.h"
 #include "node/peers.h"
+#include "node/placement/placement.h"
 #include "node/receipts.h"
 #include "node/recipe.h"
 
@@ -20,6 +21,8 @@ static void describe(const struct node *node, const struct version *version, jso
     json_object_del(enforced, "error");
     json_object_set(enforced, "error", (json_t *)version->refusal);
     launch_note_policy(record, version->policy);
+    if (contract_of(record)->expect)
+        contract_of(record)->expect(record);
     delivery_revise(node, json_object_get(version->recipe, "providers"), record);
     record_enforced(record, NULL);
 }

@@ -261,6 +261,8 @@ static void tell_process(struct side *side)
         gives(side, "forwards the SSH agent");
     if (policy->image)
         gives(side, "runs in the image %s", policy->image);
+    if (policy->placement)
+        gives(side, "runs on the driver %s", policy->placement);
     if (policy->user)
         gives(side, "runs as user %u", policy->user);
     if (policy->group)

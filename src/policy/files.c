@@ -10,6 +10,11 @@ const struct baseline linux_baseline = {
     .read_write = (const char *const[]){ "/tmp", "/var/tmp", NULL },
 };
 
+const struct baseline image_baseline = {
+    .read_only = (const char *const[]){ "/proc", "/dev", NULL },
+    .read_write = (const char *const[]){ "/tmp", "/var/tmp", NULL },
+};
+
 /* Asked a thousand times in a launch, and mostly settled by the first letter. */
 static bool holds(const char *dir, const char *path)
 {

@@ -21,6 +21,7 @@ void layer_free(struct layer *layer)
     free(layer->file);
     free(layer->setup);
     free(layer->image);
+    free(layer->placement);
     json_decref(layer->rules);
     json_decref(layer->publish);
     json_decref(layer->middlewares);

@@ -77,6 +77,8 @@ struct layer {
     struct origin rules_at;
     char *image; /* as written, for compiler/image.c; may be NULL */
     struct origin image_at;
+    char *placement; /* a driver's name, for compiler/placement.c; may be NULL */
+    struct origin placement_at;
     struct inbound_draft inbound;
     bool node_api;
     char *setup;                          /* may be NULL */
@@ -92,6 +94,9 @@ must_check bool layer_read(struct layer *layer, const char *file, struct cursor 
                            struct error *err);
 must_check bool layer_read_flags(struct layer *layer, const json_t *request, struct error *err);
 void layer_free(struct layer *layer);
+
+/* In lower case. */
+must_check char *layer_driver_name(const char *key, const struct tree *value, struct error *err);
 
 /* Comes before layer_merge. Refuses, as rule_locked, a layer that would replace a locked rule of
  * `into` or loosen a locked section, and bounds what it says about a locked network. */

@@ -1,4 +1,5 @@
 /* The keys of a policy file, and the flags that stand for some of them. */
+#include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -13,6 +14,7 @@
 enum {
     MAX_PUBLISHED = 256,
     MAX_SETUP = 64 << 10,
+    MAX_DRIVER_NAME = 63,
 };
 
 static bool set(struct layer *layer, enum setting setting, const struct tree *written,
@@ -247,6 +249,31 @@ static bool read_image(const char *key, const struct tree *value, void *target, 
     return true;
 }
 
+char *layer_driver_name(const char *key, const struct tree *value, struct error *err)
+{
+    if (!schema_text(key, value, err))
+        return NULL;
+    scoped_free char *name = xstrdup(value->text);
+    size_t len = 0;
+    for (; isalnum((unsigned char)name[len]) || (len > 0 && name[len] && strchr("-_.", name[len]));
+         len++)
+        name[len] = (char)tolower(name[len]);
+    if (len > 0 && len <= MAX_DRIVER_NAME && !name[len])
+        return move_ptr(&name);
+    (void)fail_at(err, &value->at, "use up to 63 letters, digits, '-', '_' and '.'",
+                  "`%.200s` cannot name a driver", value->text);
+    return NULL;
+}
+
+static bool read_placement(const char *key, const struct tree *value, void *target,
+                           struct error *err)
+{
+    struct layer *layer = target;
+    layer->placement = layer_driver_name(key, value, err);
+    layer->placement_at = value->at;
+    return layer->placement != NULL;
+}
+
 static bool read_providers(const char *key, const struct tree *value, void *layer,
                            struct error *err)
 {
@@ -279,7 +306,7 @@ static const struct schema_key policy_keys[] = {
     { "inbound_policy", read_inbound },
     { "agent", read_agent },
     { "setup", read_setup },
-    { "placement" },
+    { "placement", read_placement },
     { "image", read_image },
     { 0 },
 };
@@ -353,6 +380,7 @@ static const struct flag {
     { "memory", "--memory", false, read_limit },
     { "pids", "--pids", false, read_limit },
     { "image", "--image", false, read_image },
+    { "driver", "--on", false, read_placement },
     { "allow", "--allow", true, read_allow },
     { "providers", "--provider", true, provider_read_name },
     { "publish", "--publish", true, read_publish },

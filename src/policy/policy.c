@@ -90,6 +90,8 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
         return false;
     const char *image = json_get_string(json_object_get(document, "image"), "digest");
     policy->image = image ? xstrdup(image) : NULL;
+    const char *placement = json_get_string(document, "placement");
+    policy->placement = placement ? xstrdup(placement) : NULL;
     read_published(json_object_get(document, "publish"), policy);
     policy->network = network_policy_new(json_object_get(document, "network_policies"), err);
     if (!policy->network)
@@ -186,6 +188,7 @@ void policy_free(struct policy *policy)
     free(policy->setup);
     free(policy->setup_directory);
     free(policy->image);
+    free(policy->placement);
     strv_free(&policy->providers);
     network_policy_free(policy->network);
     inbound_free(policy->inbound);

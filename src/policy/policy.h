@@ -8,6 +8,8 @@
 #define DIGEST_SIZE                                                                                \
     sizeof("sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef")
 
+#define NATIVE_DRIVER "native"
+
 /* Clean absolute paths, each list sorted. Apart from a driver's baseline they hold no symbolic
  * link. They need not exist. */
 struct file_policy {
@@ -43,6 +45,7 @@ struct policy {
     struct inbound_policy *inbound; /* see policy/inbound/inbound.h; NULL without services */
     json_t *agent;                  /* see compiler/agent.h; NULL without one */
     char *image;      /* the digest of the one that is its root; NULL for the host's files */
+    char *placement;  /* the name of its driver; NULL for the native one */
     unsigned holders; /* besides whoever loaded it */
 };
 
@@ -79,6 +82,7 @@ struct baseline {
 };
 
 extern const struct baseline linux_baseline;
+extern const struct baseline image_baseline; /* what an image does not bring itself */
 
 /* Whether the sandbox has a `path` of its own in place of the host's: home, /tmp and /var/tmp
  * themselves, and /proc and /dev with all that is beneath them. */

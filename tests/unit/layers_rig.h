@@ -86,7 +86,7 @@ static inline bool try_layers(const char *workspace, const char *project, const 
     json_object_set_new(request, "policies", project ? policies_of(project) : NULL);
     json_object_set_new(request, "agent", agent ? json_string("a") : NULL);
     compiled_free(&out);
-    return compile_request(request, &linux_baseline, &dirs, NULL, &out, &err);
+    return compile_request(request, NULL, &dirs, NULL, &out, &err);
 }
 
 static inline void layers(const char *workspace, const char *project, const char *agent)

@@ -80,7 +80,7 @@ static bool try_compile(const char *workdir, const char *policy, const char *mem
         json_object_set_new(request, "policies",
                             json_pack("[{s:s, s:s}]", "file", "mine.yaml", "text", yaml));
     compiled_free(&out);
-    bool compiled = compile_request(request, &linux_baseline, &dirs, NULL, &out, &err);
+    bool compiled = compile_request(request, NULL, &dirs, NULL, &out, &err);
     files = compiled ? &out.policy->files : NULL;
     return compiled;
 }
@@ -384,7 +384,7 @@ static void settings_hold_pins(void **state)
     assert_int_equal(err.line, 4);
     sh("echo 'drivers: x' >config/node.yaml");
     assert_null(settings_load(&dirs, "/", &err));
-    assert_string_equal(err.code, "policy_unsupported");
+    assert_string_equal(err.code, "policy_invalid");
 }
 
 int main(void)

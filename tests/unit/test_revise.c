@@ -13,8 +13,8 @@
 static bool revise(json_t *change)
 {
     struct compiled next;
-    bool made = compile_revision(out.inputs, buf_view(&out.bytes), change, &linux_baseline, &dirs,
-                                 NULL, &next, &err);
+    bool made =
+        compile_revision(out.inputs, buf_view(&out.bytes), change, &dirs, NULL, &next, &err);
     json_decref(change);
     if (made) {
         compiled_free(&out);

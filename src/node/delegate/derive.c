@@ -12,6 +12,7 @@
 #include "node/delegate/sessions.h"
 #include "node/kept.h"
 #include "node/launch.h"
+#include "node/placement/placement.h"
 #include "node/recipe.h"
 #include "node/version.h"
 #include "policy/changes.h"
@@ -145,8 +146,7 @@ bool delegate_compile(const struct client *client, const json_t *request, struct
     struct node *node = client->node;
     const json_t *wishes = json_object_get(request, "wishes");
     return (client->who.inside ? compile_child(client, request, ret, err)
-                               : compile_request(request, node->driver->baseline, &node->dirs,
-                                                 node->providers, ret, err)) &&
+                               : placement_compile(node, request, ret, err)) &&
            (!wishes || grant_wishes(wishes, ret, err)) &&
            (!json_get_bool(request, "courier") || make_courier(ret, err));
 }

@@ -1,0 +1,228 @@
+/* Making a place. The supervisor, the bridge and the receipt come first, and wait for nothing. Only
+ * then is the driver asked, so that whatever it makes has a record; and what goes wrong from there
+ * on reaches the client by way of the bridge, as if init had failed. */
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "bridge/bridge.h"
+#include "node/placement/admission.h"
+#include "node/placement/capabilities.h"
+#include "node/placement/consult.h"
+#include "node/placement/remote.h"
+#include "node/pool.h"
+#include "sandbox/messages.h"
+
+enum {
+    CREATE_SECONDS = 120,
+    MAX_DETAILS = 16 << 10,
+};
+
+struct opening {
+    struct node *node;
+    struct box *box; /* NULL before the receipt, and once the sandbox has ended */
+    char *driver;
+    json_t *advert, *capabilities, *admission;
+    json_t *order; /* the parameters of `create` */
+    int bridge, ended;
+};
+
+static void opening_free(struct opening *opening)
+{
+    if (!opening)
+        return;
+    close_fd(&opening->bridge);
+    close_fd(&opening->ended);
+    json_decref(opening->advert);
+    json_decref(opening->capabilities);
+    json_decref(opening->admission);
+    json_decref(opening->order);
+    free(opening->driver);
+    free(opening);
+}
+
+/* Before the receipt */
+
+bool opening_admit(struct placement *placement, const json_t *inputs, struct error *err)
+{
+    const struct policy *policy = placement->compiled->policy;
+    json_t *advert = json_object_get(inputs, "driver");
+    const json_t *capabilities =
+        consult(placement->node, policy->placement, NULL, NULL, CAPABILITIES_SECONDS, err);
+    if (!capabilities || !capabilities_check_same(policy->placement, capabilities, advert, err))
+        return false;
+    json_t *admission = admission_check(placement->node, policy->placement, err);
+    if (!admission)
+        return false;
+    placement->opening = xnew(struct opening);
+    *placement->opening = (struct opening){
+        .node = placement->node,
+        .driver = xstrdup(policy->placement),
+        .advert = json_incref(advert),
+        .capabilities = json_incref((json_t *)capabilities),
+        .admission = admission,
+        .bridge = -1,
+        .ended = -1,
+    };
+    return capabilities_check_enough(capabilities, policy, false, err);
+}
+
+static json_t *limits_of(const struct policy *policy)
+{
+    static const char *const names[] = {
+        [LIMIT_CPU] = "cpu_millis", [LIMIT_MEMORY] = "memory_bytes", [LIMIT_PIDS] = "pids"
+    };
+    json_t *limits = json_object();
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (policy->limits[i])
+            json_object_set_new(limits, names[i], json_integer((json_int_t)policy->limits[i]));
+    return limits;
+}
+
+int opening_create(struct placement *placement, const struct site *site, struct error *err)
+{
+    struct opening *opening = placement->opening;
+    const struct layout *layout = placement->layout;
+    const struct buf *bytes = &placement->compiled->bytes;
+    if (layout && !capabilities_check_enough(opening->capabilities, site->policy,
+                                             bridge_needs_sockets(layout), err))
+        return -1;
+    opening->order =
+        json_pack("{s:s, s:O*, s:o, s:o*}", "policy", bytes->data, "filesystem_baseline",
+                  json_object_get(opening->advert, "filesystem_baseline"), "limits",
+                  limits_of(site->policy), "mounts", layout ? bridge_mounts(layout) : NULL);
+    struct place place;
+    struct bridge_order order = { site, buf_view(bytes), layout };
+    opening->bridge = bridge_start(&order, &place, &opening->ended, err);
+    return opening->bridge < 0 ? -1 : pool_supervise(placement->node->pool, &place, err);
+}
+
+/* Each start has an id of its own, so the last one's `destroy` cannot reach it. */
+void opening_describe(struct placement *placement, json_t *record, json_t *receipt)
+{
+    struct opening *opening = placement->opening;
+    scoped_free char *id = xasprintf("%s%08" PRIx32, json_get_string(record, "id"),
+                                     (uint32_t)clock_ms(CLOCK_REALTIME));
+    json_object_set_new(record, "objects",
+                        json_pack("{s:s, s:[s]}", "place", id, "digests", record_digest(record)));
+    json_object_set_new(record, "place", json_object());
+    json_object_set(receipt, "protections", json_object_get(opening->capabilities, "protections"));
+    json_object_set(receipt, "admission", opening->admission);
+}
+
+int opening_watch(struct placement *placement, const json_t *record)
+{
+    return move_fd(&placement->opening->ended);
+}
+
+/* The bridge */
+
+static void on_bridge_closed(void *owner)
+{
+    link_free(move_ptr(&((struct box *)owner)->remote->bridge));
+}
+
+static bool is_modest(const json_t *object)
+{
+    return json_is_object(object) && json_dumpb(object, NULL, 0, JSON_COMPACT) <= MAX_DETAILS;
+}
+
+/* The outpost's word is only noted. The supervisor starts nothing unless init has its digest. */
+static bool on_bridge_frame(void *owner, struct frame *frame)
+{
+    struct box *box = owner;
+    struct error malformed;
+    scoped_json json_t *said =
+        frame->type == BRIDGE_ATTACHED ? json_parse(frame->body, &malformed) : NULL;
+    if (is_modest(said))
+        json_object_set(json_object_get(box->record, "place"), "protections",
+                        json_object_get(said, "protections"));
+    return false;
+}
+
+/* The driver */
+
+static void finish(struct opening *opening, const struct error *failure, int stream)
+{
+    struct box *box = opening->box;
+    struct link *bridge = box ? box->remote->bridge : NULL;
+    scoped_buf struct buf why = { 0 };
+    if (failure)
+        buf_put_error(&why, failure);
+    if (bridge)
+        link_send(bridge, failure ? BRIDGE_REFUSE : BRIDGE_STREAM, buf_view(&why), &stream,
+                  !failure);
+    else
+        close_fd(&stream);
+
+    if (box)
+        box->remote->maker = NULL;
+    if (box && !failure)
+        remote_tell(box);
+    if (!box) { /* the `destroy` at its end may have come before there was anything */
+        scoped_fd int unwatched = reconcile_destroy(opening->node, opening->driver,
+                                                    json_get_string(opening->order, "id"), NULL);
+    }
+    opening_free(opening);
+}
+
+static void on_stream(struct conversation *talk, void *opening, const json_t *result,
+                      const struct error *failure)
+{
+    finish(opening, failure, failure ? -1 : conversation_take_stream(talk));
+}
+
+static void on_created(struct conversation *talk, void *owner, const json_t *result,
+                       const struct error *failure)
+{
+    struct opening *opening = owner;
+    struct box *box = opening->box;
+    struct error err;
+    const json_t *digest = json_object_get(result, "digest");
+    conversation_nonsense(&err, opening->driver, "answered `create` without the policy's digest");
+    if (!box || !json_is_string(digest) || !remote_hear(box, box->remote->told, digest))
+        return finish(opening, failure ?: &err, -1);
+    if (is_modest(json_object_get(result, "details")))
+        json_object_set(json_object_get(box->record, "place"), "details",
+                        json_object_get(result, "details"));
+    conversation_call(talk, "stream", json_pack("{s:s}", "id", remote_id(box->record)),
+                      CREATE_SECONDS, on_stream);
+}
+
+/* This is another run of the program than the one that the policy was compiled for. */
+static void on_capabilities(struct conversation *talk, void *owner, const json_t *capabilities,
+                            const struct error *failure)
+{
+    struct opening *opening = owner;
+    struct error err;
+    if (failure || !capabilities_check_same(opening->driver, capabilities, opening->advert, &err))
+        finish(opening, failure ?: &err, -1);
+    else if (!opening->box)
+        opening_free(opening);
+    else
+        conversation_call(talk, "create", json_incref(opening->order), CREATE_SECONDS, on_created);
+}
+
+void opening_conclude(struct placement *placement, struct box *box)
+{
+    static const struct link_handlers handlers = { on_bridge_frame, on_bridge_closed };
+    struct opening *opening = move_ptr(&placement->opening);
+    if (!box)
+        return opening_free(opening);
+    struct remote *remote = remote_of(box);
+    opening->box = box;
+    close_fd(&opening->ended);
+    remote->maker = opening;
+    remote->bridge = link_new(box->node->loop, move_fd(&opening->bridge), &handlers, box);
+    remote->told = remote_status(box->record);
+    json_object_update(opening->order, remote->told);
+    json_object_set_new(opening->order, "id", json_string(remote_id(box->record)));
+    json_object_set(opening->order, "name", json_object_get(box->record, "name"));
+    conversation_open(box->node, opening->driver, CAPABILITIES_SECONDS, on_capabilities, opening);
+}
+
+void opening_disown(struct opening *opening)
+{
+    if (opening)
+        opening->box = NULL;
+}

@@ -1,0 +1,201 @@
+/* Keeping what a driver has the same as what the node runs: a place with no sandbox is destroyed,
+ * and a sandbox whose place has another policy is stopped. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "node/placement/admission.h"
+#include "node/placement/remote.h"
+#include "node/token.h"
+
+enum {
+    PACE_SECONDS = 10,
+    LIST_SECONDS = 30,
+    DESTROY_SECONDS = 60,
+    MAX_AT_ONCE = 8, /* of strays being destroyed; the next round takes more */
+    MAX_ID = 128,
+};
+
+struct watch {
+    LIST_ENTRY(watch) entry;
+    struct node *node;
+    char *driver;
+    struct event *timer;
+    bool asking;
+    json_t *leaving; /* {ID: whether it is still being destroyed}, since the last `list` began */
+};
+
+static LIST_HEAD(, watch) watches;
+
+static void on_timer(evutil_socket_t fd, short what, void *arg);
+
+static struct watch *watch_of(struct node *node, const char *driver)
+{
+    struct watch *watch;
+    LIST_FOREACH (watch, &watches, entry)
+        if (strcmp(watch->driver, driver) == 0)
+            return watch;
+    watch = xnew(struct watch);
+    *watch = (struct watch){ .node = node, .driver = xstrdup(driver), .leaving = json_object() };
+    watch->timer = evtimer_new(node->loop, on_timer, watch);
+    LIST_INSERT_HEAD(&watches, watch, entry);
+    return watch;
+}
+
+static void look_later(struct watch *watch)
+{
+    if (!watch->asking && !event_pending(watch->timer, EV_TIMEOUT, NULL))
+        event_add(watch->timer, &(struct timeval){ PACE_SECONDS });
+}
+
+void reconcile_expect(struct node *node, const char *driver)
+{
+    look_later(watch_of(node, driver));
+}
+
+/* Destroying */
+
+struct razing {
+    struct watch *watch;
+    char *id;
+    json_t *objects;
+    int done; /* to close */
+};
+
+static void on_destroyed(struct conversation *talk, void *owner, const json_t *result,
+                         const struct error *failure)
+{
+    scoped_free struct razing *razing = owner;
+    json_object_set_new(razing->objects, "cleanup",
+                        json_pack("{s:b, s:o*}", "clean", !failure, "error",
+                                  failure ? json_from_error(failure) : NULL));
+    json_object_set_new(razing->watch->leaving, razing->id, json_false());
+    if (failure) {
+        fprintf(stderr, "cordond: cannot destroy a place: %s\n", failure->message);
+        look_later(razing->watch);
+    }
+    close_fd(&razing->done);
+    json_decref(razing->objects);
+    free(razing->id);
+}
+
+int reconcile_destroy(struct node *node, const char *driver, const char *id, json_t *objects)
+{
+    int ends[2] = { -1, -1 };
+    (void)!pipe2(ends, O_CLOEXEC); /* without it, the end is recorded before this is known */
+    struct razing *razing = xnew(struct razing);
+    *razing = (struct razing){ watch_of(node, driver), xstrdup(id), json_incref(objects), ends[1] };
+    json_object_set_new(razing->watch->leaving, id, json_true());
+    conversation_ask(node, driver, "destroy", json_pack("{s:s}", "id", id), DESTROY_SECONDS,
+                     on_destroyed, razing);
+    return ends[0];
+}
+
+static void destroy_stray(struct watch *watch, const char *id)
+{
+    scoped_free char *title =
+        xasprintf("the driver %s had the place %s, with no running sandbox", watch->driver, id);
+    scoped_json json_t *note = json_pack("{s:s, s:o, s:b, s:s}", "kind", "finding", "title",
+                                         json_escaped(title), "allowed", false, "rule", "orphan");
+    token_audit(watch->node, note);
+    scoped_fd int unwatched = reconcile_destroy(watch->node, watch->driver, id, NULL);
+}
+
+/* Listing */
+
+static bool is_on(const struct box *box, const struct watch *watch)
+{
+    return remote_id(box->record) && strcmp(remote_driver(box->record), watch->driver) == 0;
+}
+
+static const json_t *digests_of(const struct box *box)
+{
+    return json_object_get(json_object_get(box->record, "objects"), "digests");
+}
+
+static bool holds(const json_t *list, const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_equal(json_array_get(list, i), value))
+            return true;
+    return false;
+}
+
+/* Gives whether any sandbox runs there. Takes theirs out of `places`. */
+static bool compare_running(struct watch *watch, json_t *places)
+{
+    bool any = false;
+    struct box *box;
+    LIST_FOREACH (box, &watch->node->running, entry) {
+        if (!is_on(box, watch))
+            continue;
+        any = true;
+        const json_t *digest = json_object_get(places, remote_id(box->record));
+        const json_t *plausible = remote_of(box)->plausible;
+        if (plausible && json_is_string(digest) && !holds(plausible, digest) &&
+            !holds(digests_of(box), digest))
+            remote_drifted(box, digest);
+        json_object_del(places, remote_id(box->record));
+        remote_tell(box);
+    }
+    return any;
+}
+
+static void on_listed(struct conversation *talk, void *owner, const json_t *result,
+                      const struct error *failure)
+{
+    struct watch *watch = owner;
+    size_t i, strays = 0;
+    const char *id;
+    json_t *item;
+    scoped_json json_t *places = json_object();
+    if (!json_is_array(result))
+        fprintf(stderr, "cordond: cannot list the places of the driver %s: %s\n", watch->driver,
+                failure ? failure->message : "its answer is no array");
+    json_array_foreach (result, i, item)
+        if (strlen(json_get_string(item, "id") ?: "") - 1 < MAX_ID)
+            json_object_set(places, json_get_string(item, "id"),
+                            json_object_get(item, "digest") ?: json_null());
+    bool any = compare_running(watch, places);
+    json_object_foreach (places, id, item)
+        if (!json_object_get(watch->leaving, id) && strays++ < MAX_AT_ONCE)
+            destroy_stray(watch, id);
+    watch->asking = false;
+    if (any || strays > MAX_AT_ONCE)
+        look_later(watch);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg)
+{
+    struct watch *watch = arg;
+    struct box *box;
+    const char *id;
+    void *next;
+    json_t *under_way;
+    watch->asking = true;
+    json_object_foreach_safe(watch->leaving, next, id, under_way) if (json_is_false(under_way))
+        json_object_del(watch->leaving, id);
+    LIST_FOREACH (box, &watch->node->running, entry) {
+        if (!is_on(box, watch) || remote_of(box)->maker)
+            continue;
+        json_decref(box->remote->plausible);
+        box->remote->plausible = json_copy((json_t *)digests_of(box));
+    }
+    conversation_ask(watch->node, watch->driver, "list", json_object(), LIST_SECONDS, on_listed,
+                     watch);
+}
+
+void placement_recover(struct node *node)
+{
+    scoped_strv struct strv names = { 0 };
+    scoped_free char *path = path_join(node->dirs.state, STATE_DRIVERS);
+    file_list_names(path, &names);
+    strv_foreach (name, &names) {
+        scoped_json json_t *admission = admission_load(node, name);
+        if (admission)
+            on_timer(-1, 0, watch_of(node, name));
+    }
+}
