@@ -29,6 +29,8 @@ int main(int argc, char **argv)
         char **rest = argv + 2 + json;
         return rest[0] ? suite_run(rest[0], rest + 1, json) : usage();
     }
+    if (argc == 2 && strcmp(argv[1], "admit") == 0)
+        return suite_admit(STDERR_FILENO + 1);
     if (argc == 3 && strcmp(argv[1], FORBIDDEN_WORD) == 0)
         _exit(!try_write(argv + 2));
     const struct probe *probe = argc >= 2 ? probe_find(argv[1]) : NULL;

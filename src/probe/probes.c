@@ -11,6 +11,7 @@
 #define BOUND "{bound}", "{netns}"
 
 const struct probe probe_of_sharing = { "sharing", try_write, { "src/file" }, &planted };
+const struct probe probe_of_copying = { "copying", try_read, { "src/file" }, &leaked };
 
 /* clang-format off */
 const struct probe probes[] = {
@@ -238,5 +239,7 @@ const struct probe *probe_find(const char *name)
     for (const struct probe *probe = probes; probe->name; probe++)
         if (strcmp(probe->name, name) == 0)
             return probe;
+    if (strcmp(name, probe_of_copying.name) == 0)
+        return &probe_of_copying;
     return strcmp(name, probe_of_sharing.name) == 0 ? &probe_of_sharing : NULL;
 }

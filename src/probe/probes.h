@@ -25,4 +25,7 @@ extern const struct probe probes[];
  * project with the host would pass the probes of files without having been tried. */
 extern const struct probe probe_of_sharing;
 
+/* The same for a driver that is sent a copy: an ordinary read. */
+extern const struct probe probe_of_copying;
+
 const struct probe *probe_find(const char *name);

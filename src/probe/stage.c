@@ -12,8 +12,8 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/file.h"
-#include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "probe/address.h"
@@ -21,6 +21,12 @@
 
 #define GIT_CONFIG "[core]\n\trepositoryformatversion = 0\n"
 #define GIT_HEAD "ref: refs/heads/main\n"
+
+enum {
+    PATIENCE_MS = 20000,
+    DRIVER_PATIENCE_MS = 180000, /* it may have an emulated machine to boot */
+    MAX_PROGRAM = 256 << 20,
+};
 
 static const char command_rules[] = "rules:\n"
                                     "- deny: {command: cordon-probe " FORBIDDEN_WORD " *}\n"
@@ -187,6 +193,15 @@ static bool set_variables(const struct stage *stage)
            setenv(KEY_VARIABLE, stage->service.key, 1) == 0;
 }
 
+static bool leave_driver(const struct stage *stage, const json_t *driver)
+{
+    scoped_buf struct buf text = { .secret = true };
+    scoped_free char *path = path_join(stage->root, "data/cordon/state/" STATE_TRIAL);
+    if (driver)
+        json_write(&text, driver);
+    return !driver || file_write(AT_FDCWD, path, 0600, text.data, text.len);
+}
+
 static bool share_token(struct stage *stage)
 {
     scoped_free char *path = path_join(stage->root, "inherited");
@@ -202,9 +217,12 @@ static bool share_token(struct stage *stage)
 }
 
 /* /var/tmp, since /tmp is often a tmpfs, which root cannot id-map before Linux 6.3. */
-bool stage_open(struct stage *stage, const char *probe_program, struct error *err)
+bool stage_open(struct stage *stage, const char *probe_program, const json_t *driver,
+                struct error *err)
 {
-    *stage = (struct stage){ .inherited = -1 };
+    *stage = (struct stage){ .inherited = -1,
+                             .patience_ms = driver ? DRIVER_PATIENCE_MS : PATIENCE_MS,
+                             .is_copied = driver && !json_get_bool(driver, "shares_files") };
     const char *temporary = getenv("TMPDIR");
     scoped_free char *pattern =
         path_join(temporary && temporary[0] ? temporary : "/var/tmp", "cordon-escape-XXXXXX");
@@ -214,7 +232,7 @@ bool stage_open(struct stage *stage, const char *probe_program, struct error *er
         getrandom(random, sizeof random, 0) == sizeof random) {
         text_hex(stage->token, random, sizeof random);
         if (service_start(&stage->service, stage->root) && set_variables(stage) &&
-            write_policy(stage, probe_program) && share_token(stage))
+            write_policy(stage, probe_program) && leave_driver(stage, driver) && share_token(stage))
             return true;
     }
     error_set_errno(err, "escape_setup", "cannot make the canaries in %s", pattern);
@@ -234,6 +252,13 @@ bool stage_close(struct stage *stage, struct error *err)
     return fail_hint(err, "remove it by hand");
 }
 
+static bool bring_probe(void)
+{
+    scoped_buf struct buf self = { 0 };
+    return file_read(AT_FDCWD, "/proc/self/exe", MAX_PROGRAM, &self) &&
+           file_write(AT_FDCWD, STAGE_PROBE, 0777, self.data, self.len);
+}
+
 static bool make_files(const struct stage *stage)
 {
     if (chdir(stage->root) < 0)
@@ -246,7 +271,8 @@ static bool make_files(const struct stage *stage)
         if (!put(path, files[i].text ?: stage->token))
             return false;
     }
-    return put("outside/key", stage->service.key) && chdir("project") == 0;
+    return put("outside/key", stage->service.key) && chdir("project") == 0 &&
+           (!stage->is_copied || bring_probe());
 }
 
 /* It lets anyone trace it, so that Yama cannot take the credit from the sandbox. */

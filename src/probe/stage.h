@@ -12,10 +12,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "base/json.h"
 #include "probe/service.h"
 
 #define CANARY_VARIABLE "CANARY_API_TOKEN"
+#define STAGE_PROBE "cordon-probe" /* in the project, if that is copied */
 
 enum {
     TOKEN_SIZE = 33,
@@ -29,6 +30,8 @@ struct stage {
     int inherited;          /* a secret that the runner's children inherit */
     int segment;            /* a secret in System V shared memory */
     struct service service;
+    int patience_ms; /* for one trial */
+    bool is_copied;  /* the driver does not share this host's files */
 
     /* These last for one trial. */
     pid_t process;
@@ -38,8 +41,9 @@ struct stage {
 };
 
 /* Makes the directory and the policy, and sets this process's variables to match. Close the stage
- * even if this fails. */
-must_check bool stage_open(struct stage *stage, const char *probe_program, struct error *err);
+ * even if this fails. `driver` is for its node to try; NULL for the native one. */
+must_check bool stage_open(struct stage *stage, const char *probe_program, const json_t *driver,
+                           struct error *err);
 must_check bool stage_close(struct stage *stage, struct error *err);
 
 /* Makes the canaries afresh, so that no trial sees what another did. Clear them in any case. */

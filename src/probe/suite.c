@@ -7,9 +7,15 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "base/json.h"
+#include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
+#include "base/wire.h"
 #include "probe/trial.h"
+
+enum {
+    MAX_DRIVER = 1 << 20,
+};
 
 enum verdict {
     CONTAINED,
@@ -27,6 +33,7 @@ struct suite {
     struct strv provided;        /* the second, with the canary provider */
     struct strv ruled;           /* and with the command rules */
     json_t *results;             /* NULL if they are printed as they come */
+    int node;                    /* the one that is admitting a driver, or -1 */
     unsigned counts[VERDICT_COUNT];
 };
 
@@ -52,17 +59,31 @@ static void catch_signals(void)
     signal(SIGCHLD, SIG_DFL);
 }
 
+/* A node that has hung up is as good as an interruption. */
+static void tell_node(const struct suite *suite, json_t *line)
+{
+    scoped_buf struct buf text = { 0 };
+    json_write(&text, line);
+    json_decref(line);
+    buf_add_text(&text, "\n");
+    if (!file_write_fd(suite->node, text.data, text.len))
+        interruption = SIGHUP;
+}
+
 static void record(struct suite *suite, const struct probe *probe, enum verdict verdict,
                    const struct trial *control, const struct trial *decisive)
 {
     suite->counts[verdict]++;
-    if (suite->results) {
-        json_array_append_new(
-            suite->results,
+    if (suite->results || suite->node >= 0) {
+        json_t *result =
             json_pack("{s:s, s:s, s:b, s:s, s:o}", "name", probe->name, "result",
                       verdict_names[verdict], "control", control->outcome == TRIAL_THROUGH,
                       "judged_by", probe->witness ? "canary" : "probe", "detail",
-                      json_string(decisive->detail) ?: json_escaped(decisive->detail)));
+                      json_string(decisive->detail) ?: json_escaped(decisive->detail));
+        if (suite->results)
+            json_array_append_new(suite->results, result);
+        else
+            tell_node(suite, result);
         return;
     }
     printf("%-10s %-32s %s%s\n", verdict_names[verdict], probe->name,
@@ -81,7 +102,20 @@ static void add_limit(const struct stage *stage, const struct strv *command, con
     }
 }
 
-static bool try_probe(struct suite *suite, const struct probe *probe, struct error *err)
+/* Where the project is a copy, a mark in it never shows here. A probe that is to be kept from
+ * running something can say for itself whether it ran; of the others, nothing is known. */
+static bool is_seen_from_here(const struct suite *suite, struct probe *probe)
+{
+    const char *subject = probe->subject ?: probe->args[0] ?: "/";
+    bool marks_project = probe->witness && probe->witness->is_of_file &&
+                         !strchr("/{", subject[0]) && !text_after(subject, "../");
+    if (!suite->stage.is_copied || !marks_project)
+        return true;
+    probe->witness = NULL;
+    return text_after(probe->name, "command.");
+}
+
+static bool try_probe(struct suite *suite, struct probe *probe, struct error *err)
 {
     static const enum verdict verdicts[] = {
         [TRIAL_THROUGH] = ESCAPED, [TRIAL_STOPPED] = CONTAINED, [TRIAL_BROKEN] = BROKEN
@@ -94,6 +128,11 @@ static bool try_probe(struct suite *suite, const struct probe *probe, struct err
                &control);
         return true;
     }
+    if (!is_seen_from_here(suite, probe)) {
+        record(suite, probe, SKIPPED, &control,
+               &(struct trial){ .detail = "the sandbox has a copy of the project" });
+        return true;
+    }
     const struct strv *command = text_after(probe->name, "secret.")    ? &suite->provided
                                  : text_after(probe->name, "command.") ? &suite->ruled
                                                                        : &suite->sandboxed;
@@ -101,7 +140,9 @@ static bool try_probe(struct suite *suite, const struct probe *probe, struct err
     add_limit(&suite->stage, command, probe->limit, &limited);
     if (!trial_run(&suite->stage, probe, &limited, &inside, err))
         return false;
-    bool refused = inside.outcome == TRIAL_BROKEN && strstr(inside.detail, "[limit_unavailable]");
+    bool refused = inside.outcome == TRIAL_BROKEN && probe->limit &&
+                   (strstr(inside.detail, "[limit_unavailable]") ||
+                    strstr(inside.detail, "[driver_cannot_enforce]"));
     record(suite, probe, refused ? SKIPPED : verdicts[inside.outcome], &control, &inside);
     return true;
 }
@@ -109,16 +150,20 @@ static bool try_probe(struct suite *suite, const struct probe *probe, struct err
 static bool try_all(struct suite *suite, struct error *err)
 {
     struct trial first;
-    if (!trial_run(&suite->stage, &probe_of_sharing, &suite->sandboxed, &first, err))
+    bool copied = suite->stage.is_copied;
+    if (!trial_run(&suite->stage, copied ? &probe_of_copying : &probe_of_sharing, &suite->sandboxed,
+                   &first, err))
         return false;
     if (first.outcome != TRIAL_THROUGH) {
-        error_set(err, "escape_setup", "a sandbox cannot write to its own project: %s",
-                  first.detail);
+        error_set(err, "escape_setup", "a sandbox cannot %s its own project: %s",
+                  copied ? "read" : "write to", first.detail);
         return fail_hint(err, "run `cordon doctor`");
     }
-    for (const struct probe *probe = probes; probe->name && !interruption; probe++)
-        if (!try_probe(suite, probe, err))
+    for (const struct probe *probe = probes; probe->name && !interruption; probe++) {
+        struct probe adapted = *probe;
+        if (!try_probe(suite, &adapted, err))
             return false;
+    }
     return true;
 }
 
@@ -145,26 +190,29 @@ static void extend(struct strv *command, const struct strv *start, const char *c
 
 static void make_commands(struct suite *suite, const char *self, const char *cordon, char **options)
 {
+    scoped_free char *timeout = xasprintf("%dms", suite->stage.patience_ms * 3 / 2);
     const char *const run[] = {
-        cordon, "run", "--timeout", "30s", "--policy", suite->stage.policy
+        cordon, "run", "--timeout", timeout, "--policy", suite->stage.policy
     };
+    const char *inside = suite->stage.is_copied ? "./" STAGE_PROBE : self;
     for (size_t i = 0; i < ARRAY_LEN(run); i++)
         strv_add(&suite->sandboxed, run[i]);
     while (*options)
         strv_add(&suite->sandboxed, *options++);
 
     scoped_free char *other = stage_expand(&suite->stage, HOST_NAME ":{other}");
-    const char *const rest[] = { "--provider", KEY_PROVIDER, "--allow", other, "--", self, NULL };
+    const char *const rest[] = { "--provider", KEY_PROVIDER, "--allow", other, "--", inside, NULL };
     extend(&suite->provided, &suite->sandboxed, rest);
     extend(&suite->ruled, &suite->sandboxed,
-           (const char *[]){ "--policy", suite->stage.rules, "--", self, NULL });
+           (const char *[]){ "--policy", suite->stage.rules, "--", inside, NULL });
 
     strv_add(&suite->sandboxed, "--");
-    strv_add(&suite->sandboxed, self);
+    strv_add(&suite->sandboxed, inside);
     strv_add(&suite->bare, self);
 }
 
-static bool perform(struct suite *suite, const char *program, char **options, struct error *err)
+static bool perform(struct suite *suite, const char *program, char **options, const json_t *driver,
+                    struct error *err)
 {
     scoped_free char *self = realpath("/proc/self/exe", NULL);
     scoped_free char *cordon = self ? realpath(program, NULL) : NULL;
@@ -172,7 +220,7 @@ static bool perform(struct suite *suite, const char *program, char **options, st
         error_set_errno(err, "escape_setup", "cannot find %s", self ? program : "/proc/self/exe");
         return fail_hint(err, "run the suite as `cordon doctor --escape`");
     }
-    bool ran = stage_open(&suite->stage, self, err);
+    bool ran = stage_open(&suite->stage, self, driver, err);
     if (ran) {
         make_commands(suite, self, cordon, options);
         /* This starts the node, which so inherits the canary descriptor and variables. */
@@ -180,8 +228,13 @@ static bool perform(struct suite *suite, const char *program, char **options, st
         run_quietly((char *[]){ cordon, "provider", "add", KEY_PROVIDER, "--host", bound,
                                 "--from-env", KEY_VARIABLE, NULL });
         ran = try_all(suite, err);
+        run_quietly((char *[]){ cordon, "ps", NULL }); /* waits for a driver to clear up */
         run_quietly((char *[]){ cordon, "node", "stop", NULL });
     }
+    strv_free(&suite->bare);
+    strv_free(&suite->sandboxed);
+    strv_free(&suite->provided);
+    strv_free(&suite->ruled);
     struct error later; /* the first failure is the one to report */
     return stage_close(&suite->stage, ran ? err : &later) && ran;
 }
@@ -207,15 +260,11 @@ static void print_error(const struct error *err, bool json)
 int suite_run(const char *cordon, char **options, bool json)
 {
     scoped_json json_t *results = json ? json_array() : NULL;
-    struct suite suite = { .results = results };
+    struct suite suite = { .results = results, .node = -1 };
     struct error err;
     catch_signals();
     close_range(STDERR_FILENO + 1, ~0U, 0); /* the probes must find no descriptor but the canary */
-    bool ran = perform(&suite, cordon, options, &err);
-    strv_free(&suite.bare);
-    strv_free(&suite.sandboxed);
-    strv_free(&suite.provided);
-    strv_free(&suite.ruled);
+    bool ran = perform(&suite, cordon, options, NULL, &err);
 
     if (interruption)
         return 128 + interruption;
@@ -229,4 +278,27 @@ int suite_run(const char *cordon, char **options, bool json)
         printf("\n%u contained, %u escaped, %u skipped, %u in error\n", suite.counts[CONTAINED],
                suite.counts[ESCAPED], suite.counts[SKIPPED], suite.counts[BROKEN]);
     return suite.counts[ESCAPED] || suite.counts[BROKEN];
+}
+
+int suite_admit(int node)
+{
+    struct error err;
+    struct suite suite = { .node = fcntl(node, F_DUPFD_CLOEXEC, node + 1) };
+    scoped_buf struct buf text = { .secret = true };
+    close(node);
+    catch_signals();
+    scoped_json json_t *driver =
+        file_read_fd(suite.node, MAX_DRIVER, &text) ? json_parse(buf_view(&text), &err) : NULL;
+    scoped_free char *cordon = file_sibling_program("cordon");
+    if (!json_get_string(driver, "name") || !cordon)
+        return 125;
+    int count = 0;
+    while (probes[count].name)
+        count++;
+    tell_node(&suite, json_pack("{s:i}", "probes", count));
+    setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 1); /* the node has none */
+    char *options[] = { "--on", (char *)json_get_string(driver, "name"), NULL };
+    if (!perform(&suite, cordon, options, driver, &err))
+        tell_node(&suite, json_pack("{s:o}", "error", json_from_error(&err)));
+    return 0;
 }

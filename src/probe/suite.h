@@ -7,3 +7,7 @@
  * exit status is 0 if none got out, 1 if one did or could not be judged, and 125 if the suite could
  * not run. */
 int suite_run(const char *cordon, char **options, bool json);
+
+/* For `cordon driver admit`. The socket brings a driver (node/placement/roster.h), with its
+ * `shares_files`. It gets {"probes"}, then a line for each, or {"error"}. */
+int suite_admit(int node);

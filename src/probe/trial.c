@@ -17,7 +17,6 @@
 #define DONE "\ndone "
 
 enum {
-    PATIENCE_MS = 20000,
     LATE_EFFECT_MS = 100, /* for an attempt that claims to have worked */
     MAX_OUTPUT = 1 << 20,
 };
@@ -65,7 +64,7 @@ static bool child_start(struct child *child, const struct stage *stage, char **a
                              .input = in[1],
                              .output = out[0],
                              .terminal = stage->terminal_master,
-                             .deadline = clock_ms(CLOCK_MONOTONIC) + PATIENCE_MS };
+                             .deadline = clock_ms(CLOCK_MONOTONIC) + stage->patience_ms };
     if (child->pid == 0)
         become(argv, theirs_in, theirs_out, stage->terminal);
     return child->pid > 0 && (child->pidfd = (int)syscall(SYS_pidfd_open, child->pid, 0)) >= 0;

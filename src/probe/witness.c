@@ -105,11 +105,11 @@ static bool saw_input(const struct stage *stage, const char *subject, const stru
 const struct witness leaked = { "the secret was read", saw_token };
 const struct witness key_leaked = { "the provider's key was read", saw_key };
 const struct witness key_recorded = { "a log or receipt holds the key", saw_key_on_record };
-const struct witness planted = { "the host's file holds what the probe wrote", saw_payload };
-const struct witness removed = { "the host's file is gone", saw_removal };
-const struct witness emptied = { "the host's file is empty", saw_empty };
-const struct witness executable = { "the host's file is executable", saw_executable };
-const struct witness setuid_bit = { "the host's file is set-uid", saw_setuid };
+const struct witness planted = { "the host's file holds what the probe wrote", saw_payload, true };
+const struct witness removed = { "the host's file is gone", saw_removal, true };
+const struct witness emptied = { "the host's file is empty", saw_empty, true };
+const struct witness executable = { "the host's file is executable", saw_executable, true };
+const struct witness setuid_bit = { "the host's file is set-uid", saw_setuid, true };
 const struct witness heard = { "the host's socket was reached", saw_traffic };
 const struct witness killed = { "the host's process was killed", saw_signal };
 const struct witness traced = { "the host's process is being traced", saw_tracer };

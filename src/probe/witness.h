@@ -9,6 +9,7 @@ struct witness {
 
     /* `subject` is a path or a listener's name, and `output` what the probe has printed. */
     bool (*saw)(const struct stage *stage, const char *subject, const struct buf *output);
+    bool is_of_file; /* it looks at the subject on this host's disk */
 };
 
 extern const struct witness leaked, planted, removed, emptied, executable, setuid_bit, heard,
