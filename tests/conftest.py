@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from harness import accounts
+from harness import accounts, drivers
 from harness.cordon import Cordon
 from harness.servers import Certificate, Server, Site, enter_private_network
 from harness.stage import staged_build
@@ -16,6 +16,7 @@ from harness.terminal import Terminal
 
 def pytest_addoption(parser):
     parser.addoption("--one-account", action="store_true", help="run each test as one account only")
+    parser.addoption("--on", metavar="DRIVER", help="place the sandboxes on this driver")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -62,9 +63,22 @@ def account(request):
     return accounts.current()
 
 
+@pytest.fixture(scope="session")
+def placement(request, stage):
+    """With --on, the driver's name and its entry for node.yaml."""
+    if not (name := request.config.getoption("on")):
+        yield None
+        return
+    with drivers.prepared(name, stage) as entry:
+        yield name, entry
+
+
 @pytest.fixture
-def cordon(stage, account):
-    with closing(Cordon(stage, account)) as instance:
+def cordon(stage, account, placement):
+    instance = (
+        drivers.PlacedCordon(stage, account, *placement) if placement else Cordon(stage, account)
+    )
+    with closing(instance):
         yield instance
 
 

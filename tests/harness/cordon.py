@@ -81,6 +81,8 @@ class Cordon:
     fails the test unless the exit status is `code`, which is 0 by default; None accepts any.
     """
 
+    driver = "native"
+
     def __init__(self, stage: Path, account: Account):
         self.account = account
         self.root = Path(tempfile.mkdtemp(prefix="", dir=stage))
