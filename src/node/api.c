@@ -8,14 +8,16 @@
 #include "node/approvals_inbox.h"
 #include "node/box.h"
 #include "node/delegate/delegate.h"
+#include "node/placement/consult.h"
 #include "node/providers.h"
 #include "node/store.h"
 #include "node/token.h"
 #include "node/web/routes.h"
 
 static const struct api_route *const tables[] = {
-    sandbox_routes,  revision_routes, authoring_routes, receipt_routes, identity_routes,
-    approval_routes, token_routes,    review_routes,    setup_routes,   web_routes,
+    sandbox_routes,  revision_routes, authoring_routes, receipt_routes,
+    identity_routes, approval_routes, token_routes,     review_routes,
+    setup_routes,    driver_routes,   web_routes,
 };
 
 enum {
@@ -244,8 +246,9 @@ bool api_serve(struct client *client, const char *method, const char *target, co
         .target = target,
         .name = name ?: item,
     };
-    bool served = (!name || call_find_sandbox(&call, route->subject == RUNNING_SANDBOX, err)) &&
+    bool served = (!name || (consult_ends(call.node, name, err) &&
+                             call_find_sandbox(&call, route->subject == RUNNING_SANDBOX, err))) &&
                   delegate_admit(&call, route->path, err) && route->serve(&call, err);
     json_decref(call.record);
-    return served;
+    return served || consult_park(&call, err);
 }
