@@ -43,4 +43,4 @@ struct api_route {
  * opens it to a role. */
 extern const struct api_route sandbox_routes[], revision_routes[], authoring_routes[],
     receipt_routes[], identity_routes[], approval_routes[], token_routes[], review_routes[],
-    setup_routes[];
+    setup_routes[], driver_routes[];
