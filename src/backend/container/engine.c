@@ -1,0 +1,126 @@
+#include "backend/container/engine.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/helper.h"
+#include "base/path.h"
+#include "base/text.h"
+
+enum {
+    MAX_TEXT = 1 << 20,
+    LAST_WORDS = 700, /* bytes of its complaints that fit an error's message */
+};
+
+static const char *const names[] = { [ENGINE_PODMAN] = "podman", [ENGINE_DOCKER] = "docker" };
+
+void engine_free(struct engine *engine)
+{
+    free(engine->program);
+    free(engine->version);
+    *engine = (struct engine){ 0 };
+}
+
+const char *engine_name(const struct engine *engine)
+{
+    return names[engine->kind];
+}
+
+bool engine_identify(const char *program, struct engine *ret)
+{
+    for (enum engine_kind kind = 0; kind < ARRAY_LEN(names); kind++) {
+        if (strcmp(path_name(program), names[kind]) == 0) {
+            *ret = (struct engine){ kind, xstrdup(program) };
+            return true;
+        }
+    }
+    return false;
+}
+
+int engine_start(const struct engine *engine, const char *const *args, const int stdio[static 3],
+                 struct error *err)
+{
+    scoped_strv struct strv argv = { 0 };
+    strv_add(&argv, engine->program);
+    while (*args)
+        strv_add(&argv, *args++);
+
+    posix_spawnattr_t attributes;
+    helper_default_signals(&attributes, 0);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_adddup2(&actions, stdio[fd], fd);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    posix_spawn_file_actions_addchdir_np(&actions, "/");
+    pid_t pid;
+    errno = posix_spawn(&pid, engine->program, &actions, &attributes, argv.items, environ);
+    int process = errno ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
+    if (process < 0)
+        error_set_errno(err, "driver_failed", "cannot run %s", engine->program);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return process;
+}
+
+/* Until the process ends, and not the pipe: what an engine starts may keep that. */
+static bool await_success(int process, int complaints, struct buf *said)
+{
+    struct pollfd events[] = { { complaints, POLLIN }, { process, POLLIN } };
+    while (poll(events, ARRAY_LEN(events), -1) > 0 && events[0].revents) {
+        ssize_t got = read(complaints, buf_reserve(said, LAST_WORDS), LAST_WORDS);
+        if (got <= 0)
+            break;
+        buf_commit(said, (size_t)got);
+        if (said->len > LAST_WORDS)
+            buf_consume(said, said->len - LAST_WORDS);
+    }
+    siginfo_t end;
+    return waitid(P_PIDFD, (id_t)process, &end, WEXITED) == 0 && end.si_code == CLD_EXITED &&
+           end.si_status == 0;
+}
+
+static bool quote(const struct engine *engine, const char *purpose, const struct buf *said,
+                  struct error *err)
+{
+    struct cursor rest = cursor_trimmed((struct cursor){ said->data, said->len }), line;
+    scoped_buf struct buf words = { 0 };
+    while (cursor_line(&rest, &line)) {
+        buf_add_text(&words, words.len ? "; " : ": ");
+        text_escape(&words, line.data, line.len);
+    }
+    error_set(err, "driver_failed", "%s cannot %s%s", engine_name(engine), purpose,
+              words.data ?: "");
+    return fail_hint(err, "check that `%s info` works, and that it can run a container",
+                     engine->program);
+}
+
+bool engine_run(const struct engine *engine, const struct engine_call *call, struct error *err)
+{
+    int ends[2] = { -1, -1 };
+    scoped_fd int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    scoped_fd int text = memfd_create("engine", MFD_CLOEXEC);
+    if (nothing < 0 || text < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(err, "driver_failed", "cannot run %s", engine->program);
+    scoped_fd int complaints = ends[0];
+    int stdio[] = { *(call->input ?: &nothing), *(call->output ?: &text), ends[1] };
+    scoped_fd int process = engine_start(engine, call->args, stdio, err);
+    close_fd(&ends[1]);
+    if (process < 0)
+        return false;
+
+    scoped_buf struct buf said = { 0 };
+    if (!await_success(process, complaints, &said))
+        return quote(engine, call->purpose, &said, err);
+    if (call->ret_text &&
+        (lseek(text, 0, SEEK_SET) < 0 || !file_read_fd(text, MAX_TEXT, call->ret_text)))
+        return fail_errno(err, "driver_failed", "cannot read what %s printed", engine->program);
+    if (call->ret_complaints)
+        *call->ret_complaints = move_fd(&complaints);
+    return true;
+}
