@@ -104,6 +104,9 @@ int command_release(const struct args *args);
 int command_policy_trust(const struct args *args);
 int command_policy_learn(const struct args *args);
 
+/* mcp/server.c */
+int command_mcp(const struct args *args);
+
 /* identity.c */
 int command_identity_issue(const struct args *args);
 int command_identity_bundle(const struct args *args);
