@@ -1,4 +1,6 @@
 /* cordon cp. A child of ours packs or unpacks this side, and a pipe joins it to the stream. */
+#include "cli/copy.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -23,6 +25,7 @@ struct copy {
     char *sandbox;
     const char *remote, *local;
     char *name; /* of the top entry */
+    int (*connect)(struct error *err);
 };
 
 static void copy_free(struct copy *copy)
@@ -38,8 +41,7 @@ static const char *remote_colon(const char *operand)
     return len > 0 && operand[len] == ':' ? operand + len : NULL;
 }
 
-/* "." where the source has no name of its own, so that its contents are copied. */
-static char *top_name(const char *source)
+char *copy_top_name(const char *source)
 {
     scoped_free char *trimmed = xstrdup(source);
     for (size_t len = strlen(trimmed); len > 0 && trimmed[len - 1] == '/'; len--)
@@ -61,7 +63,7 @@ static bool parse_copy(const char *source, const char *destination, struct copy 
     ret->sandbox = xstrndup(remote, len);
     ret->remote = remote[len + 1] ? remote + len + 1 : ".";
     ret->local = ret->inward ? source : destination;
-    ret->name = top_name(ret->inward ? ret->local : ret->remote);
+    ret->name = copy_top_name(ret->inward ? ret->local : ret->remote);
     return true;
 }
 
@@ -132,8 +134,8 @@ static bool transfer(const struct copy *copy, struct error *err)
     progress_begin("copying", PROGRESS_BYTES, PROGRESS_PATIENCE_MS);
     if (copy->inward && lstat(copy->local, &source) == 0 && S_ISREG(source.st_mode))
         progress_set(0, (uint64_t)source.st_size);
-    session_run((struct call){ "POST", copy->sandbox, "/copy", request }, &plan, SESSION_COPY, &end,
-                err);
+    session_run((struct call){ "POST", copy->sandbox, "/copy", request, .connect = copy->connect },
+                &plan, SESSION_COPY, &end, err);
     bool local_done = finish_local_side(&side);
 
     /* When one side fails, so does the other, for want of a stream. The first is the one to tell.
@@ -148,6 +150,14 @@ static bool transfer(const struct copy *copy, struct error *err)
     else if (!local_done)
         error_set(err, "copy_failed", "the copy was interrupted");
     return local_done;
+}
+
+bool copy_between(struct call way, const char *remote, const char *local, bool inward,
+                  struct error *err)
+{
+    scoped_free char *name = copy_top_name(inward ? local : remote);
+    return transfer(&(struct copy){ inward, (char *)way.sandbox, remote, local, name, way.connect },
+                    err);
 }
 
 int command_cp(const struct args *args)
