@@ -17,7 +17,7 @@
 static const struct api_route *const tables[] = {
     sandbox_routes,  revision_routes, authoring_routes, receipt_routes,
     identity_routes, approval_routes, token_routes,     review_routes,
-    setup_routes,    driver_routes,   web_routes,
+    setup_routes,    driver_routes,   web_routes,       delegate_routes,
 };
 
 enum {
@@ -71,7 +71,7 @@ static const struct {
 
 /* The starts of the paths that an operator may not call. */
 static const char *const persons_own[] = { "/v1/tokens", "/v1/console", "/v1/listener",
-                                           "/v1/node/stop" };
+                                           "/v1/node/stop", "/v1/delegations" };
 
 bool call_reply(const struct call *call, json_t *body)
 {
