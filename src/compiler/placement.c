@@ -100,7 +100,10 @@ static bool check_within_lock(struct compilation *c, const char *path, bool writ
 
 static bool check_grantable(struct compilation *c, const char *path, bool writable)
 {
-    if (!grants_is_runtime_socket(path) && (!writable || strcmp(path, "/") != 0))
+    bool forbidden = grants_is_runtime_socket(path) || (writable && strcmp(path, "/") == 0);
+    strv_foreach (dir, &c->own_dirs)
+        forbidden |= !c->placement.is_apart && path_within(path, dir);
+    if (!forbidden)
         return check_within_lock(c, path, writable);
     error_set(c->err, "grant_refused", "the driver %s asks for %s, which no sandbox gets%s",
               c->placement.name, path, writable ? " to write" : "");

@@ -108,9 +108,9 @@ def test_a_locked_workspace_judges_a_baseline_like_any_grant(cordon, darwin):
     workspace = cordon.config / "policy.yaml"
     cordon.write(workspace, "locked: [filesystem_policy]")
     error = error_of(cordon, "policy", "compile", *ON)
-    assert error["code"] == "section_locked"
+    assert error["code"] == "rule_locked"
     assert "/private/tmp" in error["message"]
-    assert error_of(cordon, "run", *ON, "--", "true")["code"] == "section_locked"
+    assert error_of(cordon, "run", *ON, "--", "true")["code"] == "rule_locked"
     assert not darwin.calls("create")
 
     cordon.write(
@@ -132,7 +132,7 @@ def test_a_baseline_cannot_ask_for_cordons_own_files(cordon, lab):
 
     advertise(cordon.outside)
     assert str(cordon.outside) in files(cordon, *ON)["read_write"]
-    for path in ("/", cordon.state):
+    for path in ("/", cordon.state, cordon.state / "sandboxes"):
         advertise(path)
         assert error_of(cordon, "policy", "compile", *ON)["code"] == "grant_refused"
 
