@@ -1,9 +1,11 @@
 #include "cli/manual.h"
 
 #include <fcntl.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "base/wire.h"
 #include "cli/catalog.h"
 #include "cli/data.h"
@@ -42,7 +44,13 @@ static char *page_name(const struct command *command)
 
 static void add_head(struct buf *out, const char *page, const char *summary)
 {
-    buf_printf(out, ".TH %s 1 \"\" \"Cordon " CORDON_VERSION "\" \"Cordon Manual\"\n", page);
+    /* The variable is how a build is made reproducible. */
+    uint64_t seconds;
+    if (!text_to_number(getenv("SOURCE_DATE_EPOCH") ?: "", UINT32_MAX, &seconds))
+        seconds = (uint64_t)time(NULL);
+    char date[sizeof "2000-01-01"];
+    strftime(date, sizeof date, "%F", gmtime_r(&(time_t){ (time_t)seconds }, &(struct tm){ 0 }));
+    buf_printf(out, ".TH %s 1 %s \"Cordon " CORDON_VERSION "\" \"Cordon Manual\"\n", page, date);
     buf_printf(out, ".nh\n.ad l\n.SH NAME\n%s \\- ", page);
     add_line(out, "", summary);
 }

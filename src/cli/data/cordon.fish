@@ -9,9 +9,9 @@ function __cordon_complete
 
     switch "$answer[1]"
         case 'command *'
-            set -l count (string split ' ' -- $answer[1])[2]
+            set -l first (string replace 'command ' - -- $answer[1])
             set -l line (string escape -- $words) "$partial"
-            complete -C (string join ' ' -- $line[-$count..-1] | string collect -a)
+            complete -C (string join ' ' -- $line[$first..-1] | string collect -a)
         case files
             # As for a command that has no completions of its own.
             complete -C "__cordon_none $partial"
