@@ -29,6 +29,7 @@ struct server {
     json_t *introduction; /* the parameters of `capabilities`, which `talk` borrows */
     json_t *advertised;   /* and its result */
     char *places;
+    bool spent;
 };
 
 /* Places */
@@ -152,6 +153,7 @@ static json_t *on_stream(struct server *self, json_t *params, struct error *err)
     if (!place_find(self, json_get_string(params, "id"), &place, err))
         return NULL;
     scoped_json json_t *details = backend_recall(&place, "details");
+    self->spent = details != NULL;
     if (details)
         self->backend->stream(&self->talk, &place, err);
     else
@@ -286,7 +288,7 @@ static bool read_line(struct buf *line)
 int backend_serve(const struct backend *backend)
 {
     struct server self = { backend };
-    for (;;) {
+    while (!self.spent) {
         scoped_buf struct buf line = { 0 };
         if (!read_line(&line))
             break;

@@ -25,7 +25,8 @@ struct backend {
     json_t *(*create)(struct conversation *talk, const struct backend_place *place,
                       const json_t *params, struct error *err);
 
-    /* Returns only if it fails, which it may do until it has called backend_begin_stream. */
+    /* Returns only if it fails, which it may do until it has called backend_begin_stream. That ends
+     * the conversation, so it need not undo what it has done to this process. */
     void (*stream)(struct conversation *talk, const struct backend_place *place, struct error *err);
 
     /* NULL if there is nothing to measure. */

@@ -8,3 +8,4 @@ backend_libs = [backend_lib, driver_lib, sandbox_lib, policy_lib, base_lib]
 backend_deps = [jansson, libcrypto, libyaml]
 
 subdir('container')
+subdir('microvm')

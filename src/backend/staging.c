@@ -32,25 +32,26 @@ gid_t staging_group(void)
     return geteuid() ? getegid() : HOST_ID_WORKLOAD;
 }
 
-static bool keep_id(const char *map, unsigned id)
+static bool map_id(const char *map, unsigned inside, unsigned outside)
 {
-    scoped_free char *line = xasprintf("%u %u 1", id, id);
+    scoped_free char *line = xasprintf("%u %u 1", inside, outside);
     return file_write(AT_FDCWD, map, 0, line, strlen(line));
 }
 
-static bool enter_user_namespace(void)
+bool staging_enter_user_namespace(uid_t user, gid_t group)
 {
-    uid_t user = geteuid();
-    gid_t group = getegid();
+    uid_t user_outside = geteuid();
+    gid_t group_outside = getegid();
     return unshare(CLONE_NEWUSER) == 0 &&
            file_write(AT_FDCWD, "/proc/self/setgroups", 0, "deny", strlen("deny")) &&
-           keep_id("/proc/self/uid_map", user) && keep_id("/proc/self/gid_map", group);
+           map_id("/proc/self/uid_map", user, user_outside) &&
+           map_id("/proc/self/gid_map", group, group_outside);
 }
 
 bool staging_unshare(struct error *err)
 {
-    if ((geteuid() == 0 || enter_user_namespace()) && unshare(CLONE_NEWNS) == 0 &&
-        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0)
+    if ((geteuid() == 0 || staging_enter_user_namespace(geteuid(), getegid())) &&
+        unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0)
         return true;
     remedy_for_namespaces(err, errno);
     return false;

@@ -13,6 +13,9 @@ gid_t staging_group(void);
  * with the same ids as outside and all capabilities until the next exec. */
 must_check bool staging_unshare(struct error *err);
 
+/* Such a user namespace by itself, in which we have these ids. Fails with errno. */
+must_check bool staging_enter_user_namespace(uid_t user, gid_t group);
+
 /* Mounts the tree on the directory `at`. `map_owners` is whether the node is root; the mapping
  * leaves children that have exited, for the caller to reap or ignore. */
 must_check bool staging_mount(const json_t *mounts, const char *at, bool map_owners,
