@@ -157,6 +157,8 @@ const struct command catalog[] = {
       { "NAME...", 0, 1, MANY }, { NAMES_TOKENS, NAMES_TOKENS } },
     { "doctor", command_doctor, "Check that this machine can run sandboxes; exit 1 on a finding",
       { "", TAKES_ESCAPE } },
+    { "mcp", command_mcp, "Serve MCP on stdio, so that a model can use sandboxes within this policy",
+      { "", TAKES_POLICY | TAKES_ENV } },
     { "console", command_console, "Print a one-time address of the web console",
       { "", TAKES_CONSOLE } },
     { "completion", command_completion, "Print the completions for bash, zsh or fish",
