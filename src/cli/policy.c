@@ -87,9 +87,9 @@ int command_policy_compile(const struct args *args)
 }
 
 static const struct column layer_columns[] = {
-    { "PATH", .key = "path", .fit = FIT_FOLD },
-    { "ACCESS", .key = "access", .is_state = true },
     { "LAYER", .key = "layer" },
+    { "ACCESS", .key = "access", .is_state = true },
+    { "PATH", .key = "path", .fit = FIT_FOLD },
 };
 
 static const struct table layers = TABLE(layer_columns, "its policy has no paths");
