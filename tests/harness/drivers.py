@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from harness import guest
 from harness.accounts import Account
 from harness.cordon import Cordon
 from harness.stage import CHECKOUT
@@ -95,6 +96,8 @@ def main(words: list[str]) -> int:
     known = sorted(path.stem for path in LISTS.glob("*.txt"))
     failed = []
     for name in [word for word in words if word in known] or known:
+        if name == "microvm":
+            guest.kernel()  # now, since the tests have no network
         listed = shlex.split((LISTS / f"{name}.txt").read_text(), comments=True)
         own = [path for path in (LISTS / "test_any.py", LISTS / f"test_{name}.py") if path.exists()]
         options = [word for word in words if word not in known]
