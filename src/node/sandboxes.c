@@ -22,6 +22,7 @@
 #include "node/setup.h"
 #include "node/store.h"
 #include "node/tail.h"
+#include "node/web/loopback.h"
 #include "policy/openshell.h"
 
 enum {
@@ -38,11 +39,12 @@ static bool get_node(const struct call *call, struct error *err)
     boxes_poll(call->node);
     LIST_FOREACH (box, &call->node->running, entry)
         running++;
-    return call_reply(call, json_pack("{s:i, s:s, s:i, s:o, s:o, s:o, s:O*}", "pid", getpid(),
+    return call_reply(call, json_pack("{s:i, s:s, s:i, s:o, s:o, s:o, s:O*, s:o*}", "pid", getpid(),
                                       "version", CORDON_VERSION, "running", running, "config",
                                       json_from_bytes(dirs->config), "state",
                                       json_from_bytes(dirs->state), "run",
-                                      json_from_bytes(dirs->run), "hold", call->node->hold));
+                                      json_from_bytes(dirs->run), "hold", call->node->hold,
+                                      "url", loopback_url()));
 }
 
 static bool stop_node(const struct call *call, struct error *err)
@@ -116,8 +118,7 @@ static void freshen(struct node *node, json_t *records)
     }
 }
 
-/* Changes the records, which must be copies: usage is never stored. */
-static void add_usage(struct node *node, json_t *records)
+void boxes_add_usage(struct node *node, json_t *records)
 {
     static const struct contract *const contracts[] = { &local_contract, &remote_contract };
     for (size_t each = 0; each < ARRAY_LEN(contracts); each++) {
@@ -142,7 +143,7 @@ static bool list(const struct call *call, struct error *err)
     if (!records)
         return false;
     freshen(call->node, records);
-    add_usage(call->node, records);
+    boxes_add_usage(call->node, records);
     return call_reply(call, records);
 }
 
@@ -156,7 +157,7 @@ static bool create(const struct call *call, struct error *err)
 static void reply_with_usage(struct client *client, const json_t *record)
 {
     scoped_json json_t *records = json_pack("[o]", setup_fill_in(client->node, record, true));
-    add_usage(client->node, records);
+    boxes_add_usage(client->node, records);
     client_reply(client, json_array_get(records, 0));
 }
 
