@@ -1,10 +1,10 @@
 /* Saves an approval to the project's cordon.yaml, in a directory where a workload may be running.
  */
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/wire.h"
 #include "compiler/compilation.h"

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/wire.h"
 #include "sandbox/lent.h"
@@ -22,7 +22,7 @@ static bool set_aside(int dir, const char *name)
 {
     for (int i = 1; i <= MAX_SET_ASIDE; i++) {
         scoped_free char *aside = xasprintf("%s.aside-%d", name, i);
-        if (renameat2(dir, name, dir, aside, RENAME_NOREPLACE) == 0)
+        if (host_rename_anew(dir, name, dir, aside))
             return true;
         if (errno != EEXIST)
             break;

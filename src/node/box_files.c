@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -58,7 +57,7 @@ struct box_files *box_files_create(const struct node *node, struct error *err)
 {
     uint8_t random[6];
     char id[2 * sizeof random + 1];
-    if (getrandom(random, sizeof random, 0) != sizeof random) {
+    if (getentropy(random, sizeof random) < 0) {
         error_set_errno(err, "node_failed", "cannot make up a sandbox's id");
         return NULL;
     }

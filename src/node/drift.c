@@ -5,9 +5,9 @@
 #include "node/drift.h"
 
 #include <stdio.h>
-#include <sys/inotify.h>
 
 #include "base/alloc.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "node/kept.h"
 #include "node/store.h"
@@ -15,11 +15,8 @@
 enum {
     GATHER_MS = 100,
     /* SQLite shows a commit by a write to shared memory, after the last event for its log. This is
-     * also the pace of comparing where the user's inotify limits leave no watch to be had. */
+     * also the pace of comparing where the user's limits leave no watch to be had. */
     AGAIN_MS = 400,
-    FILE_EVENTS = IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE_SELF | IN_DONT_FOLLOW,
-    MOVES = IN_MOVED_FROM | IN_MOVED_TO | IN_MOVE_SELF,
-    STATE_EVENTS = IN_MODIFY | IN_CLOSE_WRITE | IN_DELETE | MOVES,
 };
 
 /* What to compare. Each sandbox's file has a flag of its own: that it has no watch. */
@@ -30,9 +27,9 @@ enum suspicion {
 };
 
 struct sentry {
-    int inotify, state_watch, boxes_watch;
+    int watcher, state_watch, boxes_watch;
     struct event *readable, *timer;
-    unsigned owed; /* enum suspicion */
+    unsigned fresh, owed; /* enum suspicion */
     bool soon, complained;
 };
 
@@ -48,9 +45,9 @@ static void on_readable(evutil_socket_t fd, short what, void *sentry)
     look_in(sentry, GATHER_MS);
 }
 
-static int add_watch(struct sentry *sentry, const char *path, uint32_t events)
+static int add_watch(struct sentry *sentry, const char *path, enum host_watch what)
 {
-    int watch = sentry->inotify < 0 ? -1 : inotify_add_watch(sentry->inotify, path, events);
+    int watch = sentry->watcher < 0 ? -1 : host_watch(sentry->watcher, path, what);
     if (watch < 0 && errno != ENOENT && !sentry->complained) {
         sentry->complained = true;
         fprintf(stderr, "cordond: cannot watch %s (%m), so drift is looked for every %d ms\n", path,
@@ -64,48 +61,36 @@ static void watch_state(struct node *node)
     struct sentry *sentry = node->sentry;
     if (sentry->state_watch && sentry->boxes_watch)
         return;
-    if (sentry->inotify < 0 && (sentry->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) >= 0)
-        sentry->readable = event_new(node->loop, sentry->inotify, EV_READ, on_readable, sentry);
+    if (sentry->watcher < 0 && (sentry->watcher = host_watcher()) >= 0)
+        sentry->readable = event_new(node->loop, sentry->watcher, EV_READ, on_readable, sentry);
     scoped_free char *boxes = path_join(node->dirs.state, "sandboxes");
-    sentry->state_watch = add_watch(sentry, node->dirs.state, STATE_EVENTS);
-    sentry->boxes_watch = add_watch(sentry, boxes, MOVES);
+    sentry->state_watch = add_watch(sentry, node->dirs.state, HOST_WATCH_CONTENT);
+    sentry->boxes_watch = add_watch(sentry, boxes, HOST_WATCH_MOVES);
     sentry->owed |= ALL_FILES | DATABASE;
 }
 
 void drift_forget(struct box *box)
 {
     if (box->watch)
-        inotify_rm_watch(box->node->sentry->inotify, box->watch);
+        host_unwatch(box->node->sentry->watcher, box->watch);
     box->watch = 0;
 }
 
-/* The node closes and moves none of the database's files, so any event but a write is another's. */
-static unsigned take_event(struct node *node, const struct inotify_event *event)
+/* The node closes and moves none of the database's files, so any news but a write is another's. */
+static void take_news(const struct host_news *news, void *arg)
 {
+    struct node *node = arg;
+    struct sentry *sentry = node->sentry;
     struct box *box;
-    if (event->wd == node->sentry->state_watch && event->mask == IN_MODIFY)
-        return COMMITS;
-    if (event->wd == node->sentry->state_watch || event->wd == node->sentry->boxes_watch ||
-        (event->mask & IN_Q_OVERFLOW))
-        return ALL_FILES | DATABASE;
-    LIST_FOREACH (box, &node->running, entry)
-        if (box->watch == event->wd)
-            drift_forget(box); /* another file may have its name by now */
-    return 0;
-}
-
-static unsigned take_events(struct node *node)
-{
-    unsigned suspicion = 0;
-    char events[4096] __attribute__((aligned(__alignof__(struct inotify_event))));
-    for (ssize_t len; (len = read(node->sentry->inotify, events, sizeof events)) > 0;) {
-        for (char *at = events; at < events + len;) {
-            const struct inotify_event *event = (const void *)at;
-            suspicion |= take_event(node, event);
-            at += sizeof *event + event->len;
-        }
-    }
-    return suspicion;
+    if (news->watch == sentry->state_watch && news->is_write)
+        sentry->fresh |= COMMITS;
+    else if (news->watch == sentry->state_watch || news->watch == sentry->boxes_watch ||
+             news->is_loss)
+        sentry->fresh |= ALL_FILES | DATABASE;
+    else
+        LIST_FOREACH (box, &node->running, entry)
+            if (box->watch == news->watch)
+                drift_forget(box); /* another file may have its name by now */
 }
 
 void drift_hand_over(struct box *box)
@@ -125,7 +110,7 @@ static bool compare_file(struct box *box, struct error *err)
     scoped_free char *path =
         box_files_path(box->node, json_get_string(box->record, "id"), BOX_POLICY);
     drift_forget(box);
-    box->watch = add_watch(box->node->sentry, path, FILE_EVENTS);
+    box->watch = add_watch(box->node->sentry, path, HOST_WATCH_FILE);
     if (!kept_read(box->node, box->record, &bytes, err)) {
         drift_forget(box);
         return false;
@@ -173,7 +158,9 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     if (LIST_EMPTY(&node->running)) /* whatever happens meanwhile stays queued */
         return;
     watch_state(node);
-    unsigned fresh = take_events(node), suspicion = fresh | sentry->owed;
+    sentry->fresh = 0;
+    host_take_news(sentry->watcher, take_news, node);
+    unsigned suspicion = sentry->fresh | sentry->owed;
     if ((suspicion & (COMMITS | DATABASE)) && store_edited(node->store))
         suspicion |= DATABASE;
     if (suspicion & DATABASE)
@@ -183,7 +170,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     bool told = true;
     LIST_FOREACH (box, &node->running, entry)
         told &= compare(box, suspicion);
-    sentry->owed = (fresh & COMMITS) | (told ? 0 : suspicion & DATABASE);
+    sentry->owed = (sentry->fresh & COMMITS) | (told ? 0 : suspicion & DATABASE);
     if (sentry->owed || !told || !sentry->state_watch || !sentry->boxes_watch)
         look_in(sentry, AGAIN_MS);
     if (sentry->readable)
@@ -196,7 +183,7 @@ void drift_expect(struct node *node)
 {
     if (!node->sentry) {
         node->sentry = xnew(struct sentry);
-        node->sentry->inotify = -1;
+        node->sentry->watcher = -1;
         node->sentry->timer = evtimer_new(node->loop, on_timer, node);
     }
     look_in(node->sentry, GATHER_MS);

@@ -32,9 +32,9 @@ static _Noreturn void be_child(int out, errand_work *work, void *arg)
     signal(SIGCHLD, SIG_DFL);
     signal(SIGTERM, SIG_IGN);
     signal(SIGINT, SIG_IGN);
-    if ((out != CHILD_FD && dup3(out, CHILD_FD, O_CLOEXEC) < 0) ||
-        close_range(CHILD_FD + 1, ~0U, 0) < 0)
+    if (out != CHILD_FD && dup3(out, CHILD_FD, O_CLOEXEC) < 0)
         _exit(EXIT_FAILURE);
+    closefrom(CHILD_FD + 1);
     bool done = work(arg, &said, &err);
     if (!done) {
         buf_consume(&said, said.len);

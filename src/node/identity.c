@@ -2,11 +2,10 @@
 
 #include <ifaddrs.h>
 #include <stdio.h>
-#include <sys/inotify.h>
 #include <sys/param.h>
-#include <sys/timerfd.h>
 
 #include "base/alloc.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "compiler/identity_settings.h"
 #include "compiler/settings.h"
@@ -28,7 +27,7 @@ struct issuer {
     json_t *settings, *federated; /* as last read */
     struct event *alarm;          /* by the wall clock, which goes on while a laptop sleeps */
     time_t due;                   /* when that rings; 0 if it is not set */
-    struct event *watch;          /* NULL if inotify cannot be had */
+    struct event *watch;          /* NULL if none can be had */
     struct event *look;
 };
 
@@ -153,8 +152,7 @@ static void ring_by(struct issuer *issuer, time_t due)
     if (issuer->due && issuer->due <= due)
         return;
     issuer->due = due;
-    timerfd_settime(event_get_fd(issuer->alarm), TFD_TIMER_ABSTIME,
-                    &(struct itimerspec){ .it_value = { due } }, NULL);
+    host_set_alarm(event_get_fd(issuer->alarm), due);
 }
 
 /* Whatever is federated, the sandbox's own trust domain has only this node's bundle. */
@@ -289,8 +287,7 @@ static void on_file_event(evutil_socket_t fd, short what, void *arg)
 
 static void on_alarm(evutil_socket_t fd, short what, void *node)
 {
-    uint64_t rings;
-    if (read(fd, &rings, sizeof rings) < 0)
+    if (!host_alarm_rang(fd))
         return;
     reread(node);
     identity_deliver_all(node);
@@ -307,14 +304,14 @@ static struct event *listen_to(const struct node *node, int fd, event_callback_f
 
 static struct issuer *issuer_new(struct node *node)
 {
-    int timer = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC);
+    int timer = host_alarm();
     if (timer < 0) {
         perror("cordond: cannot make a timer, so a listener will refuse every caller");
         return NULL;
     }
     struct issuer *issuer = xnew(struct issuer);
     issuer->alarm = listen_to(node, timer, on_alarm, node);
-    issuer->watch = listen_to(node, inotify_init1(IN_NONBLOCK | IN_CLOEXEC), on_file_event, issuer);
+    issuer->watch = listen_to(node, host_watcher(), on_file_event, issuer);
     issuer->look = evtimer_new(node->loop, on_look, node);
     return issuer;
 }

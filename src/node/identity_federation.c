@@ -1,9 +1,9 @@
 #include "node/identity_federation.h"
 
 #include <fcntl.h>
-#include <sys/inotify.h>
 
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/wire.h"
 #include "identity/bundle.h"
@@ -42,12 +42,10 @@ json_t *federation_read(const json_t *settings, struct error *ret_fault)
 }
 
 /* If its folder does not exist yet, the nearest one above that does. */
-static bool watch_folder(int inotify, const char *path)
+static bool watch_folder(int watcher, const char *path)
 {
-    const uint32_t events = IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB |
-                            IN_DELETE_SELF | IN_MOVE_SELF | IN_ONLYDIR;
     scoped_free char *folder = path_parent(path);
-    while (inotify_add_watch(inotify, folder, events) < 0) {
+    while (host_watch(watcher, folder, HOST_WATCH_ENTRIES) < 0) {
         if (errno != ENOENT || strcmp(folder, "/") == 0)
             return false;
         scoped_free char *missing = folder;
@@ -56,8 +54,8 @@ static bool watch_folder(int inotify, const char *path)
     return true;
 }
 
-bool federation_watch(int inotify, const char *path)
+bool federation_watch(int watcher, const char *path)
 {
     scoped_free char *real = realpath(path, NULL);
-    return watch_folder(inotify, path) && (!real || watch_folder(inotify, real));
+    return watch_folder(watcher, path) && (!real || watch_folder(watcher, real));
 }

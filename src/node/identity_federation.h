@@ -10,4 +10,4 @@ must_check json_t *federation_read(const json_t *settings, struct error *ret_fau
 
 /* Adds to an inotify instance what announces that `path` was written, replaced, made or removed,
  * also where it is a link. */
-must_check bool federation_watch(int inotify, const char *path);
+must_check bool federation_watch(int watcher, const char *path);

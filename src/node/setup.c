@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wire.h"
@@ -31,14 +32,6 @@ static char *name_for(const char *text, size_t len)
     return xstrndup(hash_to_text(&hash).hex, len);
 }
 
-/* The birth time tells a new directory from one whose number it reuses. */
-static char *identify(const char *dir)
-{
-    struct statx st = { 0 };
-    (void)!statx(AT_FDCWD, dir, 0, STATX_INO | STATX_BTIME, &st);
-    return xasprintf("%llu %lld.%u", st.stx_ino, st.stx_btime.tv_sec, st.stx_btime.tv_nsec);
-}
-
 static char *tree_path(const struct node *node, const char *directory)
 {
     scoped_free char *name = name_for(directory, NAME_LEN);
@@ -57,7 +50,7 @@ static json_t *describe_scopes(const struct policy *policy, const char *id, cons
 {
     bool writable = file_policy_access(&policy->files, policy->setup_directory) == FILE_WRITABLE;
     const char *files = !writable ? NULL : policy->review ? id : HOST_FILES;
-    scoped_free char *kept = home ? identify(home) : NULL;
+    scoped_free char *kept = home ? host_file_identity(home) : NULL;
     return json_pack("{s:o*, s:o*, s:[o*o*o*o*]}", "scope", scope_of(files, ""), "scope_with_home",
                      scope_of(files, kept), "sees", scope_of(HOST_FILES, ""),
                      scope_of(HOST_FILES, kept), scope_of(files, ""), scope_of(files, kept));
@@ -70,7 +63,7 @@ bool setup_prepare(const struct node *node, const struct policy *policy, const c
     json_object_set_new(record, "setup", shown);
     if (!policy->setup)
         return true;
-    scoped_free char *directory = identify(policy->setup_directory);
+    scoped_free char *directory = host_file_identity(policy->setup_directory);
     scoped_free char *subject =
         xasprintf("%s\n%s\n%s", directory, policy->image ?: "", policy->setup);
     scoped_free char *key = name_for(subject, NAME_LEN);

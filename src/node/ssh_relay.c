@@ -4,12 +4,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/host.h"
 #include "node/ssh_agent.h"
 
 #define SESSION_BIND "session-bind@openssh.com" /* what `ssh-add -h` rests on */
@@ -31,7 +31,8 @@ enum {
 int ssh_relay_connect(int agent)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", agent);
+    scoped_free char *path = host_path_of(agent);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     const struct timeval patience = { .tv_sec = 2 }; /* for an agent whose queue is full */
     scoped_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
@@ -73,7 +74,7 @@ static bool may_pass(const struct buf *message)
 static _Noreturn void serve(int client, pid_t relay)
 {
     struct buf message = { 0 };
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    host_die_with_parent();
     close(LISTENER_FD);
     int agent = getppid() == relay ? ssh_relay_connect(AGENT_FD) : -1;
     for (bool sound = agent >= 0; sound && receive(client, &message);)

@@ -2,12 +2,12 @@
  * in each grant, and rename them into place. What they replace is moved into that directory, so
  * that a failure can be undone, and so that even a crash loses nothing. */
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "node/review/review.h"
 
@@ -198,14 +198,6 @@ static int open_parent(const struct change *change)
                               O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
 }
 
-/* NFS, for one, has no RENAME_NOREPLACE. */
-static bool move(int from_dir, const char *from, int to_dir, const char *to)
-{
-    return renameat2(from_dir, from, to_dir, to, RENAME_NOREPLACE) == 0 ||
-           (errno == EINVAL && linkat(from_dir, from, to_dir, to, 0) == 0 &&
-            unlinkat(from_dir, from, 0) == 0);
-}
-
 static bool is_as_checked(const struct stat *now, const struct stat *then)
 {
     return now->st_ino == then->st_ino && now->st_size == then->st_size &&
@@ -221,8 +213,9 @@ static bool remove_old(const struct job *job, const struct change *change)
     struct staged_name aside = staged(job, change, "old");
     scoped_fd int parent = open_parent(change);
     bool is_dir = side_is_dir(&change->old);
-    if (parent < 0 || !(is_dir ? unlinkat(parent, name, AT_REMOVEDIR) == 0
-                               : move(parent, name, change->layer->stage_fd, aside.text)))
+    if (parent < 0 ||
+        !(is_dir ? unlinkat(parent, name, AT_REMOVEDIR) == 0
+                 : host_rename_anew(parent, name, change->layer->stage_fd, aside.text)))
         return (errno == ENOTEMPTY && !change->new.st.st_mode) || cannot(job, change->path);
     *progress_of(job, change) |= OLD_REMOVED;
     return is_dir ||
@@ -236,9 +229,9 @@ static bool place_new(const struct job *job, const struct change *change)
     const char *name = path_name(change->path);
     scoped_fd int parent = open_parent(change);
     bool is_dir = side_is_dir(&change->new);
-    if (parent < 0 ||
-        !(is_dir ? mkdirat(parent, name, mode_for(change)) == 0
-                 : move(change->layer->stage_fd, staged(job, change, "new").text, parent, name)))
+    if (parent < 0 || !(is_dir ? mkdirat(parent, name, mode_for(change)) == 0
+                               : host_rename_anew(change->layer->stage_fd,
+                                                  staged(job, change, "new").text, parent, name)))
         return cannot(job, change->path);
     *progress_of(job, change) |= NEW_PLACED;
     return !is_dir || give_away(change, parent, name) || cannot(job, change->path);
@@ -275,7 +268,8 @@ static bool restore_old(const struct job *job, const struct change *change)
     const char *name = path_name(change->path);
     scoped_fd int parent = open_parent(change);
     if (!side_is_dir(&change->old))
-        return move(change->layer->stage_fd, staged(job, change, "old").text, parent, name);
+        return host_rename_anew(change->layer->stage_fd, staged(job, change, "old").text, parent,
+                                name);
     return mkdirat(parent, name, change->old.st.st_mode & ALLPERMS) == 0 &&
            give_away(change, parent, name);
 }

@@ -1,12 +1,12 @@
 /* A review's files: the layers and the ledger. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/file.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wire.h"

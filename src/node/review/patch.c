@@ -4,13 +4,13 @@
 #include <openssl/evp.h>
 #include <spawn.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <zlib.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "node/review/review.h"
@@ -107,18 +107,20 @@ static void add_whole(struct buf *out, char sign, struct cursor text)
 
 static int nameless_file(struct cursor bytes)
 {
-    scoped_fd int fd = memfd_create("side", 0);
+    scoped_fd int fd = host_scratch_file("side");
     return fd >= 0 && file_write_fd(fd, bytes.data, bytes.len) ? move_fd(&fd) : -1;
 }
 
 static bool run_diff(int old, int new, int out)
 {
-    scoped_free char *old_path = xasprintf("/proc/self/fd/%d", old);
-    scoped_free char *new_path = xasprintf("/proc/self/fd/%d", new);
+    scoped_free char *old_path = host_path_of(old);
+    scoped_free char *new_path = host_path_of(new);
     char *const argv[] = { "diff", "-a", "-U3", old_path, new_path, NULL };
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, old, old);
+    posix_spawn_file_actions_adddup2(&actions, new, new);
     pid_t pid;
     int status = 0;
     unsetenv("PATH"); /* for the system's own; the node's may lead into a project */

@@ -1,10 +1,10 @@
 /* Reading one side of a change. */
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/text.h"
 #include "node/review/review.h"
 #include "record/hash.h"
