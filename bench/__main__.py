@@ -4,7 +4,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from bench import approval, image, inbound, memory, proxy, start, tunnel, work
+from bench import approval, image, inbound, interfaces, memory, proxy, start, tunnel, work
 from bench.figure import HEADING, Figure
 from harness import accounts
 from harness.cordon import Cordon
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Cordon, bool], Iterator[Figure]]] = {
     "inbound": inbound.measure,
     "approval": approval.measure,
     "work": work.measure,
+    "interfaces": interfaces.measure,
 }
 
 

@@ -1,0 +1,176 @@
+"""Cordon's SDKs, installed from a Git URL whose repository has since gone, against the real node.
+
+sdk/cases.py and sdk/cases.ts hold the same cases, which run as the account under test.
+"""
+
+import hashlib
+import json
+import random
+import re
+import socket
+import struct
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+from harness import accounts
+from harness.clients import Python, TypeScript
+from harness.cordon import Cordon
+from harness.images import Image, base, file, layer, write_layout
+from harness.servers import HOST
+from harness.stage import CHECKOUT
+
+CASES = Path(__file__).parent / "sdk"
+# Those that need nothing but a node and a site.
+PLAIN = [
+    "exec",
+    "streams",
+    "terminal",
+    "files",
+    "policy",
+    "approvals",
+    "events",
+    "receipts",
+    "errors",
+    "cleanup",
+    "lifecycle",
+    "providers",
+    "doctor",
+    "loopback",
+]
+
+
+def example(language, site):
+    """The first of the manual's examples, turned to the test's own server."""
+    text = re.search(rf"```{language}\n(.*?)```", (CHECKOUT / "docs/sdk.md").read_text(), re.S)[1]
+    assert len(text.splitlines()) <= 10
+    assert text.count("example.com") == 2
+    return text.replace("https://example.com/", site).replace("example.com", HOST)
+
+
+@pytest.fixture(scope="session", params=[Python, TypeScript], ids=["python", "typescript"])
+def sdk(request, stage):
+    return request.param(stage / f"{request.param.suffix}-project")
+
+
+@pytest.fixture(scope="session")
+def cases(sdk):
+    return sdk.build("cases", (CASES / f"cases.{sdk.suffix}").read_text())
+
+
+@pytest.fixture
+def site(cordon, website):
+    cordon.pin({HOST: "127.0.0.1"})
+    cordon.env["SITE"] = f"http://{HOST}:{website().port}/hello"
+    return cordon.env["SITE"]
+
+
+@pytest.mark.parametrize("case", PLAIN)
+def test_case(cordon, site, cases, case):
+    assert cordon.command([*cases, case]).out == "passed\n"
+    assert cordon("ps", "--json").json() == []
+
+
+def run_example(cordon, site, sdk):
+    out = cordon.command(sdk.build("example", example(sdk.name.lower(), site))).out
+    asked, answer = out.split("\n", 1)
+    assert HOST in asked
+    assert answer.strip() == "hello"
+    assert cordon("ps", "--all", "--json").json() == []
+
+
+def test_ten_lines_start_a_sandbox_and_approve_its_request(cordon, site, sdk):
+    run_example(cordon, site, sdk)
+
+
+@pytest.mark.parametrize("account", ["user"], indirect=True)
+def test_it_installs_from_a_path(cordon, site, sdk):
+    run_example(cordon, site, type(sdk)(cordon.outside / "fresh", "path"))
+
+
+def test_an_image_is_unpacked_at_its_first_use(cordon, cases):
+    layout = write_layout(cordon.outside / "image", Image([base(), layer(file("note", "inside"))]))
+    assert cordon.command([*cases, "image", layout]).out == "passed\n"
+
+
+def test_a_wall_that_cannot_be_built_is_a_containment_error(cordon, cases):
+    env = {"CORDON_LANDLOCK_ABI": "1"}
+    assert cordon.command([*cases, "containment"], env=env).out == "passed\n"
+
+
+@pytest.mark.parametrize("account", ["root"], indirect=True)
+def test_another_users_node_is_sent_nothing(cordon, stage, cases):
+    with closing(Cordon(stage, accounts.ordinary())) as other:
+        other("node", "start")
+        assert cordon.command([*cases, "foreign", other.env["CORDON_HOME"]]).out == "passed\n"
+
+
+# The readers of frames and archives, against a stand-in for the node
+
+MAGIC = b"cordon archive 1\n"
+
+
+def run_of(data):
+    return len(data).to_bytes(4) + data
+
+
+def split(data, rng):
+    cuts = sorted(rng.randrange(len(data) + 1) for _ in range(rng.randrange(8)))
+    return [data[a:b] for a, b in zip([0, *cuts], [*cuts, len(data)], strict=True) if a < b]
+
+
+def frame(kind, body):
+    return struct.pack(">IHH", len(body), kind, 0) + body
+
+
+def sample(rng):
+    """A stream in the pieces that it is sent in, and a pattern for what reading it gives."""
+    content = rng.randbytes(rng.choice([0, 1, 100, 70_000]))
+    head = MAGIC + b"f" + bytes(8)
+    archive = head + b"".join(map(run_of, split(content, rng))) + bytes(4)
+    outcome = hashlib.sha256(content).hexdigest()
+    damage = rng.choice(["none", "none", "short", "long", "flipped", "hung up"])
+    if damage == "short":
+        archive, outcome = archive[: rng.randrange(len(archive))], "archive_truncated"
+    elif damage == "long":
+        archive, outcome = archive + rng.randbytes(3), "archive_invalid"
+    elif damage == "flipped":
+        at = rng.randrange(min(len(archive), len(head) + 8))
+        archive = archive[:at] + rng.randbytes(1) + archive[at + 1 :]
+        outcome = "[0-9a-f]{64}|archive_invalid|archive_truncated|copy_failed"
+    frames = [frame(17, part) + frame(24, b"{}") * rng.randrange(2) for part in split(archive, rng)]
+    stream = b"".join([frame(16, b"{}"), *frames, frame(22, b'{"code":0,"reason":"exit"}')])
+    if damage == "hung up":
+        stream, outcome = stream[: rng.randrange(len(stream))], "stream_lost"
+    accepted = b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: cordon-stream\r\n\r\n"
+    return split(accepted + stream, rng), outcome
+
+
+def answer_by_path(listener, samples):
+    with suppress(OSError):  # the listener is shut down at the end
+        while True:
+            with listener.accept()[0] as peer, suppress(ConnectionError, IndexError, ValueError):
+                request = b""
+                while not request.endswith(b"}") and (more := peer.recv(4096)):
+                    request += more
+                    if request.startswith(b"GET"):
+                        peer.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 12\r\n\r\n{"name":"a"}')
+                        break
+                else:
+                    for piece in samples[int(json.loads(request.split(b"\r\n\r\n")[1])["path"])][0]:
+                        peer.sendall(piece)
+
+
+@pytest.mark.parametrize("account", ["user"], indirect=True)
+def test_a_file_is_read_whole_or_not_at_all(cordon, cases, cleanup):
+    rng = random.Random(8)
+    samples = [sample(rng) for _ in range(600)]
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    cleanup.callback(listener.shutdown, socket.SHUT_RDWR)
+    threading.Thread(target=answer_by_path, args=(listener, samples), daemon=True).start()
+    env = {"CORDON_URL": f"http://127.0.0.1:{listener.getsockname()[1]}"}
+    *read, _ = cordon.command([*cases, "digests", str(len(samples))], env=env).out.splitlines()
+    for number, (found, (_, outcome)) in enumerate(zip(read, samples, strict=True)):
+        assert re.fullmatch(outcome, found), f"sample {number}"
