@@ -2,10 +2,10 @@
 
 #include <poll.h>
 #include <sys/param.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/host.h"
 #include "base/stream.h"
 #include "mcp/access.h"
 
@@ -22,7 +22,8 @@ void process_defer_cancellation(void)
     sigset_t term;
     sigemptyset(&term);
     sigaddset(&term, SIGTERM);
-    cancellation = signalfd(cancellation, &term, SFD_CLOEXEC);
+    close_fd(&cancellation);
+    cancellation = host_signals(&term);
     if (cancellation >= 0)
         sigprocmask(SIG_BLOCK, &term, NULL);
 }

@@ -4,11 +4,11 @@
  * So a tool can use the command line's blocking calls, while this process goes on listening. */
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "mcp/access.h"
@@ -41,10 +41,10 @@ static _Noreturn void work(pid_t server, int pipe, const char *tool, const json_
     sigemptyset(&none);
     signal(SIGTERM, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    host_die_with_parent();
     /* The client's streams are the server's alone, and must close when that ends. */
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != server ||
-        dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0)
+    if (getppid() != server || dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0)
         _exit(EXIT_CORDON);
     struct error err = { "internal", "the node's answer was not as this version expects" };
     struct buf text = { 0 };
@@ -76,15 +76,6 @@ static void cancel_worker(struct tool_call *call)
     kill(((struct worker *)call->work)->pid, SIGTERM);
 }
 
-static void finish_worker(struct dialogue *dialogue, struct tool_call *call, const json_t *outcome)
-{
-    struct worker *worker = call->work;
-    close(worker->pipe);
-    buf_free(&worker->said);
-    free(worker);
-    dialogue_finish(dialogue, call, outcome);
-}
-
 static void hear_worker(struct dialogue *dialogue, struct tool_call *call)
 {
     struct worker *worker = call->work;
@@ -98,7 +89,10 @@ static void hear_worker(struct dialogue *dialogue, struct tool_call *call)
         json_loadb(worker->said.data, worker->said.len, JSON_ALLOW_NUL, NULL)
             ?: outcome_of_error(&lost);
     waitpid(worker->pid, NULL, 0);
-    finish_worker(dialogue, call, outcome);
+    close(worker->pipe);
+    buf_free(&worker->said);
+    free(worker);
+    dialogue_finish(dialogue, call, outcome);
 }
 
 static bool hear_client(struct dialogue *dialogue)
@@ -144,8 +138,10 @@ int command_mcp(const struct args *args)
     scoped(dialogue_free) struct dialogue dialogue = { instructions, start_worker, cancel_worker };
     while (take_turn(&dialogue))
         continue;
-    /* Our end cancels the workers, and tells the node to clean up. */
-    for (struct tool_call *call; (call = LIST_FIRST(&dialogue.calls));)
-        finish_worker(&dialogue, call, json_null());
-    return 0;
+    struct tool_call *call;
+    LIST_FOREACH (call, &dialogue.calls, entry)
+        cancel_worker(call);
+    while (dialogue.call_count > 0)
+        hear_worker(&dialogue, LIST_FIRST(&dialogue.calls));
+    return 0; /* the node sees our end, and removes our sandboxes */
 }

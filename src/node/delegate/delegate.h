@@ -8,6 +8,7 @@
 
 #include "compiler/compile.h"
 #include "node/api.h"
+#include "sandbox/spawn.h"
 
 extern const struct api_route delegate_routes[];
 
@@ -28,6 +29,13 @@ must_check bool delegate_compile(const struct client *client, const json_t *requ
                                  struct compiled *ret, struct error *err);
 must_check bool delegate_adopt(const struct client *client, const json_t *request,
                                const json_t *settings, json_t *record, struct error *err);
+
+/* A process takes its caller's resource limits, and the node cannot read those of a caller inside a
+ * sandbox. So the first keeps that sandbox's in its recipe, and the second gives them, if it can.
+ */
+void delegate_keep_rlimits(const struct policy *policy, const struct spawn_settings *settings,
+                           json_t *recipe);
+must_check bool delegate_read_rlimits(const struct client *client, struct spawn_settings *ret);
 
 /* Call when a sandbox has ended, or its policy or its hold may have changed. */
 void delegate_stir(const json_t *record);

@@ -51,6 +51,31 @@ json_t *derive_request(const struct client *client, struct error *err)
     return request;
 }
 
+void delegate_keep_rlimits(const struct policy *policy, const struct spawn_settings *settings,
+                           json_t *recipe)
+{
+    if (!policy->node_api)
+        return;
+    json_t *pairs = json_array();
+    for (size_t i = 0; i < SPAWN_RLIMITS; i++)
+        json_array_append_new(pairs, json_pack("[I, I]", (json_int_t)settings->rlimits[i].rlim_cur,
+                                               (json_int_t)settings->rlimits[i].rlim_max));
+    json_object_set_new(recipe, "rlimits", pairs);
+}
+
+bool delegate_read_rlimits(const struct client *client, struct spawn_settings *ret)
+{
+    const struct box *parent = client->who.inside ? box_find(client->node, client->who.name) : NULL;
+    json_t *pairs = parent ? json_object_get(parent->recipe, "rlimits") : NULL;
+    for (size_t i = 0; i < SPAWN_RLIMITS; i++) {
+        json_int_t soft, hard;
+        if (json_unpack(json_array_get(pairs, i), "[I, I]", &soft, &hard) < 0)
+            return false;
+        ret->rlimits[i] = (struct rlimit){ (rlim_t)soft, (rlim_t)hard };
+    }
+    return true;
+}
+
 /* Takes over `document`. */
 static bool replace_document(struct compiled *compiled, json_t *document, struct error *err)
 {

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/wire.h"
 #include "policy/layer.h"

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "base/text.h"
 #include "driver/objects.h"
@@ -36,7 +35,7 @@ char *random_word(const char *before, size_t bytes, const char *after)
 {
     uint8_t random[SECRET_BYTES];
     char hex[2 * sizeof random + 1];
-    if (bytes > sizeof random || getrandom(random, bytes, 0) != (ssize_t)bytes)
+    if (bytes > sizeof random || getentropy(random, bytes) < 0)
         abort();
     text_hex(hex, random, bytes);
     return xasprintf("%s%s%s", before, hex, after);
