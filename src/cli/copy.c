@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/archive.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/tty/progress.h"
 #include "cli/commands.h"
@@ -116,10 +117,9 @@ static bool take_complaint(int fd, int status, struct error *err)
 static bool transfer(const struct copy *copy, struct error *err)
 {
     scoped_fd int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    scoped_fd int complaints = memfd_create("complaints", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    scoped_fd int complaints = host_fixed_scratch_file("complaints", MAX_COMPLAINT);
     struct local_side side;
-    if (nothing < 0 || complaints < 0 || ftruncate(complaints, MAX_COMPLAINT) < 0 ||
-        fcntl(complaints, F_ADD_SEALS, F_SEAL_GROW) < 0)
+    if (nothing < 0 || complaints < 0)
         return fail_errno(err, "copy_failed", "cannot start the copy");
     if (!start_local_side(copy, &side, err))
         return false;

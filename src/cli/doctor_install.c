@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/dirs.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/wire.h"
@@ -72,7 +73,7 @@ static _Noreturn void become_launch(const char *directory, char *name, const cha
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     if ((!absolute || setenv("CORDON_HOME", absolute, 1) == 0) && chdir(directory) == 0 &&
         dup2(output, STDOUT_FILENO) >= 0 && dup2(nothing, STDIN_FILENO) >= 0)
-        execv("/proc/self/exe", option ? with : plain);
+        execv(HOST_OWN_PROGRAM, option ? with : plain);
     perror("cordon doctor");
     _exit(EXIT_CORDON);
 }

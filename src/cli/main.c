@@ -1,8 +1,8 @@
 /* cordon: a thin client of the node. docs/commands.md is its manual. */
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/auxv.h>
 
+#include "base/host.h"
 #include "cli/complete.h"
 #include "cli/help.h"
 #include "cli/manual.h"
@@ -18,13 +18,6 @@ static bool fill_standard_descriptors(void)
         if ((standard[i].revents & POLLNVAL) && open("/dev/null", O_RDWR) < 0)
             return false;
     return true;
-}
-
-/* Left to itself jansson reads /dev/urandom, though the kernel has handed us random bytes. */
-static void seed_json(void)
-{
-    const uint8_t *random = (const uint8_t *)getauxval(AT_RANDOM);
-    json_object_seed((size_t)(random[0] << 16 | random[8] << 8 | random[15]) | 1);
 }
 
 static bool asks_for_json(char **words)
@@ -84,7 +77,7 @@ int main(int argc, char **argv)
 {
     if (argc < 1 || !fill_standard_descriptors())
         return EXIT_CORDON;
-    seed_json();
+    json_object_seed(host_seed() | 1); /* with 0, jansson would read /dev/urandom */
     if (argc == 1 && isatty(STDOUT_FILENO))
         return help_list(NULL);
     bool wants_help = is(argv[1], "help");

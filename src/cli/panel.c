@@ -7,7 +7,6 @@
 
 #include <poll.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -59,7 +58,7 @@ static void insist_on_pause(struct panel *panel, int64_t ms)
 static uint32_t chance(uint32_t below)
 {
     uint32_t number;
-    if (getrandom(&number, sizeof number, 0) != sizeof number)
+    if (getentropy(&number, sizeof number) < 0)
         abort();
     return number % below;
 }

@@ -1,42 +1,27 @@
 #include "cli/plan.h"
 
-#include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
-#include <sys/sysmacros.h>
 
+#include "base/host.h"
 #include "cli/terminal.h"
-
-static bool is_null_device(const struct stat *st)
-{
-    return S_ISCHR(st->st_mode) && st->st_rdev == makedev(1, 3);
-}
 
 static bool is_terminal(int fd, const struct stat *st)
 {
-    return S_ISCHR(st->st_mode) && !is_null_device(st) && isatty(fd);
+    return S_ISCHR(st->st_mode) && !host_is_null_device(st) && isatty(fd);
 }
 
 static bool same_terminal(const struct stat *a, const struct stat *b)
 {
-    const dev_t controlling = makedev(5, 0); /* /dev/tty */
-    return a->st_rdev == b->st_rdev || a->st_rdev == controlling || b->st_rdev == controlling;
-}
-
-/* A named pipe is a file of the host's, and an end that can be written is a way out. */
-static bool is_plain_read_end(int fd)
-{
-    struct statfs about;
-    return fstatfs(fd, &about) == 0 && about.f_type == PIPEFS_MAGIC &&
-           (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+    return a->st_rdev == b->st_rdev || host_is_own_terminal_device(a) ||
+           host_is_own_terminal_device(b);
 }
 
 static enum input_kind classify_input(const struct stat *st)
 {
-    if (S_ISFIFO(st->st_mode) && is_plain_read_end(STDIN_FILENO))
+    /* A named pipe is a file of the host's, and an end that can be written is a way out. */
+    if (S_ISFIFO(st->st_mode) && host_is_nameless_pipe(STDIN_FILENO))
         return INPUT_PASSED;
-    if (S_ISREG(st->st_mode) || S_ISBLK(st->st_mode) || is_null_device(st))
+    if (S_ISREG(st->st_mode) || S_ISBLK(st->st_mode) || host_is_null_device(st))
         return INPUT_FILE;
     return is_terminal(STDIN_FILENO, st) ? INPUT_TERMINAL : INPUT_STREAM;
 }

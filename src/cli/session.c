@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/signalfd.h>
 
+#include "base/host.h"
 #include "base/stream.h"
 #include "base/tty/progress.h"
 #include "cli/keys.h"
@@ -255,7 +255,7 @@ static bool open_stream(struct session *session, struct call *call, struct error
     upgrade.unheld = &session->unheld;
     if (!call_open(&upgrade, &session->wire, err))
         return false;
-    session->signals = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
+    session->signals = host_signals(&watched);
     if (session->signals < 0)
         return fail_errno(err, "stream_lost", "cannot watch for signals");
     if (upgrade.pass_stdin)

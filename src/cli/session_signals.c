@@ -1,8 +1,8 @@
 /* Signals, job control and the window's size, between the caller and the process. */
 #include <poll.h>
 #include <sys/param.h>
-#include <sys/signalfd.h>
 
+#include "base/host.h"
 #include "base/stream.h"
 #include "cli/session_state.h"
 #include "cli/terminal.h"
@@ -56,11 +56,10 @@ bool session_caller_shut_out(const struct session *session, int signo)
 
 void session_forward_signal(struct session *session)
 {
-    struct signalfd_siginfo info;
-    if (read(session->signals, &info, sizeof info) != sizeof info)
+    bool from_terminal;
+    int signo = host_take_signal(session->signals, &from_terminal);
+    if (signo == 0)
         return;
-    int signo = (int)info.ssi_signo;
-    bool from_terminal = info.ssi_code == SI_KERNEL;
     if (signo == SIGCONT) {
         terminal_reassert();
         session_send_size(session);

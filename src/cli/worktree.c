@@ -6,14 +6,13 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/report.h"
@@ -98,8 +97,8 @@ static bool read_back(int fd, struct buf *out)
 /* `argv` starts with git -C DIR. */
 static bool git_run(struct git *git, const char *const *argv, struct buf *out)
 {
-    scoped_fd int output = memfd_create("output", MFD_CLOEXEC);
-    scoped_fd int complaints = memfd_create("complaints", MFD_CLOEXEC);
+    scoped_fd int output = host_scratch_file("output");
+    scoped_fd int complaints = host_scratch_file("complaints");
     posix_spawnattr_t attributes;
     helper_default_signals(&attributes, 0);
     posix_spawn_file_actions_t actions;
@@ -195,7 +194,7 @@ static char *choose_name(const char *given, struct error *err)
 {
     if (!given) {
         uint32_t number = 0;
-        (void)!getrandom(&number, sizeof number, 0); /* a name that is taken is refused anyway */
+        (void)!getentropy(&number, sizeof number); /* a name that is taken is refused anyway */
         return xasprintf("run-%08x", number);
     }
     if (!given[strspn(given, NAME_CHARS)] && !strchr("-_.", given[0]) && strlen(given) <= MAX_NAME)
