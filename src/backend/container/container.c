@@ -152,6 +152,55 @@ static int start(const struct launch *launch, int *ret_complaints, struct error 
     return connect_stream(launch, outpost, err);
 }
 
+/* Removing */
+
+/* The kernel ends a pid namespace with its first process, and the engine then removes the container
+ * by itself. */
+static bool release(const struct backend_place *place, const json_t *plan, struct error *err)
+{
+    scoped_json json_t *outpost = backend_recall(place, NOTE_OUTPOST);
+    scoped_fd int process = objects_watch(outpost);
+    if (objects_end(outpost) && poll(&(struct pollfd){ process, POLLIN }, 1, PATIENCE_MS) <= 0)
+        return fail(err, "driver_failed", "the container's processes do not end");
+    return shares_withdraw(json_get_string(plan, "name"), err) &&
+           delegation_remove(json_object_get(plan, "cgroups"), err);
+}
+
+/* An engine that is removing it already refuses, until it has. */
+static bool have_removed(const struct engine *engine, const char *name, struct error *err)
+{
+    const char *const *for_podman = ARGS("rm", "--force", "--ignore", name);
+    const char *const *for_docker = ARGS("rm", "--force", name);
+    struct engine_call call = { "remove the container",
+                                engine->kind == ENGINE_PODMAN ? for_podman : for_docker };
+    int64_t deadline = clock_ms(CLOCK_MONOTONIC) + PATIENCE_MS;
+    while (!engine_run(engine, &call, err))
+        if (clock_ms(CLOCK_MONOTONIC) > deadline || poll(NULL, 0, RETRY_MS) < 0)
+            return false;
+    return true;
+}
+
+/* With the engine that made it, whichever is wanted now. One that is gone took its containers. */
+static bool remove_as_planned(const struct backend_place *place, const json_t *plan,
+                              struct error *err)
+{
+    const char *name = json_get_string(plan, "name");
+    scoped_engine engine = { 0 };
+    if (!name || !engine_identify(json_get_string(plan, "engine") ?: "", &engine))
+        return true;
+    /* Twice, since a container that was never named can be ended only by the engine. */
+    struct error early;
+    bool released = release(place, plan, &early);
+    return (access(engine.program, X_OK) < 0 || have_removed(&engine, name, err)) &&
+           (released || release(place, plan, err));
+}
+
+bool container_remove(const struct backend_place *place, struct error *err)
+{
+    scoped_json json_t *plan = backend_recall(place, NOTE_PLAN);
+    return remove_as_planned(place, plan, err);
+}
+
 /* Running */
 
 static bool copy_to_log(int complaints)
@@ -175,18 +224,7 @@ static void await_end(int writer, int complaints)
     poll(&events[1], 1, GRACE_MS);
 }
 
-/* The kernel ends a pid namespace with its first process, and the engine then removes the container
- * by itself. */
-static bool release(const struct backend_place *place, const json_t *plan, struct error *err)
-{
-    scoped_json json_t *outpost = backend_recall(place, NOTE_OUTPOST);
-    scoped_fd int process = objects_watch(outpost);
-    if (objects_end(outpost) && poll(&(struct pollfd){ process, POLLIN }, 1, PATIENCE_MS) <= 0)
-        return fail(err, "driver_failed", "the container's processes do not end");
-    return shares_withdraw(json_get_string(plan, "name"), err) &&
-           delegation_remove(json_object_get(plan, "cgroups"), err);
-}
-
+/* It keeps the plan, since a `destroy` may take the notes at any time. */
 bool container_run(const struct engine *engine, const struct conversation *talk,
                    const struct backend_place *place, const json_t *mounts, struct error *err)
 {
@@ -207,7 +245,7 @@ bool container_run(const struct engine *engine, const struct conversation *talk,
     scoped_fd int writer = start(&launch, &complaints, err);
     if (writer < 0) {
         /* Before the answer, or the container would read what the node says next. */
-        if (!container_remove(place, &later))
+        if (!remove_as_planned(place, plan, &later))
             fprintf(stderr, "%s\n", later.message);
         return false;
     }
@@ -217,35 +255,4 @@ bool container_run(const struct engine *engine, const struct conversation *talk,
     if (!release(place, plan, &later))
         fprintf(stderr, "%s\n", later.message);
     return true;
-}
-
-/* Removing */
-
-/* An engine that is removing it already refuses, until it has. */
-static bool have_removed(const struct engine *engine, const char *name, struct error *err)
-{
-    const char *const *for_podman = ARGS("rm", "--force", "--ignore", name);
-    const char *const *for_docker = ARGS("rm", "--force", name);
-    struct engine_call call = { "remove the container",
-                                engine->kind == ENGINE_PODMAN ? for_podman : for_docker };
-    int64_t deadline = clock_ms(CLOCK_MONOTONIC) + PATIENCE_MS;
-    while (!engine_run(engine, &call, err))
-        if (clock_ms(CLOCK_MONOTONIC) > deadline || poll(NULL, 0, RETRY_MS) < 0)
-            return false;
-    return true;
-}
-
-/* With the engine that made it, whichever is wanted now. One that is gone took its containers. */
-bool container_remove(const struct backend_place *place, struct error *err)
-{
-    scoped_json json_t *plan = backend_recall(place, NOTE_PLAN);
-    const char *name = json_get_string(plan, "name");
-    scoped_engine engine = { 0 };
-    if (!name || !engine_identify(json_get_string(plan, "engine") ?: "", &engine))
-        return true;
-    /* Twice, since a container that was never named can be ended only by the engine. */
-    struct error early;
-    bool released = release(place, plan, &early);
-    return (access(engine.program, X_OK) < 0 || have_removed(&engine, name, err)) &&
-           (released || release(place, plan, err));
 }

@@ -132,6 +132,17 @@ static void add_ceilings(struct strv *args)
     add_ceiling(args, "nofile", RLIMIT_NOFILE, INT_MAX);
 }
 
+/* A project may be open to the user only through a group. Of Podman's runtimes, runc ignores this.
+ */
+static void add_groups(const struct engine *engine, struct strv *args)
+{
+    if (engine->kind == ENGINE_PODMAN)
+        return strv_add(args, "--group-add=keep-groups");
+    scoped_free gid_t *groups = xcalloc(NGROUPS_MAX, sizeof *groups);
+    for (int i = 0, count = getgroups(NGROUPS_MAX, groups); i < count; i++)
+        strv_add_owned(args, xasprintf("--group-add=%u", groups[i]));
+}
+
 static void add_all(struct strv *args, const char *const *words)
 {
     while (*words)
@@ -151,6 +162,8 @@ bool options_add(const struct engine *engine, const char *scratch, struct strv *
     strv_add_owned(args, xasprintf("--user=%u:%u", staging_user(), staging_group()));
     if (engine->kind == ENGINE_PODMAN)
         strv_add(args, geteuid() == 0 ? "--userns=host" : "--userns=keep-id");
+    if (geteuid() != 0)
+        add_groups(engine, args);
     add_ceilings(args);
     return true;
 }
