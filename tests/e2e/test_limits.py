@@ -3,14 +3,13 @@
 import os
 import shutil
 import signal
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from harness import cgroups, images
-from harness.cordon import Cordon, eventually, is_alive
+from harness.cordon import eventually, is_alive
 
 MI = 1 << 20
 ALL = ("--cpu", "1.5", "--memory", "64Mi", "--pids", "32")
@@ -26,15 +25,14 @@ def delegation(account):
         pytest.skip("no cgroup to delegate here; `./dev test guest` has one")
     with cgroups.delegated(account) as made:
         yield made
+        assert made.sandbox_groups() == []
 
 
 @pytest.fixture
-def limited(stage, account, delegation):
+def limited(delegation, cordon):
     """A `cordon` whose every process starts in a delegated group."""
-    with closing(Cordon(stage, account)) as cordon:
-        cordon.spawn = partial(delegation.spawn, cordon.spawn)
-        yield cordon
-    assert delegation.sandbox_groups() == []
+    cordon.spawn = partial(delegation.spawn, cordon.spawn)
+    return cordon
 
 
 def end_receipt(cordon, name):
