@@ -121,6 +121,7 @@ static void on_call(struct box *box, const json_t *said)
     struct principal who = { ROLE_AGENT, .inside = true };
     snprintf(who.name, sizeof who.name, "%s", json_get_string(box->record, "name"));
     struct client *client = client_adopt(box->node, pair[1], &who);
+    client->upgrades = json_get_bool(said, "upgrade");
     scoped_free char *target = xstrdup(json_get_string(said, "target") ?: "");
     scoped_free char *id =
         xstrdup(json_get_string(box->record, "id")); /* serving may free the box */
