@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "node/api.h"
+#include "node/delegate/delegate.h"
 #include "node/store.h"
 #include "policy/duration.h"
 #include "policy/provider.h"
@@ -55,6 +56,8 @@ bool token_identify(struct node *node, struct cursor authorization, struct princ
     scoped_json json_t *token = store_get(node->store, KIND, hash, &unreadable);
     json_int_t expires = json_get_integer(token, "expires");
     *ret_left_ms = expires ? expires - clock_ms(CLOCK_REALTIME) : 0;
+    if (delegate_identify(hash, ret))
+        return true;
     if (role_of(token) == ROLE_UNKNOWN || (expires && *ret_left_ms <= 0))
         return false;
     ret->role = role_of(token);
