@@ -1,14 +1,18 @@
 #include "cli/connect.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/dirs.h"
 #include "base/file.h"
+#include "base/handover.h"
 #include "base/helper.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "base/wire.h"
 
 enum {
@@ -42,8 +46,36 @@ static bool check_peer(int fd, const char *run, struct error *err)
     return fail_hint(err, "set HOME or CORDON_HOME to a directory of your own");
 }
 
-int node_connect(struct error *err)
+const char *node_remote(void)
 {
+    const char *url = getenv("CORDON_URL");
+    return url && url[0] ? text_after(url, "http://") ?: "" : NULL;
+}
+
+/* The token goes out in the clear, so it goes nowhere but to loopback. */
+static int connect_remote(const char *authority, struct error *err)
+{
+    uint64_t port;
+    const char *digits = text_after(authority, "127.0.0.1:") ?: text_after(authority, "localhost:");
+    if (!digits || !text_to_number(digits, UINT16_MAX, &port)) {
+        error_set(err, "usage", "CORDON_URL is not http://127.0.0.1:PORT");
+        error_set_hint(err, "write it so, with nothing after the port, or unset it");
+        return -1;
+    }
+    struct sockaddr_in address = { AF_INET, htons((uint16_t)port), { htonl(INADDR_LOOPBACK) } };
+    scoped_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0 &&
+        connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+        return move_fd(&fd);
+    error_set_errno(err, "node_unreachable", "cannot reach a node at http://%s", authority);
+    error_set_hint(err, "have its user run `cordon node start`, or correct CORDON_URL");
+    return -1;
+}
+
+int node_connect_as_is(struct error *err)
+{
+    if (node_remote())
+        return connect_remote(node_remote(), err);
     scoped(dirs_free) struct dirs dirs = { 0 };
     if (!dirs_find(&dirs, err))
         return -1;
@@ -55,6 +87,15 @@ int node_connect(struct error *err)
                     "cannot reach the node at %s/" NODE_SOCKET, dirs.run);
     error_set_hint(err, "check that this is a directory of yours, or set CORDON_HOME to one");
     return -1;
+}
+
+/* Only a person may stop a node, and a caller with a token has given up being one. */
+int node_connect(struct error *err)
+{
+    scoped_fd int fd = node_connect_as_is(err);
+    if (fd < 0 || node_remote() || getenv("CORDON_TOKEN") || !handover_is_due(fd))
+        return move_fd(&fd);
+    return handover_dismiss(fd, err) && node_spawn(err) ? node_connect_as_is(err) : -1;
 }
 
 void node_hint_log(struct error *err)

@@ -11,6 +11,7 @@ static const struct {
 } facts[] = {
     { "pid", "pid" },       { "version", "version" }, { "sandboxes", "running" },
     { "config", "config" }, { "state", "state" },     { "run", "run" },
+    { "url", "url" },
 };
 
 /* `node` is NULL if there is none. */
@@ -21,6 +22,8 @@ static int report_node(const json_t *node, bool json)
         report_json(node);
     } else if (node) {
         for (size_t i = 0; i < ARRAY_LEN(facts); i++) {
+            if (!json_object_get(node, facts[i].key))
+                continue;
             buf_printf(&text, "%-11s", facts[i].label);
             report_add_value(&text, json_object_get(node, facts[i].key));
             buf_add_text(&text, "\n");
@@ -35,7 +38,8 @@ static int report_node(const json_t *node, bool json)
 static int ask_node(const struct args *args, bool never_start)
 {
     struct error err;
-    struct call call = { "GET", .path = "/v1/node", .never_start = never_start };
+    struct call call = { "GET", .path = "/v1/node", .never_start = never_start,
+                         .connect = never_start ? node_connect_as_is : NULL };
     scoped_json json_t *node = call_json(&call, &err);
     if (!node && strcmp(err.code, NODE_ABSENT) != 0)
         return report_error(&err, args->json);
@@ -56,7 +60,8 @@ int command_node_stop(const struct args *args)
 {
     struct error err;
     scoped_json json_t *request = json_object();
-    struct call call = { "POST", .path = "/v1/node/stop", request, .never_start = true };
+    struct call call = { "POST", .path = "/v1/node/stop", request, .never_start = true,
+                         .connect = node_connect_as_is };
     scoped_json json_t *answer = call_json(&call, &err);
     if (!answer && strcmp(err.code, NODE_ABSENT) != 0)
         return report_error(&err, args->json);

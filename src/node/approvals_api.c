@@ -163,18 +163,22 @@ static void on_granted(void *owner, const struct error *failure, const json_t *a
     granting_free(granting);
 }
 
+static json_t *change_for(const json_t *approval)
+{
+    return json_pack("{s:{s:O, s:O}}", "grant", "kind", json_object_get(approval, "kind"),
+                     "subject", json_object_get(approval, "subject"));
+}
+
 static bool grant(const struct call *call, struct box *box, json_t *approval, json_t *decision,
                   bool to_project, struct error *err)
 {
-    const json_t *subject = json_object_get(approval, "subject");
     struct granting *granting = xnew(struct granting);
     *granting = (struct granting){
         .node = call->node,
         .client = call->client,
         .approval = json_incref(approval),
         .decision = json_incref(decision),
-        .change = json_pack("{s:{s:O, s:O}}", "grant", "kind", json_object_get(approval, "kind"),
-                            "subject", subject),
+        .change = change_for(approval),
         .save = to_project,
     };
     scoped_json json_t *cause =
@@ -189,6 +193,35 @@ static bool grant(const struct call *call, struct box *box, json_t *approval, js
     order(box, "expect", approval, decision, NULL, err);
     call->client->state = granting;
     call->client->forget = forget_granting;
+    return true;
+}
+
+static void on_rehearsed(void *client, const struct error *failure, const json_t *answer)
+{
+    ((struct client *)client)->forget = NULL;
+    scoped_json json_t *changes =
+        json_pack("{s:O*, s:O*}", "widens", json_object_get(answer, "widens"), "narrows",
+                  json_object_get(answer, "narrows"));
+    if (failure)
+        client_refuse(client, failure);
+    else
+        client_reply(client, changes);
+}
+
+static void forget_rehearsal(struct client *client)
+{
+    revision_disown(client->node, client);
+}
+
+/* Says what a grant would change, and changes nothing. */
+static bool rehearse(const struct call *call, const struct box *box, const json_t *approval,
+                     struct error *err)
+{
+    scoped_json json_t *change = change_for(approval);
+    json_object_set_new(change, "dry_run", json_true());
+    if (!revision_make(call->node, box->record, change, NULL, on_rehearsed, call->client, err))
+        return false;
+    call->client->forget = forget_rehearsal;
     return true;
 }
 
@@ -228,6 +261,9 @@ static bool approve(const struct call *call, struct error *err)
         return fail_hint(err, "leave out --answer");
     }
     bool once = strcmp(scope, "once") == 0;
+    if (json_get_bool(call->request, "dry_run"))
+        return once ? call_reply(call, json_pack("{s:[], s:[]}", "widens", "narrows"))
+                    : rehearse(call, box, approval, err);
     scoped_json json_t *decision = decision_of(call, true, once ? "once" : "sandbox", "answer");
     return once ? order(box, "decide", approval, decision, call->client, err)
                 : grant(call, box, approval, decision, strcmp(scope, "project") == 0, err);

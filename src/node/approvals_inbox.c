@@ -5,7 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "node/delegate/delegate.h"
 #include "node/store.h"
+#include "node/web/journal.h"
 #include "proxy/approval/asks.h"
 #include "proxy/approval/weight.h"
 
@@ -93,6 +95,8 @@ json_t *inbox_view(const json_t *approval, const struct principal *who)
 
 bool inbox_shows(const json_t *approval, const struct principal *who)
 {
+    if (delegate_owns(who, json_get_string(approval, "sandbox") ?: ""))
+        return true;
     if (who->inside)
         return strcmp(json_get_string(approval, "sandbox") ?: "", who->name) == 0;
     const json_t *proposers = json_object_get(approval, "proposers");
@@ -160,9 +164,13 @@ static void tell(const struct watcher *watcher, const json_t *approval)
     }
 }
 
-bool inbox_update(struct node *node, const json_t *approval, struct error *err)
+static bool update(struct node *node, const json_t *approval, const char *event, struct error *err)
 {
-    bool stored = store_put(node->store, KIND, json_get_string(approval, "id"), approval, err);
+    scoped_json json_t *entry = journal_of_approval(approval, event);
+    bool stored =
+        store_put_noted(node->store, KIND, json_get_string(approval, "id"), approval, entry, err);
+    if (stored)
+        journal_announce(entry);
     for (struct watcher *watcher = LIST_FIRST(&node->inbox->watchers), *next; watcher;
          watcher = next) {
         next = LIST_NEXT(watcher, entry);
@@ -171,20 +179,29 @@ bool inbox_update(struct node *node, const json_t *approval, struct error *err)
     return stored;
 }
 
+bool inbox_update(struct node *node, const json_t *approval, struct error *err)
+{
+    return update(node, approval, APPROVAL_CHANGED, err);
+}
+
 /* One that cannot be stored is shown all the same: its supervisor would tell the next node. */
-static void publish(struct node *node, const json_t *approval)
+static void publish(struct node *node, const json_t *approval, bool was_settled)
 {
     struct error err;
-    if (!inbox_update(node, approval, &err))
+    const char *event = was_settled                        ? APPROVAL_CHANGED
+                        : approval_is(approval, "pending") ? APPROVAL_RAISED
+                                                           : APPROVAL_SETTLED;
+    if (!update(node, approval, event, &err))
         complain(&err);
 }
 
 static void conclude(struct node *node, json_t *approval, const char *state)
 {
+    bool was_settled = !approval_is(approval, "pending");
     json_object_set_new(approval, "state", json_string(state));
     json_object_set_new(approval, "waiting", json_integer(0));
     json_object_set_new(approval, "settled", json_integer(clock_ms(CLOCK_REALTIME)));
-    publish(node, approval);
+    publish(node, approval, was_settled);
 }
 
 static void drop(struct node *node, const char *id)
@@ -336,10 +353,11 @@ void inbox_hear(struct box *box, const json_t *said)
         !approval_is(approval, json_get_string(said, "state")) ||
         (json_object_get(said, "decision") &&
          !json_equal(json_object_get(said, "decision"), json_object_get(known, "decision")));
+    bool was_settled = known && !approval_is(known, "pending");
     copy_members(approval, said, changing_members, ARRAY_LEN(changing_members));
     if (!news)
         return;
-    publish(node, approval);
+    publish(node, approval, was_settled);
     if (pending) {
         notify_user(node, approval);
     } else {

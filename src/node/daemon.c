@@ -12,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/handover.h"
 #include "base/strv.h"
 #include "base/text.h"
 #include "driver/hierarchy.h"
@@ -27,6 +28,27 @@ enum {
 /* Whoever starts the node may have keys in their environment, and init inherits ours. */
 static const char *const kept_variables[] = { "CORDON_LANDLOCK_ABI=", "ASAN_OPTIONS=",
                                               "UBSAN_OPTIONS=", "LSAN_OPTIONS=" };
+
+/* These are set aside, for `cordon doctor`. */
+static const char *const place_variables[] = { "HOME=", "PATH=", "XDG_CONFIG_HOME=",
+                                               "XDG_STATE_HOME=" };
+static struct strv places;
+
+static bool is_service;
+static char *program;
+static struct stat program_at_first;
+
+bool daemon_is_service(void)
+{
+    return is_service;
+}
+
+/* A program that runs cannot be written to, so a new one is another inode. */
+bool daemon_was_upgraded(void)
+{
+    struct stat now;
+    return program && (stat(program, &now) < 0 || now.st_ino != program_at_first.st_ino);
+}
 
 int daemon_listen(int dir, const char *name)
 {
@@ -64,7 +86,7 @@ static int make_private(const char *path, struct error *err)
 }
 
 /* The holder may be starting or leaving, so it takes either the lock or its socket to settle it. */
-static enum daemon_role compete(int run, const char *path, struct error *err)
+static enum daemon_role compete(int run, const char *path, bool insists, struct error *err)
 {
     scoped_fd int lock = openat(run, "node.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     for (int tries = 0; lock >= 0 && tries < RACE_TRIES; tries++) {
@@ -75,8 +97,10 @@ static enum daemon_role compete(int run, const char *path, struct error *err)
         if (errno != EWOULDBLOCK)
             break;
         scoped_fd int other = daemon_connect(run, NODE_SOCKET);
-        if (other >= 0)
+        if (other >= 0 && !insists)
             return DAEMON_NOT_NEEDED;
+        if (other >= 0 && !handover_dismiss(other, err))
+            return DAEMON_FAILED;
         poll(NULL, 0, RACE_PAUSE_MS);
         errno = EBUSY;
     }
@@ -123,13 +147,28 @@ static void leave_callers_scope(void)
     }
 }
 
-static void forget_environment(void)
+static void copy_variables(const char *const *wanted, size_t count, struct strv *out)
+{
+    for (char **entry = environ; *entry; entry++)
+        for (size_t i = 0; i < count; i++)
+            if (text_after(*entry, wanted[i]))
+                strv_add(out, *entry);
+}
+
+void daemon_recall_environment(void)
+{
+    strv_foreach (entry, &places)
+        putenv(entry);
+}
+
+static void forget_environment(const struct dirs *dirs)
 {
     static struct strv kept;
-    for (char **entry = environ; *entry; entry++)
-        for (size_t i = 0; i < ARRAY_LEN(kept_variables); i++)
-            if (text_after(*entry, kept_variables[i]))
-                strv_add(&kept, *entry);
+    copy_variables(kept_variables, ARRAY_LEN(kept_variables), &kept);
+    copy_variables(place_variables, ARRAY_LEN(place_variables), &places);
+    const char *own = getenv("CORDON_HOME"); /* it may be relative */
+    if (own && own[0])
+        strv_add_owned(&places, xasprintf("CORDON_HOME=%s/..", dirs->run));
     for (char **entry = environ; *entry; entry++)
         explicit_bzero(*entry, strlen(*entry));
     clearenv();
@@ -145,25 +184,66 @@ static bool log_to_file(int state)
            dup2(log, STDERR_FILENO) >= 0;
 }
 
-enum daemon_role daemon_enter(const struct dirs *dirs, struct error *err)
+static bool go_to_background(int state)
 {
+    pid_t child = fork();
+    if (child > 0)
+        _exit(EXIT_SUCCESS);
+    return child == 0 && setsid() >= 0 && log_to_file(state);
+}
+
+/* Until the node has ended, and then ends likewise. */
+static _Noreturn void stand_in_for(pid_t node, const sigset_t *signals)
+{
+    int status;
+    while (waitpid(node, &status, WNOHANG) == 0)
+        if (sigwaitinfo(signals, NULL) != SIGCHLD)
+            kill(node, SIGTERM);
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
+}
+
+/* Supervisors share the node's process group, and must not get a terminal's Ctrl-C. A shell's job
+ * cannot leave its session, so then a child is the node. */
+static bool stay_in_foreground(void)
+{
+    scoped_fd int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0)
+        return false;
+    if (getsid(0) == getpid() || setsid() >= 0)
+        return true;
+    static const int awaited[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM };
+    sigset_t signals, before;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_LEN(awaited); i++)
+        sigaddset(&signals, awaited[i]);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    pid_t child = fork();
+    if (child > 0)
+        stand_in_for(child, &signals);
+    return child == 0 && sigprocmask(SIG_SETMASK, &before, NULL) == 0 && setsid() >= 0;
+}
+
+enum daemon_role daemon_enter(const struct dirs *dirs, bool foreground, struct error *err)
+{
+    is_service = foreground;
+    program = file_sibling_program("cordond");
+    if (program)
+        stat(program, &program_at_first);
     umask(077);
     privilege_raise_limits();
     scoped_fd int state = make_private(dirs->state, err);
     scoped_fd int run = state < 0 ? -1 : make_private(dirs->run, err);
-    enum daemon_role role = run < 0 ? DAEMON_FAILED : compete(run, dirs->run, err);
+    enum daemon_role role = run < 0 ? DAEMON_FAILED : compete(run, dirs->run, foreground, err);
     if (role != DAEMON_NODE)
         return role;
 
-    pid_t child = fork();
-    if (child > 0)
-        _exit(EXIT_SUCCESS);
-    if (child < 0 || setsid() < 0 || chdir("/") < 0 || !log_to_file(state)) {
+    if (!(foreground ? stay_in_foreground() : go_to_background(state)) || chdir("/") < 0) {
         error_set_errno(err, "node_failed", "the node cannot detach itself");
         return DAEMON_FAILED;
     }
     leave_callers_scope();
-    forget_environment();
+    forget_environment(dirs);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);

@@ -2,10 +2,10 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/stat.h>
+#include <sysexits.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/text.h"
 #include "node/box.h"
 #include "node/daemon.h"
 #include "node/pool.h"
@@ -16,6 +16,7 @@
 #include "node/ssh_agent.h"
 #include "node/store.h"
 #include "node/store_salvage.h"
+#include "node/web/loopback.h"
 
 enum {
     READY_FD = 3, /* see docs/api.md, "Starting the node" */
@@ -26,20 +27,9 @@ enum {
     CHORES_DELAY_US = 4000,
 };
 
-static struct timespec program_change_time(void)
-{
-    struct stat st = { 0 };
-    scoped_free char *path = file_sibling_program("cordond");
-    if (path)
-        stat(path, &st);
-    return st.st_ctim;
-}
-
 bool node_is_outdated(const struct node *node)
 {
-    struct timespec now = program_change_time();
-    return now.tv_sec != node->program_changed.tv_sec ||
-           now.tv_nsec != node->program_changed.tv_nsec;
+    return daemon_was_upgraded();
 }
 
 void node_stir(struct node *node)
@@ -82,12 +72,16 @@ static void on_idle(evutil_socket_t fd, short what, void *arg)
 {
     struct node *node = arg;
     pool_empty(node->pool);
-    if (node->clients == 0 && LIST_EMPTY(&node->running))
+    if (!daemon_is_service() && !loopback_port() && node->clients == 0 &&
+        LIST_EMPTY(&node->running))
         node_leave(node);
 }
 
+static bool terminated;
+
 static void on_terminate(evutil_socket_t signal, short what, void *node)
 {
+    terminated = true;
     node_leave(node);
 }
 
@@ -104,7 +98,6 @@ static bool start(struct node *node, struct error *err)
         return fail_errno(err, "node_failed", "cannot make an event loop");
     node->driver = &native_driver;
     TAILQ_INIT(&node->revisions);
-    node->program_changed = program_change_time();
     node->chores = evtimer_new(node->loop, on_chores, node);
     node->idle = evtimer_new(node->loop, on_idle, node);
     node->pool = pool_new(node->driver, err);
@@ -112,11 +105,18 @@ static bool start(struct node *node, struct error *err)
         return false;
     node->store = store_open(node->dirs.state, err);
     bool recovered = node->store && providers_load(node, err) && recovery_run(node, err);
+    if (recovered)
+        loopback_recover(node);
     return (recovered || store_salvage(node, err)) && server_open(node, err);
 }
 
-static int report_failure(const struct error *err)
+static int report_failure(const struct error *err, bool foreground)
 {
+    if (foreground) {
+        scoped_free char *message = text_escaped(err->message), *hint = text_escaped(err->hint);
+        fprintf(stderr, "cordond: %s (%s)\n  %s\n", message, err->code, hint);
+        return EXIT_FAILURE;
+    }
     scoped_json json_t *body = json_pack("{s:o}", "error", json_from_error(err));
     json_dumpfd(body, READY_FD, JSON_COMPACT);
     return EXIT_FAILURE;
@@ -126,32 +126,36 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], SSH_RELAY_ARGUMENT) == 0)
         return ssh_relay_main();
-    if (argc > 1)
+    bool foreground = argc == 2 && strcmp(argv[1], "--foreground") == 0;
+    if (argc > 1 && !foreground)
         return receipts_verify_main(argv + 1);
     static struct node node;
     struct error err;
-    if (fcntl(READY_FD, F_SETFD, FD_CLOEXEC) < 0) {
-        fputs("cordond is started by `cordon` when it is needed, or by `cordon node start`.\n",
+    if (!foreground && fcntl(READY_FD, F_SETFD, FD_CLOEXEC) < 0) {
+        fputs("cordond is started by `cordon` when it is needed, or by `cordon node start`.\n"
+              "A service manager runs `cordond --foreground`.\n",
               stderr);
         return EXIT_FAILURE;
     }
     if (!dirs_find(&node.dirs, &err))
-        return report_failure(&err);
-    enum daemon_role role = daemon_enter(&node.dirs, &err);
+        return report_failure(&err, foreground);
+    enum daemon_role role = daemon_enter(&node.dirs, foreground, &err);
     if (role == DAEMON_NOT_NEEDED)
         return EXIT_SUCCESS;
     if (role == DAEMON_FAILED || !start(&node, &err))
-        return report_failure(&err);
-    close(READY_FD);
+        return report_failure(&err, foreground);
+    if (!foreground)
+        close(READY_FD);
 
     struct event *terminate = evsignal_new(node.loop, SIGTERM, on_terminate, &node);
     event_add(terminate, NULL);
     node_stir(&node);
     event_base_dispatch(node.loop);
 
-    boxes_poll(&node);
+    boxes_settle(&node);
     if (node.next_files)
         box_files_discard(node.next_files);
     store_close(node.store);
-    _exit(EXIT_SUCCESS); /* the lock, the spares and the clients that await this all go at once */
+    /* The lock, the spares and the clients that await this all go at once. */
+    _exit(!terminated && daemon_was_upgraded() ? EX_TEMPFAIL : EXIT_SUCCESS);
 }

@@ -3,6 +3,7 @@
 #include "base/wire.h"
 #include "node/box_files.h"
 #include "node/receipts_head.h"
+#include "node/web/journal.h"
 #include "proxy/audit.h"
 #include "proxy/audit_log.h"
 #include "record/receipt.h"
@@ -50,8 +51,12 @@ static bool extend(struct node *node, const struct hash *key, json_t *record, co
     json_write(&row, record);
     head->row = hash_of((struct cursor){ row.data, row.len + 1 });
     scoped_free char *head_text = head_seal(key, record, head);
-    return store_commit(node->store, change, json_get_string(record, "name"), row.data,
-                        recipe_text.data, head_text, receipt_text, err);
+    scoped_json json_t *entry = journal_of_receipt(node, record, receipt, &head->last);
+    if (!store_commit(node->store, change, json_get_string(record, "name"), row.data,
+                      recipe_text.data, head_text, receipt_text, entry, err))
+        return false;
+    journal_announce(entry);
+    return true;
 }
 
 /* The last receipt; or JSON's null if it, the recipe or the head is not what the node stored. */
@@ -203,8 +208,10 @@ bool receipts_note(struct node *node, const json_t *record, const json_t *note, 
     audit_flush(audit);
     scoped_json json_t *last = audit_head(audit);
     audit_free(audit);
-    if (stored)
+    if (stored) {
+        journal_note_log(node, record);
         return pin_audit(node, record, last, err);
+    }
     error_set(err, "audit_failed", "cannot write to the audit log of %s", source.sandbox);
     return fail_hint(err, "make room on the disk that holds Cordon's state");
 }

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
+#include "node/web/metrics.h"
 #include "supervisor/protocol.h"
 
 static bool bad_member(struct error *err, const char *member)
@@ -113,8 +114,10 @@ void request_run(struct link *supervisor, struct client *client, const struct sp
     buf_put_spawn(&body, spawn);
     int fds[1 + SPAWN_MAX_FDS];
     size_t count = 1;
-    if (gate >= 0)
+    if (gate >= 0) {
         fds[count++] = gate;
+        metrics_time_launch(client);
+    }
     if (client->passed >= 0)
         fds[count++] = move_fd(&client->passed);
     fds[0] = client_upgrade(client);

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/handover.h"
 #include "base/path.h"
 #include "base/stream.h"
 #include "base/text.h"
@@ -15,11 +17,16 @@
 #include "node/daemon.h"
 #include "node/providers.h"
 #include "node/token.h"
+#include "node/web/events.h"
+#include "node/web/loopback.h"
 #include "proxy/loop.h"
 
 enum {
     MAX_REQUEST_BODY = 32 << 20,
     ACCEPT_PAUSE_MS = 100,
+    MAX_STRANGERS = 256,
+    MAX_STRANGERS_BODY = 4 << 10,
+    STRANGERS_SILENCE_MS = 30000,
 };
 
 /* Any other code is the request's fault. */
@@ -59,9 +66,27 @@ static const struct {
     { "policy_mismatch", 409 },
     { "revision_unconfirmed", 504 },
     { "hold_unconfirmed", 504 },
+    { "would_widen", 403 },
+    { "delegation_limit", 429 },
+    { "delegation_lapsed", 409 },
+    { "owned", 409 },
+    { "origin_refused", 403 },
+    { "listen_failed", 409 },
+    { "node_busy", 429 },
 };
 
 static LIST_HEAD(, client) bearers;
+static TAILQ_HEAD(, client) strangers = TAILQ_HEAD_INITIALIZER(strangers);
+static size_t stranger_count;
+
+static void leave_strangers(struct client *client)
+{
+    if (!client->strangers.tqe_prev)
+        return;
+    TAILQ_REMOVE(&strangers, client, strangers);
+    client->strangers.tqe_prev = NULL;
+    stranger_count--;
+}
 
 static void forget(struct client *client)
 {
@@ -75,6 +100,8 @@ void client_free(struct client *client)
     forget(client);
     if (client->bearers.le_prev)
         LIST_REMOVE(client, bearers);
+    leave_strangers(client);
+    free(client->last_event);
     event_free(client->readable);
     event_free(client->writable);
     wire_close(&client->wire);
@@ -101,22 +128,28 @@ void client_send(struct client *client, struct cursor bytes)
     event_add(client->writable, NULL);
 }
 
+static void put_head(struct client *client, unsigned status, const char *content_type)
+{
+    buf_printf(&client->wire.out, "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: %s\r\n%s%s",
+               status, http_reason(status), content_type,
+               status == 401 ? "WWW-Authenticate: Bearer\r\n" : "",
+               client->remote ? LOOPBACK_FIELDS : "");
+}
+
 void client_begin(struct client *client, const char *content_type)
 {
-    buf_printf(&client->wire.out,
-               "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: %s\r\n\r\n", content_type);
+    put_head(client, 200, content_type);
+    buf_add_text(&client->wire.out, "\r\n");
     event_add(client->writable, NULL);
 }
 
-static void answer(struct client *client, unsigned status, struct cursor json)
+static void answer(struct client *client, unsigned status, const char *content_type,
+                   struct cursor body)
 {
     forget(client);
-    buf_printf(&client->wire.out,
-               "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: application/json\r\n"
-               "Content-Length: %zu\r\n%s\r\n",
-               status, http_reason(status), json.len,
-               status == 401 ? "WWW-Authenticate: Bearer\r\n" : "");
-    buf_add(&client->wire.out, json.data, json.len);
+    put_head(client, status, content_type);
+    buf_printf(&client->wire.out, "Content-Length: %zu\r\n\r\n", body.len);
+    buf_add(&client->wire.out, body.data, body.len);
     event_del(client->readable);
     client->drained = client_free;
     /* A node that is leaving lets its exit close the connection: that is how the client knows. */
@@ -128,14 +161,19 @@ static void answer(struct client *client, unsigned status, struct cursor json)
 
 void client_reply_text(struct client *client, struct cursor json)
 {
-    answer(client, 200, json);
+    answer(client, 200, "application/json", json);
+}
+
+void client_reply_as(struct client *client, const char *content_type, struct cursor body)
+{
+    answer(client, 200, content_type, body);
 }
 
 static void answer_json(struct client *client, unsigned status, const json_t *body)
 {
     scoped_buf struct buf text = { 0 };
     json_write(&text, body);
-    answer(client, status, buf_view(&text));
+    answer(client, status, "application/json", buf_view(&text));
 }
 
 void client_reply(struct client *client, const json_t *body)
@@ -195,26 +233,89 @@ void server_dismiss(const char *name, bool inside)
     }
 }
 
-/* Any Authorization at all gives up being a person. */
-static void identify(struct client *client, const struct http_head *head)
+void server_dismiss_remotes(void)
 {
+    while (!TAILQ_EMPTY(&strangers))
+        client_free(TAILQ_FIRST(&strangers));
+    for (struct client *client = LIST_FIRST(&bearers), *next; client; client = next) {
+        next = LIST_NEXT(client, bearers);
+        if (client->remote)
+            client_free(client);
+    }
+}
+
+bool client_can_replace_node(const struct client *client)
+{
+    return !client->remote && !client->who.inside && !daemon_is_service();
+}
+
+/* Any Authorization at all gives up being a person. On loopback only a token that expires counts.
+ */
+static struct principal find_principal(const struct client *client, const struct http_head *head,
+                                       int64_t *ret_left_ms)
+{
+    struct principal who = { ROLE_UNKNOWN };
     size_t count = 0;
     for (size_t i = 0; i < head->field_count; i++)
         count += http_text_is(head->fields[i].name, "authorization");
-    client->who.role = count == 0 ? ROLE_PERSON : ROLE_UNKNOWN;
+    if (count == 0 && !client->remote)
+        return (struct principal){ ROLE_PERSON };
+    bool known =
+        count == 1 &&
+        token_identify(client->node, *http_find_field(head, "authorization"), &who, ret_left_ms) &&
+        (*ret_left_ms > 0 || !client->remote);
+    return known ? who : (struct principal){ ROLE_UNKNOWN };
+}
+
+/* Before its body is waited for. */
+static bool check_stranger(const struct client *client, const struct http_head *head,
+                           struct error *err)
+{
     int64_t left_ms;
-    if (count != 1 || !token_identify(client->node, *http_find_field(head, "authorization"),
-                                      &client->who, &left_ms))
+    return loopback_check_origin(head, err) &&
+           (head->content_length <= MAX_STRANGERS_BODY ||
+            find_principal(client, head, &left_ms).role != ROLE_UNKNOWN ||
+            loopback_refuse_stranger(err));
+}
+
+static void identify(struct client *client, const struct http_head *head)
+{
+    int64_t left_ms = 0;
+    client->who = find_principal(client, head, &left_ms);
+    if (client->who.role == ROLE_PERSON || client->who.role == ROLE_UNKNOWN)
         return;
+    leave_strangers(client);
     LIST_INSERT_HEAD(&bearers, client, bearers);
     if (left_ms > 0)
         loop_after(client->readable, left_ms); /* which ends the client */
+}
+
+/* A follower of events takes up where it was. Any other client would lose its answer. */
+static bool should_make_way(const struct client *client, const char *target)
+{
+    return client->who.role == ROLE_PERSON && !text_after(target, "/v1/node") &&
+           daemon_was_upgraded() && client->node->clients == 1 + events_followers();
+}
+
+static bool serve(struct client *client, const char *method, const char *target,
+                  const json_t *request, struct error *err)
+{
+    if (client->remote)
+        return loopback_serve(client, method, target, request, err);
+    if (!should_make_way(client, target))
+        return api_serve(client, method, target, request, err);
+    node_leave(client->node);
+    error_set(err, "node_leaving", "the node is making way for the one that is installed now");
+    return fail_hint(err, "start the node, and send the request again");
 }
 
 static void take_request(struct client *client, const struct http_head *head, struct cursor body)
 {
     WIPE_JSON_IF(client->wire.in.secret);
     const struct cursor *upgrade = http_find_field(head, "upgrade");
+    const struct cursor *last_event = http_find_field(head, "last-event-id");
+    client->last_event = last_event ? xstrndup(last_event->data, last_event->len) : NULL;
+    clock_gettime(CLOCK_MONOTONIC, &client->asked_at);
     client->asked = true;
     client->upgrades = upgrade && upgrade->len == strlen(STREAM_PROTOCOL) &&
                        memcmp(upgrade->data, STREAM_PROTOCOL, upgrade->len) == 0;
@@ -227,14 +328,14 @@ static void take_request(struct client *client, const struct http_head *head, st
     scoped_free char *method = xstrndup(head->method.data, head->method.len);
     scoped_free char *target = xstrndup(head->target.data, head->target.len);
     scoped_json json_t *request = body.len > 0 ? json_parse(body, &err) : json_object();
-    if (!request || !api_serve(client, method, target, request, &err))
+    if (!request || !serve(client, method, target, request, &err))
         client_refuse(client, &err);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct client *client = arg;
-    if (client->asked || !wire_fill(&client->wire)) {
+    if (client->asked || what == EV_TIMEOUT || !wire_fill(&client->wire)) {
         client_free(client);
         return;
     }
@@ -249,7 +350,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         client->wire.in.secret =
             memmem(in.data, in.len, lends_key, strlen(lends_key)) ||
             cursor_take(&(struct cursor){ head.target.data, head.target.len }, PROVIDERS_PATH);
-    if (parsed == HTTP_INVALID || !check_framing(&head, &err))
+    if (parsed == HTTP_INVALID || !check_framing(&head, &err) ||
+        (client->remote && !check_stranger(client, &head, &err)))
         client_refuse(client, &err);
     else if (cursor_skip(&in, head.len) && cursor_slice(&in, head.content_length, &body))
         take_request(client, &head, body);
@@ -275,8 +377,23 @@ struct client *client_adopt(struct node *node, int fd, const struct principal *w
     struct client *client = client_new(node, fd);
     client->who = *who;
     client->asked = true;
+    clock_gettime(CLOCK_MONOTONIC, &client->asked_at);
     LIST_INSERT_HEAD(&bearers, client, bearers);
     return client;
+}
+
+/* The oldest stranger makes room, so those that say nothing cannot keep out one that has a token.
+ */
+void server_take_remote(struct node *node, int fd)
+{
+    if (stranger_count == MAX_STRANGERS)
+        client_free(TAILQ_FIRST(&strangers));
+    struct client *client = client_new(node, fd);
+    client->remote = true;
+    TAILQ_INSERT_TAIL(&strangers, client, strangers);
+    stranger_count++;
+    loop_after(client->readable, STRANGERS_SILENCE_MS);
+    on_readable(-1, 0, client);
 }
 
 static bool is_own_user(int fd, struct ucred *ret)
@@ -285,21 +402,26 @@ static bool is_own_user(int fd, struct ucred *ret)
            ret->uid == geteuid();
 }
 
-static void on_resume(evutil_socket_t fd, short what, void *arg)
+/* The rest is the listener's own time-out, so nothing outlives one that is freed meanwhile. */
+int server_accept(struct event *listening)
 {
-    const struct node *node = arg;
-    event_add(node->listening, NULL);
+    int listener = event_get_fd(listening);
+    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    bool rests = fd < 0 && (errno == EMFILE || errno == ENFILE);
+    if (rests || !(event_get_events(listening) & EV_READ)) {
+        event_del(listening);
+        event_assign(listening, event_get_base(listening), listener,
+                     rests ? 0 : EV_READ | EV_PERSIST, event_get_callback(listening),
+                     event_get_callback_arg(listening));
+        event_add(listening, rests ? &(struct timeval){ 0, ACCEPT_PAUSE_MS * 1000L } : NULL);
+    }
+    return fd;
 }
 
 static void on_connection(evutil_socket_t listener, short what, void *arg)
 {
     struct node *node = arg;
-    scoped_fd int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
-        event_del(node->listening);
-        event_base_once(node->loop, -1, EV_TIMEOUT, on_resume, node,
-                        &(struct timeval){ 0, ACCEPT_PAUSE_MS * 1000L });
-    }
+    scoped_fd int fd = server_accept(node->listening);
     struct ucred peer;
     if (fd < 0 || !is_own_user(fd, &peer))
         return;
@@ -311,10 +433,11 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
 bool server_open(struct node *node, struct error *err)
 {
     scoped_fd int run = open(node->dirs.run, O_PATH | O_CLOEXEC);
-    int fd = run < 0 ? -1 : daemon_listen(run, NODE_SOCKET);
-    if (fd < 0)
+    scoped_fd int fd = run < 0 ? -1 : daemon_listen(run, NODE_BOUND_AS CORDON_VERSION);
+    if (fd < 0 || renameat(run, NODE_BOUND_AS CORDON_VERSION, run, NODE_SOCKET) < 0)
         return fail_errno(err, "node_failed", "cannot listen in %s", node->dirs.run);
-    node->listening = event_new(node->loop, fd, EV_READ | EV_PERSIST, on_connection, node);
+    node->listening =
+        event_new(node->loop, move_fd(&fd), EV_READ | EV_PERSIST, on_connection, node);
     event_add(node->listening, NULL);
     return true;
 }

@@ -23,6 +23,9 @@ static const char *const migrations[] = {
     "CREATE TABLE items (kind TEXT NOT NULL, key TEXT NOT NULL, item TEXT NOT NULL,"
     "  PRIMARY KEY (kind, key));"
     "ALTER TABLE sandboxes ADD COLUMN head TEXT;",
+    "CREATE TABLE journal (seq INTEGER PRIMARY KEY, entry TEXT NOT NULL);"
+    "CREATE TABLE logs (name TEXT PRIMARY KEY COLLATE NOCASE, last INTEGER NOT NULL)"
+    "  WITHOUT ROWID;",
 };
 
 enum statement {
@@ -42,6 +45,10 @@ enum statement {
     GET_ITEM,
     LIST_ITEMS,
     DELETE_ITEM,
+    ADD_ENTRY,
+    DROP_OLD_ENTRIES,
+    SET_LOG_END,
+    DELETE_LOG_END,
     DATA_VERSION,
     STATEMENTS,
 };
@@ -51,6 +58,9 @@ enum statement {
 #define FIRST_RECEIPT "(SELECT seq << 32 FROM sandboxes WHERE name = ?1)"
 #define ITS_RECEIPTS                                                                               \
     " FROM receipts WHERE seq BETWEEN " FIRST_RECEIPT " AND " FIRST_RECEIPT " + 0xffffffff"
+
+#define LAST_ENTRY "(SELECT max(seq) FROM journal)"
+#define KEPT_ENTRIES "100000"
 
 #define NEW_SANDBOX                                                                                \
     "INSERT INTO sandboxes (name, running, record, head, recipe) VALUES (?1, ?2, ?3, ?4, ?5)"
@@ -62,6 +72,9 @@ static const char *const sql[STATEMENTS] = {
     [STORE_RECEIPTS] = "SELECT receipt" ITS_RECEIPTS " ORDER BY seq",
     [STORE_LAST_RECEIPT] = "SELECT receipt" ITS_RECEIPTS " ORDER BY seq DESC LIMIT 1",
     [STORE_HEAD] = "SELECT head FROM sandboxes WHERE name = ?1",
+    [STORE_LOG_END] = "SELECT last FROM logs WHERE name = ?1",
+    [STORE_ENTRY] = "SELECT '[' || seq || ',' || entry || ']' FROM journal"
+                    " WHERE seq >= coalesce(?1 + 0, " LAST_ENTRY ") ORDER BY seq LIMIT 1",
     [STORE_RUNNING] = "SELECT record FROM sandboxes WHERE running ORDER BY seq",
     [STORE_ALL] = "SELECT record FROM sandboxes ORDER BY seq",
     [STORE_PROVIDERS] = "SELECT provider FROM providers",
@@ -84,6 +97,10 @@ static const char *const sql[STATEMENTS] = {
     [GET_ITEM] = "SELECT item FROM items WHERE kind = ?1 AND key = ?2",
     [LIST_ITEMS] = "SELECT item FROM items WHERE kind = ?1 ORDER BY rowid",
     [DELETE_ITEM] = "DELETE FROM items WHERE kind = ?1 AND key = ?2",
+    [ADD_ENTRY] = "INSERT INTO journal (entry) VALUES (?1)",
+    [DROP_OLD_ENTRIES] = "DELETE FROM journal WHERE seq <= " LAST_ENTRY " - " KEPT_ENTRIES,
+    [SET_LOG_END] = "REPLACE INTO logs VALUES (?1, ?2)",
+    [DELETE_LOG_END] = "DELETE FROM logs WHERE name = ?1",
     [DATA_VERSION] = "PRAGMA data_version",
 };
 
@@ -158,6 +175,20 @@ static bool conclude(struct store *store, bool done, struct error *err)
         return true;
     run(store, ROLLBACK, NULL, NULL, &secondary);
     return false;
+}
+
+static bool add_entry(struct store *store, const json_t *entry, struct error *err)
+{
+    size_t i;
+    const json_t *log;
+    json_array_foreach (json_object_get(entry, "logs"), i, log) {
+        scoped_free char *last = xasprintf("%lld", json_get_integer(log, "last"));
+        if (!run(store, SET_LOG_END, VALUES(json_get_string(log, "name"), last), NULL, err))
+            return false;
+    }
+    scoped_buf struct buf text = { 0 };
+    json_write(&text, entry);
+    return run(store, ADD_ENTRY, VALUES(text.data), NULL, err);
 }
 
 static int read_number(void *ret, int columns, char **values, char **names)
@@ -247,7 +278,11 @@ void store_close(struct store *store)
 
 void store_tidy(struct store *store)
 {
-    if (store->log_pages >= CHECKPOINT_PAGES && !store->refusal.code[0] &&
+    struct error unheard; /* on a full disk, the checkpoint may be what makes room */
+    if (store->log_pages < CHECKPOINT_PAGES)
+        return;
+    run(store, DROP_OLD_ENTRIES, NULL, NULL, &unheard);
+    if (!store->refusal.code[0] &&
         sqlite3_wal_checkpoint_v2(store->db, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL) ==
             SQLITE_OK)
         store->log_pages = 0;
@@ -287,7 +322,8 @@ bool store_has_moved(struct store *store)
 }
 
 bool store_commit(struct store *store, enum store_change change, const char *name, const char *row,
-                  const char *recipe, const char *head, const char *receipt, struct error *err)
+                  const char *recipe, const char *head, const char *receipt, const json_t *entry,
+                  struct error *err)
 {
     static const int statements[] = {
         [STORE_ADD] = INSERT, [STORE_REPLACE] = REPLACE, [STORE_UPDATE] = UPDATE
@@ -296,7 +332,7 @@ bool store_commit(struct store *store, enum store_change change, const char *nam
     bool done =
         run(store, BEGIN, NULL, NULL, err) &&
         run(store, statements[change], VALUES(name, running, record, head, recipe), NULL, err) &&
-        run(store, ADD_RECEIPT, VALUES(name, receipt), NULL, err);
+        run(store, ADD_RECEIPT, VALUES(name, receipt), NULL, err) && add_entry(store, entry, err);
     return conclude(store, done, err);
 }
 
@@ -312,9 +348,16 @@ bool store_set_heads(struct store *store, const json_t *heads, struct error *err
 
 bool store_remove(struct store *store, const char *name, struct error *err)
 {
+    return store_remove_noted(store, name, json_object(), err);
+}
+
+bool store_remove_noted(struct store *store, const char *name, const json_t *entry,
+                        struct error *err)
+{
     bool done = run(store, BEGIN, NULL, NULL, err) &&
                 run(store, DELETE_RECEIPTS, VALUES(name), NULL, err) &&
-                run(store, DELETE, VALUES(name), NULL, err);
+                run(store, DELETE_LOG_END, VALUES(name), NULL, err) &&
+                run(store, DELETE, VALUES(name), NULL, err) && add_entry(store, entry, err);
     if (!conclude(store, done, err))
         return false;
     json_object_del(store->owed, name);
@@ -403,6 +446,19 @@ bool store_put(struct store *store, const char *kind, const char *key, const jso
     if (item)
         json_write(&text, item);
     return run(store, item ? PUT_ITEM : DELETE_ITEM, VALUES(kind, key, text.data), NULL, err);
+}
+
+bool store_put_noted(struct store *store, const char *kind, const char *key, const json_t *item,
+                     const json_t *entry, struct error *err)
+{
+    bool done = run(store, BEGIN, NULL, NULL, err) && store_put(store, kind, key, item, err) &&
+                add_entry(store, entry, err);
+    return conclude(store, done, err);
+}
+
+bool store_note(struct store *store, const json_t *entry, struct error *err)
+{
+    return conclude(store, run(store, BEGIN, NULL, NULL, err) && add_entry(store, entry, err), err);
 }
 
 json_t *store_get(struct store *store, const char *kind, const char *key, struct error *err)

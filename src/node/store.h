@@ -1,6 +1,6 @@
 /* The node's records, in SQLite: each sandbox as docs/api.md shows it, what it takes to start it
- * again, and its receipts; the providers; and items of any other kind. A commit survives the node's
- * death at once, and a power cut from the next checkpoint or store_sync on. */
+ * again, and its receipts; the providers; the journal; and items of any other kind. A commit
+ * survives the node's death at once, and a power cut from the next checkpoint or store_sync on. */
 #pragma once
 
 #include "base/json.h"
@@ -30,10 +30,13 @@ enum store_change {
     STORE_UPDATE,  /* keeps its recipe */
 };
 
+/* An `entry` is for the journal (node/web/journal.h). It is stored with the change that it tells
+ * of, or neither is. */
+
 /* For node/receipts.c: a sandbox and its next receipt, all or nothing. `row` is as in STORE_ROW. */
 must_check bool store_commit(struct store *store, enum store_change change, const char *name,
                              const char *row, const char *recipe, const char *head,
-                             const char *receipt, struct error *err);
+                             const char *receipt, const json_t *entry, struct error *err);
 must_check bool store_set_heads(struct store *store, const json_t *by_name, struct error *err);
 
 /* The ends that could not be committed yet, as {NAME: {record, ...}}, for node/receipts.c to fill
@@ -41,6 +44,8 @@ must_check bool store_set_heads(struct store *store, const json_t *by_name, stru
 json_t *store_owed(struct store *store);
 
 must_check bool store_remove(struct store *store, const char *name, struct error *err);
+must_check bool store_remove_noted(struct store *store, const char *name, const json_t *entry,
+                                   struct error *err);
 
 /* Adds or replaces a provider, or with NULL removes it. */
 must_check bool store_set_provider(struct store *store, const char *name, const json_t *provider,
@@ -56,6 +61,8 @@ enum store_query {
     STORE_RECEIPTS,
     STORE_LAST_RECEIPT,
     STORE_HEAD,
+    STORE_LOG_END, /* the last audit event that the journal has told of */
+    STORE_ENTRY,   /* [number, entry]: the first from that number on, or with no key the last */
     STORE_RUNNING, /* these three take no key */
     STORE_PROVIDERS,
     STORE_ALL,
@@ -72,6 +79,9 @@ must_check bool store_find_texts(struct store *store, enum store_query query, co
 /* Adds or replaces an item, or with NULL removes it. */
 must_check bool store_put(struct store *store, const char *kind, const char *key,
                           const json_t *item, struct error *err);
+must_check bool store_put_noted(struct store *store, const char *kind, const char *key,
+                                const json_t *item, const json_t *entry, struct error *err);
+must_check bool store_note(struct store *store, const json_t *entry, struct error *err);
 
 /* JSON's null if there is none. */
 must_check json_t *store_get(struct store *store, const char *kind, const char *key,

@@ -13,6 +13,7 @@
 #include "node/api.h"
 #include "node/delegate/delegate.h"
 #include "node/store.h"
+#include "node/web/session.h"
 #include "policy/duration.h"
 #include "policy/provider.h"
 #include "proxy/audit.h"
@@ -37,9 +38,10 @@ const char *role_name(enum role role)
 static enum role role_of(const json_t *object)
 {
     const char *name = json_get_string(object, "role") ?: "";
-    if (strcasecmp(name, role_name(ROLE_REVIEWER)) == 0)
-        return ROLE_REVIEWER;
-    return strcasecmp(name, role_name(ROLE_AGENT)) == 0 ? ROLE_AGENT : ROLE_UNKNOWN;
+    for (enum role role = ROLE_REVIEWER; role <= ROLE_OPERATOR; role++)
+        if (strcasecmp(name, role_name(role)) == 0)
+            return role;
+    return ROLE_UNKNOWN;
 }
 
 /* A secret has 256 random bits, so a plain hash protects it and comparing hashes leaks nothing. */
@@ -56,7 +58,7 @@ bool token_identify(struct node *node, struct cursor authorization, struct princ
     scoped_json json_t *token = store_get(node->store, KIND, hash, &unreadable);
     json_int_t expires = json_get_integer(token, "expires");
     *ret_left_ms = expires ? expires - clock_ms(CLOCK_REALTIME) : 0;
-    if (delegate_identify(hash, ret))
+    if (delegate_identify(hash, ret) || console_identify(hash, ret, ret_left_ms))
         return true;
     if (role_of(token) == ROLE_UNKNOWN || (expires && *ret_left_ms <= 0))
         return false;
@@ -79,15 +81,19 @@ void token_audit(struct node *node, const json_t *note)
     audit_free(audit);
 }
 
+void token_audit_change(const struct client *client, const char *title)
+{
+    scoped_free char *actor = client_actor(client);
+    scoped_json json_t *note = json_pack("{s:s, s:s, s:b, s:s}", "kind", "change", "title", title,
+                                         "allowed", true, "actor", actor);
+    token_audit(client->node, note);
+}
+
 static void audit_change(const struct call *call, const char *what, const json_t *token)
 {
-    scoped_free char *actor = client_actor(call->client);
-    scoped_json json_t *note =
-        json_pack("{s:s, s:o, s:b, s:s}", "kind", "change", "title",
-                  json_sprintf("%s the %s token %s", what, role_name(role_of(token)),
-                               json_get_string(token, "name")),
-                  "allowed", true, "actor", actor);
-    token_audit(call->node, note);
+    scoped_free char *title = xasprintf("%s the %s token %s", what, role_name(role_of(token)),
+                                        json_get_string(token, "name"));
+    token_audit_change(call->client, title);
 }
 
 static json_t *view_of(const json_t *token)
@@ -114,10 +120,18 @@ static bool list_tokens(const struct call *call, struct error *err)
     return tokens && call_reply(call, tokens);
 }
 
+bool token_read_ttl(const json_t *request, uint64_t *ms, struct error *err)
+{
+    const json_t *ttl = json_object_get(request, "ttl");
+    if (!ttl || duration_parse(json_string_value(ttl) ?: "", ms))
+        return true;
+    error_set(err, "usage", "the token's time to live is not a length of time");
+    return fail_hint(err, "write one such as 90s, 8h or 30d, of at most a year");
+}
+
 static bool check_request(const struct call *call, const char *name, uint64_t *ret_ttl_ms,
                           struct error *err)
 {
-    const json_t *ttl = json_object_get(call->request, "ttl");
     if (!provider_name_is_valid(name)) {
         error_set(err, "name_invalid", "that cannot name a token");
         return fail_hint(err,
@@ -125,13 +139,16 @@ static bool check_request(const struct call *call, const char *name, uint64_t *r
                          "letter or digit",
                          PROVIDER_NAME_MAX_BYTES);
     }
-    if (role_of(call->request) == ROLE_UNKNOWN) {
-        error_set(err, "usage", "a token's role is reviewer or agent");
-        return fail_hint(err, "give --role reviewer or --role agent; no token can approve");
+    enum role role = role_of(call->request);
+    if (role == ROLE_UNKNOWN) {
+        error_set(err, "usage", "a token's role is reviewer, agent, approver or operator");
+        return fail_hint(err, "give one with --role; a model gets reviewer or agent");
     }
-    if (ttl && !duration_parse(json_string_value(ttl) ?: "", ret_ttl_ms)) {
-        error_set(err, "usage", "the token's time to live is not a length of time");
-        return fail_hint(err, "write one such as 90s, 8h or 30d, of at most a year");
+    if (!token_read_ttl(call->request, ret_ttl_ms, err))
+        return false;
+    if (!*ret_ttl_ms && (role == ROLE_APPROVER || role == ROLE_OPERATOR)) {
+        error_set(err, "usage", "a token that can approve must expire");
+        return fail_hint(err, "give --ttl, such as 8h");
     }
     scoped_json json_t *tokens = store_list(call->node->store, KIND, err);
     if (!by_name(tokens, name))

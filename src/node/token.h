@@ -1,4 +1,4 @@
-/* API credentials. Each has a role that cannot approve, and only its hash is kept. */
+/* API credentials. Each has a role, and only its hash is kept. */
 #pragma once
 
 #include "base/json.h"
@@ -12,3 +12,7 @@ must_check bool token_identify(struct node *node, struct cursor authorization,
 
 /* Appends to the node's own audit log, which is for what concerns no sandbox. */
 void token_audit(struct node *node, const json_t *note);
+void token_audit_change(const struct client *client, const char *title);
+
+/* Leaves *ms alone if the request has no `ttl`. */
+must_check bool token_read_ttl(const json_t *request, uint64_t *ms, struct error *err);

@@ -30,6 +30,9 @@ static int open_at(const struct in6_addr *address, uint16_t port, bool listens)
     /* So that a sandbox can start again while its last run's connections are in TIME_WAIT. */
     if (listens)
         set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    else if (is_v4 && (address->s6_addr[12] == IN_LOOPBACKNET || !address->s6_addr32[3]) &&
+             setsockopt(fd, IPPROTO_IP, IP_TTL, &(int){ SOCKET_DIALLED_TTL }, sizeof(int)) < 0)
+        return -1;
     int result = listens ? bind(fd, at, len) : connect(fd, at, len);
     return result == 0 || errno == EINPROGRESS ? move_fd(&fd) : -1;
 }

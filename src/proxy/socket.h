@@ -5,6 +5,12 @@
 
 #include "base/scope.h"
 
+enum {
+    /* What a connection that we dial to loopback has, and no system has by default. The node's own
+     * listener knows a sandbox's connection by it. */
+    SOCKET_DIALLED_TTL = 211,
+};
+
 /* Starts to connect. IPv4 is ::ffff:a.b.c.d. Fails with errno. */
 must_check int socket_dial(const struct in6_addr *address, uint16_t port);
 

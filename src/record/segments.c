@@ -224,6 +224,25 @@ static void begin_oldest(struct segment_reader *reader)
     begin(reader, which, which ? second : first);
 }
 
+void segments_seek(struct segment_reader *reader, uint64_t sequence)
+{
+    begin_oldest(reader);
+    int64_t newer = rank_of(reader, !reader->current);
+    if (newer != EMPTY && (uint64_t)newer / SEGMENTS <= sequence)
+        begin(reader, !reader->current, newer);
+    int fd = reader->fds[reader->current];
+    for (off_t low = 0, high = lseek(fd, 0, SEEK_END); low < high;) {
+        off_t middle = high - (high - low) / 2, end = whole_size(fd, middle);
+        uint64_t found = line_before(fd, MAX(end, 0)).link.sequence;
+        if (found > sequence) {
+            high = end - 1;
+        } else {
+            reader->offset = MAX(end, 0);
+            low = found == sequence ? high : middle;
+        }
+    }
+}
+
 static void keep_lines(struct segment_reader *reader, struct buf *out, const char *chunk,
                        size_t len)
 {

@@ -54,6 +54,9 @@ struct segment_reader {
     off_t offset;
 };
 
+/* Has the next line be the first that the log still has after the event of that number. */
+void segments_seek(struct segment_reader *reader, uint64_t sequence);
+
 /* Appends the next whole lines, oldest first; none if there are no more for now. A line longer than
  * any event comes in pieces, as lines. Fails with errno. */
 must_check bool segments_read(struct segment_reader *reader, struct buf *out);

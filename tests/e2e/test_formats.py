@@ -13,7 +13,7 @@ def test_an_earlier_database_opens_whole(cordon, database_format):
     assert cordon.inspect("old") == before
     assert cordon("start", "--attach", "old").out == "once\n"
     with database(cordon) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (3,)
+        assert db.execute("PRAGMA user_version").fetchone() == (4,)
 
 
 def test_an_unchained_audit_log_goes_on_as_a_chained_one(cordon):

@@ -13,6 +13,7 @@ VERSION_1_MEMBERS = {
     *("kind", "version", "sandbox", "time", "policy_digest", "revision", "provider_revision"),
     *("command", "driver", "protections", "also_protected", "providers", "reason", "code"),
 }
+DROP_FORMAT_4 = "DROP TABLE journal; DROP TABLE logs"
 
 
 @contextmanager
@@ -43,6 +44,7 @@ def unsign(cordon: Cordon, database_format: int = 2) -> None:
             text = json.dumps({**receipt, "version": 1})
             db.execute("UPDATE receipts SET receipt = ? WHERE seq = ?", (text, seq))
         db.executescript("DROP TABLE items; ALTER TABLE sandboxes DROP COLUMN head")
+        db.executescript(DROP_FORMAT_4)
         if database_format == 1:
             db.execute("DROP TABLE providers")
         db.execute(f"PRAGMA user_version = {database_format}")
