@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
+#include "node/delegate/delegate.h"
 #include "node/web/metrics.h"
 #include "supervisor/protocol.h"
 
@@ -89,7 +90,7 @@ bool request_read_settings(const struct client *client, const json_t *request,
         return bad_member(err, "stdio.stdin");
     read_terminal(json_object_get(stdio, "terminal"), ret);
     ret->umask = mask ? json_integer_value(mask) & ACCESSPERMS : S_IWGRP | S_IWOTH;
-    return read_limits(client->pid, ret, err);
+    return delegate_read_rlimits(client, ret) || read_limits(client->pid, ret, err);
 }
 
 bool request_exceeds_node(const struct spawn_settings *settings)
