@@ -74,23 +74,34 @@ static bool read_at(struct cursor in, size_t offset, void *ret, size_t len)
     return cursor_skip(&in, offset) && cursor_copy(&in, ret, len);
 }
 
-/* The ELF file within a bzImage, if QEMU can enter it: that takes the note
- * XEN_ELFNOTE_PHYS32_ENTRY. The payload ends with the size that it unpacks to. */
-static bool extract_kernel(struct cursor image, struct buf *out)
+/* The payload of a bzImage ends with the size that it unpacks to. Only in gzip's format is that a
+ * part of what is packed. */
+static bool find_payload(struct cursor image, struct cursor *ret, size_t *ret_size)
 {
-    static const char entry_note[] = "\x12\0\0\0Xen";
     char magic[4];
     uint8_t sectors;
     uint32_t place[2], size;
+    if (!read_at(image, AT_MAGIC, magic, sizeof magic) || memcmp(magic, "HdrS", 4) != 0 ||
+        !read_at(image, AT_SETUP_SECTORS, &sectors, sizeof sectors) ||
+        !read_at(image, AT_PAYLOAD, place, sizeof place) ||
+        !cursor_skip(&image, (size_t)(sectors + 1) * SECTOR + le32toh(place[0])) ||
+        !cursor_slice(&image, le32toh(place[1]), ret) ||
+        !read_at(*ret, ret->len - sizeof size, &size, sizeof size))
+        return false;
+    if (memcmp(ret->data, "\x1f\x8b", 2) != 0)
+        ret->len -= sizeof size;
+    *ret_size = le32toh(size);
+    return *ret_size > 0 && *ret_size <= FILE_MAX;
+}
+
+/* The ELF file within, if QEMU can enter it: that takes the note XEN_ELFNOTE_PHYS32_ENTRY. */
+static bool extract_kernel(struct cursor image, struct buf *out)
+{
+    static const char entry_note[] = "\x12\0\0\0Xen";
     struct cursor payload;
-    return read_at(image, AT_MAGIC, magic, sizeof magic) && memcmp(magic, "HdrS", 4) == 0 &&
-           read_at(image, AT_SETUP_SECTORS, &sectors, sizeof sectors) &&
-           read_at(image, AT_PAYLOAD, place, sizeof place) &&
-           cursor_skip(&image, (size_t)(sectors + 1) * SECTOR + le32toh(place[0])) &&
-           cursor_slice(&image, le32toh(place[1]), &payload) &&
-           read_at(payload, payload.len - sizeof size, &size, sizeof size) &&
-           le32toh(size) <= FILE_MAX && unpack(payload, le32toh(size), out) && out->len > 0 &&
-           out->len == le32toh(size) && memmem(out->data, out->len, entry_note, sizeof entry_note);
+    size_t size;
+    return find_payload(image, &payload, &size) && unpack(payload, size, out) && out->len == size &&
+           memmem(out->data, out->len, entry_note, sizeof entry_note);
 }
 
 /* An emulated processor takes seconds to unpack a kernel. A real one is left to, since that is also

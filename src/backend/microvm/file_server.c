@@ -47,7 +47,7 @@ static bool keep_groups(void)
 static bool prepare_qemus(bool cached, struct strv *argv)
 {
     strv_add(argv, "-osource=" JAIL_SHARE ",sandbox=chroot,modcaps=-mknod:-setfcap,log_level=err,"
-                   "no_readdirplus,announce_submounts");
+                   "no_readdirplus");
     strv_add(argv, cached ? "-ocache=always,timeout=1" : "-ocache=auto,timeout=0,xattr");
     return keep_across_exec() && keep_groups();
 }
@@ -63,6 +63,7 @@ static void prepare_successor(bool cached, struct strv *argv)
         "--inode-file-handles=never",
         "--allow-mmap",
         "--xattr",
+        "--no-announce-submounts",
     };
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
         strv_add(argv, fixed[i]);
@@ -70,7 +71,8 @@ static void prepare_successor(bool cached, struct strv *argv)
 }
 
 /* Its user namespace knows one user, who is the guest's, so capabilities reach no one else's files.
- * Extended attributes are for overlayfs. */
+ * Extended attributes are for overlayfs. A share is one device to the guest, so that a file is the
+ * same file by way of any mount, as it is on the host. */
 bool file_server_prepare(const char *program, bool cached, int listener, struct strv *ret_argv)
 {
     if (!staging_enter_user_namespace(GUEST_ID, GUEST_ID))

@@ -19,7 +19,7 @@
     ".modules in node.yaml"
 
 #define MIB (1ULL << 20)
-#define MEMORY_DEFAULT (4096 * MIB)
+#define MEMORY_DEFAULT (3072 * MIB) /* with more, the kernel sets 64 MiB aside for DMA */
 #define MEMORY_MIN (256 * MIB)
 #define MEMORY_RESERVE (192 * MIB) /* for the kernel and the outpost, beside a limit */
 

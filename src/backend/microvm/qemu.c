@@ -10,7 +10,7 @@
 /* Lockdown also spares the guest from setting up tracing, which is a tenth of its boot. */
 #define KERNEL_OPTIONS                                                                             \
     "console=ttyS0 loglevel=1 panic=-1 oops=panic reboot=t cryptomgr.notests no_timer_check "      \
-    "lsm=lockdown,landlock,yama lockdown=confidentiality"
+    "edd=off lsm=lockdown,landlock,yama lockdown=confidentiality"
 
 enum {
     SAMPLE_TRIES = 16,
