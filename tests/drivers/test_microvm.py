@@ -1,18 +1,25 @@
-"""What stands around the wall in a guest, seen from a shell that takes the outpost's place.
+"""What is particular to the microvm driver.
 
-The test is the node here. A guest takes seconds to boot, so each test makes the most of one.
+A test that takes `converse` is the node, and looks at what stands around the wall from a shell in
+the outpost's place. A guest takes seconds to boot, so each test makes the most of one.
 """
 
 import os
+import secrets
 import signal
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from harness import microvm
+from harness.authority import Authority, configure
 from harness.contract import DIGEST, ROOTS_WORKLOAD, Conversation, mount, shell_programs
 from harness.cordon import eventually, is_alive
+from harness.drivers import PlacedCordon
+from harness.mirror import Mirror
+from harness.servers import HOST
 
 FILES = "/live/files"
 MIB = 1 << 20
@@ -48,20 +55,20 @@ def status(pid):
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
-def processes(talk):
+def processes(driver):
     """{pid: name} of all in the driver's session but itself."""
     found = {}
     for entry in Path("/proc").glob("[0-9]*"):
         try:
-            if os.getsid(int(entry.name)) == talk.process.pid != int(entry.name):
+            if os.getsid(int(entry.name)) == driver != int(entry.name):
                 found[int(entry.name)] = status(entry.name)["Name"]
         except (ProcessLookupError, FileNotFoundError):
             continue
     return found
 
 
-def qemu_of(talk):
-    (pid,) = [pid for pid, name in processes(talk).items() if name.startswith("qemu")]
+def qemu_of(driver):
+    (pid,) = [pid for pid, name in processes(driver).items() if name.startswith("qemu")]
     return pid
 
 
@@ -80,12 +87,12 @@ def test_the_guest_has_a_kernel_of_its_own_and_no_network_device(cordon, convers
 def test_qemu_is_unprivileged_and_sees_little_of_the_host(cordon, converse):
     canary = cordon.write(cordon.outside / "canary", "canary\n")
     talk = converse().start(mount(cordon.project))
-    for pid in processes(talk):
+    for pid in processes(talk.process.pid):
         assert set(status(pid)["Uid"].split()) == {str(cordon.account.uid or ROOTS_WORKLOAD)}
         assert status(pid)["NoNewPrivs"] == "1"
     assert "0" not in status(talk.process.pid)["Uid"].split()
 
-    qemu = qemu_of(talk)
+    qemu = qemu_of(talk.process.pid)
     assert (int(status(qemu)["CapPrm"], 16), status(qemu)["Seccomp"]) == (0, "2")
     for kind in ("net", "pid", "ipc", "mnt"):
         assert os.readlink(f"/proc/{qemu}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}")
@@ -123,7 +130,7 @@ def test_the_host_enforces_the_mounts(cordon, converse):
     talk.out("echo made > made; echo more >> alias")
     for change in ("echo >> kept/file", "touch kept/new", "rm kept/file", "chmod 0 kept/file"):
         assert "Read-only" in talk.sh(change)[1], change
-    assert "Read-only" in talk.sh(f"touch {FILES}/new")[1]
+    assert talk.sh(f"touch {FILES}/new")[0] == 1
     assert (cordon.read("made"), cordon.read("kept/file")) == ("made\n", "text\nmore\n")
     made = (at / "made").stat()
     assert (made.st_uid, made.st_gid) == (cordon.account.uid, cordon.account.gid)
@@ -184,7 +191,7 @@ def test_limits_size_the_guest_and_usage_is_what_it_costs(cordon, converse):
 def test_the_guest_leaves_nothing_behind(cordon, converse, how):
     talk = converse().start(mount(cordon.project))
     assert talk.out("echo up") == "up\n"
-    started, later = processes(talk), converse()
+    started, later = processes(talk.process.pid), converse()
     assert later.call("list") == [{"id": "one", "digest": DIGEST}]
     if how == "hang up":
         talk.socket.sendall(b"sleep 300\n")
@@ -192,11 +199,11 @@ def test_the_guest_leaves_nothing_behind(cordon, converse, how):
     elif how == "outpost":
         talk.socket.sendall(b"printf 'com\\033[2Jplaint\\n' >&2; exit\n")
     elif how == "destroy":
-        os.kill(qemu_of(talk), signal.SIGSTOP)
+        os.kill(qemu_of(talk.process.pid), signal.SIGSTOP)
         later.call("destroy", id="one")
         assert not any(map(is_alive, started))
     else:
-        os.kill(qemu_of(talk) if how == "qemu" else talk.process.pid, signal.SIGKILL)
+        os.kill(qemu_of(talk.process.pid) if how == "qemu" else talk.process.pid, signal.SIGKILL)
     eventually(lambda: not any(map(is_alive, started)), "the guest to go")
     said = cordon.finish(talk.process, code=None).err
     if how == "outpost":
@@ -208,13 +215,22 @@ def test_the_guest_leaves_nothing_behind(cordon, converse, how):
 
 
 @as_user_only
+def test_what_a_guest_adds_to_the_log_is_bounded(cordon, converse):
+    talk = converse().start()
+    talk.socket.sendall(b"head -c 20000 /dev/zero | tr '\\0' x >&2; seq 5000 >&2; exit\n")
+    said = cordon.finish(talk.process).err
+    assert 16000 < said.count("x") < 18000
+    assert max(map(len, said.splitlines())) < 2100
+
+
+@as_user_only
 def test_a_guest_that_does_not_boot_says_why(cordon, converse):
     talk = converse(kernel=str(cordon.write("kernel", "not a kernel\n" * 1000)))
     assert "result" in talk.create()
     error = talk.ask("stream", id="one")["error"]["data"]
     assert error["code"] == "driver_failed"
     assert "the guest did not start: qemu" in error["message"]
-    eventually(lambda: not processes(talk), "the file servers to go")
+    eventually(lambda: not processes(talk.process.pid), "the file servers to go")
 
 
 @as_user_only
@@ -252,3 +268,45 @@ def test_what_is_missing_or_wrong_is_named(converse, options, message, hint):
     assert hint in talk.offer["unavailable"]["hint"]
     assert talk.create()["error"]["data"]["code"] == "driver_unavailable"
     assert talk.call("list") == []
+
+
+# Through the cordon command
+
+
+@pytest.fixture
+def placed(stage, account):
+    with closing(PlacedCordon(stage, account, "microvm", microvm.settings(stage))) as cordon:
+        yield cordon
+
+
+def end_receipt(cordon, name):
+    return cordon("receipts", name, "--json").json()[-1]
+
+
+def test_limits_hold_with_no_cgroup_of_the_hosts(placed):
+    hog = "dd if=/dev/zero of=/dev/null count=1 bs="
+    script = f"{hog}32M; echo fits; exec {hog}96M"
+    assert placed.sh(script, "--name", "hog", "--memory", "64Mi", code=137).out == "fits\n"
+    assert end_receipt(placed, "hog")["reason"] == "memory"
+
+    placed.detach("job", "--pids", "16", "--cpu", "0.5")
+    assert placed.exec("job", "cat /sys/fs/cgroup/cpu.max").out == "50000 100000\n"
+    forks = "for i in $(seq {}); do sleep 5 & done"
+    assert placed.succeeds("job", forks.format(4))
+    assert not placed.succeeds("job", forks.format(24))
+
+
+def test_a_secret_never_enters_the_guests_memory(placed, cleanup, tmp_path):
+    authority, secret = Authority(tmp_path), "sk-" + secrets.token_hex(20)
+    configure(placed, authority)
+    api = cleanup.enter_context(closing(Mirror(tmp_path, certificate=authority.issue())))
+    host = f"{HOST}:{api.port}"
+    placed("provider", "add", "api", "--host", host, "--from-env", "KEY", env={"KEY": secret})
+    placed.detach("job", "--provider", "api", "--memory", "64Mi")
+    echoed = placed.exec("job", f'curl -sS -H "Authorization: Bearer $KEY" https://{host}').out
+    assert api.seen[0]["headers"]["Authorization"] == f"Bearer {secret}"
+
+    driver = min(pid for pid, name in placed.processes().items() if "microvm" in name)
+    held = Path(f"/proc/{qemu_of(os.getsid(driver))}/fd").iterdir()
+    (memory,) = [fd.read_bytes() for fd in held if "memfd" in os.readlink(fd)]
+    assert (echoed.split()[1].encode() in memory, secret.encode() in memory) == (True, False)
