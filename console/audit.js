@@ -31,7 +31,7 @@ let drawn = 0;
 let selected = -1;
 /** @type {import("./types.js").Failure | undefined} */
 let trouble;
-let frame = 0;
+let drawDue = false;
 let typing = 0;
 
 function filter() {
@@ -117,7 +117,7 @@ function keepPlace() {
 }
 
 function draw() {
-  frame = 0;
+  drawDue = false;
   keepPlace();
   const chosen = selected >= 0 ? trail.at(selected) : undefined;
   show(byId("audit-detail", HTMLElement), trouble && failure(trouble), chosen && detail(chosen));
@@ -138,7 +138,8 @@ function draw() {
 }
 
 function render() {
-  frame ||= requestAnimationFrame(draw);
+  if (!drawDue) requestAnimationFrame(draw);
+  drawDue = true;
 }
 
 /**
@@ -163,7 +164,8 @@ async function loadOlder() {
 
 async function follow() {
   if (following || paused) return;
-  const own = (following = new AbortController());
+  const own = new AbortController();
+  following = own;
   await attend(trail.follow(AbortSignal.any([own.signal, work.signal]), render), own.signal);
   if (following === own) following = undefined;
 }

@@ -4,7 +4,7 @@
 // person did not mean. New cards go to the end, and a settled one keeps its place while the pointer
 // is on the list. A card takes no decision until it has been still, and unchanged, for STEADY_MS.
 // Keys act on the selected card, and only the person's own act takes the selection off one.
-import { SCOPES, cardOf, headline, outcomeBadge, outcomeOf } from "./approval.js";
+import { cardOf, headline, outcomeBadge, outcomeOf, SCOPES } from "./approval.js";
 import { call, failureOf } from "./client.js";
 import { announce, around, byId, el, neighbour, show } from "./dom.js";
 import { clock, number, text } from "./format.js";

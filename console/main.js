@@ -103,7 +103,8 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 async function keepFresh() {
   refreshing.abort();
-  const { signal } = (refreshing = new AbortController());
+  refreshing = new AbortController();
+  const { signal } = refreshing;
   const own = view;
   signal.addEventListener("abort", () => own.rest?.());
   trouble = undefined;
@@ -156,7 +157,8 @@ async function listen(signal) {
 
 async function connect() {
   connection.abort();
-  const { signal } = (connection = new AbortController());
+  connection = new AbortController();
+  const { signal } = connection;
   while (!signal.aborted) {
     const outcome = await listen(signal).then(() => undefined, failureOf);
     if (signal.aborted) return;

@@ -2,7 +2,7 @@
 //
 // While no node runs, any local user can take its port. So a token ends with its node, and the page
 // gets the next one by answering the new node's challenge with a key that is never stored or sent.
-import { Refusal, call, setToken } from "./client.js";
+import { call, Refusal, setToken } from "./client.js";
 
 /** @typedef {import("./types.js").Session} Session */
 

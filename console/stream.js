@@ -21,7 +21,7 @@ export async function* events(query, signal) {
     const either = AbortSignal.any([signal, own.signal]);
     const { body } = await send(`/v1/events?${words.join("&")}`, { signal: either });
     const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = ""; ;) {
+    for (let rest = ""; ; ) {
       const { value } = (await reader?.read()) ?? {};
       if (value === undefined) return;
       clearTimeout(watchdog);
