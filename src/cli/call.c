@@ -72,7 +72,9 @@ static void write_request(struct buf *out, const struct call *call)
     buf_add_text(out, call->sandbox ? " /v1/sandboxes/" : " ");
     buf_add_text(out, call->sandbox ?: "");
     buf_add_text(out, call->path);
-    buf_add_text(out, " HTTP/1.1\r\nHost: cordon\r\n");
+    buf_add_text(out, " HTTP/1.1\r\nHost: ");
+    buf_add_text(out, node_remote() ?: "cordon");
+    buf_add_text(out, "\r\n");
     add_token(out);
     buf_add_text(out, call->upgrade ? "Connection: Upgrade\r\nUpgrade: " STREAM_PROTOCOL "\r\n"
                                     : "Connection: close\r\n");
