@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/host.h"
+#include "cli/connect.h"
 #include "cli/terminal.h"
 
 static bool is_terminal(int fd, const struct stat *st)
@@ -19,7 +20,7 @@ static bool same_terminal(const struct stat *a, const struct stat *b)
 static enum input_kind classify_input(const struct stat *st)
 {
     /* A named pipe is a file of the host's, and an end that can be written is a way out. */
-    if (S_ISFIFO(st->st_mode) && host_is_nameless_pipe(STDIN_FILENO))
+    if (S_ISFIFO(st->st_mode) && host_is_nameless_pipe(STDIN_FILENO) && !node_remote())
         return INPUT_PASSED;
     if (S_ISREG(st->st_mode) || S_ISBLK(st->st_mode) || host_is_null_device(st))
         return INPUT_FILE;
