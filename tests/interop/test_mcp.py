@@ -1,4 +1,4 @@
-"""MCP's official SDKs, as client and as server in separate sandboxes, on every transport."""
+"""MCP's official SDKs, as client and as server in separate sandboxes, and driving `cordon mcp`."""
 
 import json
 import shutil
@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from harness import sdks
+from harness.approvals import pending
 from harness.cordon import eventually
+from harness.mcp import LENT
 from harness.stage import CHECKOUT
 
 EXAMPLE = CHECKOUT / "examples/mcp"
@@ -90,3 +92,28 @@ def test_the_example_runs(cordon, sdk):
     assert client.endswith("read_file /data/notes.txt: buy milk\n")
     assert "delete_file" in audit
     assert cordon("ps", "--json").json() == []
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(("era", "inside"), [("older", False), ("newest", False), ("newest", True)])
+def test_a_client_drives_cordon_mcp_and_cannot_approve(cordon, sdk, language, era, inside):
+    program, suffix = LANGUAGES[language]
+    argv = ["env", f"ERA={era}", f"PYTHONPATH={sdk}/python", program, sdk / f"drive.{suffix}"]
+    if inside:
+        flags = cordon.policy(f"{{providers: [cordon], filesystem_policy: {{read_only: [{sdk}]}}}}")
+        client = cordon.start("run", *flags, "--", *argv, LENT, "mcp")
+    else:
+        client = cordon.spawn([*argv, "cordon", "mcp"])
+    eventually(lambda: (cordon.project / "asked").exists() or client.poll(), "the client", 60)
+    assert client.poll() is None, cordon.finish(client, code=None)
+    cordon("approve", pending(cordon)["id"])
+    assert cordon.finish(client).json() == {
+        "tools": 17,
+        "output": "hello\n",
+        "receipt": True,
+        "widen": "would_widen",
+        "approve": -32602,
+        "approve_inside": "forbidden",
+        "state": "pending",
+        "decided": "approved",
+    }
