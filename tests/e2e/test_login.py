@@ -112,7 +112,7 @@ def test_logins_are_listed_and_removed(cordon):
     cordon.exec("job", SIGN_IN)
     cordon.sh("true", "--agent", "claude", "--account", "work")
     listed = cordon("login", "list").out
-    assert listed.startswith("claude/work  not signed in\ncodex/default  last written")
+    assert listed.startswith("claude/work    not signed in\ncodex/default  last written")
     for name in ("codex/..", "../logins", "claude", "codex/"):
         assert "no login named" in cordon("login", "rm", name, code=125).err
     cordon("login", "rm", "codex")
