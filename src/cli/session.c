@@ -30,9 +30,9 @@ static void begin_relay(struct session *session)
     session->input.in_pipeline = !plan->out_is_terminal;
     /* Through a pipeline, the workload could draw over the panel. */
     session->input.has_panel = plan->interactive;
-    input_claim_terminal(&session->input); /* before any output, which is processed already */
     if (session->kind == SESSION_ATTACH)
-        session_send_size(session);
+        session_send_size(session);        /* before what was typed ahead */
+    input_claim_terminal(&session->input); /* before any output, which is processed already */
 }
 
 /* The workload's output waits in the wire meanwhile, and then the workload does. */
@@ -163,9 +163,8 @@ static void wait_and_relay(struct session *session)
         else if (waits[i].revents)
             output_flush(&session->outputs[i]);
     }
-    if (waits[ON_SIGNALS].revents)
-        session_forward_signal(
-            session); /* first and alone: it may say that the terminal is not ours */
+    if (waits[ON_SIGNALS].revents) /* first and alone: it may say that the terminal is not ours */
+        session_forward_signal(session);
     else if (waits[ON_KEYS].revents)
         session->keys_wanted = keys_relay(session->plan->terminal, &session->wire);
     else if (waits[ON_INPUT].revents)

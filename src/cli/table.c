@@ -36,7 +36,7 @@ static void add_cell(struct layout *layout, struct lane *lane, const json_t *row
 {
     struct buf cell = { 0 };
     if (!row)
-        buf_add_text(&cell, lane->column->title);
+        buf_add_text(&cell, lane->column->title ?: "");
     else if (lane->column->add)
         lane->column->add(&cell, row);
     else
