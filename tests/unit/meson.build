@@ -9,7 +9,7 @@ plain = [
 # Each of these is also linked with its fuzzer, to run that on seeded inputs.
 seeded = [
   'a2a', 'classify', 'conditions', 'export', 'graphql', 'hook', 'identity', 'json_scan', 'lists',
-  'sniff', 'sse', 'target', 'tty', 'websocket',
+  'mcp', 'sniff', 'sse', 'target', 'tty', 'websocket',
 ]
 
 shared = meson.project_source_root() / '../shared'
