@@ -118,6 +118,14 @@ void link_trim(struct link *link)
     wire_trim(&link->wire);
 }
 
+void link_pause(struct link *link, bool paused)
+{
+    if (paused)
+        event_del(link->readable);
+    else
+        event_add(link->readable, NULL);
+}
+
 size_t link_backlog(const struct link *link)
 {
     return link->wire.out.len;

@@ -32,5 +32,8 @@ void link_send_secret(struct link *link, uint16_t type, struct cursor body); /* 
 size_t link_backlog(const struct link *link);
 void link_trim(struct link *link); /* as wire_trim */
 
+/* Receives nothing more until it is resumed. Frames that have come are still handled. */
+void link_pause(struct link *link, bool paused);
+
 /* Handles what has arrived, without waiting for the loop to come round. */
 void link_poll(struct link *link);

@@ -1,6 +1,33 @@
 bridge_lib = static_library('bridge',
+  'channel.c',
+  'hearsay.c',
   'mounts.c',
+  'mux.c',
   'order.c',
+  'packet.c',
+  'pipes.c',
   'start.c',
   include_directories: src, dependencies: headers_only)
 later_libs += bridge_lib
+
+programs += {
+  'cordon-bridge': {
+    'sources': files('host/confine.c', 'host/loopback.c', 'host/main.c', 'host/processes.c'),
+    'link_with': [bridge_lib, sandbox_lib, proxy_lib, base_lib],
+    'dependencies': [jansson, libevent],
+  },
+  'cordon-outpost': {
+    'sources': files('outpost/building.c', 'outpost/main.c', 'outpost/relay.c',
+      'outpost/resolver.c', 'outpost/streams.c', '../supervisor/pins.c'),
+    'link_with': [
+      bridge_lib, driver_lib, image_lib, sandbox_lib, proxy_lib, tls_lib, policy_lib, base_lib,
+    ],
+    'dependencies': [
+      static_jansson,
+      dependency('libevent_core', static: not sanitized),
+      dependency('libcrypto', static: not sanitized),
+      dependency('yaml-0.1', static: not sanitized),
+    ],
+    'link_args': static_link,
+  },
+}

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "driver/account.h"
 #include "driver/claims.h"
 #include "driver/gitindex.h"
 #include "driver/image_view.h"
@@ -343,18 +343,11 @@ static bool settle(struct builder *b, const struct claim *claim)
 
 /* The whole */
 
-static const char *own_user_name(void)
+bool layout_take_policy(struct layout *layout, const struct policy *policy, struct error *err)
 {
-    static char *name;
-    if (!name) {
-        const struct passwd *account = geteuid() == 0 ? NULL : getpwuid(geteuid());
-        name = xstrdup(account ? account->pw_name : "sandbox");
-    }
-    return name;
-}
-
-static bool check_landlock(struct layout *layout, const struct policy *policy, struct error *err)
-{
+    memcpy(layout->digest, policy->digest, sizeof layout->digest);
+    memcpy(layout->limits, policy->limits, sizeof layout->limits);
+    layout->watch_execs = policy_has_command_rules(policy);
     layout->landlock_abi = landlock_abi();
     if (layout->landlock_abi < LANDLOCK_ABI_NEEDED) {
         remedy_for_landlock(err, layout->landlock_abi < 0 ? errno : 0);
@@ -400,17 +393,14 @@ struct layout *layout_new(const struct site *site, struct error *err)
 {
     const struct policy *policy = site->policy;
     struct layout *layout = xnew(struct layout);
-    memcpy(layout->digest, policy->digest, sizeof layout->digest);
     layout->user = policy->user ?: geteuid() ?: DEFAULT_ID;
     layout->group = policy->group ?: geteuid() ? getegid() : DEFAULT_ID;
-    layout->user_name = xstrdup(policy->user ? "sandbox" : own_user_name());
-    layout->watch_execs = policy_has_command_rules(policy);
-    memcpy(layout->limits, policy->limits, sizeof layout->limits);
+    layout->user_name = xstrdup(policy->user ? "sandbox" : account_name());
     layout->guard.home = xstrdup(policy->files.home);
     layout->guard.workdir = xstrdup(policy->files.workdir);
 
     struct builder builder = { site, layout, .err = err };
-    if (!check_landlock(layout, policy, err) || !build(&builder) ||
+    if (!layout_take_policy(layout, policy, err) || !build(&builder) ||
         (site->image && !image_view_check(site->image, layout, err)))
         layout_free(move_ptr(&layout));
     buf_free(&builder.regions);

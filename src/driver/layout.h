@@ -35,5 +35,9 @@ struct layout {
 must_check struct layout *layout_new(const struct site *site, struct error *err);
 void layout_free(struct layout *layout);
 
+/* The part of layout_new that no file has a say in. Fails if this kernel cannot enforce it. */
+must_check bool layout_take_policy(struct layout *layout, const struct policy *policy,
+                                   struct error *err);
+
 /* An order in which a directory comes directly before all that it holds. */
 int layout_compare_paths(const char *a, const char *b);

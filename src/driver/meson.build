@@ -1,4 +1,5 @@
 driver_lib = static_library('driver',
+  'account.c',
   'cgroups.c',
   'claims.c',
   'gitindex.c',

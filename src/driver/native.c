@@ -1,4 +1,6 @@
 /* The native driver: namespaces on this host, built by cordon-init. */
+#include "driver/native.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
@@ -141,14 +143,22 @@ static bool build_ahead(struct native_place *self, const struct layout *like, bo
     return true;
 }
 
-static struct place *prepare(const struct layout *like, bool common, struct error *err)
+struct place *native_begin(const struct layout *layout, struct error *err)
 {
     struct native_place *self = xnew(struct native_place);
-    *self = (struct native_place){ { -1, -1 }, { .fd = -1 }, -1, like->user, like->group };
-    if (start_init(self, err) && build_ahead(self, like, common, err))
+    *self = (struct native_place){ { -1, -1 }, { .fd = -1 }, -1, layout->user, layout->group };
+    if (start_init(self, err))
         return &self->place;
     place_free(&self->place);
     return NULL;
+}
+
+static struct place *prepare(const struct layout *like, bool common, struct error *err)
+{
+    struct place *place = native_begin(like, err);
+    if (place && !build_ahead(native(place), like, common, err))
+        place_free(move_ptr(&place));
+    return place;
 }
 
 static bool same_step(const struct layout_step *a, const struct layout_step *b)

@@ -48,6 +48,11 @@ struct filter_rule {
     struct filter_condition all_of[2];
 };
 
+#define ALLOW(name)                                                                                \
+    {                                                                                              \
+        SYS_##name, FILTER_ALLOW                                                                   \
+    }
+
 /* `program` starts out empty. */
 void filter_add(struct buf *program, const struct filter_rule *rules, size_t count);
 

@@ -1,6 +1,6 @@
 /* What init says and hears. It has one wire to its driver, which ends once the file system is
- * built, and one to its supervisor. Descriptors on them are the local shortcut: each stands for a
- * byte stream that a remote driver would multiplex. */
+ * built, and one to its supervisor. The second also crosses a driver's stream, with a channel for
+ * each descriptor, so its numbers are part of docs/driver-stream.md. */
 #pragma once
 
 #include <netinet/in.h>
@@ -68,6 +68,12 @@ enum init_frame {
      * directory; argv; string name and u32 first of each alias */
     INIT_EXEC,
     INIT_EXEC_GONE, /* u32 id; it has died while it waited */
+
+    /* Only with a bridge, in place of what the supervisor would do with a descriptor */
+    INIT_RESIZE,   /* from the supervisor: u32 id, u32 rows, u32 columns */
+    INIT_TERMINAL, /* u32 id, struct terminal_modes, u32 whether it asks; before INIT_STARTED too */
+    INIT_PINNED,   /* u32 enum pin_check, string path: for INIT_PROGRAM */
+    INIT_REST,     /* u32 id, u32 enum spawn_end, its last bytes; the writing end, to close */
 };
 /* An actor is u32 pid and a list of programs. */
 

@@ -5,11 +5,12 @@
 
 #include "base/scope.h"
 
-/* Who root's sandboxes and supervisors are on the host. systemd's UIDS-GIDS.md leaves this range
- * unused, so no account, container or file is likely to share them. */
+/* Who root's sandboxes, supervisors and bridges are on the host. systemd's UIDS-GIDS.md leaves this
+ * range unused, so no account, container or file is likely to share them. */
 enum {
     HOST_ID_WORKLOAD = 1879051277,
     HOST_ID_SUPERVISOR,
+    HOST_ID_BRIDGE,
 };
 
 /* Becomes that user and group, with no other groups if `clear_groups`. */

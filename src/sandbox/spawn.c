@@ -34,3 +34,10 @@ bool cursor_spawn(struct cursor *in, struct spawn *ret)
     return cursor_strv(in, &ret->argv) && cursor_strv(in, &ret->env) &&
            ret->argv.len >= (ret->settings.task == SPAWN_UNPACK ? 2 : 1);
 }
+
+bool spawn_peek(struct cursor body, uint32_t *ret_id, struct spawn_settings *ret)
+{
+    const char *digest;
+    return cursor_u32(&body, ret_id) && cursor_string(&body, &digest) &&
+           cursor_copy(&body, ret, sizeof *ret);
+}

@@ -69,3 +69,6 @@ void buf_put_spawn(struct buf *out, const struct spawn *spawn);
 
 /* `ret` starts out zeroed or with variables of its own, and needs spawn_free whatever happens. */
 must_check bool cursor_spawn(struct cursor *in, struct spawn *ret);
+
+/* The start of an INIT_SPAWN. */
+must_check bool spawn_peek(struct cursor body, uint32_t *ret_id, struct spawn_settings *ret);

@@ -22,11 +22,6 @@ static const char *const readable[] = {
     "/var/lib/ca-certificates",
 };
 
-#define ALLOW(name)                                                                                \
-    {                                                                                              \
-        SYS_##name, FILTER_ALLOW                                                                   \
-    }
-
 /* clang-format off */
 static const struct filter_rule allowed[] = {
     ALLOW(read), ALLOW(readv), ALLOW(pread64), ALLOW(write), ALLOW(writev), ALLOW(pwrite64),

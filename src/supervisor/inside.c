@@ -143,6 +143,25 @@ static bool on_process(struct supervisor *sup, struct frame *frame)
     return true;
 }
 
+static bool on_terminal(struct supervisor *sup, struct frame *frame)
+{
+    uint32_t id;
+    struct session *session = cursor_u32(&frame->body, &id) ? session_find(sup, id) : NULL;
+    return session && session_hear_terminal(session, frame->body);
+}
+
+/* A setup's output is the main session's standard error. */
+static bool on_rest(struct supervisor *sup, struct frame *frame)
+{
+    uint32_t id, end;
+    if (!cursor_u32(&frame->body, &id) || !cursor_u32(&frame->body, &end))
+        return false;
+    struct session *session = session_find(sup, id == SETUP_PROCESS ? MAIN_PROCESS : id);
+    if (session)
+        session_hear_rest(session, id == SETUP_PROCESS ? END_STDERR : end, frame->body);
+    return true;
+}
+
 static void actor_free(struct actor *actor)
 {
     strv_free(&actor->programs);
@@ -156,9 +175,12 @@ static bool cursor_actor(struct cursor *in, struct actor *ret)
 static bool on_program(struct supervisor *sup, struct frame *frame)
 {
     const char *path;
-    if (!cursor_string(&frame->body, &path))
+    uint32_t check = PIN_SAME;
+    if ((frame->type == INIT_PINNED && !cursor_u32(&frame->body, &check)) ||
+        !cursor_string(&frame->body, &path))
         return false;
-    enum pin_check check = pins_check(&sup->pins, path, frame->fds[0]);
+    if (frame->type == INIT_PROGRAM)
+        check = pins_check(&sup->pins, path, frame->fds[0]);
     if (check == PIN_SAME || sup->program_fault)
         return true;
     scoped_free char *shown = text_escaped(path);
@@ -241,7 +263,8 @@ static bool on_frame(void *sup, struct frame *frame)
         [INIT_REFUSED] = on_refused,    [INIT_WANT_TRUST] = on_want_trust,
         [INIT_PROGRAM] = on_program,    [INIT_FROZEN] = on_frozen,
         [INIT_USAGE] = on_usage,        [INIT_EXEC] = on_exec,
-        [INIT_EXEC_GONE] = on_exec,
+        [INIT_EXEC_GONE] = on_exec,     [INIT_TERMINAL] = on_terminal,
+        [INIT_PINNED] = on_program,     [INIT_REST] = on_rest,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
            handlers[frame->type](sup, frame);

@@ -3,10 +3,11 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <termios.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "sandbox/messages.h"
+#include "sandbox/terminal.h"
 #include "supervisor/setup.h"
 
 enum {
@@ -14,7 +15,6 @@ enum {
     MAX_CLIENT_BACKLOG = 256 << 10, /* then the process waits, as it would for a slow reader */
     MAX_LAST_CHUNKS = 64, /* more than a pipe holds: a process left behind may go on writing */
     MAX_CLIENTS = 16,
-    PROMPT_PAUSE_US = 50000,
 };
 
 struct client {
@@ -49,6 +49,9 @@ struct session {
     bool input_ended;
     struct event *input_writable;
     struct event *prompt_check; /* until the process has asked for keys */
+
+    bool terminal_is_far; /* beyond a bridge, which reports its modes */
+    struct terminal_modes far_modes;
 };
 
 static void tell_clients(const struct session *session, enum stream_frame type, struct cursor body)
@@ -64,20 +67,43 @@ static void send_signal(const struct session *session, uint32_t signal, bool gro
         inside_tell(session->sup, INIT_SIGNAL, NUMBERS(session->id, signal, group), -1);
 }
 
+/* The terminal */
+
 /* `git diff | cordon run -- less` needs the keyboard, but in `cat | cordon run -- sort` it is
- * cat's. So it is taken only once the process asks: it has shown something, and has then changed
- * its terminal's modes or waits in read(), which makes even an empty read of ours fail
- * (n_tty_read). */
+ * cat's. So it is taken only once the process has shown something, and asks. */
 static void check_for_prompt(evutil_socket_t fd, short what, void *arg)
 {
     struct session *session = arg;
-    int terminal = session->fds[END_TERMINAL_PEEK];
-    struct termios modes;
-    if (tcgetattr(terminal, &modes) < 0 ||
-        ((modes.c_lflag & ICANON) && (modes.c_lflag & ECHO) && read(terminal, &modes, 0) == 0))
+    if (!terminal_is_asking(session->fds[END_TERMINAL_PEEK]))
         return;
     tell_clients(session, STREAM_KEYS_WANTED, NO_BODY);
     event_free(move_ptr(&session->prompt_check));
+}
+
+static bool read_modes(const struct session *session, struct terminal_modes *ret)
+{
+    *ret = session->far_modes;
+    return session->terminal_is_far || terminal_read_modes(session->fds[END_TERMINAL], ret);
+}
+
+static void resize(const struct session *session, uint32_t rows, uint32_t columns)
+{
+    if (session->terminal_is_far)
+        inside_tell(session->sup, INIT_RESIZE, NUMBERS(session->id, rows, columns), -1);
+    else
+        terminal_resize(session->fds[END_TERMINAL], rows, columns);
+}
+
+bool session_hear_terminal(struct session *session, struct cursor body)
+{
+    uint32_t asks;
+    if (!cursor_u32(&body, &session->far_modes.raw) ||
+        !cursor_u32(&body, &session->far_modes.end_of_file) || !cursor_u32(&body, &asks))
+        return false;
+    session->terminal_is_far = true;
+    if (asks && session->started)
+        tell_clients(session, STREAM_KEYS_WANTED, NO_BODY);
+    return true;
 }
 
 /* Output */
@@ -115,22 +141,23 @@ static void deliver(const struct session *session, enum stream_frame type, struc
     tell_clients(session, type, bytes);
 }
 
+static void pass_bytes(const struct output *output, struct cursor bytes)
+{
+    if (!output->session->started)
+        setup_hear(output->session->sup, bytes);
+    deliver(output->session, output->type, bytes);
+}
+
 /* False when there is no more for now. */
 static bool pass_output(struct output *output)
 {
     static char chunk[CHUNK];
-    struct session *session = output->session;
-    ssize_t got = output->readable ? read(session->fds[output->end], chunk, sizeof chunk) : 0;
-    if (got <= 0) {
-        if (got == 0 || errno != EAGAIN)
-            close_output(output);
-        return false;
-    }
-    struct cursor bytes = { chunk, (size_t)got };
-    if (!session->started)
-        setup_hear(session->sup, bytes);
-    deliver(session, output->type, bytes);
-    return true;
+    ssize_t got = output->readable ? read(output->session->fds[output->end], chunk, CHUNK) : 0;
+    if (got > 0)
+        pass_bytes(output, (struct cursor){ chunk, (size_t)got });
+    else if (got == 0 || errno != EAGAIN)
+        close_output(output);
+    return got > 0;
 }
 
 static void on_output(evutil_socket_t fd, short what, void *arg)
@@ -139,7 +166,7 @@ static void on_output(evutil_socket_t fd, short what, void *arg)
     struct event *prompt_check = output->session->prompt_check;
     pass_output(output);
     if (prompt_check && output->end == END_TERMINAL)
-        event_add(prompt_check, &(struct timeval){ 0, PROMPT_PAUSE_US });
+        event_add(prompt_check, &(struct timeval){ 0, TERMINAL_PROMPT_PAUSE_US });
     apply_back_pressure(output->session);
 }
 
@@ -151,13 +178,28 @@ static void watch_output(struct output *output)
     event_add(output->readable, NULL);
 }
 
+/* `rest` is what a bridge could not get into the descriptor. */
+static void drain_output(struct output *output, struct cursor rest)
+{
+    for (int chunks = 0; chunks < MAX_LAST_CHUNKS && pass_output(output);)
+        chunks++;
+    for (struct cursor chunk;
+         output->readable && rest.len > 0 && cursor_slice(&rest, MIN(rest.len, CHUNK), &chunk);)
+        pass_bytes(output, chunk);
+    close_output(output);
+}
+
 static void drain(struct session *session)
 {
-    for (size_t i = 0; i < ARRAY_LEN(session->outputs); i++) {
-        for (int chunks = 0; chunks < MAX_LAST_CHUNKS && pass_output(&session->outputs[i]);)
-            chunks++;
-        close_output(&session->outputs[i]);
-    }
+    for (size_t i = 0; i < ARRAY_LEN(session->outputs); i++)
+        drain_output(&session->outputs[i], NO_BODY);
+}
+
+void session_hear_rest(struct session *session, enum spawn_end end, struct cursor rest)
+{
+    for (size_t i = 0; i < ARRAY_LEN(session->outputs); i++)
+        if (session->outputs[i].end == end)
+            drain_output(&session->outputs[i], rest);
 }
 
 void session_say(struct session *session, struct cursor text)
@@ -219,12 +261,11 @@ static void pass_input(evutil_socket_t unused, short what, void *arg)
 
 static void end_input(struct session *session)
 {
-    struct termios modes;
+    struct terminal_modes modes;
     if (!session->input_is_terminal)
         session->input_ended = true;
-    else if (session->input.len < STREAM_INPUT_WINDOW &&
-             tcgetattr(session->fds[END_TERMINAL], &modes) == 0)
-        buf_add(&session->input, &modes.c_cc[VEOF], 1);
+    else if (session->input.len < STREAM_INPUT_WINDOW && read_modes(session, &modes))
+        buf_add(&session->input, &(char){ (char)modes.end_of_file }, 1);
     pass_input(-1, 0, session);
 }
 
@@ -326,8 +367,7 @@ static bool on_client_frame(void *owner, struct frame *frame)
     else if (frame->type == STREAM_SIGNAL && has_both)
         send_signal(session, first, second);
     else if (frame->type == STREAM_RESIZE && has_both)
-        ioctl(session->fds[END_TERMINAL], TIOCSWINSZ,
-              &(struct winsize){ (unsigned short)first, (unsigned short)second });
+        resize(session, first, second);
     else if (frame->type != STREAM_CLOSE_OUTPUT || !has_first)
         return false;
     else if (client->owns_input) /* a viewer's reader leaving is nothing to the process */
@@ -351,11 +391,10 @@ static struct client *client_new(struct session *session, int fd)
 /* A client that does not read must not make us keep a workload's endless asking. */
 static void announce(const struct client *client, const json_t *pending)
 {
-    struct termios modes;
+    struct terminal_modes modes;
     if (link_backlog(client->link) > 2 * (size_t)MAX_CLIENT_BACKLOG)
         return;
-    bool raw =
-        tcgetattr(client->session->fds[END_TERMINAL], &modes) == 0 && !(modes.c_lflag & ICANON);
+    bool raw = read_modes(client->session, &modes) && modes.raw;
     scoped_json json_t *news = json_copy((json_t *)pending);
     json_object_set_new(news, "full_screen", json_boolean(raw));
     link_send_json(client->link, STREAM_PENDING, news, NULL, 0);

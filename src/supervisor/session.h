@@ -19,6 +19,10 @@ must_check bool session_started(struct session *session, uint32_t present, int *
 void session_stopped(struct session *session);
 void session_exited(struct session *session, uint32_t code, const struct error *err);
 
+/* What only a bridge reports: INIT_TERMINAL after its id, and INIT_REST. */
+must_check bool session_hear_terminal(struct session *session, struct cursor body);
+void session_hear_rest(struct session *session, enum spawn_end end, struct cursor rest);
+
 /* Until its process starts, a session's standard error can carry Cordon's words, and the output of
  * a setup. session_begin_prelude takes over that pipe. */
 void session_say(struct session *session, struct cursor text);
