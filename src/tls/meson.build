@@ -1,5 +1,6 @@
 tls_lib = static_library('tls',
   'authority.c',
+  'bundles.c',
   'cache.c',
   'certificate.c',
   'pem.c',

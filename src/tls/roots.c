@@ -10,14 +10,6 @@
 #include "base/wire.h"
 #include "tls/pem.h"
 
-const char *const roots_bundles[] = {
-    "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Arch, Alpine */
-    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
-    "/etc/ssl/ca-bundle.pem",                            /* SUSE */
-    "/etc/ssl/cert.pem",
-    NULL,
-};
-
 void roots_read_host(struct buf *out)
 {
     for (const char *const *path = roots_bundles; *path; path++)
