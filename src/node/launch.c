@@ -297,6 +297,7 @@ static bool carry_out(struct launch *launch, struct error *err)
     json_object_set_new(launch->record, "supervisor_protocol", json_integer(SUPERVISOR_PROTOCOL));
     json_object_set_new(launch->recipe, "terminal",
                         json_boolean(spawn_has_terminal(&launch->spawn.settings)));
+    delegate_keep_rlimits(launch->compiled.policy, &launch->spawn.settings, launch->recipe);
     struct box *box = box_new(node, launch->record, launch->recipe, move_fd(&launch->supervisor));
     box->sent.revision = record_number(launch->record, "policy", "revision");
     delivery_send_first(box, lent);
