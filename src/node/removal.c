@@ -12,6 +12,7 @@
 #include "node/record.h"
 #include "node/recovery.h"
 #include "node/store.h"
+#include "node/web/journal.h"
 
 #define MARK ".removing" /* after the id: a symbolic link, whose text is the name */
 
@@ -47,7 +48,7 @@ static bool remove_all(struct node *node, const json_t *record, struct error *er
     scoped_free char *mark = xasprintf("%s" MARK, path);
     (void)!symlink(name, mark); /* a disk too full for it is no reason to keep it full */
     bool removed = file_remove_tree(path)
-                       ? store_remove(node->store, name, err)
+                       ? journal_remove(node, record, err)
                        : fail_errno(err, "state_unusable", "cannot remove all of %s", path);
     if (removed)
         approvals_remove(node, record);
@@ -61,7 +62,7 @@ bool removal_run(struct node *node, const json_t *record, struct error *err)
     if (!find_if_id_is_own(node, record, &is_own, err))
         return false;
     if (!is_own)
-        return store_remove(node->store, json_get_string(record, "name"), err);
+        return journal_remove(node, record, err);
     scoped_json json_t *copy = json_deep_copy(record);
     return recovery_end_orphan(node, json_get_string(record, "id"), copy, err) &&
            remove_all(node, record, err);
