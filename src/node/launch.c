@@ -67,12 +67,13 @@ static bool suit_caller(struct launch *launch, struct error *err)
     struct node *node = launch->node;
     bool same_files = sees_same_workdir(launch->request);
     bool same_limits = !request_exceeds_node(&launch->spawn.settings);
-    if (same_files && same_limits && !node_is_outdated(node))
+    if (same_files && same_limits)
         return true;
 
     /* A node that has served nobody yet is most likely this caller's own. */
     boxes_poll(node);
-    if (node->last_launch && node->clients == 1 && LIST_EMPTY(&node->running)) {
+    if (node->last_launch && node->clients == 1 && LIST_EMPTY(&node->running) &&
+        client_can_replace_node(launch->client)) {
         node_leave(node);
         return fail(err, "node_leaving", "the node is making way for one that suits this caller");
     }
