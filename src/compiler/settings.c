@@ -147,6 +147,14 @@ static bool read_budget(const char *key, const struct tree *value, void *target,
     return true;
 }
 
+static bool read_listen(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    struct reading *reading = target;
+    uint64_t port;
+    return schema_number(key, value, 1, UINT16_MAX, &port, err) &&
+           json_object_set_new(reading->settings, key, json_integer((json_int_t)port)) == 0;
+}
+
 static const struct schema_key keys[] = {
     { "hosts", read_hosts },
     { "extra_ca_certs", read_authorities },
@@ -157,6 +165,7 @@ static const struct schema_key keys[] = {
     { "image_min_age", read_duration },
     { "notify_command", read_notify },
     { "audit_budget", read_budget },
+    { "listen", read_listen },
     { "drivers", read_drivers },
     { 0 },
 };
