@@ -18,6 +18,7 @@
  *     approval_timeout_ms, image_min_age_ms
  *     notify_command  [WORD...]
  *     audit_budget    bytes
+ *     listen          a port of loopback, for the API
  *
  * The credentials are a secret: settings go to a supervisor, and are neither stored nor shown. */
 must_check json_t *settings_load(const struct dirs *dirs, const char *home, struct error *err);
