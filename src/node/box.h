@@ -50,6 +50,9 @@ void boxes_poll(struct node *node);
 bool boxes_await_drivers(struct node *node, const char *name);
 void boxes_settle(struct node *node); /* boxes_poll, and then the same for them all */
 
+/* Changes the records, which must be copies: usage is never stored. */
+void boxes_add_usage(struct node *node, json_t *records);
+
 /* Calls `then` with the record once the sandbox has ended or, with `for_ports`, once it has listed
  * its ports or clearly will not; unless the client has left by then. */
 void box_await(struct box *box, struct client *client, bool for_ports,
