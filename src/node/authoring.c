@@ -1,7 +1,10 @@
 /* What helps a person to write a project's policy: trusting it, and learning what it or an agent
  * lacks. */
+#include "base/alloc.h"
+#include "base/path.h"
 #include "base/variables.h"
 #include "compiler/agent_plan.h"
+#include "compiler/builtin.h"
 #include "compiler/learn/learn.h"
 #include "compiler/trust.h"
 #include "node/api.h"
@@ -64,12 +67,20 @@ static json_t *list_names(const char *const *names)
     return list;
 }
 
+/* A command may be an agent, and have variables in its plan, if it is among `agents` or has a file
+ * in `agents_directory`. So a client need not ask for the plan of every other. */
 static bool get_variables(const struct call *call, struct error *err)
 {
-    return call_reply(
-        call, json_pack("{s:o, s:o, s:o, s:o}", "terminal", list_names(terminal_variables),
-                        "process", list_names(process_variables), "host",
-                        list_names(host_variables), "registries", list_names(registry_variables)));
+    json_t *agents = json_array();
+    for (const struct builtin *agent = builtin_agents; agent->name; agent++)
+        json_array_append_new(agents, json_string(agent->name));
+    scoped_free char *directory = path_join(call->node->dirs.config, "agents");
+    return call_reply(call,
+                      json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "terminal",
+                                list_names(terminal_variables), "process",
+                                list_names(process_variables), "host", list_names(host_variables),
+                                "registries", list_names(registry_variables), "agents", agents,
+                                "agents_directory", json_from_bytes(directory)));
 }
 
 const struct api_route authoring_routes[] = {
