@@ -20,11 +20,6 @@
      LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |  \
      LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER)
 
-#define ALLOW(name)                                                                                \
-    {                                                                                              \
-        SYS_##name, FILTER_ALLOW                                                                   \
-    }
-
 /* Landlock does not judge changes of mode or time, so a mode is changed only through a descriptor,
  * which Landlock has let it open. The filter sees half of utimensat's pointer, which is a hurdle.
  */
