@@ -5,12 +5,14 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/wire.h"
 #include "cli/call.h"
 #include "cli/commands.h"
 #include "cli/driver.h"
 #include "cli/report.h"
 #include "image/skopeo.h"
+#include "sandbox/prerequisites.h"
 
 enum {
     RESULT_WIDTH = 9,
@@ -43,12 +45,14 @@ static const struct check {
     const char *without; /* for what is optional: what its absence costs */
     bool is_limit;       /* a machine can do without, so its absence is no finding */
 } checks[CHECK_COUNT] = {
-    [SECCOMP] = { "seccomp", check_seccomp, "a filter with a listener, as of Linux 5.19" },
-    [LANDLOCK] = { "landlock", check_landlock, "ABI 2 or later" },
-    [NAMESPACES] = { "namespaces", check_namespaces, "a user namespace, and the others in it" },
-    [PROC] = { "proc", check_proc, "a fresh /proc", .needs_namespaces = true },
-    [TRACING] = { "tracing", check_tracing, "reading a child's memory", .needs_namespaces = true },
-    [IDMAP] = { "idmap", check_idmap, "an id-mapped mount of the working directory",
+    [SECCOMP] = { "seccomp", prerequisite_seccomp, "a filter with a listener, as of Linux 5.19" },
+    [LANDLOCK] = { "landlock", prerequisite_landlock, "ABI 2 or later" },
+    [NAMESPACES] = { "namespaces", prerequisite_namespaces,
+                     "a user namespace, and the others in it" },
+    [PROC] = { "proc", prerequisite_proc, "a fresh /proc", .needs_namespaces = true },
+    [TRACING] = { "tracing", prerequisite_tracing, "reading a child's memory",
+                  .needs_namespaces = true },
+    [IDMAP] = { "idmap", prerequisite_idmap, "an id-mapped mount of the working directory",
                 .needs_namespaces = true, .root_only = true },
     [PROGRAMS] = { "programs", check_programs, "the helpers are beside cordon" },
     [SKOPEO] = { "skopeo", skopeo_check, "for images from a registry",
@@ -174,7 +178,7 @@ static int check_machine(bool json)
 static int become_suite(bool json)
 {
     scoped_free char *probe = file_sibling_program("cordon-probe");
-    scoped_free char *self = realpath("/proc/self/exe", NULL);
+    scoped_free char *self = realpath(HOST_OWN_PROGRAM, NULL);
     if (probe && self && json)
         execl(probe, probe, "suite", "--json", self, NULL);
     else if (probe && self)

@@ -6,8 +6,5 @@
 /* Each check tries one prerequisite, and fails with the error that a launch would give. */
 typedef bool check_fn(struct error *err);
 
-/* doctor_kernel.c */
-check_fn check_seccomp, check_landlock, check_namespaces, check_proc, check_tracing, check_idmap;
-
 /* doctor_install.c */
 check_fn check_programs, check_directories, check_launch, check_cpu, check_memory, check_pids;

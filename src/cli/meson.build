@@ -14,7 +14,6 @@ cli_sources = files(
   'copy.c',
   'doctor.c',
   'doctor_install.c',
-  'doctor_kernel.c',
   'driver.c',
   'explain.c',
   'fields.c',
