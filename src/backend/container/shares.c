@@ -81,7 +81,7 @@ bool shares_admit(const json_t *mounts, struct error *err)
         const char *path = share_at(mounts, i).path;
         scoped_free char *clean = path_clean("/", path);
         if (strcmp(path, clean) != 0)
-            return fail(err, "driver_failed", "a mount needs a clean, absolute path");
+            return fail(err, "driver_failed", "a mount needs a clean, absolute path in UTF-8");
     }
     scoped_strv struct strv sockets = { 0 };
     list_sockets(&sockets);
