@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -21,6 +22,7 @@ struct client {
     LIST_ENTRY(client) entry;
     struct session *session;
     struct link *link;
+    int fd;                  /* the link's */
     uint32_t unacknowledged; /* of the session's input */
     bool owns_input;         /* it started the process, whose input ends if it vanishes */
 };
@@ -295,13 +297,23 @@ static void client_free(struct client *client)
     free(client);
 }
 
+/* Input that reaches a closed TCP socket resets it, and the output that the kernel still held is
+ * lost (RFC 9112, 9.6). So such a client is only shown the end, and is freed when it hangs up. */
+static void dismiss(struct client *client)
+{
+    int domain = AF_UNIX;
+    getsockopt(client->fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){ sizeof domain });
+    if (domain == AF_UNIX || shutdown(client->fd, SHUT_WR) < 0)
+        client_free(client);
+}
+
 /* Lets go of the clients that have everything, and of the session when all have. */
 static void release(struct session *session)
 {
     for (struct client *client = LIST_FIRST(&session->clients), *next; client; client = next) {
         next = LIST_NEXT(client, entry);
         if (link_backlog(client->link) == 0)
-            client_free(client);
+            dismiss(client);
     }
     if (LIST_EMPTY(&session->clients))
         session_free(session);
@@ -381,6 +393,7 @@ static struct client *client_new(struct session *session, int fd)
                                                    on_client_drained };
     struct client *client = xnew(struct client);
     client->session = session;
+    client->fd = fd;
     client->link = link_new(session->sup->loop, fd, &handlers, client);
     link_set_preamble(client->link, STREAM_ACCEPTED);
     LIST_INSERT_HEAD(&session->clients, client, entry);
