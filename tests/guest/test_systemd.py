@@ -1,10 +1,12 @@
 """Limits under a real systemd, which only the guest has: for root, and in a user's own manager."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from harness.cordon import eventually
+from harness.stage import CHECKOUT
 
 pytestmark = pytest.mark.skipif(not Path("/cordon/arguments").exists(), reason="only in the guest")
 
@@ -36,3 +38,41 @@ def test_without_a_manager_of_their_own_a_user_is_refused(cordon):
     error = cordon("run", "--json", "--pids", "16", "--", "true", code=125).json()["error"]
     assert error["code"] == "limit_unavailable"
     assert "busctl --user" in error["hint"]
+
+
+@pytest.mark.parametrize("account", ["user"], indirect=True)
+def test_the_user_unit_ends_no_sandbox_and_follows_an_upgrade(cordon, cleanup):
+    runtime = cordon.env["XDG_RUNTIME_DIR"] = f"/run/user/{cordon.account.uid}"
+    unit = (CHECKOUT / "deploy/systemd/cordon.service").read_text()
+    unit = unit.replace("/usr/libexec/cordon", str(cordon.bin))
+    unit += f"[Service]\nEnvironment=CORDON_HOME={cordon.env['CORDON_HOME']}\n"
+    cordon.write(f"{runtime}/systemd/user/cordon.service", unit)
+
+    def systemctl(words):
+        return cordon.host(f"systemctl --user {words}").out.strip()
+
+    def service_pid():
+        def is_the_node():
+            pid = cordon("node", "status", "--json", code=None).json().get("pid")
+            return str(pid) == systemctl("show --value -p MainPID cordon") and pid
+
+        return eventually(is_the_node, "the service to be the node", timeout=60)
+
+    cordon.detach("before")
+    systemctl("daemon-reload")
+    systemctl("start cordon")
+    cleanup.callback(systemctl, "stop cordon")
+    pids = [service_pid()]
+    cordon.detach("during", "--pids", "16")
+    systemctl("restart cordon")
+    pids.append(service_pid())
+
+    shutil.copy(cordon.bin / "cordond", cordon.root / "newer")
+    (cordon.root / "newer").replace(cordon.bin / "cordond")
+    cordon("ps")
+    pids.append(service_pid())
+    assert len(set(pids)) == 3
+
+    systemctl("stop cordon")
+    assert systemctl("show --value -p Result cordon") == "success"
+    assert cordon.succeeds("before", "true") and cordon.succeeds("during", "true")
