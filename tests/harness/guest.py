@@ -2,6 +2,8 @@
 
 The guest's root is a disk image made of this machine's own Debian packages, and kept in .cache. The
 build and the tests arrive as a tar archive on a second disk. There is no network device.
+
+With --engines the root also has Podman and Docker, and only the tests of those are run.
 """
 
 import hashlib
@@ -25,6 +27,8 @@ PACKAGES = (
     "bash dash coreutils findutils grep sed mawk tar mount util-linux libc-bin git curl"
     " openssl python3-pytest python3-cryptography systemd dbus dbus-user-session"
 )
+ENGINES = "podman runc uidmap busybox-static"
+NOT_INSTALLED = "docker.io containerd crun libyajl2"  # for the guest alone: two would start daemons
 LEFT_OUT = re.compile(r"/usr/share/(doc|man|info|locale|perl|zoneinfo)|/usr/lib/[^/]+/(perl|gconv)")
 PATIENCE = 3600  # seconds
 VERDICT = re.compile(r"guest: status (\d+)")
@@ -37,9 +41,11 @@ exec /cordon/tests/guest/init
 """,
     "etc/passwd": """root:x:0:0::/root:/bin/sh
 messagebus:x:100:100::/:/bin/false
-cordon-test:x:1000:1000::/nonexistent:/bin/sh
+cordon-test:x:1000:1000::/home/cordon-test:/bin/sh
 """,
     "etc/group": "root:x:0:\ntty:x:5:\nmessagebus:x:100:\ncordon-test:x:1000:\n",
+    "etc/subuid": "cordon-test:100000:65536\n",
+    "etc/subgid": "cordon-test:100000:65536\n",
     "etc/hosts": "127.0.0.1 localhost\n",
     "etc/resolv.conf": "",
     "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
@@ -51,28 +57,34 @@ def output(*argv: str | Path, cwd: Path | None = None) -> str:
     return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True, cwd=cwd).stdout
 
 
+def unpack(package: str, root: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        output("apt-get", "-qq", "download", package, cwd=Path(scratch))
+        tar = 'dpkg-deb --fsys-tarfile "$0"/*.deb | tar -x --keep-directory-symlink -C "$1"'
+        output("sh", "-c", tar, scratch, root)
+
+
 def kernel() -> Path:
     """Unpacked, and not installed. Its modules are in CACHE/lib/modules."""
     if not (CACHE / "lib").exists():
         name = re.findall(r"Depends: (linux-image-\S+)", output("apt-cache", "depends", KERNEL))[0]
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            output("apt-get", "-qq", "download", name, cwd=Path(scratch))
-            output("dpkg-deb", "--extract", next(Path(scratch).glob("*.deb")), scratch)
+            unpack(name, Path(scratch))
             shutil.copytree(Path(scratch, "boot"), CACHE / "boot", dirs_exist_ok=True)
             Path(scratch, "lib").rename(CACHE / "lib")
     return max(CACHE.glob("boot/vmlinuz-*"))
 
 
 def library_packages() -> list[str]:
-    linked = output("ldd", BUILD / "cordond", BUILD / "cordon-supervisor")
+    linked = output("ldd", BUILD / "cordond", BUILD / "cordon-supervisor", BUILD / "cordon-image")
     names = set(re.findall(r"(\S+) => ", linked))
     owners = output("dpkg-query", "--search", *(f"*/x86_64-linux-gnu/{name}" for name in names))
     return [line.split(":")[0] for line in owners.splitlines()]
 
 
-def needed_packages() -> dict[str, str]:
-    """PACKAGES, Cordon's libraries and what they depend on, with their versions."""
+def needed_packages(more: str) -> dict[str, str]:
+    """PACKAGES and `more`, Cordon's libraries and what they depend on, with their versions."""
     fields = "${db:Status-Status}|${Package}|${Version}|${Provides}|${Pre-Depends},${Depends}\n"
     versions, needs, providers = {}, {}, {}
     for line in output("dpkg-query", "--show", "--showformat", fields).splitlines():
@@ -81,7 +93,7 @@ def needed_packages() -> dict[str, str]:
             versions[name], needs[name] = version, depends
             providers.update(dict.fromkeys(re.findall(r"(?:^|, )([^ ,]+)", provides), name))
     found: dict[str, str] = {}
-    wanted = PACKAGES.split() + library_packages()
+    wanted = PACKAGES.split() + more.split() + library_packages()
     while wanted:
         name = wanted.pop()
         name = name if name in versions else providers.get(name, "")
@@ -107,17 +119,26 @@ def copy_packages(packages: list[str], root: Path) -> None:
             shutil.copy2(file, target, follow_symlinks=False)
 
 
-def root_disk() -> Path:
-    packages = needed_packages()
+def add_engines(root: Path) -> None:
+    for package in NOT_INSTALLED.split():
+        unpack(package, root)
+    shutil.copy(max(CACHE.glob("lib/modules/*/kernel/fs/overlayfs/overlay.ko")), root)
+
+
+def root_disk(engines: bool) -> Path:
+    kind = "engines" if engines else "root"
+    packages = needed_packages(ENGINES if engines else "")
     recipe = repr(sorted(packages.items())).encode() + Path(__file__).read_bytes()
-    disk = CACHE / f"root-{hashlib.sha256(recipe).hexdigest()[:12]}.ext4"
+    disk = CACHE / f"{kind}-{hashlib.sha256(recipe).hexdigest()[:12]}.ext4"
     if disk.exists():
         return disk
-    for outdated in CACHE.glob("root-*.ext4"):
+    for outdated in CACHE.glob(f"{kind}-*.ext4"):
         outdated.unlink()
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         root, draft = Path(scratch, "root"), Path(scratch, "draft")
         copy_packages(list(packages), root)
+        if engines:
+            add_engines(root)
         for name in ("cordon", "dev", "home", "proc", "root", "run", "sys", "tmp", "var/tmp"):
             (root / name).mkdir(parents=True, exist_ok=True)
         for name, text in FILES.items():
@@ -137,7 +158,8 @@ def pack_checkout(archive: Path, arguments: list[str]) -> None:
             tar.add(program, f"build/{program.name}")
         for name in ("conftest.py", "e2e", "guest", "harness"):
             tar.add(CHECKOUT / "tests" / name, f"tests/{name}")
-        tar.add(CHECKOUT / "pyproject.toml", "pyproject.toml")
+        for name in ("deploy/systemd", "pyproject.toml"):
+            tar.add(CHECKOUT / name, name)
         tar.add(words, words.name)
 
 
@@ -165,7 +187,8 @@ def boot(image: Path, disks: list[Path]) -> int:
 def main(arguments: list[str]) -> int:
     os.umask(0o022)
     CACHE.mkdir(parents=True, exist_ok=True)
-    image, root = kernel(), root_disk()
+    image, root = kernel(), root_disk("--engines" in arguments)
+    arguments = [word for word in arguments if word != "--engines"]
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         pack_checkout(Path(scratch, "checkout.tar"), arguments)
