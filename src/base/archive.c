@@ -31,6 +31,7 @@ struct stream {
     struct buf bytes; /* not yet written, or not yet taken */
     struct error *err;
     uint64_t skipped_mount; /* its id plus one, or 0 */
+    const struct archive_filter *filter;
 };
 
 /* An entry's place. Only `dir` and `name` reach the kernel. */
@@ -194,6 +195,9 @@ static bool pack_entry(struct stream *out, const struct place *place)
     struct stat st;
     if (fstatat(place->dir, place->name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return cannot(out, "read", place);
+    const struct archive_filter *filter = place->depth > 0 ? out->filter : NULL;
+    if (filter && !filter->keeps(filter->context, place->shown, st.st_mode))
+        return true;
     if (S_ISDIR(st.st_mode))
         return pack_directory(out, place, st.st_mode);
     if (S_ISLNK(st.st_mode))
@@ -201,19 +205,29 @@ static bool pack_entry(struct stream *out, const struct place *place)
     return S_ISREG(st.st_mode) ? pack_file(out, place) : refuse_special(out, place);
 }
 
-bool archive_pack(const char *path, int out, struct error *err)
+static bool pack(struct stream stream, const char *path)
 {
-    return archive_pack_without(path, NULL, out, err);
-}
-
-bool archive_pack_without(const char *path, const char *login, int out, struct error *err)
-{
-    struct stream stream = { out, .err = err };
-    stream.skipped_mount = login ? mount_of(AT_FDCWD, login, true) : 0;
     buf_add_text(&stream.bytes, magic);
     bool packed = pack_entry(&stream, &(struct place){ AT_FDCWD, path, path }) && flush(&stream);
     buf_free(&stream.bytes);
     return packed;
+}
+
+bool archive_pack(const char *path, int out, struct error *err)
+{
+    return pack((struct stream){ out, .err = err }, path);
+}
+
+bool archive_pack_without(const char *path, const char *login, int out, struct error *err)
+{
+    uint64_t mount = login ? mount_of(AT_FDCWD, login, true) : 0;
+    return pack((struct stream){ out, .err = err, .skipped_mount = mount }, path);
+}
+
+bool archive_pack_some(const char *path, const struct archive_filter *filter, int out,
+                       struct error *err)
+{
+    return pack((struct stream){ out, .err = err, .filter = filter }, path);
 }
 
 /* Unpacking */

@@ -11,6 +11,8 @@
  * There are no paths to climb out by, and no way to say device, hard link or owner. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 
 #define ARCHIVE_TRUNCATED "archive_truncated" /* the error's code when the stream ends early */
@@ -25,6 +27,15 @@ must_check bool archive_pack(const char *path, int out, struct error *err);
 /* The same, but it passes over the login that is mounted at `login`, if one is. */
 must_check bool archive_pack_without(const char *path, const char *login, int out,
                                      struct error *err);
+
+/* Asked about each entry beneath the top one. */
+struct archive_filter {
+    bool (*keeps)(const void *context, const char *path, mode_t mode);
+    const void *context;
+};
+
+must_check bool archive_pack_some(const char *path, const struct archive_filter *filter, int out,
+                                  struct error *err);
 
 /* Unpacks as cp -R would: into `path` if that is a directory, and else as `path`. `name` is what
  * the top entry is called in the first case, or "." for `path` itself; the stream has no say in it.

@@ -12,6 +12,10 @@ struct bridge_order {
     /* The site as laid out on this host, if the place shares its files. NULL if the outpost is to
      * be sent the project, and to lay the site out against its own. */
     const struct layout *layout;
+
+    /* The directory to send then; NULL for the working directory. What is changed in it comes back
+     * to site->review_store, if there is one. */
+    const char *project;
 };
 
 /* On the wire that bridge_start gives. If that closes before one of the first two, the sandbox
@@ -24,7 +28,7 @@ enum bridge_frame {
     BRIDGE_ATTACHED, /* JSON {digest, protections}, as the outpost has them */
 };
 
-/* What cordon-bridge is started with. */
+/* What cordon-bridge [PROJECT [REVIEW_STORE]] is started with. */
 enum bridge_fd {
     BRIDGE_FD_NODE = 3,
     BRIDGE_FD_SUPERVISOR,

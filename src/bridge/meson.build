@@ -1,4 +1,5 @@
 bridge_lib = static_library('bridge',
+  'changes.c',
   'channel.c',
   'hearsay.c',
   'mounts.c',
@@ -6,12 +7,14 @@ bridge_lib = static_library('bridge',
   'order.c',
   'packet.c',
   'pipes.c',
+  'porter.c',
   'start.c',
   include_directories: src, dependencies: headers_only)
 later_libs += bridge_lib
 
-# Not the whole library, which brings shared ones with it.
+# Not the whole libraries, which bring shared ones with them.
 sockets = proxy_lib.extract_objects('listener.c', 'socket.c')
+bundles = tls_lib.extract_objects('bundles.c')
 
 # libevent names these, which a static program cannot have. Nothing here leads it to call one.
 no_lookups = []
@@ -21,16 +24,23 @@ endforeach
 
 programs += {
   'cordon-bridge': {
-    'sources': files('host/confine.c', 'host/loopback.c', 'host/main.c', 'host/processes.c'),
+    'sources': files('host/confine.c', 'host/loopback.c', 'host/main.c', 'host/processes.c',
+      'host/shipping.c'),
     'link_with': [bridge_lib, sandbox_lib, base_lib],
     'objects': sockets,
     'dependencies': [jansson, libevent],
   },
-  'cordon-outpost': {
-    'sources': files('outpost/building.c', 'outpost/main.c', 'outpost/relay.c',
-      'outpost/resolver.c', 'outpost/streams.c', '../supervisor/pins.c'),
+  'cordon-porter': {
+    'sources': files('host/porter_main.c'),
     'link_with': [bridge_lib, driver_lib, image_lib, sandbox_lib, policy_lib, base_lib],
-    'objects': [sockets, tls_lib.extract_objects('bundles.c')],
+    'objects': bundles,
+    'dependencies': [jansson, libcrypto, libyaml],
+  },
+  'cordon-outpost': {
+    'sources': files('outpost/building.c', 'outpost/copy.c', 'outpost/main.c', 'outpost/relay.c',
+      'outpost/resolver.c', 'outpost/shipping.c', 'outpost/streams.c', '../supervisor/pins.c'),
+    'link_with': [bridge_lib, driver_lib, image_lib, sandbox_lib, policy_lib, base_lib],
+    'objects': [sockets, bundles],
     'dependencies': [
       static_jansson,
       dependency('libevent_core', static: not sanitized),

@@ -103,17 +103,63 @@ struct layout *order_read_layout(const json_t *order, const char *files, struct 
     return NULL;
 }
 
-static json_t *site_to_json(const struct site *site)
+const char *order_project(const struct bridge_order *order)
 {
-    return json_pack("{s:o*, s:o, s:s*, s:O*}", "gitconfig",
-                     site->gitconfig ? json_from_bytes(site->gitconfig) : NULL, "policy_files",
-                     json_from_strv(site->policy_files), "trust", site->trust, "home_files",
-                     site->home_files);
+    return order->project ?: order->site->policy->files.workdir;
+}
+
+static json_t *site_to_json(const struct bridge_order *order)
+{
+    const struct site *site = order->site;
+    return json_pack(
+        "{s:o, s:o*, s:o, s:s*, s:O*}", "project", json_from_bytes(order_project(order)),
+        "gitconfig", site->gitconfig ? json_from_bytes(site->gitconfig) : NULL, "policy_files",
+        json_from_strv(site->policy_files), "trust", site->trust, "home_files", site->home_files);
+}
+
+/* The copy needs a mount of its own, even where a wider grant holds its path. */
+static void single_out(struct file_policy *files, const char *project)
+{
+    enum file_access access = file_policy_access(files, project);
+    if (access != FILE_HIDDEN)
+        strv_add(access == FILE_WRITABLE ? &files->read_write : &files->read_only, project);
+}
+
+struct layout *order_lay_out(const json_t *order, struct policy *policy, const char *copy,
+                             struct error *err)
+{
+    const json_t *object = json_object_get(order, "site");
+    scoped_free char *project = json_to_bytes(json_object_get(object, "project"));
+    scoped_free char *gitconfig = json_to_bytes(json_object_get(object, "gitconfig"));
+    scoped_strv struct strv policy_files = { 0 };
+    if (!project || !json_to_strv(json_object_get(object, "policy_files"), &policy_files)) {
+        error_set(err, "driver_failed", "the outpost was sent a malformed site");
+        return NULL;
+    }
+    single_out(&policy->files, project);
+    struct site site = { .policy = policy,
+                         .gitconfig = gitconfig,
+                         .policy_files = &policy_files,
+                         .trust = json_get_string(object, "trust"),
+                         .home_files = json_object_get(object, "home_files") };
+    return layout_around_copy(&site, &(struct layout_copy){ project, copy }, err);
 }
 
 json_t *order_to_json(const struct bridge_order *order)
 {
     return json_pack("{s:s%, s:s, s:o}", "policy", order->policy.data, order->policy.len, "digest",
                      order->site->policy->digest, order->layout ? "layout" : "site",
-                     order->layout ? layout_to_json(order->layout) : site_to_json(order->site));
+                     order->layout ? layout_to_json(order->layout) : site_to_json(order));
+}
+
+struct policy *order_read_policy(const json_t *order, struct error *err)
+{
+    const json_t *text = json_object_get(order, "policy");
+    struct policy *policy =
+        policy_load((struct cursor){ json_string_value(text), json_string_length(text) }, err);
+    if (!policy || strcmp(policy->digest, json_get_string(order, "digest") ?: "") == 0)
+        return policy;
+    error_set(err, "policy_mismatch", "the policy that was sent has the digest %s", policy->digest);
+    policy_free(policy);
+    return NULL;
 }

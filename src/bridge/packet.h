@@ -15,7 +15,7 @@ enum {
 
 enum packet_type {
     PACKET_HELLO = 1,  /* PACKET_GREETING; the first, both ways */
-    PACKET_ORDER,      /* JSON; the channel of the project's archive, unless files are shared */
+    PACKET_ORDER,      /* JSON; unless files are shared, the channels of bridge/porter.h */
     PACKET_ATTACHED,   /* JSON {digest, protections} */
     PACKET_LEAVE,      /* the sandbox is to end */
     PACKET_GONE,       /* and it has */

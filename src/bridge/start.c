@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/path.h"
 #include "bridge/order.h"
 
 /* A channel between the bridge and us. */
@@ -29,6 +30,15 @@ static int store_order(const struct bridge_order *order)
                : -1;
 }
 
+static bool can_change_project(const struct bridge_order *order)
+{
+    const struct file_policy *files = &order->site->policy->files;
+    strv_foreach (grant, &files->read_write)
+        if (path_within(grant, order_project(order)))
+            return true;
+    return file_policy_access(files, order_project(order)) == FILE_WRITABLE;
+}
+
 int bridge_start(const struct bridge_order *order, struct place *ret, int *ret_ended,
                  struct error *err)
 {
@@ -41,9 +51,10 @@ int bridge_start(const struct bridge_order *order, struct place *ret, int *ret_e
         error_set_errno(err, "sandbox_failed", "cannot make the wires to a bridge");
         return -1;
     }
+    char *argv[] = { "cordon-bridge", order->layout ? NULL : (char *)order_project(order),
+                     can_change_project(order) ? (char *)order->site->review_store : NULL, NULL };
     int theirs[] = { node.fds[0], link.fds[0], lifeline.fds[0], file, alive.fds[1] };
-    if (helper_start((char *[]){ "cordon-bridge", NULL }, theirs, ARRAY_LEN(theirs), false, err) <
-        0)
+    if (helper_start(argv, theirs, ARRAY_LEN(theirs), false, err) < 0)
         return -1;
     *ret = (struct place){ move_fd(&link.fds[1]), move_fd(&lifeline.fds[1]) };
     *ret_ended = move_fd(&alive.fds[0]);

@@ -37,7 +37,19 @@ struct builder {
     struct layout *layout;
     struct buf regions; /* an array */
     struct error *err;
+    const struct layout_copy *copy; /* may be NULL */
+    char *located;
 };
+
+/* Where this machine keeps what the policy calls `path`. It lasts until the next call. */
+static const char *on_disk(struct builder *b, const char *path)
+{
+    const char *rest = b->copy ? path_below(path, b->copy->project) : NULL;
+    if (!rest)
+        return path;
+    free(b->located);
+    return b->located = path_clean(b->copy->kept_at, rest);
+}
 
 static struct layout_step *add_step(struct builder *b, struct step step, const struct file_id *id,
                                     bool common)
@@ -105,14 +117,14 @@ static bool may_ignore_case(const char *path)
 static void copy_link(struct builder *b, const char *path, bool common)
 {
     char target[PATH_MAX] = "";
-    if (readlink(path, target, sizeof target - 1) > 0)
+    if (readlink(on_disk(b, path), target, sizeof target - 1) > 0)
         add_step(b, (struct step){ STEP_LINK, path, target }, NULL, common);
 }
 
 static void restrict_inside(struct builder *b, const char *path, enum zone_kind zone)
 {
     struct file_id id;
-    mode_t type = identify(path, &id);
+    mode_t type = identify(on_disk(b, path), &id);
     if (type != 0 && type != S_IFLNK)
         add_step(b, (struct step){ STEP_FREEZE, path, "" }, &id, false);
     enter(b, (struct region){ path, zone, true });
@@ -151,7 +163,10 @@ static bool grant_for_review(struct builder *b, const char *path, mode_t type, s
 static bool grant(struct builder *b, const char *path, bool writable, struct region around)
 {
     struct file_id id;
-    mode_t type = identify(path, &id);
+    const char *source = on_disk(b, path);
+    mode_t type = identify(source, &id);
+    if (b->copy && strcmp(path, b->copy->project) == 0) /* no grant around it holds the copy */
+        around = (struct region){ 0 };
     bool in_baseline = !writable && is_in_baseline(path);
     if (type == 0 && !in_baseline && b->site->policy->hard_requirement) {
         error_set_errno(b->err, "path_missing", "the policy grants %s", path);
@@ -168,7 +183,7 @@ static bool grant(struct builder *b, const char *path, bool writable, struct reg
     } else if (type != 0 && type != S_IFLNK &&
                (!around.from_host || type == S_IFSOCK ||
                 (writable && around.zone != ZONE_WRITABLE))) {
-        struct step step = { writable ? STEP_READ_WRITE : STEP_READ_ONLY, path, path };
+        struct step step = { writable ? STEP_READ_WRITE : STEP_READ_ONLY, path, source };
         if (!writable || !b->site->policy->review || (type != S_IFDIR && type != S_IFREG))
             add_step(b, step, &id, in_baseline)->as_owner =
                 writable || type == S_IFSOCK || !is_system(path);
@@ -177,7 +192,7 @@ static bool grant(struct builder *b, const char *path, bool writable, struct reg
         enter(b, (struct region){ path, writable ? ZONE_WRITABLE : ZONE_READ_ONLY, true,
                                   in_baseline });
         bool has_exceptions = writable || b->site->policy->files.deny.len > 0;
-        b->layout->guard.fold_case |= has_exceptions && may_ignore_case(path);
+        b->layout->guard.fold_case |= has_exceptions && may_ignore_case(source);
     }
     return true;
 }
@@ -193,7 +208,7 @@ static void deny(struct builder *b, const char *path, struct region around)
 {
     struct file_id id;
     bool exposed = around.from_host || (path_within(path, "/proc") && strcmp(path, "/proc") != 0);
-    mode_t type = exposed ? identify(path, &id) : 0;
+    mode_t type = exposed ? identify(on_disk(b, path), &id) : 0;
     /* Git would commit the deletion of what it tracks and cannot find. The guard alone keeps that
      * unread, and Git sees it unchanged. */
     bool tracked =
@@ -391,6 +406,12 @@ static bool build(struct builder *b)
 
 struct layout *layout_new(const struct site *site, struct error *err)
 {
+    return layout_around_copy(site, NULL, err);
+}
+
+struct layout *layout_around_copy(const struct site *site, const struct layout_copy *copy,
+                                  struct error *err)
+{
     const struct policy *policy = site->policy;
     struct layout *layout = xnew(struct layout);
     layout->user = policy->user ?: geteuid() ?: DEFAULT_ID;
@@ -399,11 +420,12 @@ struct layout *layout_new(const struct site *site, struct error *err)
     layout->guard.home = xstrdup(policy->files.home);
     layout->guard.workdir = xstrdup(policy->files.workdir);
 
-    struct builder builder = { site, layout, .err = err };
+    struct builder builder = { site, layout, .err = err, .copy = copy };
     if (!layout_take_policy(layout, policy, err) || !build(&builder) ||
         (site->image && !image_view_check(site->image, layout, err)))
         layout_free(move_ptr(&layout));
     buf_free(&builder.regions);
+    free(builder.located);
     return layout;
 }
 

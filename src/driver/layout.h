@@ -35,6 +35,13 @@ struct layout {
 must_check struct layout *layout_new(const struct site *site, struct error *err);
 void layout_free(struct layout *layout);
 
+/* For an outpost: the same, with the project somewhere else than the policy has it. */
+struct layout_copy {
+    const char *project, *kept_at;
+};
+must_check struct layout *layout_around_copy(const struct site *site,
+                                             const struct layout_copy *copy, struct error *err);
+
 /* The part of layout_new that no file has a say in. Fails if this kernel cannot enforce it. */
 must_check bool layout_take_policy(struct layout *layout, const struct policy *policy,
                                    struct error *err);

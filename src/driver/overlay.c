@@ -34,9 +34,7 @@ static int64_t nanoseconds(clockid_t clock)
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Files are stamped by a clock that lags by up to a tick. Once that has caught up, whatever is
- * changed has a later stamp than this, and whatever was there before has not. */
-static int64_t dividing_moment(void)
+int64_t overlay_dividing_moment(void)
 {
     int64_t moment = nanoseconds(CLOCK_REALTIME);
     for (int tries = 0; tries < 100 && nanoseconds(CLOCK_REALTIME_COARSE) <= moment; tries++)
@@ -93,8 +91,8 @@ static bool make_dirs(const char *layer, const char *grant)
 static bool make_layer(const char *layer, const char *base, const char *grant, struct error *err)
 {
     struct survey survey = { grant, .err = err };
-    buf_printf(&survey.base, OVERLAY_FORMAT "%c%s%c%" PRId64 "%c", 0, grant, 0, dividing_moment(),
-               0);
+    buf_printf(&survey.base, OVERLAY_FORMAT "%c%s%c%" PRId64 "%c", 0, grant, 0,
+               overlay_dividing_moment(), 0);
     bool surveyed = survey_dir(&survey, AT_FDCWD, grant, "", 0);
     scoped_buf struct buf text = survey.base;
     scoped_free char *draft = path_join(layer, "draft");

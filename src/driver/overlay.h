@@ -4,10 +4,14 @@
  *     upper/, work/   overlayfs's, mounted with `userxattr`
  *     base            what the grant held when the layer was made
  *
+ * A driver that shares no files has one for the project, which bridge/host/porter_main.c fills.
+ *
  * `base` is a run of NUL-terminated strings: OVERLAY_FORMAT, the grant's path, the time in
  * nanoseconds, and then a relative path and an inode number for each entry. The number is "0" for
  * all but directories. */
 #pragma once
+
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -21,6 +25,10 @@ enum {
 
 /* The layer of the host's directory `grant`, which is made if `store` has none yet. */
 must_check char *overlay_layer(const char *store, const char *grant, struct error *err);
+
+/* Files are stamped by a clock that lags by up to a tick. Once that has caught up, whatever is
+ * changed has a later stamp than this, and whatever was there before has not. */
+int64_t overlay_dividing_moment(void);
 
 /* Always false: the error for a grant whose writes cannot be kept aside. */
 must_check bool overlay_refuse(const char *grant, const char *why, struct error *err);

@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "sandbox/messages.h"
@@ -419,7 +419,8 @@ static void greet(const struct client *client)
     scoped_json json_t *greeting =
         json_pack("{s:s, s:b, s:O*}", "name", session->sup->name, "terminal", session->terminal,
                   "notices", session->notices);
-    if (session->id == MAIN_PROCESS && session->sup->policy->review)
+    if (session->id == MAIN_PROCESS &&
+        (session->sup->policy->review || json_get_bool(session->sup->settings, "keeps_changes")))
         json_object_set_new(greeting, "review", json_true());
     link_send_json(client->link, STREAM_STARTED, greeting, NULL, 0);
     if (session->pending > 0) {

@@ -12,11 +12,14 @@
 struct bridge {
     struct event_base *loop;
     struct mux *mux;
-    struct link *node, *supervisor; /* NULL once they have left */
+    struct link *node, *supervisor, *porter; /* NULL once they have left */
     struct event *deadline;
     int alive; /* BRIDGE_FD_ALIVE */
-    bool connected, attached, leaving, overdue;
+    bool connected, attached, leaving, place_gone, overdue;
     char digest[DIGEST_SIZE];
+
+    bool changes_due;     /* the porter has yet to store them */
+    struct buf last_exit; /* the main process's, until then */
 
     LIST_HEAD(, process) processes;
     struct loopback *loopback; /* NULL before INIT_READY */
@@ -25,6 +28,13 @@ struct bridge {
 /* Takes over the descriptors. */
 void bridge_tell(const struct bridge *bridge, enum init_frame type, struct cursor body,
                  const int *fds, size_t count);
+
+/* `failure` is NULL if it has done all that it was to. */
+void bridge_on_porter_done(struct bridge *bridge, const struct error *failure);
+
+/* shipping.c. Starts a porter, and gives the order its channels. `store` may be NULL. */
+must_check bool shipping_begin(struct bridge *bridge, char *project, char *store,
+                               struct packet *order, struct error *err);
 
 /* confine.c. It is left in a network of its own, with no file in reach. */
 must_check bool confine_bridge(struct error *err);

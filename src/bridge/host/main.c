@@ -14,6 +14,7 @@
 enum {
     GREETING_MS = 120000, /* a guest may still be booting */
     FAREWELL_MS = 10000,
+    RETURN_MS = 120000, /* in place of that, while the project's changes are on their way */
     MAX_SUPERVISOR_BACKLOG = 64 << 10,
     MAX_ATTACHED = 16 << 10,
 };
@@ -34,7 +35,6 @@ void bridge_tell(const struct bridge *bridge, enum init_frame type, struct curso
 static void hang_up(struct bridge *bridge)
 {
     mux_hang_up(bridge->mux);
-    close_fd(&bridge->alive);
     loop_after(bridge->deadline, FAREWELL_MS);
 }
 
@@ -61,19 +61,27 @@ static void on_turned(void *owner)
     struct bridge *bridge = owner;
     size_t backlog = bridge->supervisor ? link_backlog(bridge->supervisor) : 0;
     mux_pause(bridge->mux, backlog > MAX_SUPERVISOR_BACKLOG || mux_jammed(bridge->mux));
-    if (bridge->mux->ended && (bridge->overdue || (backlog == 0 && !channels_writing(bridge->mux))))
+    if (!bridge->mux->ended || (bridge->changes_due && !bridge->overdue))
+        return;
+    close_fd(&bridge->alive);
+    if (bridge->overdue || (backlog == 0 && !channels_writing(bridge->mux)))
         _exit(EXIT_SUCCESS);
 }
 
 static void on_stream_ended(void *owner, bool nonsense)
 {
     struct bridge *bridge = owner;
-    blame_driver(
-        bridge, "driver_failed",
-        !nonsense              ? bridge->mux->greeted ? "the sandbox's place has gone"
-                                                      : "the driver's stream closed before an outpost spoke"
-        : bridge->mux->greeted ? "the outpost broke the rules of the stream"
-                               : "the driver's stream leads to no outpost of this version");
+    const char *what;
+    if (!bridge->mux->greeted)
+        what = nonsense ? "the driver's stream leads to no outpost of this version"
+                        : "the driver's stream closed before an outpost spoke";
+    else if (nonsense)
+        what = "the outpost broke the rules of the stream";
+    else if (bridge->changes_due && bridge->attached)
+        what = "the sandbox's place has gone, with what was changed in the project";
+    else
+        what = "the sandbox's place has gone";
+    blame_driver(bridge, "driver_failed", what);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
@@ -93,8 +101,20 @@ static void on_lifeline_cut(evutil_socket_t fd, short what, void *arg)
     struct bridge *bridge = arg;
     bridge->leaving = true;
     mux_send(bridge->mux, &(struct packet){ PACKET_LEAVE });
-    loop_after(bridge->deadline, FAREWELL_MS);
-    if (!bridge->mux->greeted)
+    loop_after(bridge->deadline, bridge->changes_due ? RETURN_MS : FAREWELL_MS);
+    if (!bridge->attached)
+        hang_up(bridge);
+    on_turned(bridge);
+}
+
+/* Whoever hears of the end then finds the changes in the store. */
+void bridge_on_porter_done(struct bridge *bridge, const struct error *failure)
+{
+    if (failure)
+        fail_sandbox(bridge, failure);
+    else if (bridge->last_exit.len > 0)
+        bridge_tell(bridge, INIT_EXITED, buf_view(&bridge->last_exit), NULL, 0);
+    if (bridge->place_gone)
         hang_up(bridge);
     on_turned(bridge);
 }
@@ -160,8 +180,9 @@ static bool on_packet(void *owner, const struct packet *packet)
     } else if (packet->type == PACKET_ATTACHED) {
         sensible = on_attached(bridge, packet);
     } else if (packet->type == PACKET_GONE && bridge->leaving) {
-        sensible = true;
-        hang_up(bridge);
+        sensible = bridge->place_gone = true;
+        if (!bridge->changes_due)
+            hang_up(bridge);
     }
     if (bridge->supervisor && link_backlog(bridge->supervisor) > MAX_SUPERVISOR_BACKLOG)
         mux_pause(bridge->mux, true);
@@ -215,7 +236,7 @@ static void on_node_closed(void *owner)
 
 /* Beginning */
 
-static bool send_order(struct bridge *bridge, struct error *err)
+static bool send_order(struct bridge *bridge, char **argv, struct error *err)
 {
     scoped_fd int file = BRIDGE_FD_ORDER;
     scoped_buf struct buf text = { 0 };
@@ -225,11 +246,14 @@ static bool send_order(struct bridge *bridge, struct error *err)
     if (!order)
         return false;
     snprintf(bridge->digest, sizeof bridge->digest, "%s", json_get_string(order, "digest"));
-    mux_send(bridge->mux, &(struct packet){ PACKET_ORDER, .body = buf_view(&text) });
+    struct packet packet = { PACKET_ORDER, .body = buf_view(&text) };
+    if (argv[1] && !shipping_begin(bridge, argv[1], argv[2], &packet, err))
+        return false;
+    mux_send(bridge->mux, &packet);
     return true;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static const struct mux_handlers stream = { on_packet, on_stream_ended, on_turned };
     static const struct link_handlers node = { on_node_frame, on_node_closed };
@@ -237,6 +261,7 @@ int main(void)
                                                      on_turned };
     static struct bridge bridge = { .alive = BRIDGE_FD_ALIVE };
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_IGN);
     privilege_raise_limits();
     bridge.loop = event_base_new();
     if (!bridge.loop)
@@ -249,7 +274,7 @@ int main(void)
     event_add(loop_event(bridge.loop, BRIDGE_FD_LIFELINE, EV_READ, on_lifeline_cut, &bridge), NULL);
 
     struct error err;
-    if (!send_order(&bridge, &err) || !confine_bridge(&err))
+    if (!send_order(&bridge, argv, &err) || !confine_bridge(&err))
         fail_sandbox(&bridge, &err);
     on_turned(&bridge);
     event_base_dispatch(bridge.loop);

@@ -139,6 +139,9 @@ bool processes_hear(struct bridge *bridge, const struct packet *packet)
         return false;
     if (type == INIT_EXITED || type == INIT_NOT_STARTED)
         conclude(bridge, process);
-    bridge_tell(bridge, type, packet->body, NULL, 0);
+    if (type == INIT_EXITED && id == MAIN_PROCESS && bridge->changes_due)
+        buf_add(&bridge->last_exit, packet->body.data, packet->body.len);
+    else
+        bridge_tell(bridge, type, packet->body, NULL, 0);
     return true;
 }

@@ -15,23 +15,12 @@ const char *account_name(void)
     return "sandbox";
 }
 
-static struct policy *load_policy(const json_t *order, struct error *err)
+static struct layout *lay_out(const struct outpost *outpost, struct policy *policy,
+                              const char *copy, struct error *err)
 {
-    const json_t *text = json_object_get(order, "policy");
-    struct policy *policy =
-        policy_load((struct cursor){ json_string_value(text), json_string_length(text) }, err);
-    if (!policy || strcmp(policy->digest, json_get_string(order, "digest") ?: "") == 0)
-        return policy;
-    error_set(err, "policy_mismatch", "the outpost's copy of the policy has the digest %s",
-              policy->digest);
-    policy_free(policy);
-    return NULL;
-}
-
-static struct layout *lay_out(const struct outpost *outpost, const json_t *order,
-                              const struct policy *policy, struct error *err)
-{
-    struct layout *layout = order_read_layout(order, outpost->files, err);
+    if (copy)
+        return order_lay_out(outpost->order, policy, copy, err);
+    struct layout *layout = order_read_layout(outpost->order, outpost->files, err);
     if (layout && !layout_take_policy(layout, policy, err))
         layout_free(move_ptr(&layout));
     return layout;
@@ -62,14 +51,19 @@ static int build(struct outpost *outpost, struct layout *layout, struct error *e
     return init;
 }
 
-int building_raise(struct outpost *outpost, const json_t *order, struct error *err)
+void building_raise(struct outpost *outpost, const char *copy)
 {
-    struct policy *policy = load_policy(order, err);
-    struct layout *layout = policy ? lay_out(outpost, order, policy, err) : NULL;
-    int init = layout ? build(outpost, layout, err) : -1;
+    struct error err;
+    struct policy *policy = order_read_policy(outpost->order, &err);
+    struct layout *layout = policy ? lay_out(outpost, policy, copy, &err) : NULL;
+    int init = layout ? build(outpost, layout, &err) : -1;
+    if (init < 0)
+        outpost_fail(outpost, &err);
+    else
+        relay_open(outpost, init);
     layout_free(layout);
     policy_free(policy);
-    return init;
+    json_decref(move_ptr(&outpost->order));
 }
 
 void building_raze(struct outpost *outpost)

@@ -14,12 +14,12 @@ static bool on_order(struct outpost *outpost, const struct packet *packet)
     if (outpost->ordered)
         return false;
     outpost->ordered = true;
-    scoped_json json_t *order = json_parse(packet->body, &err);
-    int init = order ? building_raise(outpost, order, &err) : -1;
-    if (init < 0)
-        outpost_fail(outpost, &err);
-    else
-        relay_open(outpost, init);
+    outpost->order = json_parse(packet->body, &err);
+    if (!outpost->order)
+        return false;
+    if (packet->count > 0)
+        return shipping_begin(outpost, packet);
+    building_raise(outpost, NULL);
     return true;
 }
 
@@ -28,6 +28,7 @@ static void on_leave(struct outpost *outpost)
 {
     streams_conclude_all(outpost);
     building_raze(outpost);
+    shipping_return(outpost);
     mux_send(outpost->mux, &(struct packet){ PACKET_GONE });
 }
 
@@ -46,11 +47,14 @@ static bool on_packet(void *outpost, const struct packet *packet)
     return true;
 }
 
-static void on_ended(void *outpost, bool nonsense)
+static void on_ended(void *owner, bool nonsense)
 {
+    struct outpost *outpost = owner;
     if (nonsense)
         fputs("cordon-outpost: the stream leads to no bridge of this version\n", stderr);
     building_raze(outpost);
+    mux_free(outpost->mux); /* the porter may be waiting on a channel */
+    shipping_end(outpost);
     _exit(nonsense ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 

@@ -16,7 +16,11 @@ struct outpost {
 
     struct event_base *loop;
     struct mux *mux;
+    json_t *order; /* until it is built */
     bool ordered;
+
+    struct link *porter; /* NULL where files are shared */
+    pid_t porter_pid;
 
     struct link *init; /* NULL before it is built, and once it has gone */
     int lifeline;
@@ -32,9 +36,14 @@ struct outpost {
 void outpost_say(const struct outpost *outpost, enum init_frame type, struct cursor body);
 void outpost_fail(struct outpost *outpost, const struct error *err);
 
-/* building.c. The first gives the wire to init. The second returns once nothing is left. */
-must_check int building_raise(struct outpost *outpost, const json_t *order, struct error *err);
-void building_raze(struct outpost *outpost);
+/* building.c. `copy` is where the project was unpacked, or NULL. */
+void building_raise(struct outpost *outpost, const char *copy);
+void building_raze(struct outpost *outpost); /* returns once nothing is left */
+
+/* shipping.c. The first leads to building_raise. The last returns once the copy is removed. */
+must_check bool shipping_begin(struct outpost *outpost, const struct packet *order);
+void shipping_return(struct outpost *outpost);
+void shipping_end(struct outpost *outpost);
 
 /* relay.c: the two directions of init's conversation. */
 void relay_open(struct outpost *outpost, int init);

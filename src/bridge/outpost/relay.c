@@ -51,6 +51,7 @@ static bool on_end_of_process(struct outpost *outpost, struct frame *frame)
         outpost_say(outpost, frame->type, frame->body);
         return true;
     }
+    shipping_return(outpost);
     buf_add(&outpost->last_exit, frame->body.data, frame->body.len);
     outpost->patience = loop_timer(outpost->loop, report_last_exit, outpost);
     loop_after(outpost->patience, LINGER_MS);
