@@ -95,6 +95,15 @@ def test_an_image_is_unpacked_at_its_first_use(cordon, cases):
     assert cordon.command([*cases, "image", layout]).out == "passed\n"
 
 
+def test_an_agent_is_lent_its_key(cordon, cases):
+    model = {"key": ["OPENAI_API_KEY"], "url": f"https://{HOST}/v1", "requests": ["POST /chat"]}
+    agent = {"agent": {"models": {"openai": model}}}
+    cordon.write(cordon.config / "agents/coder.yaml", json.dumps(agent))
+    for program in "codex", "coder":
+        cordon.write(program, "#!/bin/sh\nprintenv OPENAI_API_KEY\n", 0o755)
+    assert cordon.command([*cases, "agents"]).out == "passed\n"
+
+
 def test_a_wall_that_cannot_be_built_is_a_containment_error(cordon, cases):
     env = {"CORDON_LANDLOCK_ABI": "1"}
     assert cordon.command([*cases, "containment"], env=env).out == "passed\n"

@@ -53,7 +53,7 @@ class Client:
         **options: Unpack[LaunchOptions],
     ) -> Sandbox:
         """Starts a sandbox, which lasts as long as `command`. The default only waits."""
-        request = describe_launch(self._node, command, options, may_be_agent=command is not IDLE)
+        request = describe_launch(self._node, command, options)
         started = start_detached(self._node, "/v1/sandboxes", request, terminal)
         return Sandbox(self._node, started["name"], started.get("notices", ()))
 

@@ -70,12 +70,11 @@ def words(items: Iterable[Word]) -> list[Bytes]:
 
 
 def _lookup(names: Iterable[str]) -> dict[str, str]:
-    present = list(os.environ)
+    """A trailing * makes a name a prefix."""
     wanted = set(names)
     prefixes = tuple(name[:-1] for name in wanted if name.endswith("*"))
-    return {
-        name: os.environ[name] for name in present if name in wanted or name.startswith(prefixes)
-    }
+    present = (name for name in list(os.environ) if name in wanted or name.startswith(prefixes))
+    return {name: os.environ[name] for name in present} if wanted else {}
 
 
 def _check_names(names: Iterable[str]) -> list[str]:
@@ -92,8 +91,8 @@ def _entries(variables: Mapping[str, Word]) -> list[str]:
 
 def umask() -> int:
     """os.umask would change it under other threads."""
-    status = Path("/proc/self/status").read_bytes()
-    return int(status.partition(b"\nUmask:")[2].split(None, 1)[0], 8)
+    with open("/proc/self/status", "rb", buffering=0) as status:
+        return int(status.read(256).partition(b"\nUmask:")[2].split(None, 1)[0], 8)
 
 
 def describe_process(
@@ -172,9 +171,13 @@ def _as_typed(options: Mapping[str, Any]) -> dict[str, Any]:
     return typed
 
 
-def describe_launch(
-    node: Node, command: Sequence[Word], options: LaunchOptions, *, may_be_agent: bool = True
-) -> dict[str, Any]:
+def _may_be_agent(node: Node, program: Word) -> bool:
+    name, place = os.path.basename(os.fsdecode(program)), node.variables["agents_directory"]
+    directory = place if isinstance(place, str) else os.fsdecode(bytes(place))
+    return name.lower() in node.variables["agents"] or os.path.exists(f"{directory}/{name}.yaml")
+
+
+def describe_launch(node: Node, command: Sequence[Word], options: LaunchOptions) -> dict[str, Any]:
     typed = _as_typed(options)
     policies = describe_policies(typed.get("policy"), typed.get("policy_files", ()))
     request = {
@@ -185,7 +188,7 @@ def describe_launch(
         **{key: typed[key] for key in ("login", "ssh_agent") if typed.get(key)},
         **given(policies=policies or None, driver=typed.get("on")),
     }
-    if may_be_agent or "agent" in request:
+    if "agent" in request or (command and _may_be_agent(node, command[0])):
         plan = node.call("POST", "/v1/agents/plan", request)
         request |= _lend(plan.get("variables", ()))
     request["host_env"] = describe_host(node, registries="allow" in request)

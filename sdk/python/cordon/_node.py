@@ -93,9 +93,9 @@ class Node:
             self._fields += f"Authorization: Bearer {self._token.strip()}\r\n"
 
     @cached_property
-    def variables(self) -> dict[str, list[str]]:
-        """The names of the caller's variables that requests take."""
-        names: dict[str, list[str]] = self.call("GET", "/v1/variables")
+    def variables(self) -> dict[str, Any]:
+        """The names of the caller's variables that requests take, and of the agents."""
+        names: dict[str, Any] = self.call("GET", "/v1/variables")
         return names
 
     def call(self, method: str, path: str, body: Any = None) -> Any:

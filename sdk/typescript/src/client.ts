@@ -52,7 +52,7 @@ export class Client {
   }
 
   async create({ command = IDLE, terminal, ...options }: CreateOptions = {}): Promise<Sandbox> {
-    const request = await describeLaunch(this.#node, command, options, command !== IDLE);
+    const request = await describeLaunch(this.#node, command, options);
     const { name, notices } = await startDetached(this.#node, "/v1/sandboxes", request, terminal);
     return new Sandbox(this.#node, name, notices);
   }

@@ -1,9 +1,9 @@
 /** A caller's options and environment, as the members of a request. */
 
 import { isUtf8 } from "node:buffer";
-import { readFileSync, realpathSync, statSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { isAbsolute, resolve } from "node:path";
+import { basename, isAbsolute, resolve } from "node:path";
 import { CordonError, messageOf } from "./errors.js";
 import type { Bytes, SandboxInfo } from "./models.js";
 import type { Node, Variables } from "./node.js";
@@ -190,11 +190,16 @@ function describeFlags(flags: Members): Members {
   return members;
 }
 
+function mayBeAgent({ agents, agents_directory }: Variables, program: Word = ""): boolean {
+  const name = basename(Buffer.from(program).toString());
+  const file = Buffer.concat([Buffer.from(agents_directory), Buffer.from(`/${name}.yaml`)]);
+  return agents.includes(name.toLowerCase()) || existsSync(file);
+}
+
 export async function describeLaunch(
   node: Node,
   command: readonly Word[],
   options: LaunchOptions,
-  mayBeAgent = true,
 ): Promise<Members> {
   const {
     workdir = ".",
@@ -218,7 +223,7 @@ export async function describeLaunch(
     policies: policies.length > 0 ? policies : undefined,
   };
   const names = await node.variables();
-  if (mayBeAgent || request.agent) {
+  if (request.agent || mayBeAgent(names, command[0])) {
     const plan = await node.call<{ variables?: string[] }>("POST", "/v1/agents/plan", request);
     Object.assign(request, lend(plan.variables ?? []));
   }

@@ -7,6 +7,7 @@ import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, dialLoopback, dialSocket, loopbackPort, runDirectory } from "./dial.js";
 import { CordonError, fromDetail, hasCode, nodeLost } from "./errors.js";
+import type { Bytes } from "./models.js";
 
 const RETRY_PAUSES_MS = [0, 0, 5, 10, 20, 40, 80, 160];
 const BUSY_PAUSE_MS = 5;
@@ -23,8 +24,15 @@ export interface ClientOptions {
   program?: string;
 }
 
-/** The names of the caller's variables that requests take. */
-export type Variables = Record<"terminal" | "process" | "host" | "registries", string[]>;
+/** The names of the caller's variables that requests take, and of the agents. */
+export interface Variables {
+  terminal: string[];
+  process: string[];
+  host: string[];
+  registries: string[];
+  agents: string[];
+  agents_directory: Bytes;
+}
 
 interface Request {
   method: string;

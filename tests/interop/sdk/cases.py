@@ -321,6 +321,7 @@ def case_lifecycle() -> None:
             sandbox.exec(["true"])
         sandbox.start(terminal=True)
         sandbox.exec(["true"]).check()
+        sandbox.hold()  # which must not keep it from being closed
 
 
 def case_providers() -> None:
@@ -368,6 +369,14 @@ def case_loopback() -> None:
 def case_image(layout: str) -> None:
     with client.create(image=layout) as sandbox:
         assert sandbox.exec(["cat", "/note"]).text == "inside"
+
+
+def case_agents() -> None:
+    os.environ["OPENAI_API_KEY"] = key = "sk-a-key-for-the-test"
+    assert client.run(["printenv", "OPENAI_API_KEY"]).code == 1
+    for program in "./codex", "./coder":
+        placeholder = client.run([program]).check().text
+        assert placeholder.strip() and key not in placeholder
 
 
 def case_containment() -> None:

@@ -349,6 +349,7 @@ const cases: Record<string, (argument: string) => Promise<void>> = {
     await fails("not_running", sandbox.exec(["true"]));
     await sandbox.start({ terminal: true });
     (await sandbox.exec(["true"])).check();
+    await sandbox.hold(); // which must not keep it from being closed
   },
 
   async providers() {
@@ -394,6 +395,16 @@ const cases: Record<string, (argument: string) => Promise<void>> = {
   async image(image) {
     await using sandbox = await client.create({ image });
     same((await sandbox.exec(["cat", "/note"])).text, "inside");
+  },
+
+  async agents() {
+    const key = "sk-a-key-for-the-test";
+    process.env.OPENAI_API_KEY = key;
+    same((await client.run(["printenv", "OPENAI_API_KEY"])).code, 1);
+    for (const program of ["./codex", "./coder"]) {
+      const placeholder = (await client.run([program])).check().text;
+      assert(placeholder.trim() && !placeholder.includes(key));
+    }
   },
 
   async containment() {
