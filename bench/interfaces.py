@@ -13,6 +13,7 @@ from bench.figure import Figure
 from bench.timing import step, time_steps
 from harness.clients import Python, TypeScript
 from harness.cordon import Cordon, Word
+from harness.mcp import Mcp
 
 Times = dict[str, list[float]]
 
@@ -85,32 +86,16 @@ def time_cli(cordon: Cordon, rounds: int, copies: int) -> Times:
 
 
 def time_mcp(cordon: Cordon, rounds: int, copies: int) -> Times:
-    server = cordon.start("mcp")
+    server = Mcp(cordon)
     times: Times = {}
-
-    def send(**message: Any) -> None:
-        assert server.stdin
-        server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-
-    def ask(method: str, **params: Any) -> Any:
-        send(id=1, method=method, params=params)
-        assert server.stdout
-        answer = b""
-        while not answer.endswith(b"\n"):  # readline would take a byte at a time
-            answer += server.stdout.read(65536) or b"null\n"
-        return json.loads(answer)["result"]
 
     def call(label: str, tool: str, **arguments: Any) -> Any:
         time.sleep(PAUSE_SECONDS)
         begin = time.perf_counter()
-        result = ask("tools/call", name=tool, arguments=arguments)
+        outcome = server(tool, **arguments)
         times.setdefault(label, []).append((time.perf_counter() - begin) * 1000)
-        assert not result.get("isError"), result
-        return result["structuredContent"]
+        return outcome
 
-    client = {"name": "bench", "version": "1"}
-    ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
-    send(method="notifications/initialized")
     own = call("", "create_sandbox")["name"]
     for _ in range(rounds):
         call("", "remove_sandbox", sandbox=call("create", "create_sandbox")["name"])
@@ -120,7 +105,7 @@ def time_mcp(cordon: Cordon, rounds: int, copies: int) -> Times:
         cordon.command(CHECK_COPY)
         call("out", "copy_from_sandbox", sandbox=own, sandbox_path="big", project_path="copy")
         cordon.command(CHECK_COPY)
-    cordon.finish(server, input=b"")
+    server.close()
     return times
 
 

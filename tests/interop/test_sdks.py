@@ -7,10 +7,9 @@ import hashlib
 import json
 import random
 import re
-import socket
 import struct
-import threading
 from contextlib import closing, suppress
+from http.client import parse_headers
 from pathlib import Path
 
 import pytest
@@ -116,7 +115,7 @@ def test_another_users_node_is_sent_nothing(cordon, stage, cases):
         assert cordon.command([*cases, "foreign", other.env["CORDON_HOME"]]).out == "passed\n"
 
 
-# The readers of frames and archives, against a stand-in for the node
+# Against a stand-in for the node
 
 MAGIC = b"cordon archive 1\n"
 
@@ -157,29 +156,61 @@ def sample(rng):
     return split(accepted + stream, rng), outcome
 
 
-def answer_by_path(listener, samples):
-    with suppress(OSError):  # the listener is shut down at the end
-        while True:
-            with listener.accept()[0] as peer, suppress(ConnectionError, IndexError, ValueError):
-                request = b""
-                while not request.endswith(b"}") and (more := peer.recv(4096)):
-                    request += more
-                    if request.startswith(b"GET"):
-                        peer.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 12\r\n\r\n{"name":"a"}')
-                        break
-                else:
-                    for piece in samples[int(json.loads(request.split(b"\r\n\r\n")[1])["path"])][0]:
-                        peer.sendall(piece)
+@pytest.fixture
+def stand_in(cordon, serve):
+    """stand_in(answer) serves the pieces that answer(path, body) gives, at CORDON_URL."""
+
+    def start(answer):
+        def handle(peer):
+            with peer.makefile("rb") as request, suppress(ConnectionError):
+                path = request.readline().split()[1].decode()
+                body = request.read(int(parse_headers(request)["Content-Length"] or 0))
+                for piece in answer(path, body):
+                    peer.sendall(piece)
+
+        cordon.env["CORDON_URL"] = f"http://127.0.0.1:{serve(handle).port}"
+
+    return start
+
+
+def reply(status, value):
+    body = json.dumps(value)
+    return [f"HTTP/1.1 {status} -\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()]
 
 
 @pytest.mark.parametrize("account", ["user"], indirect=True)
-def test_a_file_is_read_whole_or_not_at_all(cordon, cases, cleanup):
+def test_a_file_is_read_whole_or_not_at_all(cordon, cases, stand_in):
     rng = random.Random(8)
-    samples = [sample(rng) for _ in range(600)]
-    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-    cleanup.callback(listener.shutdown, socket.SHUT_RDWR)
-    threading.Thread(target=answer_by_path, args=(listener, samples), daemon=True).start()
-    env = {"CORDON_URL": f"http://127.0.0.1:{listener.getsockname()[1]}"}
-    *read, _ = cordon.command([*cases, "digests", str(len(samples))], env=env).out.splitlines()
-    for number, (found, (_, outcome)) in enumerate(zip(read, samples, strict=True)):
-        assert re.fullmatch(outcome, found), f"sample {number}"
+    streams, outcomes = zip(*(sample(rng) for _ in range(600)), strict=True)
+    found = reply(200, {"name": "a"})
+    stand_in(lambda _, body: streams[int(json.loads(body)["path"])] if body else found)
+    *read, _ = cordon.command([*cases, "digests", str(len(streams))]).out.splitlines()
+    for number, (outcome, expected) in enumerate(zip(read, outcomes, strict=True)):
+        assert re.fullmatch(expected, outcome), f"sample {number}"
+
+
+@pytest.mark.parametrize("account", ["user"], indirect=True)
+def test_an_older_node_is_left_to_cordon_to_replace(cordon, cases, stand_in):
+    asked = []
+
+    def answer(path, _):
+        asked.append(path)
+        older = {"error": {"code": "not_found", "message": f"the node has no GET {path}"}}
+        return reply(200, {"name": "a"}) if "/v1/node" in asked else reply(404, older)
+
+    stand_in(answer)
+    cordon.command([*cases, "digests", "0"], env={"CORDON_TOKEN": "any"})
+    assert asked == ["/v1/sandboxes/a", "/v1/node", "/v1/sandboxes/a"]
+
+
+@pytest.mark.parametrize("account", ["user"], indirect=True)
+def test_a_request_that_may_have_been_acted_on_is_not_sent_again(cordon, cases, stand_in):
+    bodies = []
+
+    def answer(_, body):
+        bodies.append(body)
+        return [] if body else reply(200, {"name": "a"})
+
+    stand_in(answer)
+    assert cordon.command([*cases, "digests", "1"]).out == "node_lost\npassed\n"
+    assert len(bodies) == 2

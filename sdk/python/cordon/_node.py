@@ -21,6 +21,8 @@ Word = str | bytes | os.PathLike[str]
 RETRY_PAUSES = (0, 0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
 LOOPBACK_URL = re.compile(r"http://(?:127\.0\.0\.1|localhost):(\d{1,5})/?")
 IMAGE_WANTED = "this image is not unpacked: "
+ROUTE_UNKNOWN = "the node has no "
+START = ("node", "start", "--json")
 
 
 def route(collection: str, item: str) -> str:
@@ -110,11 +112,10 @@ class Node:
         ).encode() + content
         try:
             return self._ask(request)
-        except CordonError as error:  # the node does not wait for an image, but names it
-            if error.code != "image_not_unpacked" or not error.message.startswith(IMAGE_WANTED):
+        except CordonError as error:
+            if not (remedy := _remedy(error)):
                 raise
-            image = error.message.removeprefix(IMAGE_WANTED)
-        self.command("image", "pull", "--json", "--", image)
+        self.command(*remedy)
         return self._ask(request)
 
     def command(self, *words: Word, cwd: Word | None = None) -> Any:
@@ -146,7 +147,7 @@ class Node:
                 time.sleep(pause)
             connection = self._connect()
             if not connection:
-                self.command("node", "start", "--json")
+                self.command(*START)
             elif answer := self._exchange(connection, request):
                 if answer.status < 300:
                     return answer
@@ -196,6 +197,13 @@ class Node:
         raise CordonError(
             "no_home", "HOME is not set to an absolute path", "set it, or give `home`"
         )
+
+
+def _remedy(error: CordonError) -> tuple[str, ...]:
+    """What `cordon` would have done by itself: unpack the image, or replace an older node."""
+    if error.code == "image_not_unpacked" and error.message.startswith(IMAGE_WANTED):
+        return "image", "pull", "--json", "--", error.message.removeprefix(IMAGE_WANTED)
+    return START if error.code == "not_found" and error.message.startswith(ROUTE_UNKNOWN) else ()
 
 
 def _refusal(body: bytes) -> CordonError:

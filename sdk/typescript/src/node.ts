@@ -12,6 +12,8 @@ import type { Bytes } from "./models.js";
 const RETRY_PAUSES_MS = [0, 0, 5, 10, 20, 40, 80, 160];
 const BUSY_PAUSE_MS = 5;
 const IMAGE_WANTED = "this image is not unpacked: ";
+const ROUTE_UNKNOWN = "the node has no ";
+const START = ["node", "start", "--json"];
 
 export interface ClientOptions {
   /** CORDON_HOME by default. */
@@ -74,6 +76,13 @@ export async function* lines(response: IncomingMessage): AsyncGenerator<string> 
     }
   }
   if (begun) throw nodeLost();
+}
+
+/** What `cordon` would have done by itself: unpack the image, or replace an older node. */
+function remedy({ code, message }: CordonError): string[] | undefined {
+  if (code === "image_not_unpacked" && message.startsWith(IMAGE_WANTED))
+    return ["image", "pull", "--json", "--", message.slice(IMAGE_WANTED.length)];
+  return code === "not_found" && message.startsWith(ROUTE_UNKNOWN) ? START : undefined;
 }
 
 function refusal(body: Buffer): CordonError {
@@ -147,14 +156,13 @@ export class Node {
     return report;
   }
 
-  /** The node does not wait for an image, but names it. */
   async #ask(request: Request): Promise<IncomingMessage> {
     try {
       return await this.#insist(request);
     } catch (error) {
-      const wanted = error instanceof CordonError && error.code === "image_not_unpacked";
-      if (!wanted || !error.message.startsWith(IMAGE_WANTED)) throw error;
-      await this.command("image", "pull", "--json", "--", error.message.slice(IMAGE_WANTED.length));
+      const words = error instanceof CordonError && remedy(error);
+      if (!words) throw error;
+      await this.command(...words);
       return this.#insist(request);
     }
   }
@@ -184,7 +192,7 @@ export class Node {
   }
 
   async #start(): Promise<undefined> {
-    this.#starting ??= this.command("node", "start", "--json").finally(() => {
+    this.#starting ??= this.command(...START).finally(() => {
       this.#starting = undefined;
     });
     await this.#starting;
