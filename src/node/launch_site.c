@@ -118,8 +118,11 @@ bool launch_make_place(struct launch *launch, struct error *err)
     if (!images_find_root(launch->node, site.policy, &image, err))
         return false;
     site.image = image;
-    scoped_free char *review = site.policy->review ? make_store(launch, BOX_REVIEW, err) : NULL;
-    if (site.policy->review && !review)
+    bool keeps_changes = site.policy->review || !shares_files;
+    if (!shares_files)
+        json_object_set_new(launch->settings, "keeps_changes", json_true());
+    scoped_free char *review = keeps_changes ? make_store(launch, BOX_REVIEW, err) : NULL;
+    if (keeps_changes && !review)
         return false;
     site.review_store = review;
     placement->layout = shares_files ? launch->node->driver->lay_out(&site, err) : NULL;
