@@ -92,7 +92,8 @@ int opening_create(struct placement *placement, const struct site *site, struct 
                   json_object_get(opening->advert, "filesystem_baseline"), "limits",
                   limits_of(site->policy), "mounts", layout ? bridge_mounts(layout) : NULL);
     struct place place;
-    struct bridge_order order = { site, buf_view(bytes), layout };
+    scoped_free char *project = json_to_bytes(json_object_get(placement->compiled->inputs, "root"));
+    struct bridge_order order = { site, buf_view(bytes), layout, project };
     opening->bridge = bridge_start(&order, &place, &opening->ended, err);
     return opening->bridge < 0 ? -1 : pool_supervise(placement->node->pool, &place, err);
 }
