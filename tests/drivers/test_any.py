@@ -24,7 +24,7 @@ def test_the_escape_suite_admits_it(cordon):
 def test_its_sandboxes_and_native_ones_call_each_other(cordon, native):
     caller, callee = (("--on", "native") * (native == side) for side in ("caller", "callee"))
     start_service(cordon, "--expose", "8080", *callee)
-    cordon.sh(f"curl -sf {URL}/", *caller, code=22)
+    cordon.sh(f"curl -sf {URL}/", *caller, code=7)
     assert reached(cordon) == []
     cordon.sh(f"curl -sf {URL}/", *caller, *ALLOW)
     assert len(reached(cordon)) == 1

@@ -50,7 +50,7 @@ def test_a_flag_or_a_policy_picks_the_driver(cordon, lab):
 def test_a_repository_picks_no_driver_until_it_is_trusted(cordon, lab):
     cordon.write("cordon.yaml", "placement: lab\n")
     assert "placement" not in cordon("policy", "compile").json()
-    cordon("policy", "trust", "--yes")
+    cordon("policy", "trust")
     assert cordon("policy", "compile").json()["placement"] == "lab"
 
 
@@ -268,7 +268,7 @@ def test_a_sandbox_that_ends_with_no_node_is_destroyed_by_the_next(cordon, lab):
 @pytest.mark.parametrize(("callee", "caller"), [("lab", "native"), ("native", "lab")])
 def test_services_reach_across_drivers(cordon, lab, callee, caller):
     start_service(cordon, "--expose", "8080", "--on", callee)
-    cordon.sh(f"curl -sf {URL}/", "--on", caller, code=22)
+    cordon.sh(f"curl -sf {URL}/", "--on", caller, code=7)
     assert reached(cordon) == []
     cordon.sh(f"curl -sf {URL}/", "--on", caller, *ALLOW)
     assert len(reached(cordon)) == 1

@@ -1,6 +1,7 @@
 /* Making a place. The supervisor, the bridge and the receipt come first, and wait for nothing. Only
  * then is the driver asked, so that whatever it makes has a record; and what goes wrong from there
  * on reaches the client by way of the bridge, as if init had failed. */
+#include <fcntl.h>
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -21,7 +22,7 @@ enum {
 struct opening {
     struct node *node;
     struct box *box; /* NULL before the receipt, and once the sandbox has ended */
-    char *driver;
+    char *driver, *project;
     json_t *advert, *capabilities, *admission;
     json_t *order; /* the parameters of `create` */
     int bridge, ended;
@@ -38,6 +39,7 @@ static void opening_free(struct opening *opening)
     json_decref(opening->admission);
     json_decref(opening->order);
     free(opening->driver);
+    free(opening->project);
     free(opening);
 }
 
@@ -58,6 +60,7 @@ bool opening_admit(struct placement *placement, const json_t *inputs, struct err
     *placement->opening = (struct opening){
         .node = placement->node,
         .driver = xstrdup(policy->placement),
+        .project = json_to_bytes(json_object_get(inputs, "root")),
         .advert = json_incref(advert),
         .capabilities = json_incref((json_t *)capabilities),
         .admission = admission,
@@ -92,8 +95,7 @@ int opening_create(struct placement *placement, const struct site *site, struct 
                   json_object_get(opening->advert, "filesystem_baseline"), "limits",
                   limits_of(site->policy), "mounts", layout ? bridge_mounts(layout) : NULL);
     struct place place;
-    scoped_free char *project = json_to_bytes(json_object_get(placement->compiled->inputs, "root"));
-    struct bridge_order order = { site, buf_view(bytes), layout, project };
+    struct bridge_order order = { site, buf_view(bytes), layout, opening->project };
     opening->bridge = bridge_start(&order, &place, &opening->ended, err);
     return opening->bridge < 0 ? -1 : pool_supervise(placement->node->pool, &place, err);
 }
@@ -113,7 +115,7 @@ void opening_describe(struct placement *placement, json_t *record, json_t *recei
 
 int opening_watch(struct placement *placement, const json_t *record)
 {
-    return move_fd(&placement->opening->ended);
+    return fcntl(placement->opening->ended, F_DUPFD_CLOEXEC, 0);
 }
 
 /* The bridge */
@@ -212,8 +214,9 @@ void opening_conclude(struct placement *placement, struct box *box)
         return opening_free(opening);
     struct remote *remote = remote_of(box);
     opening->box = box;
-    close_fd(&opening->ended);
+    reconcile_defer(box->node, box->record, move_fd(&opening->ended));
     remote->maker = opening;
+    remote->is_heard = true;
     remote->bridge = link_new(box->node->loop, move_fd(&opening->bridge), &handlers, box);
     remote->told = remote_status(box->record);
     json_object_update(opening->order, remote->told);

@@ -25,6 +25,7 @@ struct watch {
     char *driver;
     struct event *timer;
     bool asking;
+    json_t *ends;    /* {ID: the descriptor of reconcile_defer} */
     json_t *leaving; /* {ID: whether it is still being destroyed}, since the last `list` began */
 };
 
@@ -39,7 +40,9 @@ static struct watch *watch_of(struct node *node, const char *driver)
         if (strcmp(watch->driver, driver) == 0)
             return watch;
     watch = xnew(struct watch);
-    *watch = (struct watch){ .node = node, .driver = xstrdup(driver), .leaving = json_object() };
+    *watch = (struct watch){
+        .node = node, .driver = xstrdup(driver), .ends = json_object(), .leaving = json_object()
+    };
     watch->timer = evtimer_new(node->loop, on_timer, watch);
     LIST_INSERT_HEAD(&watches, watch, entry);
     return watch;
@@ -82,6 +85,20 @@ static void on_destroyed(struct conversation *talk, void *owner, const json_t *r
     free(razing->id);
 }
 
+static void raze(evutil_socket_t ended, short what, void *arg)
+{
+    struct razing *razing = arg;
+    close_fd(&ended);
+    conversation_ask(razing->watch->node, razing->watch->driver, "destroy",
+                     json_pack("{s:s}", "id", razing->id), DESTROY_SECONDS, on_destroyed, razing);
+}
+
+void reconcile_defer(struct node *node, const json_t *record, int ended)
+{
+    json_object_set_new(watch_of(node, remote_driver(record))->ends, remote_id(record),
+                        json_integer(ended));
+}
+
 int reconcile_destroy(struct node *node, const char *driver, const char *id, json_t *objects)
 {
     int ends[2] = { -1, -1 };
@@ -89,8 +106,11 @@ int reconcile_destroy(struct node *node, const char *driver, const char *id, jso
     struct razing *razing = xnew(struct razing);
     *razing = (struct razing){ watch_of(node, driver), xstrdup(id), json_incref(objects), ends[1] };
     json_object_set_new(razing->watch->leaving, id, json_true());
-    conversation_ask(node, driver, "destroy", json_pack("{s:s}", "id", id), DESTROY_SECONDS,
-                     on_destroyed, razing);
+    const json_t *deferred = json_object_get(razing->watch->ends, id);
+    int ended = deferred ? (int)json_integer_value(deferred) : -1;
+    json_object_del(razing->watch->ends, id);
+    if (ended < 0 || event_base_once(node->loop, ended, EV_READ, raze, razing, NULL) < 0)
+        raze(ended, 0, razing);
     return ends[0];
 }
 
@@ -139,6 +159,7 @@ static bool compare_running(struct watch *watch, json_t *places)
             !holds(digests_of(box), digest))
             remote_drifted(box, digest);
         json_object_del(places, remote_id(box->record));
+        box->remote->is_heard = true;
         remote_tell(box);
     }
     return any;

@@ -103,8 +103,8 @@ void remote_tell(struct box *box)
     struct remote *remote = remote_of(box);
     scoped_buf struct buf text = { 0 };
     scoped_json json_t *status = remote_status(box->record);
-    if (remote->maker || remote->telling || box->verdict || json_equal(status, remote->told) ||
-        !kept_read(box->node, box->record, &text, &unheard))
+    if (!remote->is_heard || remote->maker || remote->telling || box->verdict ||
+        json_equal(status, remote->told) || !kept_read(box->node, box->record, &text, &unheard))
         return;
     json_t *params = json_pack("{s:s, s:s}", "id", remote_id(box->record), "policy", text.data);
     json_object_update(params, status);

@@ -17,6 +17,7 @@ struct remote {
     json_t *told;                 /* {digest, revision, provider_revision} of the last one */
     json_t *plausible;            /* the digests that it had when the last `list` was asked */
     json_t *usage;
+    bool is_heard; /* a new node listens first: to tell the driver would cover up its drift */
 };
 
 static inline const char *remote_id(const json_t *record)
@@ -51,3 +52,7 @@ void opening_disown(struct opening *opening); /* its box is going */
  * a descriptor as contract.destroy does; `objects` gets `cleanup`, and may be NULL. */
 void reconcile_expect(struct node *node, const char *driver);
 int reconcile_destroy(struct node *node, const char *driver, const char *id, json_t *objects);
+
+/* Takes over `ended`. The place is not destroyed until that is readable, since it may have the
+ * project's changes yet to send. */
+void reconcile_defer(struct node *node, const json_t *record, int ended);
