@@ -23,6 +23,13 @@ static void add_output(struct buf *out, const json_t *output)
     }
 }
 
+static void add_place(struct buf *out, const json_t *place)
+{
+    scoped_json json_t *rest = json_deep_copy(place);
+    json_object_del(rest, "protections"); /* they have a field of their own */
+    value_add_members(out, rest);
+}
+
 static const struct field sandbox_fields[] = {
     { "name", "name", NULL, report_add_value },
     { "state", "state", NULL, report_add_value, .is_state = true },
@@ -37,7 +44,8 @@ static const struct field sandbox_fields[] = {
     { "setup said", "setup", "output", add_output },
     { "identity", "identity", NULL, report_add_value },
     { "driver", "driver", NULL, report_add_value },
-    { "place", "place", NULL, value_add_members },
+    { "place", "place", NULL, add_place },
+    { "protections", "place", "protections", value_add_members },
     { "supervisor", "supervisor_pid", NULL, report_add_value },
     { "started", "started", NULL, value_add_time },
     { "cpu time", "usage", "cpu_ms", value_add_seconds },

@@ -193,6 +193,14 @@ def test_the_list_and_doctor_say_how_to_make_a_driver_usable(cordon):
     assert (listed.split()[1], check["result"]) == ("ready", "ok")
 
 
+def test_ps_and_inspect_say_where_a_sandbox_runs(cordon):
+    Lab(cordon).detach("far")
+    assert "lab" in cordon("ps").out.splitlines()[1].split()
+    shown = cordon("inspect", "far").out
+    assert re.search(r"^driver +lab\nplace +digest: sha256:", shown, re.MULTILINE)
+    assert re.search(r"^protections +namespaces: ", shown, re.MULTILINE)
+
+
 def test_layers_say_where_each_path_came_from(cordon):
     cordon.detach("job", *cordon.policy(f"filesystem_policy: {{read_only: [{cordon.outside}]}}"))
     rows = [line.split() for line in cordon("policy", "show", "--layers", "job").out.splitlines()]
