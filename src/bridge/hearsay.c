@@ -5,9 +5,9 @@
 #include "sandbox/messages.h"
 
 enum {
-    MAX_TEXT = 4 * PATH_MAX,
+    MAX_TEXT = 64 << 10,
     MAX_PROGRAMS = 64,
-    MAX_ALIASES = 256,
+    MAX_ALIASES = 1 << 16,
     MAX_PORTS = 1 << 20,
 };
 
@@ -42,10 +42,10 @@ static bool take_number(struct cursor *in, uint32_t max)
     return cursor_u32(in, &number) && number <= max;
 }
 
-static bool take_text(struct cursor *in)
+static bool take_text(struct cursor *in, size_t max)
 {
     const char *text;
-    return cursor_string(in, &text) && strlen(text) <= MAX_TEXT;
+    return cursor_string(in, &text) && strlen(text) <= max;
 }
 
 static bool take_code(struct cursor *in)
@@ -60,12 +60,12 @@ static bool take_actor(struct cursor *in)
     uint32_t count;
     if (!take_number(in, INT32_MAX) || !cursor_u32(in, &count) || count > MAX_PROGRAMS)
         return false;
-    while (count > 0 && take_text(in))
+    while (count > 0 && take_text(in, PATH_MAX))
         count--;
     return count == 0;
 }
 
-/* Arguments, and then the aliases, which point into them. */
+/* Arguments, and then aliases. */
 static bool take_command(struct cursor *in)
 {
     uint32_t count;
@@ -76,7 +76,7 @@ static bool take_command(struct cursor *in)
         if (!cursor_string(in, &argument))
             return false;
     for (size_t aliases = 0; !cursor_empty(in); aliases++)
-        if (aliases == MAX_ALIASES || !take_text(in) || !take_number(in, count))
+        if (aliases == MAX_ALIASES || !take_text(in, SIZE_MAX) || !take_number(in, INT32_MAX))
             return false;
     return true;
 }
@@ -104,7 +104,7 @@ static bool take_field(struct cursor *in, char field)
     case 'q': /* JSON has no larger integers */
         return cursor_copy(in, &amount, sizeof amount) && amount <= INT64_MAX;
     case 's':
-        return take_text(in);
+        return take_text(in, MAX_TEXT);
     case 'c':
         return take_code(in);
     case 'a':

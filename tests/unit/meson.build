@@ -2,14 +2,14 @@
 plain = [
   'admission', 'archive', 'audit', 'command', 'compile', 'credential_reply', 'credential_request',
   'dns', 'egress', 'gitconfig', 'guard', 'http', 'image_reference', 'judge', 'layer',
-  'layer_properties', 'limits', 'matchers', 'network', 'objects', 'pattern', 'publish', 'revise',
-  'rulings', 'screen', 'sessions', 'shell', 'tls', 'toolconfig', 'trust',
+  'layer_properties', 'limits', 'matchers', 'network', 'objects', 'order', 'pattern', 'publish',
+  'revise', 'rulings', 'screen', 'sessions', 'shell', 'tls', 'toolconfig', 'trust',
 ]
 
 # Each of these is also linked with its fuzzer, to run that on seeded inputs.
 seeded = [
   'a2a', 'classify', 'conditions', 'export', 'graphql', 'hook', 'identity', 'json_scan', 'lists',
-  'mcp', 'sniff', 'sse', 'target', 'tty', 'websocket',
+  'mcp', 'sniff', 'sse', 'stream', 'target', 'tty', 'websocket',
 ]
 
 shared = meson.project_source_root() / '../shared'
