@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/helper.h"
+#include "base/host.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/wire.h"
@@ -37,12 +38,13 @@ static bool connect_in(int fd, const char *run)
 /* A request carries variables and a descriptor, so another user's listener must not get it. */
 static bool check_peer(int fd, const char *run, struct error *err)
 {
-    struct ucred peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) < 0)
+    uid_t user;
+    pid_t pid;
+    if (!host_peer(fd, &user, &pid))
         return fail_errno(err, "node_unreachable", "cannot tell who listens in %s", run);
-    if (peer.uid == geteuid())
+    if (user == geteuid())
         return true;
-    error_set(err, "node_foreign", "the node in %s belongs to user %u, not to you", run, peer.uid);
+    error_set(err, "node_foreign", "the node in %s belongs to user %u, not to you", run, user);
     return fail_hint(err, "set HOME or CORDON_HOME to a directory of your own");
 }
 

@@ -1,10 +1,10 @@
 #include <fcntl.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sysexits.h>
 
 #include "base/clock.h"
+#include "base/host.h"
 #include "base/text.h"
 #include "node/box.h"
 #include "node/daemon.h"
@@ -26,11 +26,6 @@ enum {
     /* Long enough for a short command to finish first, and have both of a small machine's cores. */
     CHORES_DELAY_US = 4000,
 };
-
-bool node_is_outdated(const struct node *node)
-{
-    return daemon_was_upgraded();
-}
 
 void node_stir(struct node *node)
 {
@@ -87,8 +82,7 @@ static void on_terminate(evutil_socket_t signal, short what, void *node)
 
 static bool start(struct node *node, struct error *err)
 {
-    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP); /* or each launch would fault its memory in again */
-    mallopt(M_MXFAST, 0); /* or it would pay for merging the last one's small blocks */
+    host_keep_heap(KEPT_HEAP); /* or each launch would fault its memory in again */
     /* The default clock ticks too coarsely to keep the chores out of a launch. */
     struct event_config *config = event_config_new();
     event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);

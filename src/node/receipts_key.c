@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -63,7 +62,7 @@ static void on_time_to_sync(evutil_socket_t unused, short what, void *node)
  * which dies in between leaves it to be done again. */
 static bool make_key(struct node *node, const char *path, struct notary *notary, struct error *err)
 {
-    if (getrandom(&notary->key, sizeof notary->key, 0) != sizeof notary->key)
+    if (getentropy(&notary->key, sizeof notary->key) < 0)
         return fail_errno(err, "node_failed", "cannot make up the node's key");
     derive(notary);
     if (!heads_adopt_unsigned(node->store, &notary->keys.seal, err))

@@ -1,12 +1,10 @@
 #include "node/request.h"
 
-#include <fcntl.h>
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 
+#include "base/host.h"
 #include "node/delegate/delegate.h"
 #include "node/web/metrics.h"
 #include "supervisor/protocol.h"
@@ -57,8 +55,8 @@ static void read_terminal(const json_t *terminal, struct spawn_settings *ret)
 static bool read_limits(pid_t caller, struct spawn_settings *ret, struct error *err)
 {
     for (int resource = 0; resource < SPAWN_RLIMITS; resource++)
-        if (prlimit(caller, resource, NULL, &ret->rlimits[resource]) < 0 &&
-            prlimit(0, resource, NULL, &ret->rlimits[resource]) < 0)
+        if (!host_limit_of(caller, resource, &ret->rlimits[resource]) &&
+            getrlimit(resource, &ret->rlimits[resource]) < 0)
             return fail_errno(err, "node_failed", "cannot read the caller's resource limits");
     return true;
 }
@@ -67,10 +65,7 @@ static bool read_limits(pid_t caller, struct spawn_settings *ret, struct error *
  * another user, who may open /dev/stdin only if the pipe's mode allows; no path leads to it. */
 static bool check_passed(int fd)
 {
-    struct statfs about;
-    return fstatfs(fd, &about) == 0 && about.f_type == PIPEFS_MAGIC &&
-           (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY &&
-           (geteuid() != 0 || fchmod(fd, 0644) == 0);
+    return host_is_nameless_pipe(fd) && (geteuid() != 0 || fchmod(fd, 0644) == 0);
 }
 
 bool request_read_settings(const struct client *client, const json_t *request,

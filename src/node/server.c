@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/handover.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/stream.h"
 #include "base/text.h"
@@ -396,12 +397,6 @@ void server_take_remote(struct node *node, int fd)
     on_readable(-1, 0, client);
 }
 
-static bool is_own_user(int fd, struct ucred *ret)
-{
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret, &(socklen_t){ sizeof *ret }) == 0 &&
-           ret->uid == geteuid();
-}
-
 /* The rest is the listener's own time-out, so nothing outlives one that is freed meanwhile. */
 int server_accept(struct event *listening)
 {
@@ -422,11 +417,12 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
 {
     struct node *node = arg;
     scoped_fd int fd = server_accept(node->listening);
-    struct ucred peer;
-    if (fd < 0 || !is_own_user(fd, &peer))
+    uid_t user;
+    pid_t pid;
+    if (fd < 0 || !host_peer(fd, &user, &pid) || user != geteuid())
         return;
     struct client *client = client_new(node, move_fd(&fd));
-    client->pid = peer.pid;
+    client->pid = pid;
     on_readable(-1, 0, client); /* the request has usually come with the connection */
 }
 

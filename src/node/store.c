@@ -346,13 +346,7 @@ bool store_set_heads(struct store *store, const json_t *heads, struct error *err
     return conclude(store, done, err);
 }
 
-bool store_remove(struct store *store, const char *name, struct error *err)
-{
-    return store_remove_noted(store, name, json_object(), err);
-}
-
-bool store_remove_noted(struct store *store, const char *name, const json_t *entry,
-                        struct error *err)
+bool store_remove(struct store *store, const char *name, const json_t *entry, struct error *err)
 {
     bool done = run(store, BEGIN, NULL, NULL, err) &&
                 run(store, DELETE_RECEIPTS, VALUES(name), NULL, err) &&

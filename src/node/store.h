@@ -43,9 +43,8 @@ must_check bool store_set_heads(struct store *store, const json_t *by_name, stru
  * and empty. store_find gives those records, so that none says "running" without a sandbox. */
 json_t *store_owed(struct store *store);
 
-must_check bool store_remove(struct store *store, const char *name, struct error *err);
-must_check bool store_remove_noted(struct store *store, const char *name, const json_t *entry,
-                                   struct error *err);
+must_check bool store_remove(struct store *store, const char *name, const json_t *entry,
+                             struct error *err);
 
 /* Adds or replaces a provider, or with NULL removes it. */
 must_check bool store_set_provider(struct store *store, const char *name, const json_t *provider,

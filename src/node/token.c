@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -165,7 +164,7 @@ static bool create_token(const struct call *call, struct error *err)
     char secret[sizeof PREFIX + 2 * sizeof random] = PREFIX, hash[DIGEST_SIZE];
     if (!check_request(call, name, &ttl_ms, err))
         return false;
-    if (getrandom(random, sizeof random, 0) != sizeof random)
+    if (getentropy(random, sizeof random) < 0)
         return fail_errno(err, "internal", "cannot make a token");
     text_hex(secret + strlen(PREFIX), random, sizeof random);
     policy_digest((struct cursor){ secret, strlen(secret) }, hash);

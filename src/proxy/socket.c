@@ -2,6 +2,9 @@
 
 #include <event2/util.h>
 #include <linux/tcp.h>
+#include <netinet/ip.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -9,6 +12,8 @@ enum {
     KEEPALIVE_IDLE_S = 60,
     WIDE_BUFFER = 4 << 20,
     LOCAL_BACKLOG = 16 << 10,
+    DIALLED_TTL = 211, /* marks what we dial to loopback; no system has it by default */
+    MAX_SYN = 120,     /* the longest headers of IPv4 and of TCP */
 };
 
 static void set_option(int fd, int level, int name, int value)
@@ -31,7 +36,7 @@ static int open_at(const struct in6_addr *address, uint16_t port, bool listens)
     if (listens)
         set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     else if (is_v4 && (address->s6_addr[12] == IN_LOOPBACKNET || !address->s6_addr32[3]) &&
-             setsockopt(fd, IPPROTO_IP, IP_TTL, &(int){ SOCKET_DIALLED_TTL }, sizeof(int)) < 0)
+             setsockopt(fd, IPPROTO_IP, IP_TTL, &(int){ DIALLED_TTL }, sizeof(int)) < 0)
         return -1;
     int result = listens ? bind(fd, at, len) : connect(fd, at, len);
     return result == 0 || errno == EINPROGRESS ? move_fd(&fd) : -1;
@@ -55,6 +60,47 @@ int socket_dial(const struct in6_addr *address, uint16_t port)
     if (fd >= 0) /* the workload's own keep-alives end at the relay */
         socket_keep_alive(fd);
     return fd;
+}
+
+bool socket_watch_for_dialled(int listener)
+{
+    return setsockopt(listener, IPPROTO_TCP, TCP_SAVE_SYN, &(int){ 1 }, sizeof(int)) == 0;
+}
+
+/* Where a SYN cookie stood in for the first packet, none was saved. */
+bool socket_may_be_dialled(int fd)
+{
+    uint8_t syn[MAX_SYN];
+    socklen_t len = sizeof syn;
+    return getsockopt(fd, IPPROTO_TCP, TCP_SAVED_SYN, syn, &len) < 0 ||
+           len < sizeof(struct iphdr) || syn[offsetof(struct iphdr, ttl)] == DIALLED_TTL;
+}
+
+/* proc_net(5). A socket that no process holds any longer has no inode. */
+static bool lists_foreign_socket(const char *path, uint16_t port)
+{
+    char line[512], own_port[8], own_user[16];
+    snprintf(own_port, sizeof own_port, "%04X", port);
+    snprintf(own_user, sizeof own_user, "%u", geteuid());
+    FILE *table = fopen(path, "re");
+    if (!table)
+        return errno != ENOENT;
+    bool found = false;
+    while (!found && fgets(line, sizeof line, table)) {
+        char local[8], user[16], inode[24];
+        found = sscanf(line, "%*s %*[0-9A-F]:%7s %*s %*s %*s %*s %*s %15s %*s %23s", local, user,
+                       inode) == 3 &&
+                strcmp(local, own_port) == 0 && strcmp(user, own_user) != 0 &&
+                strcmp(inode, "0") != 0;
+    }
+    fclose(table);
+    return found;
+}
+
+bool socket_port_is_shared(uint16_t port)
+{
+    return lists_foreign_socket("/proc/net/tcp", port) ||
+           lists_foreign_socket("/proc/net/tcp6", port);
 }
 
 void socket_adopt(int fd)

@@ -5,17 +5,19 @@
 
 #include "base/scope.h"
 
-enum {
-    /* What a connection that we dial to loopback has, and no system has by default. The node's own
-     * listener knows a sandbox's connection by it. */
-    SOCKET_DIALLED_TTL = 211,
-};
-
 /* Starts to connect. IPv4 is ::ffff:a.b.c.d. Fails with errno. */
 must_check int socket_dial(const struct in6_addr *address, uint16_t port);
 
 /* Listens there. Fails with errno. */
 must_check int socket_listen(const struct in6_addr *address, uint16_t port);
+
+/* Whether a connection to loopback may come from socket_dial, in any process. Its listener must
+ * have been told to watch for that. */
+must_check bool socket_watch_for_dialled(int listener);
+bool socket_may_be_dialled(int fd);
+
+/* Whether another user has a socket at this local port. */
+bool socket_port_is_shared(uint16_t port);
 
 /* Readies a connected socket from anywhere for relaying. */
 void socket_adopt(int fd);

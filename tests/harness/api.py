@@ -3,6 +3,7 @@
 import http.client
 import json
 import subprocess
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -82,8 +83,9 @@ class Events:
 
     def next(self) -> Any:
         fields: dict[str, str] = {}
+        deadline = time.monotonic() + PATIENCE  # comments keep coming
         while (line := read_line(self.process)) != "\n" or "data" not in fields:
-            assert line, "the stream has ended"
+            assert line and time.monotonic() < deadline, "no further event came"
             name, _, value = line.removesuffix("\n").partition(": ")
             fields[name] = value
         event = json.loads(fields["data"])

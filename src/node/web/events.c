@@ -162,10 +162,13 @@ static bool may_see(const struct follower *follower, const json_t *entry, const 
     const struct principal *who = &follower->client->who;
     if (who->role != ROLE_AGENT)
         return true;
-    if (strcmp(json_get_string(entry, "type"), APPROVAL_CHANGED) == 0)
-        return false; /* it would give a reviewer's flag away */
-    return who->inside ? json_equal(json_object_get(entry, "sandbox_id"), follower->own_id)
-                       : approval && inbox_shows(approval, who);
+    /* A change would give a reviewer's flag away, and a proposal has no proposer yet when raised.
+     */
+    const char *type = json_get_string(entry, "type");
+    if (who->inside)
+        return strcmp(type, APPROVAL_CHANGED) != 0 &&
+               json_equal(json_object_get(entry, "sandbox_id"), follower->own_id);
+    return strcmp(type, APPROVAL_SETTLED) == 0 && approval && inbox_shows(approval, who);
 }
 
 static void send_entry(struct follower *follower, json_t *entry)

@@ -78,7 +78,7 @@ bool journal_remove(struct node *node, const json_t *record, struct error *err)
 {
     scoped_json json_t *entry =
         entry_new(SANDBOX_REMOVED, json_object_get(record, "name"), json_object_get(record, "id"));
-    if (!store_remove_noted(node->store, json_get_string(record, "name"), entry, err))
+    if (!store_remove(node->store, json_get_string(record, "name"), entry, err))
         return false;
     journal_announce(entry);
     return true;

@@ -1,7 +1,5 @@
 #include "node/web/loopback.h"
 
-#include <netinet/ip.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 
 #include "compiler/settings.h"
@@ -18,7 +16,6 @@
 
 enum {
     LISTENER_VERSION = 1,
-    MAX_SYN = 120, /* the longest headers of IPv4 and of TCP */
 };
 
 static struct event *listening;
@@ -37,22 +34,13 @@ json_t *loopback_url(void)
 
 /* Who may connect */
 
-/* Only a supervisor connects from a sandbox to the host, and it marks what it dials. A connection
- * whose first packet was not saved, as with a SYN cookie, might be one of those. */
-static bool may_be_sandbox(int fd)
-{
-    uint8_t syn[MAX_SYN];
-    socklen_t len = sizeof syn;
-    return getsockopt(fd, IPPROTO_TCP, TCP_SAVED_SYN, syn, &len) < 0 ||
-           len < sizeof(struct iphdr) || syn[offsetof(struct iphdr, ttl)] == SOCKET_DIALLED_TTL;
-}
-
+/* Only a supervisor connects from a sandbox to the host. */
 static void on_connection(evutil_socket_t listener, short what, void *node)
 {
     int fd = server_accept(listening);
     if (fd < 0)
         return;
-    if (may_be_sandbox(fd)) {
+    if (socket_may_be_dialled(fd)) {
         socket_reset(&fd);
         return;
     }
@@ -121,7 +109,7 @@ static bool open_at(struct node *node, uint16_t port, struct error *err)
     struct in6_addr address;
     struct sockaddr_in bound = { 0 };
     scoped_fd int fd = address_parse(ADDRESS, &address) ? socket_listen(&address, port) : -1;
-    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_SAVE_SYN, &(int){ 1 }, sizeof(int)) < 0 ||
+    if (fd < 0 || !socket_watch_for_dialled(fd) ||
         getsockname(fd, (struct sockaddr *)&bound, &(socklen_t){ sizeof bound }) < 0) {
         error_set_errno(err, "listen_failed", "cannot listen on " ADDRESS ":%u", port);
         return fail_hint(err, "choose another port");
@@ -171,7 +159,9 @@ static bool recover(struct node *node, struct error *err)
     bool opened = open_at(node, (uint16_t)(port ?: before), err);
     configured = opened && port;
     kept = opened && keeps;
-    if (console_is_wanted() && (open_port != before || console_port_is_shared(open_port)))
+    /* A user who had the port meanwhile could pass our challenge on to a page that is still
+     * connected there, and the page's answer back. */
+    if (console_is_wanted() && (open_port != before || socket_port_is_shared(open_port)))
         console_end_all(node);
     loopback_release(node);
     return opened;

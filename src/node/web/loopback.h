@@ -41,6 +41,3 @@ must_check bool loopback_check_origin(const struct http_head *head, struct error
 bool loopback_refuse_stranger(struct error *err);
 must_check bool loopback_serve(struct client *client, const char *method, const char *target,
                                const json_t *request, struct error *err);
-
-/* Changes the records, which must be copies: usage is never stored. */
-void boxes_add_usage(struct node *node, json_t *records);

@@ -159,6 +159,7 @@ static void reply(struct client *client)
     scoped_json json_t *running = json_array();
     LIST_FOREACH (box, &client->node->running, entry)
         json_array_append_new(running, json_copy(box->record));
+    boxes_add_usage(client->node, running);
     const json_t *approvals = inbox_all(client->node, &err);
     if (!approvals) {
         client_refuse(client, &err);

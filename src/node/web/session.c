@@ -144,33 +144,6 @@ bool console_recover(struct node *node, struct error *err)
     return sessions != NULL;
 }
 
-/* proc_net(5). A socket that no process holds any longer has no inode. */
-static bool lists_foreign_socket(const char *path, uint16_t port)
-{
-    char line[512], own_port[8], own_user[16];
-    snprintf(own_port, sizeof own_port, "%04X", port);
-    snprintf(own_user, sizeof own_user, "%u", geteuid());
-    FILE *table = fopen(path, "re");
-    if (!table)
-        return errno != ENOENT;
-    bool found = false;
-    while (!found && fgets(line, sizeof line, table)) {
-        char local[8], user[16], inode[24];
-        found = sscanf(line, "%*s %*[0-9A-F]:%7s %*s %*s %*s %*s %*s %15s %*s %23s", local, user,
-                       inode) == 3 &&
-                strcmp(local, own_port) == 0 && strcmp(user, own_user) != 0 &&
-                strcmp(inode, "0") != 0;
-    }
-    fclose(table);
-    return found;
-}
-
-bool console_port_is_shared(uint16_t port)
-{
-    return lists_foreign_socket("/proc/net/tcp", port) ||
-           lists_foreign_socket("/proc/net/tcp6", port);
-}
-
 /* Routes */
 
 bool console_invite(const struct call *call, struct error *err)

@@ -22,7 +22,3 @@ bool console_is_wanted(void);
 
 must_check bool console_recover(struct node *node, struct error *err);
 void console_end_all(struct node *node);
-
-/* Whether another user has a connection that it accepted at the port. It could pass our challenge
- * on to a page, and the page's answer back. */
-bool console_port_is_shared(uint16_t port);
