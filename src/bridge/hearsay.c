@@ -58,7 +58,7 @@ static bool take_code(struct cursor *in)
 static bool take_actor(struct cursor *in)
 {
     uint32_t count;
-    if (!take_number(in, INT32_MAX) || !cursor_u32(in, &count) || count > MAX_PROGRAMS)
+    if (!take_number(in, UINT32_MAX) || !cursor_u32(in, &count) || count > MAX_PROGRAMS)
         return false;
     while (count > 0 && take_text(in, PATH_MAX))
         count--;
