@@ -239,6 +239,29 @@ static void add_own(struct builder *b, const struct step *step, struct region ar
         enter(b, (struct region){ step->path, ZONE_PRIVATE, false, around.common });
 }
 
+static bool holds(const struct strv *grants, const char *path)
+{
+    strv_foreach (grant, grants)
+        if (path_within(path, grant))
+            return true;
+    return false;
+}
+
+/* A driver's baseline may leave these out. The native one has them all. */
+static bool is_withheld(const struct policy *policy, const char *path)
+{
+    return policy->placement &&
+           (strcmp(path, "/proc") == 0 || strcmp(path, "/tmp") == 0 ||
+            strcmp(path, "/var/tmp") == 0) &&
+           !holds(&policy->files.read_only, path) && !holds(&policy->files.read_write, path);
+}
+
+static void add_for_init_alone(struct builder *b, const struct step *step)
+{
+    add_step(b, *step, NULL, false);
+    enter(b, (struct region){ step->path, ZONE_DENY });
+}
+
 /* Where the workload can write, the store is its own business. The file's identity makes a spare
  * unfit once the host's roots are updated. */
 static void add_store(struct builder *b, const struct step *step, struct region around)
@@ -330,7 +353,10 @@ static bool settle(struct builder *b, const struct claim *claim)
         deny(b, claim->path, around);
         break;
     case CLAIM_OWN:
-        add_own(b, &claim->step, around);
+        if (!is_withheld(b->site->policy, claim->path))
+            add_own(b, &claim->step, around);
+        else if (claim->step.kind == STEP_PROC)
+            add_for_init_alone(b, &claim->step);
         break;
     case CLAIM_TRUST:
         add_step(b, claim->step, NULL, false);
