@@ -429,7 +429,7 @@ paths:
       responses:
         "200":
           description: A line of JSON, and then the patch if that was asked for
-          content: {application/octet-stream: {schema: {$ref: "#/components/schemas/FileChanges"}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/FileChanges"}}}
         default: *failure
   /v1/sandboxes/{name}/apply:
     parameters: *name
@@ -666,7 +666,7 @@ paths:
                 required: [text, additions, left_out, complete]
                 properties:
                   text: *text
-                  additions: *integer
+                  additions: {type: object, description: "What `text` holds, as JSON"}
                   left_out: {type: array, items: {type: object, properties: {subject: *text, why: *text}}}
                   complete: *boolean
         default: *failure
@@ -855,7 +855,7 @@ paths:
               schema:
                 type: object
                 required: [id, expires, bundle]
-                properties: {id: *text, expires: *time, bundle: *text, certificate: *text, key: *text, token: *text}
+                properties: {id: *text, expires: *time, bundle: *text, audience: *texts, certificate: *text, key: *text, token: *text}
         default: *failure
   /v1/identity/bundle:
     get:
@@ -1130,7 +1130,9 @@ components:
         rule: {type: [string, "null"]}
         layer: {type: [string, "null"]}
         reason: *text
-        code: *text
+        ask: *boolean
+        locked: *boolean
+        code: {type: [string, "null"]}
         status: *integer
         matcher: {description: The allow or deny rule that matched}
         inspected: *boolean
@@ -1154,7 +1156,6 @@ components:
         narrows: *texts
         relaunch: *boolean
         notices: *words
-        saved: {$ref: "#/components/schemas/Bytes", description: The project's policy that was written}
         restart: {type: object, properties: {terminal: *boolean}, description: It was stopped; the client must start it.}
     Hold:
       type: object
@@ -1195,7 +1196,7 @@ components:
         enforced:
           type: object
           required: [digest, revision, provider_revision, status]
-          properties: {digest: *digest, revision: *integer, provider_revision: *integer, status: {enum: [pending, loaded, failed]}, error: *error}
+          properties: {digest: *digest, revision: *integer, provider_revision: *integer, status: {enum: [pending, loaded, failed]}, held: *boolean, error: *error}
         setup:
           type: object
           required: [attempts, output]

@@ -35,8 +35,7 @@ static const char *const place_variables[] = { "HOME=", "PATH=", "XDG_CONFIG_HOM
 static struct strv places;
 
 static bool is_service;
-static char *program;
-static struct stat program_at_first;
+static ino_t first_program;
 
 bool daemon_is_service(void)
 {
@@ -44,10 +43,17 @@ bool daemon_is_service(void)
 }
 
 /* A program that runs cannot be written to, so a new one is another inode. */
+static ino_t installed_program(void)
+{
+    static char *path;
+    struct stat st;
+    path = path ?: file_sibling_program("cordond");
+    return path && stat(path, &st) == 0 ? st.st_ino : 0;
+}
+
 bool daemon_was_upgraded(void)
 {
-    struct stat now;
-    return program && (stat(program, &now) < 0 || now.st_ino != program_at_first.st_ino);
+    return installed_program() != first_program;
 }
 
 int daemon_listen(int dir, const char *name)
@@ -227,9 +233,7 @@ static bool stay_in_foreground(void)
 enum daemon_role daemon_enter(const struct dirs *dirs, bool foreground, struct error *err)
 {
     is_service = foreground;
-    program = file_sibling_program("cordond");
-    if (program)
-        stat(program, &program_at_first);
+    first_program = installed_program();
     umask(077);
     privilege_raise_limits();
     scoped_fd int state = make_private(dirs->state, err);

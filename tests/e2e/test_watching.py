@@ -24,7 +24,7 @@ def search(cordon, query):
 
 def test_the_pages_of_a_search_hold_each_event_once_newest_first(cordon, website):
     site = website()
-    fetch = f"curl -s host.cordon.internal:{site.port}/hello"
+    fetch = f"curl -s -H 'Connection: close' host.cordon.internal:{site.port}/hello"
     cordon.sh(
         f"{fetch}; {refused_writes(5)}", "--name", "a", "--policy", hosts_policy(cordon, site.port)
     )
@@ -62,7 +62,8 @@ def test_a_search_refuses_what_it_would_misread(cordon):
 def test_calls_are_counted_between_sandboxes_and_to_hosts(cordon, website):
     site, other = website(), website()
     server = "exec python3 -m http.server 8080 --bind 127.0.0.1"
-    cordon.detach("Server", "--expose", "8080", script=server)
+    inbound = "inbound_policy: [{caller: 'spiffe://openshell.local/openshell/sandbox/client'}]"
+    cordon.detach("Server", "--expose", "8080", *cordon.policy(inbound), script=server)
     eventually(lambda: cordon.inspect("Server")["ports"]["listening"], "the server")
     flags = ["--policy", hosts_policy(cordon, site.port), "--allow", "server.cordon.internal:8080"]
     cordon.detach("client", *flags)
@@ -70,21 +71,23 @@ def test_calls_are_counted_between_sandboxes_and_to_hosts(cordon, website):
     assert reaches(cordon, "client", site.port) and not reaches(cordon, "client", other.port)
     cordon.exec("client", "curl -sf server.cordon.internal:8080")
     cordon.sh("! curl -sf server.cordon.internal:8080", "--name", "stranger")
-    cordon("stop", "client")
+    cordon.sh("! curl -sf server.cordon.internal:8080", "--name", "unwelcome", *flags)
+    for name in ("client", "Server"):
+        cordon("stop", name)
 
     def calls():
         return {
-            (one["from"], one["to"], one["kind"], one["allowed"] > 0, one["denied"] > 0)
+            (one["from"], one["to"], one["kind"], one["allowed"] > 0, one["denied"])
             for one in get(cordon, "/v1/calls")
         }
 
     expected = {
-        ("client", f"host.cordon.internal:{site.port}", "host", True, False),
-        ("client", f"host.cordon.internal:{other.port}", "host", False, True),
-        ("client", "Server", "sandbox", True, False),
-        ("stranger", "Server", "sandbox", False, True),
+        ("client", f"host.cordon.internal:{site.port}", "host", True, 0),
+        ("client", f"host.cordon.internal:{other.port}", "host", False, 1),
+        ("client", "Server", "sandbox", True, 0),
+        ("stranger", "Server", "sandbox", False, 1),
+        ("unwelcome", "Server", "sandbox", False, 1),
     }
-    eventually(lambda: len(calls()) >= len(expected), "the server's log to be written")
     assert calls() == expected
     cordon("rm", "stranger")
     assert "stranger" not in str(calls())

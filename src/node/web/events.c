@@ -13,6 +13,7 @@ enum {
     MAX_BACKLOG = 256 << 10, /* and one event */
     STEPS_PER_TURN = 64,     /* entries or logs read, before others get their turn */
     LAUNCH_QUIET_MS = 5,     /* a short command has the cores to itself for this long */
+    AGENT_PAUSE_MS = 20,     /* between its turns, so that a model cannot keep the node busy */
     AUDIT_POLL_MS = 100,
     HEARTBEAT_MS = 15000,
     WHOLE = -1,
@@ -221,7 +222,7 @@ static void send_more(struct client *client)
         send_entry(follower, entry);
     }
     if (client->wire.out.len == 0)
-        loop_after(follower->wake, 0);
+        loop_after(follower->wake, client->who.role == ROLE_AGENT ? AGENT_PAUSE_MS : 0);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *client)

@@ -109,6 +109,13 @@ static void count_peer(json_t *peers, const char *peer, const struct trail_event
                event->denied ? event->count : 0, event->time);
 }
 
+/* A service's refusal is in its own log too. Its caller's has it as "NAME refuses: ...". */
+static bool is_echo(const struct trail_event *event)
+{
+    struct cursor reason = event->reason, name;
+    return event->denied && cursor_until(&reason, ' ', &name) && cursor_take(&reason, "refuses: ");
+}
+
 struct counting {
     json_t *sandbox;
     json_int_t counted;
@@ -122,12 +129,12 @@ static bool count(const struct trail_event *event, void *arg)
     while (class->uid && class->uid != event->class)
         class ++;
     *(event->denied ? &class->denied : &class->allowed) += event->count;
-    if (event->host.len > 0) {
+    if (event->host.len > 0 && !is_echo(event)) {
         bool is_v6 = memchr(event->host.data, ':', event->host.len);
         scoped_free char *host = xasprintf(is_v6 ? "[%.*s]:%lld" : "%.*s:%lld",
                                            (int)event->host.len, event->host.data, event->port);
         count_peer(json_object_get(counting->sandbox, "hosts"), host, event);
-    } else if (event->caller.len > 0) {
+    } else if (event->host.len == 0 && event->caller.len > 0) {
         scoped_free char *caller = xstrndup(event->caller.data, event->caller.len);
         count_peer(json_object_get(counting->sandbox, "callers"), caller, event);
     }

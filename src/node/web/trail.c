@@ -9,6 +9,7 @@ enum pick {
     TIME,
     CLASS,
     ACTION,
+    REASON,
     COUNT,
     METADATA,
     SEQUENCE,
@@ -33,6 +34,7 @@ static const struct json_pick picks[PICKS] = {
     [TIME] = JSON_PICK(EVENT, "time"),
     [CLASS] = JSON_PICK(EVENT, "class_uid"),
     [ACTION] = JSON_PICK(EVENT, "action"),
+    [REASON] = JSON_PICK(EVENT, "status_detail"),
     [COUNT] = JSON_PICK(EVENT, "count"),
     [METADATA] = JSON_PICK(EVENT, "metadata"),
     [SEQUENCE] = JSON_PICK(METADATA, "sequence"),
@@ -53,7 +55,7 @@ static json_int_t number_of(const struct json_span *span)
     return fits ? strtoll(span->text.data, NULL, 10) : 0;
 }
 
-/* Names and identities have nothing to escape. */
+/* Escapes stay as they are. Names and identities have none. */
 static struct cursor text_of(const struct json_span *span)
 {
     return span->kind == JSON_KIND_STRING ? cursor_unquoted(span->text) : (struct cursor){ 0 };
@@ -73,6 +75,7 @@ static bool read_event(struct cursor line, struct trail_event *ret)
         .class = number_of(&spans[CLASS]),
         .count = number_of(&spans[COUNT]) ?: 1,
         .denied = cursor_is(text_of(&spans[ACTION]), "Denied"),
+        .reason = text_of(&spans[REASON]),
         .caller = text_of(&spans[CALLER]),
         .port = number_of(&spans[PORT]),
     };

@@ -7,6 +7,7 @@ struct trail_event {
     const char *json; /* one valid line, without its LF */
     json_int_t sequence, time, class, count;
     bool denied;
+    struct cursor reason;
     struct cursor host, caller; /* of a connection out; of a call in. Else empty. */
     json_int_t port;
 };
