@@ -30,8 +30,7 @@ struct node {
     size_t clients;
     struct event *chores; /* what can wait until nobody does */
     struct event *idle;
-    struct timespec program_changed; /* to notice an upgrade */
-    int64_t last_launch;             /* 0 before the first */
+    int64_t last_launch; /* 0 before the first */
 };
 
 /* Call when a client or a sandbox has come or gone. */
@@ -40,6 +39,3 @@ void node_note_launch(struct node *node);
 
 /* Stops listening, and exits once the present turn of the loop is over. */
 void node_leave(struct node *node);
-
-/* Whether the installed programs are no longer those that the node started from. */
-bool node_is_outdated(const struct node *node);
