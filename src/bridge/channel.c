@@ -209,14 +209,16 @@ static bool take_data(struct channel *channel, const struct packet *packet)
     bool last = packet->type == PACKET_LAST;
     size_t room = CHANNEL_WINDOW + (last ? CHANNEL_MAX_LAST : 0);
     if (!channel->receiving || (last && channel->kind != CHANNEL_STAND_IN) ||
-        channel->pending.len + channel->owed + packet->body.len > room ||
-        channel->all->held + packet->body.len > CHANNELS_MAX_HELD)
+        channel->pending.len + channel->owed + packet->body.len > room)
         return false;
     bool waiting = channel->pending.len > 0;
     buf_add(&channel->pending, packet->body.data, packet->body.len);
     channel->all->held += packet->body.len;
     if (!waiting && channel->kind != CHANNEL_BORROWER)
         write_some(channel);
+    if (channel->kind == CHANNEL_TCP && channel->pending.len > 0 &&
+        channel->all->held > CHANNELS_MAX_HELD)
+        give_up(channel);
     return true;
 }
 

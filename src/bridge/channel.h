@@ -9,7 +9,7 @@ enum {
     CHANNEL_WINDOW = 256 << 10,
     CHANNEL_MAX_LAST = 1 << 20,    /* what a pipe can be made to hold */
     CHANNELS_MAX = 32768,          /* open at once */
-    CHANNELS_MAX_HELD = 256 << 20, /* bytes that wait for their readers, in all */
+    CHANNELS_MAX_HELD = 256 << 20, /* bytes that wait for readers; then connections are reset */
 };
 
 enum channel_kind {

@@ -13,12 +13,14 @@
 enum {
     MAX_SHOWN = 200, /* bytes of a command, in the line that refuses it */
     MAX_APPROVED = 16,
+    MAX_WAITING = 32 << 20, /* bytes: beyond a bridge, no process need stand behind an exec */
 };
 
 struct execution {
     LIST_ENTRY(execution) entry;
     struct supervisor *sup;
     uint32_t id, started;
+    size_t size;
     struct actor actor;
     char *program, *workdir;
     struct strv argv;
@@ -29,6 +31,7 @@ struct execution {
 
 struct commands {
     LIST_HEAD(, execution) waiting;
+    size_t waiting_size;
     struct execution *approved[MAX_APPROVED]; /* the latest */
     size_t next_approved;
 };
@@ -59,6 +62,7 @@ static void execution_free(struct execution *execution)
 static void stop_waiting(struct execution *execution)
 {
     LIST_REMOVE(execution, entry);
+    execution->sup->commands->waiting_size -= execution->size;
     if (execution->wait)
         ask_wait_free(move_ptr(&execution->wait));
 }
@@ -210,17 +214,24 @@ static bool read_execution(struct cursor *in, struct execution *ret, const char 
 bool commands_on_exec(struct supervisor *sup, uint32_t id, struct actor *actor, struct cursor body)
 {
     const char *fault;
+    size_t size = body.len;
     struct execution *execution = xnew(struct execution);
     *execution = (struct execution){ .sup = sup, .id = id, .actor = *actor };
     *actor = (struct actor){ 0 };
     bool sensible = sup->commands && read_execution(&body, execution, &fault);
-    if (sensible && !fault[0]) {
+    execution->size = sizeof *execution + size + execution->argv.len * sizeof(char *);
+    strv_foreach (program, &execution->actor.programs)
+        execution->size += strlen(program);
+    if (sensible && !fault[0] && sup->commands->waiting_size <= MAX_WAITING) {
+        sup->commands->waiting_size += execution->size;
         LIST_INSERT_HEAD(&sup->commands->waiting, execution, entry);
         decide(execution);
         return true;
     }
-    if (sensible)
+    if (sensible && fault[0])
         record(execution, AUDIT_REFUSED, FAULT_RULE, fault);
+    else if (sensible)
+        refuse(execution, FAULT_RULE, "too many commands wait for a person");
     execution_free(execution);
     return sensible;
 }

@@ -401,11 +401,16 @@ static struct client *client_new(struct session *session, int fd)
     return client;
 }
 
-/* A client that does not read must not make us keep a workload's endless asking. */
+/* A client that does not read must not make us keep a workload's endless asking, or stopping. */
+static bool is_swamped(const struct client *client)
+{
+    return link_backlog(client->link) > 2 * (size_t)MAX_CLIENT_BACKLOG;
+}
+
 static void announce(const struct client *client, const json_t *pending)
 {
     struct terminal_modes modes;
-    if (link_backlog(client->link) > 2 * (size_t)MAX_CLIENT_BACKLOG)
+    if (is_swamped(client))
         return;
     bool raw = read_modes(client->session, &modes) && modes.raw;
     scoped_json json_t *news = json_copy((json_t *)pending);
@@ -507,7 +512,10 @@ bool session_started(struct session *session, uint32_t present, int *fds)
 void session_stopped(struct session *session)
 {
     on_output(-1, 0, &session->outputs[2]); /* the terminal's ^Z belongs before the shell's words */
-    tell_clients(session, STREAM_STOPPED, NO_BODY);
+    struct client *client;
+    LIST_FOREACH (client, &session->clients, entry)
+        if (!is_swamped(client))
+            link_send(client->link, STREAM_STOPPED, NO_BODY, NULL, 0);
 }
 
 static void finish(struct session *session, const json_t *outcome)

@@ -200,6 +200,7 @@ def test_an_outpost_is_held_to_the_rules(cordon, false_outpost):
         packet(278, 1, 13, channels=(8, 10, 12)),  # started again
         packet(281, 2, 0),  # the exit of a process that nobody started
         packet(281, 1, 256),
+        packet(288, 80),  # ports that nobody asked for
         packet(293, 1, 0, 4, 1),  # wants keys for a terminal that it has not
         packet(286, 1, channels=(4,)),  # a channel that is in use
         packet(17, 1 << 20, channels=(2,)),  # credit for input that it was not sent
@@ -239,3 +240,18 @@ def test_changes_that_come_back_reach_nothing_but_their_layer(cordon, false_outp
         false_outpost("changes", hostile)
         assert "[changes_lost]" in cordon.sh("true", *ON, code=125).err
     assert not list(cordon.root.rglob("escaped"))
+
+
+def test_commands_that_wait_cannot_fill_the_supervisor(cordon, false_outpost):
+    def asking(count):
+        command = (
+            b"\0/usr/bin/git\0/\0" + struct.pack(">I", 2) + b"git\0" + b"x" * (1 << 18) + b"\0"
+        )
+        false_outpost(
+            "lie", b"".join(packet(290, n + 1, 7, 0, 1, more=command) for n in range(count))
+        )
+        name = f"job{count}"
+        cordon.sh("true", "--name", name, *ON, *cordon.policy("rules: [{ask: {command: 'git *'}}]"))
+        return "too many commands wait" in cordon("audit", name, "--json").out
+
+    assert (asking(2), asking(130)) == (False, True)

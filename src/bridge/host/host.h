@@ -21,6 +21,7 @@ struct bridge {
     bool changes_due;     /* the porter has yet to store them */
     struct buf last_exit; /* the main process's, until then */
 
+    size_t ports_asked; /* and not yet answered */
     LIST_HEAD(, process) processes;
     struct loopback *loopback; /* NULL before INIT_READY */
 };

@@ -159,6 +159,10 @@ static bool on_init_packet(struct bridge *bridge, const struct packet *packet)
     case INIT_EXITED:
     case INIT_TERMINAL:
         return processes_hear(bridge, packet);
+    case INIT_PORTS: /* the supervisor passes it on to the node */
+        if (bridge->ports_asked-- == 0)
+            return false;
+        break;
     case INIT_FAILED:
         processes_conclude(bridge);
         break;
@@ -196,6 +200,7 @@ static bool on_supervisor_frame(void *owner, struct frame *frame)
     struct bridge *bridge = owner;
     if (frame->type == INIT_SPAWN)
         return processes_spawn(bridge, frame);
+    bridge->ports_asked += frame->type == INIT_LIST_PORTS;
     mux_send(bridge->mux, &(struct packet){ PACKET_INIT + frame->type, .body = frame->body });
     return true;
 }
