@@ -50,7 +50,7 @@ def bare_requests(cordon: Cordon) -> dict[str, tuple[str, str]]:
     return {
         "create": (stream("/v1/sandboxes", command=IDLE, **launch), '"name":"timed"'),
         "exec": (stream(f"{path}/exec", command=["true"]), '"code":0'),
-        "inspect": (f"GET {path} HTTP/1.1\r\nHost: cordon\r\n\r\n", '"state":"running"'),
+        "status": ("GET /v1/node HTTP/1.1\r\nHost: cordon\r\n\r\n", '"running":'),
     }
 
 
@@ -128,7 +128,7 @@ def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
             ours, theirs = median(times[way]) / 1000, median(cli["dd"]) / 1000
             yield Figure(f"{mebibytes} MiB {way}, {name}", "s", ours, theirs, "dd, outside")
     for name, times in sdks.items():
-        for call in "create", "exec", "inspect":
+        for call in "create", "exec", "status":
             pairs = zip(times[call], times[f"bare {call}"], strict=True)
             added = median(whole - bare for whole, bare in pairs)
             yield Figure(f"{name} adds to {call}", "ms", added, BUDGET_MS, "budget", 1)

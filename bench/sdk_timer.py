@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from cordon import Client
@@ -46,14 +47,18 @@ def main() -> None:
         with open("copy", "wb") as target:
             target.writelines(sandbox.files.stream("big"))
 
-    for _ in range(plan["rounds"]):
-        timed("create", lambda: client.create(name="timed")).close()
-        timed("bare create", lambda: bare("create"))
-        client.get("timed").close()
-        timed("exec", lambda: sandbox.exec(["true"])).check()
-        timed("bare exec", lambda: bare("exec"))
-        timed("inspect", sandbox.inspect)
-        timed("bare inspect", lambda: bare("inspect"))
+    calls: dict[str, Callable[[], object]] = {
+        "create": lambda: client.create(name="timed"),
+        "exec": lambda: sandbox.exec(["true"]).check(),
+        "status": client.status,
+    }
+    for number in range(plan["rounds"]):
+        for call, work in calls.items():
+            pair = [(call, work), (f"bare {call}", partial(bare, call))]
+            for label, one in pair[:: 1 if number % 2 else -1]:  # what came before has its effect
+                timed(label, one)
+                if call == "create":
+                    client.get("timed").close()
     for _ in range(plan["copies"]):
         for label, copy in ("in", copy_in), ("out", copy_out):
             timed(label, copy)

@@ -43,14 +43,20 @@ const copies = {
   out: async () => pipeline(await sandbox.files.stream("big"), createWriteStream("copy", BUFFER)),
 };
 
+const calls = {
+  create: () => client.create({ name: "timed" }),
+  exec: async () => (await sandbox.exec(["true"])).check(),
+  status: () => client.status(),
+};
+
 for (let round = 0; round < plan.rounds; round++) {
-  await (await timed("create", () => client.create({ name: "timed" }))).close();
-  await timed("bare create", () => bare("create"));
-  await (await client.get("timed")).close();
-  (await timed("exec", () => sandbox.exec(["true"]))).check();
-  await timed("bare exec", () => bare("exec"));
-  await timed("inspect", () => sandbox.inspect());
-  await timed("bare inspect", () => bare("inspect"));
+  for (const [call, work] of Object.entries(calls)) {
+    const pair = [() => timed<unknown>(call, work), () => timed(`bare ${call}`, () => bare(call))];
+    for (const one of round % 2 ? pair : pair.reverse()) {
+      await one();
+      if (call === "create") await (await client.get("timed")).close();
+    }
+  }
 }
 for (let round = 0; round < plan.copies; round++) {
   for (const [label, copy] of Object.entries(copies)) {
