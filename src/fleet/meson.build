@@ -1,0 +1,1 @@
+# A supervisor that runs in the place: cordon-envoy and cordon-station.
