@@ -4,6 +4,7 @@
 
 #include <event2/event.h>
 
+#include "base/alloc.h"
 #include "bridge/packet.h"
 
 enum {
@@ -38,8 +39,8 @@ struct mux {
 };
 
 /* What is sent waits for mux_connect, which takes over both descriptors. */
-must_check struct mux *mux_new(struct event_base *loop, enum mux_side side,
-                               const struct mux_handlers *handlers, void *owner);
+allocates struct mux *mux_new(struct event_base *loop, enum mux_side side,
+                              const struct mux_handlers *handlers, void *owner);
 void mux_connect(struct mux *mux, int in, int out);
 void mux_free(struct mux *mux);
 

@@ -161,7 +161,8 @@ static void a_stalled_channel_holds_up_no_other_and_loses_nothing(void **state)
     for (size_t i = 0; i < sizeof block; i++)
         block[i] = (char)(i % 251);
     size_t sent = 0;
-    for (ssize_t wrote; (wrote = write(stalled.inside, block + sent % 251, sizeof block - 251)) > 0;) {
+    for (ssize_t wrote;
+         (wrote = write(stalled.inside, block + sent % 251, sizeof block - 251)) > 0;) {
         sent += (size_t)wrote;
         assert_true(sent < 256 << 20);
         settle();
@@ -181,7 +182,7 @@ static void a_stalled_channel_holds_up_no_other_and_loses_nothing(void **state)
 
 static void input_that_was_not_read_stays_where_it_was(void **state)
 {
-    int lent[2], borrowed[2];
+    int lent[2], borrowed[2] = { -1, -1 };
     assert_true(pipe2(lent, O_NONBLOCK) == 0 && pipe2(borrowed, O_NONBLOCK) == 0);
     uint32_t id = channel_open(bridge, CHANNEL_LENDER, dup(lent[0]));
     assert_true(channel_accept(outpost, id, CHANNEL_BORROWER, borrowed[1]));
@@ -198,7 +199,7 @@ static void input_that_was_not_read_stays_where_it_was(void **state)
 
 static void the_last_output_does_not_wait_for_its_reader(void **state)
 {
-    int inside[2], outside[2];
+    int inside[2], outside[2] = { -1, -1 };
     assert_true(pipe2(inside, O_NONBLOCK) == 0 &&
                 socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, outside) == 0);
     uint32_t id = channel_open(outpost, CHANNEL_SOURCE, inside[0]);
@@ -259,8 +260,10 @@ static void only_what_init_could_say_is_well_formed(void **state)
         { INIT_EXITED, NUMBERS(1, 0, 1), NUMBERS(1, 0, 2) },
         { INIT_FAILED, BODY("mount_failed\0a\0b\0"), BODY("\x1b[2J\0a\0b\0") },
         { INIT_PORTS, NUMBERS(80, 65535), NUMBERS(80, 65536) },
-        { INIT_CONNECT, NUMBERS(1, 0, 0, 0, 1, 443, 1, 7, 0), NUMBERS(1, 0, 0, 0, 1, 443, 1, 7, 1) },
-        { INIT_USAGE, NUMBERS(0, 0, 0, 0, 0, 0, 0, 0, 0, 0), NUMBERS(~0U, ~0U, 0, 0, 0, 0, 0, 0, 0, 0) },
+        { INIT_CONNECT, NUMBERS(1, 0, 0, 0, 1, 443, 1, 7, 0),
+          NUMBERS(1, 0, 0, 0, 1, 443, 1, 7, 1) },
+        { INIT_USAGE, NUMBERS(0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
+          NUMBERS(~0U, ~0U, 0, 0, 0, 0, 0, 0, 0, 0) },
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         uint16_t type = PACKET_INIT + cases[i].type;
@@ -270,7 +273,8 @@ static void only_what_init_could_say_is_well_formed(void **state)
     }
     static const enum init_frame never[] = { INIT_SPAWN, INIT_WANT_TRUST, INIT_PROGRAM, INIT_REST };
     for (size_t i = 0; i < ARRAY_LEN(never); i++)
-        assert_false(hearsay_is_well_formed(&(struct packet){ PACKET_INIT + never[i], .body = BODY("\0") }));
+        assert_false(
+            hearsay_is_well_formed(&(struct packet){ PACKET_INIT + never[i], .body = BODY("\0") }));
 }
 
 /* Others' outposts depend on these. */
@@ -297,7 +301,8 @@ static void keeps_its_properties(void **state)
     };
     for (size_t round = 0; round < 500; round++) {
         scoped_buf struct buf text = { 0 };
-        for (size_t count = 1 + pick(8); count > 0; count--)
+        packet_write(&text, &PICK(parts));
+        for (size_t count = pick(8); count > 0; count--)
             packet_write(&text, &PICK(parts));
         check_variants(&text);
     }
