@@ -10,11 +10,10 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from cordon import Client
 
-T = TypeVar("T")
+Work = Callable[[], object]
 
 
 def main() -> None:
@@ -23,12 +22,11 @@ def main() -> None:
     client = Client()
     sandbox = client.get(plan["sandbox"])
 
-    def timed(label: str, work: Callable[[], T]) -> T:
+    def timed(label: str, work: Work) -> None:
         time.sleep(plan["pause"])
         begin = time.perf_counter()
-        outcome = work()
+        work()
         times.setdefault(label, []).append((time.perf_counter() - begin) * 1000)
-        return outcome
 
     def bare(call: str) -> None:
         request, last = (text.encode() for text in plan["bare"][call])
@@ -47,14 +45,14 @@ def main() -> None:
         with open("copy", "wb") as target:
             target.writelines(sandbox.files.stream("big"))
 
-    calls: dict[str, Callable[[], object]] = {
+    calls: dict[str, Work] = {
         "create": lambda: client.create(name="timed"),
         "exec": lambda: sandbox.exec(["true"]).check(),
         "status": client.status,
     }
     for number in range(plan["rounds"]):
         for call, work in calls.items():
-            pair = [(call, work), (f"bare {call}", partial(bare, call))]
+            pair: list[tuple[str, Work]] = [(call, work), (f"bare {call}", partial(bare, call))]
             for label, one in pair[:: 1 if number % 2 else -1]:  # what came before has its effect
                 timed(label, one)
                 if call == "create":
