@@ -37,7 +37,7 @@ class Terminal:
     def resize(self, rows: int, columns: int) -> None:
         termios.tcsetwinsize(self.master, (rows, columns))
 
-    def expect(self, pattern: str, timeout: float = 20) -> re.Match[bytes]:
+    def expect(self, pattern: str, timeout: float = PATIENCE) -> re.Match[bytes]:
         """Waits for a regular expression in the output that follows the last match."""
         deadline = time.monotonic() + timeout
         while not (found := re.compile(pattern.encode()).search(bytes(self.screen), self._seen)):
