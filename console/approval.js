@@ -81,7 +81,7 @@ function whole(rows) {
 function particulars({ detail, flags = [], program, rule, locked }) {
   const own = detail.slice(0, detail.length - flags.length);
   const patch = own.filter((line) => line.startsWith("| ")).map((line) => line.slice(2));
-  const rest = own.filter((line) => !/^(\| |asked by: |rule: |options: |approved for )/.test(line));
+  const rest = own.filter((line) => !/^(\| |asked by: |rule: |options: )/.test(line));
   /** @type {(line: string) => [string, Element]} */
   const labelled = (line) => {
     const [, label = "note", value = line] = /^([a-z ]+): (.*)$/s.exec(line) ?? [];

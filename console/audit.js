@@ -12,7 +12,12 @@ const ROW = 28;
 /** Older events are fetched when the end is this many rows away. */
 const LOOKAHEAD = 100;
 const TYPING_MS = 150;
-const TONES = /** @type {const} */ ({ allowed: "good", logged: "warn", denied: "bad" });
+const TONES = /** @type {const} */ ({
+  allowed: "good",
+  logged: "warn",
+  held: "warn",
+  denied: "bad",
+});
 
 const scroller = byId("audit-scroll", HTMLElement);
 const search = byId("audit-text", HTMLInputElement);

@@ -173,7 +173,12 @@ function row({ from, to, allowed, denied }) {
   return el(
     "tr",
     {},
-    el("td", { class: "pair" }, el("code", { class: "quiet" }, from), el("code", {}, `→ ${to}`)),
+    el(
+      "td",
+      { class: "pair" },
+      el("code", { class: "quiet" }, from),
+      el("code", {}, `→\u00a0${to}`),
+    ),
     el("td", { class: "figure" }, allowed > 0 && number(allowed)),
     el("td", { class: "figure fault" }, denied > 0 && number(denied)),
   );

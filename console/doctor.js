@@ -2,7 +2,7 @@
 import { call, failureOf } from "./client.js";
 import { byId, el, show } from "./dom.js";
 import { clock, counted } from "./format.js";
-import { badge, failure, table } from "./parts.js";
+import { badge, failure, prose, table } from "./parts.js";
 
 /** @typedef {import("./types.js").Check} Check */
 
@@ -26,7 +26,7 @@ function row({ name, result, detail, error }) {
     {},
     el("td", {}, badge(TONES[result], result)),
     el("td", {}, el("code", {}, name)),
-    el("td", { class: "prose" }, error ? failure(error) : detail),
+    el("td", { class: "prose" }, error ? failure(error) : prose(detail)),
   );
 }
 

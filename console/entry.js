@@ -43,7 +43,7 @@ function subjectOf(event, kind) {
     case "tool":
       return resources?.[0]?.name;
     case "approval":
-      return joined(event.api?.operation, resources?.[0]?.uid);
+      return joined(resources?.[0]?.uid, event.status_detail);
     case "command":
       return event.process?.cmd_line;
     case "file":
@@ -53,20 +53,27 @@ function subjectOf(event, kind) {
   }
 }
 
+/**
+ * @param {AuditEvent} event
+ * @param {string} kind
+ * @returns {"allowed" | "logged" | "held" | "denied"}
+ */
+function verdictOf({ action, disposition, api }, kind) {
+  if (action !== "Denied") return disposition === "Logged" ? "logged" : "allowed";
+  return kind === "approval" && api?.operation === "ask" ? "held" : "denied";
+}
+
 /** @param {import("./types.js").Audited} audited */
 export function entryOf({ sandbox, sandbox_id: id, event }) {
   const kind = KINDS[event.class_uid] ?? API_KINDS[event.activity_name ?? ""] ?? "other";
   const { process, user, app_name: app } = event.actor ?? {};
   const caller = kind === "call" ? (event.src_endpoint?.name ?? user?.uid) : undefined;
-  const passed = event.disposition === "Logged" ? "logged" : "allowed";
   return {
     key: `${id}-${event.metadata?.sequence ?? `at-${event.time}`}`,
     time: event.time,
     sandbox,
     kind,
-    verdict: /** @type {"allowed" | "logged" | "denied"} */ (
-      event.action === "Denied" ? "denied" : passed
-    ),
+    verdict: verdictOf(event, kind),
     subject: subjectOf(event, kind),
     actor: caller ?? process?.file?.path ?? user?.name ?? app ?? event.src_endpoint?.ip,
     count: event.count ?? 1,

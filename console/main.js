@@ -6,7 +6,7 @@ import { doctor } from "./doctor.js";
 import { byId, el, show } from "./dom.js";
 import { clock, moment } from "./format.js";
 import { hear, inbox, listAfresh, pendingCount, setLive } from "./inbox.js";
-import { badge, failure } from "./parts.js";
+import { badge, failure, prose } from "./parts.js";
 import { sandbox } from "./sandbox.js";
 import { sandboxes } from "./sandboxes.js";
 import { hasExpired, openSession, takeCode } from "./session.js";
@@ -53,20 +53,19 @@ function keyList(legend) {
 }
 
 function linkNotice() {
-  const command = (/** @type {string} */ words) => el("code", {}, words);
   if (link === "stale")
     return el(
       "p",
       { class: "notice warn" },
       `The node has not answered since ${clock(linkChanged)}, so this page is out of date. `,
-      ["It resumes when a node runs again; ", command("cordon node start"), " starts one."],
+      prose("It resumes when a node runs again; `cordon node start` starts one."),
     );
   if (link !== "ended") return undefined;
   return el(
     "p",
     { class: "notice bad" },
     hasExpired() ? "This page's token has expired. " : "This page has no valid token. ",
-    ["Run ", command("cordon console"), " and open the address that it prints."],
+    prose("Run `cordon console` and open the address that it prints."),
   );
 }
 
@@ -175,8 +174,9 @@ function onKey(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || keyDialog.open) return;
   if (target instanceof HTMLElement && target.matches("input:not([type=checkbox]), select")) {
-    if (key === "Escape") main.focus();
-    return;
+    if (key !== "Escape") return;
+    event.preventDefault(); /* which would empty a search field */
+    return main.focus();
   }
   if (!keysOn.checked) return;
   const tab = /^\d$/.test(key) ? TABS[Number(key) - 1] : undefined;

@@ -45,22 +45,30 @@ export function table(headings, rows) {
   return el("div", { class: "panel sideways" }, whole);
 }
 
+/**
+ * Cordon's own words, in which a command stands between backquotes.
+ * @param {string} words
+ */
+export function prose(words) {
+  return words.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", {}, part) : part));
+}
+
 /** @param {import("./types.js").Failure} error */
 export function failure(error) {
   return el(
     "div",
     { class: "failure" },
-    el("p", {}, el("code", {}, error.code), " ", error.message),
-    error.hint && el("p", { class: "quiet" }, error.hint),
+    el("p", {}, el("code", { class: "fault" }, error.code), " ", error.message),
+    error.hint && el("p", { class: "quiet" }, prose(error.hint)),
   );
 }
 
 /**
  * @param {string} title
- * @param {Child[]} words
+ * @param {string} words
  */
-export function nothing(title, ...words) {
-  return el("div", { class: "panel nothing" }, el("h2", {}, title), el("p", {}, words));
+export function nothing(title, words) {
+  return el("div", { class: "panel nothing" }, el("h2", {}, title), el("p", {}, prose(words)));
 }
 
 /** @param {Partial<import("./types.js").Changes>} changes */

@@ -104,12 +104,7 @@ function render() {
   const none =
     known.length > 0
       ? nothing("No sandbox matches", "The filter looks at names, commands, drivers and ends.")
-      : nothing(
-          "No sandboxes yet",
-          "Start one with ",
-          el("code", {}, "cordon run -- COMMAND"),
-          ".",
-        );
+      : nothing("No sandboxes yet", "Start one with `cordon run -- COMMAND`.");
   const rows = matching.slice(0, MAX_SHOWN).map(row);
   show(byId("sandboxes-list", HTMLElement), rows.length > 0 ? table(headings, rows) : none);
 }
