@@ -80,6 +80,7 @@ function whole(rows) {
 /** @param {Approval} approval */
 function particulars({ detail, flags = [], program, rule, locked }) {
   const own = detail.slice(0, detail.length - flags.length);
+  const asker = program && text(program);
   const patch = own.filter((line) => line.startsWith("| ")).map((line) => line.slice(2));
   const rest = own.filter((line) => !/^(\| |asked by: |rule: |options: )/.test(line));
   /** @type {(line: string) => [string, Element]} */
@@ -88,7 +89,7 @@ function particulars({ detail, flags = [], program, rule, locked }) {
     return [label[0].toUpperCase() + label.slice(1), whole([value])];
   };
   return facts([
-    ["Asked by", program && whole([text(program)])],
+    ["Asked by", asker && !own.includes(`program: ${asker}`) && whole([asker])],
     ["Rule", rule && el("span", {}, el("code", {}, rule), " ", locked && badge("plain", "locked"))],
     ...rest.map(labelled),
     ["Patch", patch.length > 0 && whole(patch)],

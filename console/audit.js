@@ -82,7 +82,7 @@ function detail(entry) {
   const code = (value) => value && el("code", {}, value);
   const list = facts([
     ["What", code(entry.subject)],
-    ["Why", entry.reason],
+    ["Why", !entry.subject?.endsWith(entry.reason ?? "") && entry.reason],
     ["Remedy", code(entry.remedy)],
     ["By", code(entry.actor)],
     ["Rule", `${entry.rule}, of the layer ${entry.layer}`],

@@ -4,6 +4,8 @@
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes */
 
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+/** In characters. */
+const SLAB = 8192;
 
 /**
  * Spells out the characters that take no room or steer the text around them.
@@ -13,12 +15,28 @@ function visible(text) {
   return text.replace(UNSEEN, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);
 }
 
+/**
+ * A browser takes half a second to lay out a megabyte, so long text comes in slabs, of which it lays
+ * out only those in sight.
+ * @param {string} text Already made visible.
+ * @returns {Node}
+ */
+function textNode(text) {
+  if (text.length <= SLAB) return new Text(text);
+  const slabs = text.match(new RegExp(`.{1,${SLAB}}`, "gsu")) ?? [];
+  return el(
+    "span",
+    { class: "slabs" },
+    slabs.map((slab) => el("span", {}, new Text(slab))),
+  );
+}
+
 /** @param {(Child | Child[])[]} children */
 function nodesOf(children) {
   return children
     .flat()
     .filter((child) => child || child === 0)
-    .map((child) => (child instanceof Node ? child : new Text(visible(String(child)))));
+    .map((child) => (child instanceof Node ? child : textNode(visible(String(child)))));
 }
 
 /**
@@ -59,7 +77,7 @@ export function svg(tag, attributes = {}, ...children) {
  * @param {string[]} rows
  */
 export function lines(rows) {
-  return new Text(rows.map(visible).join("\n"));
+  return textNode(rows.map(visible).join("\n"));
 }
 
 /** @param {Node} node */

@@ -84,7 +84,7 @@ function dismissSettled() {
     cards.delete(id);
     if (card === selected) selected = undefined;
   }
-  vacant ||= cards.size === 0;
+  vacant ||= cards.size === 0 || (section.hidden && !selected);
 }
 
 /** Says whether the selection moved. */
