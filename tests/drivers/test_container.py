@@ -11,6 +11,7 @@ import pytest
 
 from harness import cgroups, container, drivers
 from harness.cordon import eventually, is_alive
+from harness.processes import family
 
 LIMITS = ("--cpu", "1", "--memory", "64Mi", "--pids", "32")
 
@@ -61,7 +62,7 @@ def test_the_workload_is_in_the_container_that_is_named(cordon, podman):
     assert said["version"] in podman("--version")
 
     def commands():
-        inside = container.family(seen["State"]["Pid"])
+        inside = family(seen["State"]["Pid"])
         return [Path(f"/proc/{pid}/cmdline").read_text() for pid in inside]
 
     eventually(lambda: "sleep\x00301\0" in commands(), "the workload")
@@ -115,7 +116,7 @@ def test_nothing_is_left_however_it_ends(delegation, cordon, podman, end):
     cordon.spawn = partial(delegation.spawn, cordon.spawn)
     cordon.detach("job", *LIMITS)
     name, supervisor = details(cordon, "job")["container"], cordon.inspect("job")["supervisor_pid"]
-    inside = container.family(about(cordon, podman, "job")["State"]["ConmonPid"])
+    inside = family(about(cordon, podman, "job")["State"]["ConmonPid"])
     assert remains(cordon, podman, name) == {"container", "notes", "cgroups"}
 
     if end == "stop":

@@ -66,12 +66,6 @@ def podman(stage: Path, account: Account, *args: str | Path) -> str:
     return done.stdout
 
 
-def family(pid: int) -> set[int]:
-    """A process and its descendants."""
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return {pid}.union(*(family(int(child)) for at in lists for child in at.read_text().split()))
-
-
 def cgroup_parent(stage: Path) -> Path:
     """An engine takes one path for all hierarchies. This is beneath our own group in each."""
     lines = Path("/proc/self/cgroup").read_text().splitlines()
