@@ -4,9 +4,21 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from bench import approval, image, inbound, interfaces, memory, proxy, start, tunnel, work
+from bench import (
+    approval,
+    console,
+    image,
+    inbound,
+    interfaces,
+    memory,
+    microvm,
+    proxy,
+    start,
+    tunnel,
+    work,
+)
 from bench.figure import HEADING, Figure
-from harness import accounts
+from harness import accounts, guest
 from harness.cordon import Cordon
 from harness.servers import enter_private_network
 from harness.stage import staged_build
@@ -21,6 +33,8 @@ BENCHMARKS: dict[str, Callable[[Cordon, bool], Iterator[Figure]]] = {
     "approval": approval.measure,
     "work": work.measure,
     "interfaces": interfaces.measure,
+    "console": console.measure,
+    "microvm": microvm.measure,
 }
 
 
@@ -35,6 +49,8 @@ def main() -> None:
 
     if "start" in names:
         start.install_codex()
+    if "microvm" in names:
+        guest.kernel()
     users = [accounts.ordinary()]
     if os.getuid() == 0:
         users.append(accounts.current())
