@@ -4,9 +4,9 @@ from pathlib import Path
 
 from harness.api import Events, mint
 from harness.approvals import api, visit
-from harness.cordon import read_line
+from harness.cordon import eventually, read_line
 from harness.records import DROP_FORMAT_4, database
-from harness.state import kill_node, receipts, sql
+from harness.state import hosts_policy, kill_node, receipts, sql
 
 PROPOSAL = {"host": "other.example.test", "port": 443, "reason": "needed"}
 
@@ -151,3 +151,24 @@ def test_a_database_of_format_3_gets_a_journal(cordon):
     cordon("stop", "job")
     assert events.next()["type"] == "sandbox.ended"
     cordon("receipts", "job", "--verify")
+
+
+def test_a_follower_goes_on_from_what_a_rotated_log_still_has(cordon, website):
+    site = website()
+    cordon.write(cordon.config / "node.yaml", "audit_budget: 64Ki\n")
+    fetch = f"curl -s -H 'Connection: close' host.cordon.internal:{site.port}/hello?[1-150]"
+    cordon.sh(fetch, "--name", "job", "--policy", hosts_policy(cordon, site.port))
+    kept = cordon.audit("job")
+    assert kept[0]["metadata"]["sequence"] > 1
+    told = Events(cordon, "after=0&audit").until("sandbox.ended")[1:-1]
+    assert told[0]["type"] == "gap" and [one["event"] for one in told[1:]] == kept
+    for at in range(0, len(told) - 1, 7):
+        assert Events(cordon, f"audit&after={told[at]['id']}").next() == told[at + 1]
+
+
+def test_the_oldest_entries_go(cordon):
+    cordon.sh("true")
+    with database(cordon) as db:
+        db.execute("INSERT INTO journal SELECT 100001, entry FROM journal WHERE seq = 1")
+    oldest = "SELECT min(seq) FROM journal"
+    eventually(lambda: cordon.sh("true") and sql(cordon, oldest) == [(100001,)], "a checkpoint", 60)

@@ -1,9 +1,10 @@
 """The API on loopback, and the console's sessions there."""
 
 import hmac
+import os
 import socket
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -185,6 +186,17 @@ def test_strangers_get_little_room(cordon, cleanup):
     head = f"POST {SESSION} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Length: 4097\r\n\r\n"
     silent[-1].sendall(head.encode())
     assert silent[-1].recv(12) == b"HTTP/1.1 401"
+
+
+def test_it_takes_connections_again_after_running_out_of_descriptors(cordon):
+    port, token, node = listen(cordon), mint(cordon, "reviewer"), cordon.node_pid()
+    cordon.command(["prlimit", f"--pid={node}", "--nofile=64:"])
+    with ExitStack() as crowd:
+        for _ in range(80):
+            crowd.enter_context(connect(port))
+        eventually(lambda: len(os.listdir(f"/proc/{node}/fd")) >= 64, "the node to run out")
+    assert ask(port, "/v1/node", token).status == 200
+    cordon("node", "stop")
 
 
 def test_a_code_works_once_and_gives_an_approver(cordon):

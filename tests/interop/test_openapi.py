@@ -4,7 +4,7 @@ import http.client
 import json
 import re
 import socket
-from contextlib import closing
+from contextlib import closing, contextmanager
 from urllib.parse import parse_qs
 
 import pytest
@@ -82,6 +82,7 @@ class Caller:
         self.socket = str(cordon.sockets / "node.sock")
         self.succeeded, self.faults = set(), set()
 
+    @contextmanager
     def send(self, method, target, body, headers, port):
         connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
         if not port:
@@ -89,7 +90,8 @@ class Caller:
             connection.sock.settimeout(PATIENCE)
             connection.sock.connect(self.socket)
         connection.request(method, target, None if body is None else json.dumps(body), headers)
-        return connection
+        with closing(connection), connection.getresponse() as answer:
+            yield answer
 
     def __call__(self, method, target, body=None, *, token=None, port=None, status=200, until=None):
         """`until` knows the last value to read of an answer that does not end."""
@@ -110,15 +112,14 @@ class Caller:
             headers["Upgrade"] = parameters["Upgrade"]["schema"]["const"]
             status = 101 if status == 200 else status
 
-        with closing(self.send(method, target, body, headers, port)) as connection:
-            with connection.getresponse() as answer:
-                assert answer.status == status, (key, answer.read())
-                described = operation["responses"][str(status) if status < 400 else "default"]
-                if status < 400:
-                    self.succeeded.add(key)
-                if status == 101:
-                    return answer.fp.read()
-                return self.read(answer, described, until, key)
+        with self.send(method, target, body, headers, port) as answer:
+            assert answer.status == status, (key, answer.read())
+            described = operation["responses"][str(status) if status < 400 else "default"]
+            if status < 400:
+                self.succeeded.add(key)
+            if status == 101:
+                return answer.fp.read()
+            return self.read(answer, described, until, key)
 
     def read(self, answer, described, until, where):
         kind = answer.headers.get_content_type()
@@ -151,9 +152,8 @@ def test_each_role_may_call_what_it_says_and_no_more(cordon, role):
     for (method, path), operation in OPERATIONS.items():
         if path != SESSION:  # with no such sandbox, and a query that ends a stream at once
             target = re.sub(r"\{\w+\}", "none", path) + "?nothing"
-            with closing(Caller(cordon).send(method, target, {}, headers, None)) as sent:
-                with sent.getresponse() as answer:
-                    assert (answer.status != 403) == (role in operation["x-roles"]), (method, path)
+            with Caller(cordon).send(method, target, {}, headers, None) as answer:
+                assert (answer.status != 403) == (role in operation["x-roles"]), (method, path)
 
 
 def tour_of_sandboxes(cordon, call, caller):
