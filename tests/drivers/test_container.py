@@ -134,6 +134,14 @@ def test_nothing_is_left_however_it_ends(delegation, cordon, podman, end):
     assert cordon.exec("job", "echo again").out == "again\n"
 
 
+def test_limits_hold_where_the_hosts_cgroups_are_granted(delegation, cordon):
+    cordon.spawn = partial(delegation.spawn, cordon.spawn)
+    granted = cordon.policy("filesystem_policy: {read_only: [/sys]}")
+    file = "pids.max" if cgroups.is_unified() else "pids/pids.max"
+    script = f"test -d /sys/kernel; cat /sys/fs/cgroup/{file}"
+    assert cordon.sh(script, *LIMITS, *granted).out == "32\n"
+
+
 @pytest.mark.parametrize("account", ["user"], indirect=True)
 def test_a_limit_with_no_cgroup_to_divide_is_refused(delegation, cordon):
     cordon.spawn = partial(delegation.spawn, cordon.spawn)

@@ -91,14 +91,14 @@ def test_an_untrusted_or_later_layer_only_tightens(cordon):
 # Cgroups
 
 
-def test_the_memory_limit_kills_and_is_the_reason(limited):
+def test_the_memory_limit_kills_and_is_the_reason(limited, delegation):
     limited.sh(HOG, "--memory", "256Mi")
     result = limited.sh(f"exec {HOG}", "--name", "job", "--memory", "32Mi", code=137)
     assert "memory limit" in result.err
     receipt = end_receipt(limited, "job")
     assert (receipt["reason"], receipt["usage"]["oom_kills"]) == ("memory", 1)
     assert receipt["cleanup"]["clean"]
-    assert receipt["cleanup"]["cgroups"] == 0
+    assert delegation.sandbox_groups() == []
 
 
 def test_a_limit_is_not_blamed_for_what_it_did_not_cause(limited):
@@ -146,7 +146,7 @@ def test_exec_and_cp_count_and_a_full_sandbox_still_answers(limited):
     assert end_receipt(limited, "job")["usage"]["oom_kills"] >= 2
 
 
-def test_a_workload_reads_its_limits_and_cannot_raise_them(limited):
+def test_a_workload_reads_its_limits_and_cannot_raise_them(limited, delegation):
     files = {"memory.max": 64 * MI, "memory.swap.max": 0, "pids.max": 32}
     if not cgroups.is_unified():
         files = {
@@ -163,7 +163,8 @@ def test_a_workload_reads_its_limits_and_cannot_raise_them(limited):
         for file, value in files.items():
             assert not limited.succeeds(name, f"echo {2 * value + MI} > /sys/fs/cgroup/{file}")
             assert limited.exec(name, f"cat /sys/fs/cgroup/{file}").out == f"{value}\n"
-    limited.host(f"echo 33 > {limited.inspect('job0')['objects']['cgroups']['pids']}/pids.max")
+    found = [file for group in delegation.sandbox_groups() for file in group.rglob("pids.max")]
+    limited.host(f"echo 33 > {next(file for file in found if file.read_text().strip() == '32')}")
 
 
 def test_the_reason_is_kept_and_groups_go_with_the_node_down(limited, delegation):

@@ -35,6 +35,7 @@ def engine(request, cordon):
     cordon.env["XDG_RUNTIME_DIR"] = f"/run/user/{cordon.account.uid}"
     if cordon.account.is_root:
         os.makedirs("/run/user/0", exist_ok=True)
+    cordon.command = partial(cordon.command, timeout=SLOW)
     entry = {"options": {"engine": request.param}}
     cordon.write(cordon.config / "node.yaml", json.dumps({"drivers": {"container": entry}}))
     drivers.record_admission(cordon, "container", entry)
@@ -81,8 +82,9 @@ def test_what_stands_around_the_wall(cordon, engine, cleanup):
 
 def test_a_sandbox_from_start_to_end(cordon, engine):
     data = os.urandom(1 << 20)
-    result = cordon.sh("cat; echo made > file; exit 3", *ON, input=data, code=3, timeout=SLOW)
+    result = cordon.sh("cat; echo made > file; exit 3", *ON, input=data, code=3)
     assert (result.stdout, cordon.read("file")) == (data, "made\n")
+    eventually(lambda: not containers(cordon, engine), "the container to go", SLOW)
 
     limits = ["--cpu", "1", "--memory", "32Mi", "--pids", "16"]
     if engine == "docker" and not cordon.account.is_root:
