@@ -28,6 +28,9 @@ must_check bool host_rename_anew(int from_dir, const char *from, int to_dir, con
 /* Text that tells a file from an earlier one whose number it reuses. */
 must_check char *host_file_identity(const char *path);
 
+/* Whether a directory of an overlay's upper layer hides the one beneath it. */
+bool host_is_opaque_layer(int dir);
+
 bool host_is_null_device(const struct stat *st);
 bool host_is_own_terminal_device(const struct stat *st); /* /dev/tty */
 

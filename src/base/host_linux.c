@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/timerfd.h>
+#include <sys/xattr.h>
 
 #include "base/alloc.h"
 #include "base/host.h"
@@ -50,6 +51,12 @@ char *host_file_identity(const char *path)
     struct statx st = { 0 };
     (void)!statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &st);
     return xasprintf("%llu %lld.%u", st.stx_ino, st.stx_btime.tv_sec, st.stx_btime.tv_nsec);
+}
+
+bool host_is_opaque_layer(int dir)
+{
+    char value;
+    return fgetxattr(dir, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
 }
 
 bool host_is_null_device(const struct stat *st)

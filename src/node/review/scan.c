@@ -1,9 +1,9 @@
 /* Finds the changes, as Documentation/filesystems/overlayfs.rst has an upper layer hold them. Under
  * `userxattr` there are no redirects and no copies of metadata alone, so each file is whole. */
 #include <fcntl.h>
-#include <sys/xattr.h>
 
 #include "base/alloc.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "driver/overlay.h"
@@ -91,12 +91,6 @@ static bool look(int dir, const char *name, struct stat *ret)
     return dir < 0 || errno == ENOENT;
 }
 
-static bool is_opaque(int dir)
-{
-    char value;
-    return fgetxattr(dir, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
-}
-
 static bool descend(struct review *review, const struct level *parent, const struct change *change,
                     struct error *err)
 {
@@ -110,7 +104,7 @@ static bool descend(struct review *review, const struct level *parent, const str
         (side_is_dir(&change->new) && (level.upper = openat(parent->upper, name, flags)) < 0) ||
         (side_is_dir(&change->old) && (level.host = openat(parent->host, name, flags)) < 0))
         return review_unreadable(change->path, err);
-    level.hides = parent->hides || level.upper < 0 || is_opaque(level.upper);
+    level.hides = parent->hides || level.upper < 0 || host_is_opaque_layer(level.upper);
     return walk(review, &level, err);
 }
 
