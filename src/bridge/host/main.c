@@ -264,7 +264,7 @@ int main(int argc, char **argv)
     static const struct link_handlers node = { on_node_frame, on_node_closed };
     static const struct link_handlers supervisor = { on_supervisor_frame, on_supervisor_closed,
                                                      on_turned };
-    static struct bridge bridge = { .alive = BRIDGE_FD_ALIVE };
+    struct bridge bridge = { .alive = BRIDGE_FD_ALIVE };
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     privilege_raise_limits();
