@@ -92,19 +92,23 @@ static char *next_field(char **line)
     return field ?: "";
 }
 
-/* proc_pid_mountinfo(5). A container may have only a part of the hierarchy mounted. */
+/* proc_pid_mountinfo(5). A container may have only a part of the hierarchy mounted. Of several
+ * the shortest path counts, since an outpost also has what is granted, beneath its --files. */
 static void find_mount(const char *controller, const char *group, struct hierarchy *hierarchy)
 {
     scoped_free char *text = cgroup_read("/proc/self", "mountinfo");
-    for (char *rest = text, *line; !hierarchy->home && (line = strsep(&rest, "\n"));) {
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         const char *type = strstr(line, hierarchy->unified ? " - cgroup2 " : " - cgroup ");
         if (!type || (!hierarchy->unified && !lists(strrchr(type, ' '), controller)))
             continue;
         for (int i = 0; i < 3; i++)
             next_field(&line);
         const char *below = path_below(group, next_field(&line));
-        if (below && !text_after(below, "..")) {
-            hierarchy->mount = xstrdup(next_field(&line));
+        const char *mount = next_field(&line);
+        if (below && !text_after(below, "..") &&
+            (!hierarchy->mount || strlen(mount) < strlen(hierarchy->mount))) {
+            hierarchy_free(hierarchy);
+            hierarchy->mount = xstrdup(mount);
             hierarchy->home = path_clean(hierarchy->mount, below);
         }
     }
