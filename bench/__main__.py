@@ -7,6 +7,7 @@ from contextlib import closing
 from bench import (
     approval,
     console,
+    container,
     image,
     inbound,
     interfaces,
@@ -34,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[Cordon, bool], Iterator[Figure]]] = {
     "work": work.measure,
     "interfaces": interfaces.measure,
     "console": console.measure,
+    "container": container.measure,
     "microvm": microvm.measure,
 }
 
