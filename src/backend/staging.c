@@ -14,7 +14,7 @@
 #include "sandbox/remedy.h"
 #include "sandbox/view.h"
 
-#define BLANK ".blank" /* at the top, only while a file's cover is made of it */
+#define BLANK ".blank" /* at the top; it stays, since nothing mounts on a cover that is unlinked */
 
 struct entry {
     const char *path;
@@ -119,7 +119,7 @@ static int make_empty_directory(void)
 
 static int make_empty_file(int top)
 {
-    if (mknodat(top, BLANK, S_IFREG | 0444, 0) < 0)
+    if (mknodat(top, BLANK, S_IFREG | 0444, 0) < 0 && errno != EEXIST)
         return -1;
     return open_tree(top, BLANK, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 }
@@ -137,9 +137,8 @@ static bool cover(struct entry *entry, const char *at, int top)
     scoped_fd int place = open_place(at, entry->path);
     if (place < 0 || fstat(place, &st) < 0)
         return errno == ENOENT;
-    bool is_directory = S_ISDIR(st.st_mode);
-    entry->tree = is_directory ? make_empty_directory() : make_empty_file(top);
-    return attach(entry->tree, place) && (is_directory || unlinkat(top, BLANK, 0) == 0);
+    entry->tree = S_ISDIR(st.st_mode) ? make_empty_directory() : make_empty_file(top);
+    return attach(entry->tree, place);
 }
 
 static bool graft(const struct entry *entry, const char *at)
