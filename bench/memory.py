@@ -17,11 +17,6 @@ def pss_bytes(pid: int) -> int:
     return int(kib) * 1024
 
 
-def family(pid: int) -> set[int]:
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return {pid}.union(*(family(int(child)) for at in lists for child in at.read_text().split()))
-
-
 def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
     count = 10 if quick else 50
     for _ in range(count):

@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.figure import Figure, percentile
-from bench.memory import family, pss_bytes
+from bench.memory import pss_bytes
 from bench.timing import step, time_steps
 from harness import drivers
 from harness.contract import BUSYBOX
 from harness.cordon import Cordon, read_line
+from harness.processes import family
 
 ON = ("--on", "microvm")
 PEER = "bare QEMU"
