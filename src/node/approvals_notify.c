@@ -5,12 +5,11 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "compiler/settings.h"
@@ -130,12 +129,12 @@ static bool start(struct notice *notice)
     scoped_buf struct buf text = { 0 };
     json_write(&text, view);
     buf_add_text(&text, "\n");
-    scoped_fd int input = memfd_create("approval", MFD_CLOEXEC);
+    scoped_fd int input = host_scratch_file("approval");
     bool ready = file_write_fd(input, text.data, text.len) && lseek(input, 0, SEEK_SET) == 0;
     notice->pid = ready ? spawn(&command, &env, input) : -1;
     if (notice->pid < 0)
         fprintf(stderr, "cordond: cannot run the notify command: %s\n", strerror(errno));
-    int pidfd = notice->pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, notice->pid, 0);
+    int pidfd = notice->pid < 0 ? -1 : host_watch_process(notice->pid);
     if (pidfd < 0)
         return false;
     notice->exit = loop_event(notice->node->loop, pidfd, EV_READ, on_exit_or_patience, notice);

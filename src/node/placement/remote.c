@@ -194,8 +194,9 @@ static int destroy(struct node *node, json_t *record)
 
 static json_t *remains(const struct node *node, const json_t *record)
 {
-    return json_incref(json_object_get(json_object_get(record, "objects"), "cleanup"))
-               ?: json_pack("{s:n}", "clean");
+    json_t *cleanup = json_pack("{s:n, s:n, s:n, s:n}", "clean", "processes", "mounts", "cgroups");
+    json_object_update(cleanup, json_object_get(json_object_get(record, "objects"), "cleanup"));
+    return cleanup;
 }
 
 const struct contract remote_contract = {
