@@ -27,7 +27,7 @@ static const struct filter_rule allowed[] = {
     ALLOW(read), ALLOW(write), ALLOW(close), ALLOW(sendmsg), ALLOW(openat), ALLOW(openat2),
     ALLOW(fstat), ALLOW(newfstatat), ALLOW(mkdirat), ALLOW(mknodat), ALLOW(symlinkat),
     ALLOW(unlinkat), ALLOW(renameat), ALLOW(renameat2), ALLOW(fchmod), ALLOW(getrandom),
-    ALLOW(brk), ALLOW(munmap), ALLOW(mremap), ALLOW(madvise), ALLOW(exit_group),
+    ALLOW(brk), ALLOW(munmap), ALLOW(mremap), ALLOW(madvise), ALLOW(sigaltstack), ALLOW(exit_group),
     { SYS_mmap, FILTER_ALLOW, { ARG_MASKED(2, PROT_EXEC, 0) } },
 };
 /* clang-format on */
