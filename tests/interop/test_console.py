@@ -75,6 +75,12 @@ def states(cordon):
     return {one["id"]: one["state"] for one in approvals(cordon, "-a")}
 
 
+def await_previews(browser, *ids):
+    """What would widen can move a card's buttons, which then ignore a press."""
+    for approval in ids:
+        browser.wait(f"{card(approval)} .changes")
+
+
 def middle(browser, selector):
     browser.wait(selector)
     box = browser.run("return document.querySelector(args[0]).getBoundingClientRect()", selector)
@@ -120,6 +126,8 @@ def test_keys_approve_reject_and_answer(cordon, site, browser):
     second, rejected = hold_request(cordon, site, OTHER)
     question = begin_visit(cordon, "job", "/v1/gate", {"question": "Which?", "options": ["red"]})
     browser.open_console(cordon)
+    browser.wait(".card", "Which?")
+    await_previews(browser, approved, rejected)
     browser.wait(f"{card(approved)}:focus {READY}")
     browser.press("o")
     assert cordon.finish(first).out == "hello\n"
@@ -145,6 +153,7 @@ def test_keys_approve_reject_and_answer(cordon, site, browser):
 def test_a_held_key_decides_one_approval(cordon, site, browser):
     first, second = propose(cordon, ASKED), propose(cordon, OTHER)
     browser.open_console(cordon)
+    await_previews(browser, first, second)
     browser.wait(f"{card(first)}:focus {READY}")
     browser.command("Input.dispatchKeyEvent", type="keyDown", key="a")
 
@@ -165,6 +174,7 @@ def test_a_held_key_decides_one_approval(cordon, site, browser):
 def test_a_key_meant_for_a_vanished_approval_decides_no_other(cordon, site, browser):
     first, second = propose(cordon, ASKED), propose(cordon, OTHER)
     browser.open_console(cordon)
+    await_previews(browser, first, second)
     browser.wait(f"{card(first)}:focus {READY}")
     cordon("reject", first)
     browser.wait("#settled td")
@@ -179,7 +189,7 @@ def test_a_list_that_shifts_under_the_pointer_decides_nothing(cordon, site, brow
     first, second, third = (propose(cordon, f"{name}.example.test") for name in "abc")
     token = cordon("token", "create", "watch", "--role", "reviewer").out.strip()
     browser.open_console(cordon)
-    browser.wait(f"{card(third)} .changes")
+    await_previews(browser, first, second, third)
     button = f"{card(second)} [data-choice=sandbox]"
     place = middle(browser, button + READY)
     mouse(browser, "Moved", place)
@@ -370,6 +380,7 @@ def test_the_page_resumes_after_the_node_restarts(cordon, site, browser):
     browser.wait("[role=option]", "meanwhile")
     assert browser.wait("#audit-summary") == f"{len(cordon.audit('job'))} events"
     browser.press("1")
+    await_previews(browser, approval)
     browser.find(f"{card(approval)} [data-choice=once]{READY}").click()
     assert cordon.finish(child).out == "hello\n"
 
