@@ -63,7 +63,7 @@ def podman(stage: Path, account: Account, *args: str | Path) -> str:
     argv = [program(stage), *args]
     done = subprocess.run(argv, cwd="/", capture_output=True, text=True, **account.credentials)
     assert done.returncode == 0, done.stderr
-    return done.stdout
+    return str(done.stdout)
 
 
 def cgroup_parent(stage: Path) -> Path:
