@@ -422,8 +422,9 @@ static void greet(const struct client *client)
 {
     const struct session *session = client->session;
     scoped_json json_t *greeting =
-        json_pack("{s:s, s:b, s:O*}", "name", session->sup->name, "terminal", session->terminal,
-                  "notices", session->notices);
+        json_pack("{s:s, s:O*, s:b, s:O*}", "name", session->sup->name, "id",
+                  json_object_get(session->sup->settings, "sandbox_id"), "terminal",
+                  session->terminal, "notices", session->notices);
     if (session->id == MAIN_PROCESS &&
         (session->sup->policy->review || json_get_bool(session->sup->settings, "keeps_changes")))
         json_object_set_new(greeting, "review", json_true());
