@@ -226,6 +226,7 @@ static bool send_policy(struct launch *launch, struct error *err)
     uint8_t proof[PROOF_SIZE];
     if (!record_proof(launch->node, launch->files->id, proof, err))
         return false;
+    json_object_set(launch->settings, "sandbox_id", json_object_get(launch->record, "id"));
     scoped_buf struct buf body = { 0 };
     buf_put_string(&body, json_get_string(launch->record, "name"));
     buf_put_string(&body, json_get_string(launch->record, "identity"));
