@@ -8,6 +8,7 @@ import pytest
 from harness.approvals import api, decisions, pending, visit
 from harness.authority import Authority, configure
 from harness.cordon import eventually
+from harness.lab import ON, Lab
 from harness.mcp import LENT, Mcp
 from harness.mirror import Mirror
 from harness.servers import HOST
@@ -269,6 +270,42 @@ def test_a_copy_reaches_no_more_of_the_host_than_a_sandbox_does(cordon):
         "kept",
         "changed\n",
     )
+
+
+def test_a_copy_runs_no_program_from_the_project(cordon):
+    cordon.env["PATH"] = f"{cordon.project}/bin:{cordon.env['PATH']}"
+    mcp = Mcp(cordon)
+    box = mcp.create()
+    cordon.write("bin/sleep", "#!/bin/sh\ntouch ran; exec /bin/sleep 300\n", 0o755)
+    mcp("copy_to_sandbox", sandbox=box, project_path="README", sandbox_path="/tmp")
+    assert not (cordon.project / "ran").exists()
+    mcp.create()
+    eventually((cordon.project / "ran").exists, "a sandbox that has the rules to run it")
+
+
+@pytest.mark.parametrize("shares_files", [True, False])
+def test_a_copy_writes_to_the_host_only_if_the_driver_would(cordon, shares_files):
+    Lab(cordon).order(advert={"os": "linux", "shares_files": shares_files})
+    cordon.write(cordon.outside / "canary", "kept")
+    (cordon.project / "out").symlink_to(cordon.outside)
+    grant = cordon.policy(f"filesystem_policy: {{read_write: [{cordon.outside}]}}")
+    mcp = Mcp(cordon, *ON, *grant)
+    box = mcp.create()
+    mcp("copy_to_sandbox", sandbox=box, project_path="README", sandbox_path="/tmp")
+    for path in ("new", ".git/new"):
+        paths = {"sandbox_path": "/tmp/README", "project_path": path}
+        mcp.outcome(mcp.begin("copy_from_sandbox", sandbox=box, **paths))
+        assert (cordon.project / path).exists() == shares_files
+    paths = {"project_path": "out/canary", "sandbox_path": "/tmp"}
+    assert mcp.refusal("copy_to_sandbox", sandbox=box, **paths) == "copy_failed"
+
+
+def test_a_copy_works_in_a_linked_worktree(cordon):
+    cordon.host("git worktree add -q ../linked")
+    cordon.project = cordon.home / "linked"
+    mcp = Mcp(cordon)
+    mcp("copy_from_sandbox", sandbox=mcp.create(), sandbox_path="README", project_path="new")
+    assert cordon.read("new") == "hello\n"
 
 
 def test_what_a_person_holds_stays_as_it_is(cordon, model):

@@ -51,6 +51,16 @@ json_t *derive_request(const struct client *client, struct error *err)
     return request;
 }
 
+/* A courier has no command rules, and is on this host. So no variable may lead it to a program or a
+ * library in the project, where a model could have put one. */
+void derive_courier(json_t *request)
+{
+    json_object_set_new(request, "courier", json_true());
+    json_object_set_new(request, "env", json_pack("[s]", "PATH=/usr/bin:/bin"));
+    json_object_del(request, "passed_env");
+    json_object_del(request, "inherited");
+}
+
 void delegate_keep_rlimits(const struct policy *policy, const struct spawn_settings *settings,
                            json_t *recipe)
 {
@@ -147,14 +157,26 @@ static bool compile_child(const struct client *client, const json_t *request, st
     return replace_document(out, json_incref(out->document), err);
 }
 
-static bool make_courier(struct compiled *out, struct error *err)
+/* `out` is what any other ward would get. If that works on a copy of the project, its writes wait
+ * for a person as they do under review, and a courier must not be a way round that. */
+static bool make_courier(struct node *node, const json_t *request, struct compiled *out,
+                         struct error *err)
 {
+    bool may_write = !out->policy->review && placement_shares_files(out->inputs);
+    if (out->policy->placement) {
+        scoped_json json_t *here = json_copy((json_t *)request);
+        json_object_set_new(here, "driver", json_string(NATIVE_DRIVER));
+        compiled_free(out);
+        if (!placement_compile(node, here, out, err))
+            return false;
+    }
+    strv_free(&out->env);
     json_decref(move_ptr(&out->providers));
     json_decref(move_ptr(&out->obstacle));
     json_decref(move_ptr(&out->home_files));
     free(move_ptr(&out->gitconfig));
     scoped_json json_t *document = json_deep_copy(out->document);
-    return narrow_to_courier(document, out->policy, err) &&
+    return narrow_to_courier(document, out->policy, may_write, err) &&
            replace_document(out, move_ptr(&document), err);
 }
 
@@ -173,7 +195,7 @@ bool delegate_compile(const struct client *client, const json_t *request, struct
     return (client->who.inside ? compile_child(client, request, ret, err)
                                : placement_compile(node, request, ret, err)) &&
            (!wishes || grant_wishes(wishes, ret, err)) &&
-           (!json_get_bool(request, "courier") || make_courier(ret, err));
+           (!json_get_bool(request, "courier") || make_courier(node, request, ret, err));
 }
 
 /* Following */

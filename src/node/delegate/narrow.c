@@ -202,20 +202,27 @@ bool narrow_by_wishes(json_t *document, const struct policy *policy, const json_
            narrow_limits(document, policy, &layer, err) && narrow_rules(document, &layer, err);
 }
 
-/* A courier runs on this host even for a sandbox that does not, so it is left no more of the host
- * than the project and the system's programs. A path that limits a writable one must stay. */
+/* A courier runs on this host even for a sandbox that does not, and whose other paths are its
+ * driver's. So it is left no more of the host than the project and the system's programs. */
 static bool courier_needs(const struct file_policy *files, const char *path)
 {
-    strv_foreach (grant, &files->read_write)
-        if (path_within(path, grant))
-            return true;
     for (const char *const *system = linux_baseline.read_only; *system; system++)
         if (strcmp(*system, path) == 0)
             return strcmp(path, "/etc") != 0;
     return path_within(files->workdir, path) || path_within(path, files->workdir);
 }
 
-bool narrow_to_courier(json_t *document, const struct policy *policy, struct error *err)
+/* A path that limits a grant which stays must stay too. */
+static bool limits_courier(const struct file_policy *files, const char *path)
+{
+    strv_foreach (grant, &files->read_write)
+        if (path_within(path, grant) && courier_needs(files, grant))
+            return true;
+    return false;
+}
+
+bool narrow_to_courier(json_t *document, const struct policy *policy, bool may_write,
+                       struct error *err)
 {
     static const char *const unneeded[] = {
         "agent", "inbound_policy", "network_middlewares", "node_api", "providers",
@@ -230,11 +237,16 @@ bool narrow_to_courier(json_t *document, const struct policy *policy, struct err
     json_object_set_new(document, "network_policies", json_object());
     json_object_set_new(document, "publish", json_array());
     strv_foreach (path, &files->read_only)
-        if (!courier_needs(files, path))
+        if (!courier_needs(files, path) && !limits_courier(files, path))
             remove_path(document, "read_only", path);
-    if (policy->review) { /* what it wrote would go with it */
+    if (!may_write) {
         freeze_grants(document, files, "/");
         json_object_set_new(document, "profile", json_string("read-only"));
     }
+    strv_foreach (path, &files->read_write)
+        if (!courier_needs(files, path) && !file_policy_is_private(files, path)) {
+            remove_path(document, "read_write", path);
+            remove_path(document, "read_only", path);
+        }
     return true;
 }

@@ -11,7 +11,9 @@
 must_check bool narrow_by_wishes(json_t *document, const struct policy *policy,
                                  const json_t *wishes, struct error *err);
 
-/* Leaves only what it takes to read and write the project as any sandbox of this policy could. */
-must_check bool narrow_to_courier(json_t *document, const struct policy *policy, struct error *err);
+/* Leaves only what it takes to read the project, and with `may_write` to write it, as any sandbox
+ * of this policy could. */
+must_check bool narrow_to_courier(json_t *document, const struct policy *policy, bool may_write,
+                                  struct error *err);
 
 void narrow_wall_time(json_t *document, uint64_t ms);

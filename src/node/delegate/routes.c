@@ -67,12 +67,11 @@ static bool create(const struct call *call, struct error *err)
     if (!request)
         return false;
     bool courier = json_get_bool(call->request, "courier");
+    if (courier)
+        derive_courier(request);
     scoped_free char *name = random_word("", SESSION_ID_BYTES, WARD_SUFFIX);
     json_object_set_new(request, "name", json_string(name));
-    json_object_set_new(request, "courier", json_boolean(courier));
     json_object_set(request, "wishes", json_object_get(call->request, "policy"));
-    if (courier)
-        json_object_set_new(request, "driver", json_string("native"));
     if (!launch_new(call->client, request, err))
         return false;
     struct error unheard;
