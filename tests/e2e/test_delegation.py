@@ -352,6 +352,7 @@ def test_a_child_follows_its_parent_and_ends_with_it(cordon, site):
 
     cordon("hold", "agent")
     eventually(lambda: cordon.inspect(box).get("hold"), "the child's hold")
+    assert "[owned]" in cordon("release", box, code=125).err
     cordon("release", "agent")
     eventually(lambda: not cordon.inspect(box).get("hold"), "the child's release")
     cordon("stop", "agent")

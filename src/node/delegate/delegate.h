@@ -40,6 +40,9 @@ must_check bool delegate_read_rlimits(const struct client *client, struct spawn_
 /* Call when a sandbox has ended, or its policy or its hold may have changed. */
 void delegate_stir(const json_t *record);
 
+/* Whether its hold is only that of its parent. A person's own takes the place of that one. */
+bool delegate_is_held_for_owner(const json_t *record);
+
 /* Whether it is the ward of a sandbox. Such a one calls no other sandbox: what a service refuses
  * its owner by name, it might allow to a stranger. */
 bool delegate_is_child(const json_t *record);

@@ -146,10 +146,15 @@ static bool check_flag(const struct call *call, struct error *err)
 bool delegate_admit(const struct call *call, const char *action, struct error *err)
 {
     const struct principal *who = &call->client->who;
+    const char *owner = json_get_string(call->record, "owner");
     if (delegate_is_child(call->record) && strcmp(call->method, "PUT") == 0) {
-        error_set(err, "owned", "%s follows the policy of %s, which made it", call->name,
-                  json_get_string(call->record, "owner"));
+        error_set(err, "owned", "%s follows the policy of %s, which made it", call->name, owner);
         return fail_hint(err, "change that sandbox's policy");
+    }
+    if (owner && call->box && delegate_is_held_for_owner(call->record) &&
+        strcmp(action, "/release") == 0) {
+        error_set(err, "owned", "%s is held because %s is, which made it", call->name, owner);
+        return fail_hint(err, "`cordon release %s` releases both", owner);
     }
     if (!delegate_is(who))
         return true;
@@ -157,7 +162,7 @@ bool delegate_admit(const struct call *call, const char *action, struct error *e
         return check_flag(call, err);
     if (!call->record || !delegate_owns(who, call->name))
         return true;
-    if (!json_object_get(call->record, "owner"))
+    if (!owner)
         return forbid(err, "a person's sandbox has that name now", "make another");
     if (ward_is_courier(call->name) && strcmp(action, "/exec") == 0)
         return forbid(err, "a courier only copies", "make a sandbox to run commands in");

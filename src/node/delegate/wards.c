@@ -157,7 +157,7 @@ static const json_t *own_hold(const json_t *record)
     return says(hold, "scope", "sandbox") ? hold : NULL;
 }
 
-static bool is_held_for_owner(const json_t *record)
+bool delegate_is_held_for_owner(const json_t *record)
 {
     return says(own_hold(record), "reason", OWNER_IS_HELD);
 }
@@ -165,7 +165,7 @@ static bool is_held_for_owner(const json_t *record)
 static bool follow_hold(struct box *child, const struct box *parent, struct error *err)
 {
     bool held = own_hold(parent->record);
-    if (held ? own_hold(child->record) != NULL : !is_held_for_owner(child->record))
+    if (held ? own_hold(child->record) != NULL : !delegate_is_held_for_owner(child->record))
         return true;
     scoped_json json_t *why =
         json_pack("{s:s+, s:s}", "actor", "sandbox:", json_get_string(parent->record, "name"),
@@ -217,7 +217,7 @@ static bool abandon(json_t *ward, struct error *err)
         return false;
     if (!record)
         return drop(name, err);
-    bool held = own_hold(record) && !is_held_for_owner(record);
+    bool held = own_hold(record) && !delegate_is_held_for_owner(record);
     if (box && !held)
         box_stop(box, "stopped", 0);
     bool ended = !box && json_is_object(json_object_get(record, "end"));
