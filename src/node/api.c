@@ -12,6 +12,7 @@
 #include "node/providers.h"
 #include "node/store.h"
 #include "node/token.h"
+#include "node/web/query.h"
 #include "node/web/routes.h"
 
 static const struct api_route *const tables[] = {
@@ -82,11 +83,8 @@ bool call_reply(const struct call *call, json_t *body)
 
 bool call_says(const struct call *call, const char *word)
 {
-    struct cursor query = { call->query, strlen(call->query) };
-    for (struct cursor one; cursor_until(&query, '&', &one);)
-        if (cursor_is(one, word))
-            return true;
-    return cursor_is(query, word);
+    scoped_free char *value = query_get(call, word);
+    return value && query_admits(",true,1", value);
 }
 
 bool call_find_sandbox(struct call *call, bool running, struct error *err)

@@ -21,7 +21,7 @@ struct call {
 /* Takes over `body`, and is true. */
 bool call_reply(const struct call *call, json_t *body);
 
-/* Whether the query has this word among those that `&` separates. */
+/* Whether the query turns this switch on: by the word alone, or with no value, `true` or `1`. */
 bool call_says(const struct call *call, const char *word);
 
 /* Sets `record` and `box` by `name`. The record is the caller's to release, also on failure. */

@@ -300,7 +300,8 @@ bool events_follow(const struct call *call, struct error *err)
 {
     struct client *client = call->client;
     struct node *node = call->node;
-    scoped_free char *after = query_get(call, "after"), *audit = query_get(call, "audit");
+    scoped_free char *after = query_get(call, "after");
+    bool audit = call_says(call, "audit");
     if (!query_check(call, "after,sandbox,audit", err))
         return false;
     if (audit && client->who.role == ROLE_AGENT) {
@@ -322,7 +323,7 @@ bool events_follow(const struct call *call, struct error *err)
         .mark = mark,
         .sandboxes = query_get(call, "sandbox"),
         .own_id = json_incref(own_id(client)),
-        .audit = audit != NULL,
+        .audit = audit,
         .wake = loop_timer(node->loop, on_wake, client),
         .heartbeat = loop_event(node->loop, -1, EV_PERSIST, on_heartbeat, client),
     };
