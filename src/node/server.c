@@ -4,6 +4,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -25,6 +26,8 @@
 enum {
     MAX_REQUEST_BODY = 32 << 20,
     ACCEPT_PAUSE_MS = 100,
+    MAX_CALLS_OF_TOKEN = 256,
+    MAX_READERS_BODY = 1 << 20, /* on loopback, for a role that launches nothing */
     MAX_STRANGERS = 256,
     MAX_STRANGERS_BODY = 4 << 10,
     STRANGERS_SILENCE_MS = 30000,
@@ -273,10 +276,33 @@ static bool check_stranger(const struct client *client, const struct http_head *
                            struct error *err)
 {
     int64_t left_ms;
-    return loopback_check_origin(head, err) &&
-           (head->content_length <= MAX_STRANGERS_BODY ||
-            find_principal(client, head, &left_ms).role != ROLE_UNKNOWN ||
-            loopback_refuse_stranger(err));
+    if (!loopback_check_origin(head, err))
+        return false;
+    if (head->content_length <= MAX_STRANGERS_BODY)
+        return true;
+    enum role role = find_principal(client, head, &left_ms).role;
+    if (role == ROLE_UNKNOWN)
+        return loopback_refuse_stranger(err);
+    if (role == ROLE_OPERATOR || head->content_length <= MAX_READERS_BODY)
+        return true;
+    error_set(err, "request_too_large", "a request of the role %s may have %d MiB", role_name(role),
+              MAX_READERS_BODY >> 20);
+    return fail_hint(err, "send a shorter one");
+}
+
+/* Or a model could take all of the node's descriptors, and a person could decide nothing. */
+static bool check_share(const struct principal *who, struct error *err)
+{
+    size_t count = 0;
+    const struct client *other;
+    if (who->role == ROLE_PERSON || who->role == ROLE_OPERATOR)
+        return true;
+    LIST_FOREACH (other, &bearers, bearers)
+        count += !other->who.inside && strcmp(other->who.name, who->name) == 0;
+    if (count <= MAX_CALLS_OF_TOKEN)
+        return true;
+    error_set(err, "node_busy", "this token has %d requests under way", MAX_CALLS_OF_TOKEN);
+    return fail_hint(err, "close one of its connections");
 }
 
 static void identify(struct client *client, const struct http_head *head)
@@ -301,6 +327,8 @@ static bool should_make_way(const struct client *client, const char *target)
 static bool serve(struct client *client, const char *method, const char *target,
                   const json_t *request, struct error *err)
 {
+    if (!check_share(&client->who, err))
+        return false;
     if (client->remote)
         return loopback_serve(client, method, target, request, err);
     if (!should_make_way(client, target))
@@ -329,13 +357,25 @@ static void take_request(struct client *client, const struct http_head *head, st
     scoped_free char *method = xstrndup(head->method.data, head->method.len);
     scoped_free char *target = xstrndup(head->target.data, head->target.len);
     scoped_json json_t *request = body.len > 0 ? json_parse(body, &err) : json_object();
+    if (!request)
+        error_set_hint(&err, "send a JSON object, or no body; see docs/api.md");
     if (!request || !serve(client, method, target, request, &err))
         client_refuse(client, &err);
+}
+
+/* The first `seen` bytes have been searched, so that a long request is not searched over and over.
+ */
+static bool lends_key(struct cursor in, size_t seen)
+{
+    static const char member[] = "\"agent_env\"";
+    return cursor_skip(&in, seen - MIN(seen, strlen(member))) &&
+           memmem(in.data, in.len, member, strlen(member));
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct client *client = arg;
+    size_t seen = client->wire.in.len;
     if (client->asked || what == EV_TIMEOUT || !wire_fill(&client->wire)) {
         client_free(client);
         return;
@@ -346,10 +386,9 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     enum http_parse parsed = http_parse_request(in, &head, &err);
     if (parsed == HTTP_PARTIAL)
         return;
-    static const char lends_key[] = "\"agent_env\"";
     if (parsed == HTTP_COMPLETE)
-        client->wire.in.secret =
-            memmem(in.data, in.len, lends_key, strlen(lends_key)) ||
+        client->wire.in.secret |=
+            lends_key(in, seen) ||
             cursor_take(&(struct cursor){ head.target.data, head.target.len }, PROVIDERS_PATH);
     if (parsed == HTTP_INVALID || !check_framing(&head, &err) ||
         (client->remote && !check_stranger(client, &head, &err)))

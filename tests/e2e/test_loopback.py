@@ -188,6 +188,31 @@ def test_strangers_get_little_room(cordon, cleanup):
     assert silent[-1].recv(12) == b"HTTP/1.1 401"
 
 
+def test_a_model_s_token_gets_only_a_share_of_the_node(cordon, cleanup):
+    port, reviewer, operator = listen(cordon), mint(cordon, "reviewer"), mint(cordon, "operator")
+
+    def begin(token, target, length=0):
+        connection = cleanup.enter_context(closing(connect(port)))
+        fields = f"Host: 127.0.0.1:{port}\r\nAuthorization: Bearer {token}\r\n"
+        head = f"GET {target} HTTP/1.1\r\n{fields}Content-Length: {length}\r\n\r\n"
+        connection.sendall(head.encode())
+        return connection
+
+    assert begin(reviewer, "/v1/node", (1 << 20) + 1).recv(12) == b"HTTP/1.1 413"
+    for token, size in [(reviewer, 1 << 20), (operator, 2 << 20)]:
+        assert ask(port, "/v1/node", token, ["x" * (size - 4)], method="GET").status == 200
+
+    assert "JSON object" in ask(port, "/v1/node", reviewer, "x").json()["error"]["hint"]
+
+    for _ in range(256):
+        follower = begin(reviewer, "/v1/events")
+        assert follower.recv(12) == b"HTTP/1.1 200"
+    assert ask(port, "/v1/node", reviewer).code == "node_busy"
+    assert ask(port, "/v1/node", operator).status == 200
+    follower.close()
+    eventually(lambda: ask(port, "/v1/node", reviewer).status == 200, "room for another")
+
+
 def test_it_takes_connections_again_after_running_out_of_descriptors(cordon):
     port, token, node = listen(cordon), mint(cordon, "reviewer"), cordon.node_pid()
     cordon.command(["prlimit", f"--pid={node}", "--nofile=64:"])
