@@ -74,6 +74,12 @@ json_t *backend_recall(const struct backend_place *place, const char *name)
     return json_load_file(path, 0, NULL);
 }
 
+json_t *backend_recall_by_id(const struct conversation *talk, const char *id, const char *name)
+{
+    scoped_place place = { id, xasprintf("%s/" PLACES "/%s", talk->directory, id) };
+    return backend_recall(&place, name);
+}
+
 /* Gives {digest}, of the text that came with the call. */
 static json_t *take_policy(const struct backend_place *place, const json_t *params,
                            struct error *err)
@@ -188,23 +194,32 @@ static json_t *on_list(struct server *self, json_t *params, struct error *err)
 {
     scoped_strv struct strv ids = { 0 };
     file_list_names(self->places, &ids);
-    json_t *result = json_array();
+    scoped_json json_t *rows = json_object();
     strv_foreach (id, &ids) {
         scoped_place place = { 0 };
         if (!place_find(self, id, &place, err))
             continue;
         scoped_json json_t *policy = backend_recall(&place, "policy");
-        json_array_append_new(result, json_pack("{s:s, s:s}", "id", id, "digest",
-                                                json_get_string(policy, "digest") ?: ""));
+        json_object_set_new(
+            rows, id,
+            json_pack("{s:s, s:s}", "id", id, "digest", json_get_string(policy, "digest") ?: ""));
     }
+    if (self->backend->survey && !self->backend->survey(&self->talk, rows, err))
+        return NULL;
+    const char *id;
+    json_t *row, *result = json_array();
+    json_object_foreach (rows, id, row)
+        json_array_append(result, row);
     return result;
 }
 
 static json_t *on_destroy(struct server *self, json_t *params, struct error *err)
 {
     scoped_place place = { 0 };
-    if (!place_find(self, json_get_string(params, "id"), &place, err) ||
-        (place_exists(&place) && !self->backend->destroy(&self->talk, &place, err)))
+    if (!place_find(self, json_get_string(params, "id"), &place, err))
+        return NULL;
+    if ((place_exists(&place) || self->backend->survey) &&
+        !self->backend->destroy(&self->talk, &place, err))
         return NULL;
     if (!file_remove_tree(place.dir)) {
         error_set_errno(err, "driver_failed", "cannot remove %s", place.dir);
