@@ -35,6 +35,11 @@ struct backend {
     /* Also of a place that is half made. Its directory is removed afterwards. */
     bool (*destroy)(struct conversation *talk, const struct backend_place *place,
                     struct error *err);
+
+    /* Optional, for a backend whose places can end or be found behind our back. Amends `rows`,
+     * {ID: row of `list`}, and adds those that are not in the books. `destroy` is then called for
+     * such a place too, which has no directory. */
+    bool (*survey)(struct conversation *talk, json_t *rows, struct error *err);
 };
 
 /* Answers calls until the input ends. Gives the exit status. */
@@ -48,3 +53,5 @@ void backend_begin_stream(const struct conversation *talk);
 must_check bool backend_note(const struct backend_place *place, const char *name,
                              const json_t *value, struct error *err);
 must_check json_t *backend_recall(const struct backend_place *place, const char *name);
+must_check json_t *backend_recall_by_id(const struct conversation *talk, const char *id,
+                                        const char *name);
