@@ -9,3 +9,4 @@ backend_deps = [jansson, libcrypto, libyaml]
 
 subdir('container')
 subdir('microvm')
+subdir('kubernetes')
