@@ -127,7 +127,7 @@ def test_a_link_that_takes_a_mounts_place_is_not_followed(cordon, converse, podm
     granted.symlink_to(cordon.outside)
     assert str(granted) in talk.ask("stream", id="one")["error"]["message"]
     assert not exists(podman, talk)
-    assert talk.call("list") == [{"id": "one", "digest": DIGEST}]
+    assert converse().call("list") == [{"id": "one", "digest": DIGEST}]
 
 
 def test_a_mount_that_holds_a_runtimes_socket_is_refused(cordon, converse):
