@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "node/delegate/delegate.h"
 #include "node/delivery.h"
 #include "node/kept.h"
 #include "node/receipts.h"
@@ -76,7 +77,7 @@ bool hold_sandbox(struct node *node, json_t *record, struct box *box, bool held,
     scoped(kept_free) struct kept kept = { 0 };
     if (box ? held && !box_check_current(box, err) : !kept_load(node, record, &kept, err))
         return false;
-    if (held == has_own_hold(record))
+    if (held == has_own_hold(record) && !delegate_is_held_for_owner(record))
         return held || !json_object_get(record, "hold") || hold_check(node, record, err);
     scoped_json json_t *hold = held  ? new_hold("sandbox", why)
                                : box ? json_incref(node->hold)
