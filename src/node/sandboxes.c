@@ -39,12 +39,11 @@ static bool get_node(const struct call *call, struct error *err)
     boxes_poll(call->node);
     LIST_FOREACH (box, &call->node->running, entry)
         running++;
-    return call_reply(call, json_pack("{s:i, s:s, s:i, s:o, s:o, s:o, s:O*, s:o*}", "pid", getpid(),
-                                      "version", CORDON_VERSION, "running", running, "config",
-                                      json_from_bytes(dirs->config), "state",
-                                      json_from_bytes(dirs->state), "run",
-                                      json_from_bytes(dirs->run), "hold", call->node->hold,
-                                      "url", loopback_url()));
+    return call_reply(
+        call, json_pack("{s:i, s:s, s:i, s:o, s:o, s:o, s:O*, s:o*}", "pid", getpid(), "version",
+                        CORDON_VERSION, "running", running, "config", json_from_bytes(dirs->config),
+                        "state", json_from_bytes(dirs->state), "run", json_from_bytes(dirs->run),
+                        "hold", call->node->hold, "url", loopback_url()));
 }
 
 static bool stop_node(const struct call *call, struct error *err)
@@ -138,7 +137,7 @@ static bool list(const struct call *call, struct error *err)
 {
     if (!consult_ends(call->node, NULL, err) || !placement_measure(call->node, NULL, err))
         return false;
-    enum store_query query = strcmp(call->query, "all") == 0 ? STORE_ALL : STORE_RUNNING;
+    enum store_query query = call_says(call, "all") ? STORE_ALL : STORE_RUNNING;
     json_t *records = store_find(call->node->store, query, NULL, err);
     if (!records)
         return false;
@@ -227,7 +226,7 @@ static bool remove_sandbox(const struct call *call, struct error *err)
         remove_stopped(call->client, call->record);
         return true;
     }
-    if (strcmp(call->query, "force") != 0)
+    if (!call_says(call, "force"))
         return still_running(call, err, "stop it first, or use `cordon rm -f`");
     box_stop(call->box, "stopped", 0);
     box_await(call->box, call->client, false, remove_stopped);
@@ -312,14 +311,12 @@ static bool explain_for(const struct call *call, struct error *err)
 
 static bool get_audit(const struct call *call, struct error *err)
 {
-    return tail_begin(call->client, call->record, TAIL_AUDIT, strcmp(call->query, "follow") == 0,
-                      err);
+    return tail_begin(call->client, call->record, TAIL_AUDIT, call_says(call, "follow"), err);
 }
 
 static bool get_logs(const struct call *call, struct error *err)
 {
-    return tail_begin(call->client, call->record, TAIL_OUTPUT, strcmp(call->query, "follow") == 0,
-                      err);
+    return tail_begin(call->client, call->record, TAIL_OUTPUT, call_says(call, "follow"), err);
 }
 
 const struct api_route sandbox_routes[] = {
