@@ -1,6 +1,7 @@
 #include "node/errand.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 
 #include "base/alloc.h"
@@ -43,6 +44,11 @@ static _Noreturn void be_child(int out, errand_work *work, void *arg)
     buf_add(&said, &(char){ done ? MARK_ANSWER : MARK_ERROR }, 1);
     uint64_t len = said.len;
     _exit(!(file_write_fd(CHILD_FD, &len, sizeof len) && file_write_fd(CHILD_FD, said.data, len)));
+}
+
+bool errand_is_abandoned(void)
+{
+    return poll(&(struct pollfd){ CHILD_FD }, 1, 0) > 0;
 }
 
 static void forget(struct client *client)
