@@ -7,7 +7,10 @@ asks its backend in `list`, `usage` and `destroy`.
 
 import json
 import os
+import select
+import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,11 @@ Json = dict[str, Any]
 
 class RefusalError(Exception):
     """Its arguments are one of the contract's codes, and a message."""
+
+
+def start_time(pid: int) -> str:
+    """Tells a process from a later one that has its number."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19]
 
 
 class Driver:
@@ -35,6 +43,9 @@ class Driver:
         return self.network_policy(params)
 
     def stream(self, params: Json) -> Json:
+        """This very process becomes the outpost."""
+        outpost = f"{os.getpid()} {start_time(os.getpid())}"
+        (self.places / f".{params['id']}.pid").write_text(outpost)
         return {}
 
     def network_policy(self, params: Json) -> Json:
@@ -50,6 +61,15 @@ class Driver:
         return [{"id": p.name, "digest": p.read_text()} for p in self.places.glob("[!.]*")]
 
     def destroy(self, params: Json) -> Json:
+        """A sandbox dies with its outpost, which has usually gone by now."""
+        note = self.places / f".{params['id']}.pid"
+        with suppress(FileNotFoundError, ProcessLookupError, ValueError):
+            pid, started = note.read_text().split()
+            outpost = os.pidfd_open(int(pid))
+            if start_time(int(pid)) == started and not select.select([outpost], [], [], 2)[0]:
+                signal.pidfd_send_signal(outpost, signal.SIGKILL)
+                select.select([outpost], [], [])
+        note.unlink(missing_ok=True)
         (self.places / params["id"]).unlink(missing_ok=True)
         return {}
 
@@ -71,4 +91,5 @@ class Driver:
 
 
 if __name__ == "__main__":
-    Driver().serve()
+    with suppress(ConnectionError):  # the node may leave at any time
+        Driver().serve()
