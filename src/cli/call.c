@@ -23,6 +23,7 @@ enum outcome {
     ANSWERED,
     UNHEARD, /* no node has acted on the request, so it is safe to send again */
     FAILED,
+    PUT_OFF, /* by a 503: nothing was done, and the last such answer says why */
 };
 
 bool call_name_is_plain(const char *name)
@@ -111,8 +112,8 @@ static enum outcome read_head(struct wire *wire, bool sent, struct http_head *re
         enum http_parse parsed = http_parse_response(buf_view(&wire->in), ret, err);
         if (parsed == HTTP_INVALID)
             return FAILED;
-        if (parsed == HTTP_COMPLETE) /* 503: it has done nothing, and is making way for another */
-            return ret->status == 503 ? UNHEARD : ANSWERED;
+        if (parsed == HTTP_COMPLETE)
+            return ret->status == 503 ? PUT_OFF : ANSWERED;
     }
     /* A Unix socket that is closed with bytes unread resets its peer. After a plain end of file the
      * node may have acted, and a command must not run twice. */
@@ -167,7 +168,9 @@ static bool ask(const struct call *call, struct wire *wire, struct http_head *re
         if (tries >= 2)
             poll(NULL, 0, RETRY_PAUSE_MS << (tries - 2));
         enum outcome outcome = attempt(call, wire, ret, err);
-        if (outcome != UNHEARD)
+        if (outcome == PUT_OFF && tries == MAX_ATTEMPTS - 1)
+            return true;
+        if (outcome != UNHEARD && outcome != PUT_OFF)
             return outcome == ANSWERED;
     }
     error_set(err, "node_failed", "the node did not stay up, in %d attempts", MAX_ATTEMPTS);

@@ -71,11 +71,14 @@ json_t *tool_stop_sandbox(const json_t *arguments, struct error *err)
 json_t *tool_remove_sandbox(const json_t *arguments, struct error *err)
 {
     scoped_json json_t *stopped = tool_stop_sandbox(arguments, err);
+    if (!stopped)
+        return NULL;
     const char *query = json_get_bool(arguments, "discard") ? "?discard" : "";
-    return stopped
-               ? access_json(
-                     (struct call){ "DELETE", json_get_string(arguments, "sandbox"), query }, err)
-               : NULL;
+    json_t *answer =
+        access_json((struct call){ "DELETE", json_get_string(arguments, "sandbox"), query }, err);
+    if (!answer && strcmp(err->code, "changes_waiting") == 0)
+        error_set_hint(err, "leave it for a person to apply them, or drop them with `discard`");
+    return answer;
 }
 
 static json_t *get_ceiling(const json_t *arguments, struct error *err)

@@ -222,6 +222,16 @@ def test_it_outlasts_its_node_with_the_person_s_options(cordon, serve_mcp):
     assert len(mcp.names()) == 2
 
 
+def test_in_a_sandbox_it_says_that_no_node_runs(cordon):
+    cordon.detach("agent", "--provider", "cordon")
+    mcp = Mcp(cordon, inside="agent")
+    assert mcp.names() == []
+    cordon("node", "stop")
+    assert mcp.refusal("list_sandboxes") == "node_unavailable"
+    cordon("node", "start")
+    assert mcp.names() == []
+
+
 @pytest.mark.parametrize("end", ["close", "kill"])
 def test_its_sandboxes_go_with_it_and_their_audit_logs_stay(cordon, end):
     cordon.detach("mine")
@@ -242,7 +252,8 @@ def test_changes_under_review_are_dropped_only_when_asked(cordon):
         mcp("write_file", sandbox=box, path="new", content="text")
     paths = {"sandbox_path": "new", "project_path": "new"}
     assert mcp.refusal("copy_from_sandbox", sandbox=kept, **paths) == "copy_failed"
-    assert mcp.refusal("remove_sandbox", sandbox=dropped) == "changes_waiting"
+    error = mcp.outcome(mcp.begin("remove_sandbox", sandbox=dropped))["error"]
+    assert error["code"] == "changes_waiting" and "`discard`" in error["hint"]
     mcp("remove_sandbox", sandbox=dropped, discard=True)
     mcp.close()
     eventually(lambda: cordon.inspect(kept)["state"] == "stopped", "its end")
