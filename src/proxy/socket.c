@@ -16,9 +16,27 @@ enum {
     MAX_SYN = 120,     /* the longest headers of IPv4 and of TCP */
 };
 
+static struct {
+    socket_dial_fn *dial;
+    void *owner;
+} diversion;
+
 static void set_option(int fd, int level, int name, int value)
 {
     setsockopt(fd, level, name, &value, sizeof value);
+}
+
+bool socket_is_loopback(const struct in6_addr *address)
+{
+    if (IN6_IS_ADDR_V4MAPPED(address))
+        return address->s6_addr[12] == IN_LOOPBACKNET || !address->s6_addr32[3];
+    return IN6_IS_ADDR_LOOPBACK(address) || IN6_IS_ADDR_UNSPECIFIED(address);
+}
+
+void socket_divert_loopback(socket_dial_fn *dial, void *owner)
+{
+    diversion.dial = dial;
+    diversion.owner = owner;
 }
 
 /* A socket of the address's family, after bind or connect. */
@@ -35,7 +53,7 @@ static int open_at(const struct in6_addr *address, uint16_t port, bool listens)
     /* So that a sandbox can start again while its last run's connections are in TIME_WAIT. */
     if (listens)
         set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    else if (is_v4 && (address->s6_addr[12] == IN_LOOPBACKNET || !address->s6_addr32[3]) &&
+    else if (is_v4 && socket_is_loopback(address) &&
              setsockopt(fd, IPPROTO_IP, IP_TTL, &(int){ DIALLED_TTL }, sizeof(int)) < 0)
         return -1;
     int result = listens ? bind(fd, at, len) : connect(fd, at, len);
@@ -44,7 +62,8 @@ static int open_at(const struct in6_addr *address, uint16_t port, bool listens)
 
 int socket_listen(const struct in6_addr *address, uint16_t port)
 {
-    scoped_fd int fd = open_at(address, port, true);
+    errno = EADDRNOTAVAIL;
+    scoped_fd int fd = diversion.dial ? -1 : open_at(address, port, true);
     return fd >= 0 && listen(fd, SOMAXCONN) == 0 ? move_fd(&fd) : -1;
 }
 
@@ -56,10 +75,34 @@ void socket_keep_alive(int fd)
 
 int socket_dial(const struct in6_addr *address, uint16_t port)
 {
+    if (diversion.dial && socket_is_loopback(address))
+        return diversion.dial(diversion.owner, address, port);
     int fd = open_at(address, port, false);
     if (fd >= 0) /* the workload's own keep-alives end at the relay */
         socket_keep_alive(fd);
     return fd;
+}
+
+/* Anyone could connect to the listener, for the moment that it is there. */
+bool socket_pair(int ret[2])
+{
+    struct sockaddr_in at = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } }, ours = at, theirs = at;
+    socklen_t len = sizeof at;
+    scoped_fd int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    scoped_fd int near = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (listener < 0 || near < 0 || bind(listener, (void *)&at, len) < 0 ||
+        listen(listener, SOMAXCONN) < 0 || getsockname(listener, (void *)&at, &len) < 0 ||
+        connect(near, (void *)&at, len) < 0 || getsockname(near, (void *)&ours, &len) < 0)
+        return false;
+    scoped_fd int far = accept4(listener, (void *)&theirs, &len, SOCK_CLOEXEC);
+    if (far < 0)
+        return false;
+    errno = ECONNABORTED;
+    if (theirs.sin_port != ours.sin_port || theirs.sin_addr.s_addr != ours.sin_addr.s_addr)
+        return false;
+    socket_adopt(ret[0] = move_fd(&near));
+    socket_adopt(ret[1] = move_fd(&far));
+    return true;
 }
 
 bool socket_watch_for_dialled(int listener)

@@ -11,6 +11,17 @@ must_check int socket_dial(const struct in6_addr *address, uint16_t port);
 /* Listens there. Fails with errno. */
 must_check int socket_listen(const struct in6_addr *address, uint16_t port);
 
+/* Two connected ends, on loopback. Fails with errno. */
+must_check bool socket_pair(int ret[2]);
+
+/* Whether to dial it is to dial this machine. */
+bool socket_is_loopback(const struct in6_addr *address);
+
+/* For a process on another machine than the one that its policy speaks of. From now on `dial`
+ * stands in for socket_dial to loopback, and socket_listen fails. */
+typedef int socket_dial_fn(void *owner, const struct in6_addr *address, uint16_t port);
+void socket_divert_loopback(socket_dial_fn *dial, void *owner);
+
 /* Whether a connection to loopback may come from socket_dial, in any process. Its listener must
  * have been told to watch for that. */
 must_check bool socket_watch_for_dialled(int listener);

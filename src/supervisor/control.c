@@ -223,6 +223,7 @@ static bool on_frame(void *sup, struct frame *frame)
         [SUPERVISOR_OPA] = network_on_opa,
         [SUPERVISOR_SETUP] = setup_on_frame,
         [SUPERVISOR_VIGIL] = vigil_on_frame,
+        [SUPERVISOR_LOOPBACK] = network_on_loopback,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
            handlers[frame->type](sup, frame);

@@ -1,6 +1,7 @@
 /* Joins the proxy's ways out and in to init, to the node and to each other. */
 #include "policy/inbound/inbound.h"
 #include "proxy/ingress/ingress.h"
+#include "proxy/socket.h"
 #include "sandbox/messages.h"
 #include "supervisor/identity.h"
 
@@ -187,6 +188,26 @@ bool network_on_opa(struct supervisor *sup, struct frame *frame)
 {
     if (sup->services && sup->services->opa)
         opa_connected(sup->services->opa, move_fd(&frame->fds[0]));
+    return true;
+}
+
+static int dial_by_station(void *owner, const struct in6_addr *address, uint16_t port)
+{
+    const struct supervisor *sup = owner;
+    int ends[2];
+    errno = ECONNREFUSED;
+    if (!sup->node || !socket_pair(ends))
+        return -1;
+    scoped_buf struct buf body = { 0 };
+    buf_add(&body, address, sizeof *address);
+    buf_put_u32(&body, port);
+    link_send(sup->node, SUPERVISOR_LOOPBACK, buf_view(&body), &ends[1], 1);
+    return ends[0];
+}
+
+bool network_on_loopback(struct supervisor *sup, struct frame *frame)
+{
+    socket_divert_loopback(dial_by_station, sup);
     return true;
 }
 

@@ -24,15 +24,20 @@ struct output_log {
 /* Output is a convenience: what a full disk refuses is left out. */
 void output_log_add(struct output_log *log, enum stream_frame type, struct cursor bytes);
 
-/* The offset of the oldest frame, or -1 if the file has no header of this version. */
+/* Both give the offset of the oldest frame, or -1 if there is no header of this version. */
+static inline off_t output_log_read_header(struct cursor in)
+{
+    uint32_t version, high, low;
+    if (!cursor_skip(&in, WIRE_HEADER) || !cursor_u32(&in, &version) ||
+        version != STREAM_LOG_VERSION || !cursor_u32(&in, &high) || !cursor_u32(&in, &low))
+        return -1;
+    return (off_t)((uint64_t)high << 32 | low);
+}
+
 static inline off_t output_log_start(int fd)
 {
     char header[OUTPUT_LOG_HEADER];
-    struct cursor in = { header, sizeof header };
-    uint32_t version, high, low;
-    if (pread(fd, header, sizeof header, 0) != sizeof header || !cursor_skip(&in, WIRE_HEADER) ||
-        !cursor_u32(&in, &version) || version != STREAM_LOG_VERSION || !cursor_u32(&in, &high) ||
-        !cursor_u32(&in, &low))
-        return -1;
-    return (off_t)((uint64_t)high << 32 | low);
+    return pread(fd, header, sizeof header, 0) == sizeof header
+               ? output_log_read_header((struct cursor){ header, sizeof header })
+               : -1;
 }

@@ -57,6 +57,10 @@ enum supervisor_frame {
 
     /* From the node */
     SUPERVISOR_VIGIL, /* string: the digest that the file has; policy.json, to read */
+
+    /* From a station (fleet/protocol.h), first of all: loopback is to mean the node's host. Then to
+     * it, for each connection there: 16 bytes of address, u32 port; the socket's other end. */
+    SUPERVISOR_LOOPBACK,
 };
 
 enum load_fd {
