@@ -1,0 +1,90 @@
+"""A driver that supervises, and whose places are directories and processes of this host.
+
+While the file `offline` lies in its directory it gives no stream. A place's file `ended` holds what
+`list` is to say of its end.
+"""
+
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parent))
+from driver import Driver, Json, RefusalError
+
+
+def end(place: Path, program: str) -> None:
+    """Its command line names the place, so a number that has been used again is left alone."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        pid = int((place / f"{program}.pid").read_text())
+        handle = os.pidfd_open(pid)
+        if bytes(place) in Path(f"/proc/{pid}/cmdline").read_bytes():
+            signal.pidfd_send_signal(handle, signal.SIGKILL)
+            select.select([handle], [], [])
+
+
+class StationDriver(Driver):
+    def capabilities(self, params: Json) -> Json:
+        answer = super().capabilities(params)
+        self.station = str(Path(params["programs"], "cordon-station"))
+        self.advert = {"os": "linux", "shares_files": False, "supervises": True}
+        return {**answer, **self.advert, "enforces": ["cpu", "memory", "pids"]}
+
+    def create(self, params: Json) -> Json:
+        place = self.places / params["id"]
+        (place / "station").mkdir(parents=True)
+        socket = place / "outpost.sock"
+        commands: dict[str, Any] = {
+            "station": [self.station, "serve", place / "station", socket],
+            "outpost": [self.outpost, "--connect", socket],
+        }
+        for name, command in commands.items():
+            null = subprocess.DEVNULL
+            process = subprocess.Popen(command, stdin=null, stdout=null, start_new_session=True)
+            (place / f"{name}.pid").write_text(str(process.pid))
+        return self.network_policy(params)
+
+    def network_policy(self, params: Json) -> Json:
+        place = self.places / params["id"]
+        (place / "draft").write_text(params["digest"])
+        (place / "draft").replace(place / "digest")
+        return {"digest": params["digest"]}
+
+    def stream(self, params: Json) -> Json:
+        self.place = self.places / params["id"]
+        if (self.places / "offline").exists() or (self.place / "ended").exists():
+            raise RefusalError("driver_unavailable", "the place is out of reach")
+        if not self.place.exists():
+            raise RefusalError("driver_failed", "there is no such place")
+        (self.place / "stream.pid").write_text(str(os.getpid()))
+        return {}
+
+    def become_stream(self) -> None:
+        os.execv(self.station, [self.station, "connect", self.place / "station"])
+
+    def list(self, params: Json) -> Any:
+        rows = []
+        for place in filter(Path.is_dir, self.places.iterdir()):
+            row: Json = {"id": place.name}
+            with suppress(FileNotFoundError):
+                row["digest"] = (place / "digest").read_text()
+                row["ended"] = json.loads((place / "ended").read_text())
+            rows.append(row)
+        return rows
+
+    def destroy(self, params: Json) -> Json:
+        place = self.places / params["id"]
+        for program in ("stream", "station", "outpost"):
+            end(place, program)
+        shutil.rmtree(place, ignore_errors=True)
+        return {}
+
+
+if __name__ == "__main__":
+    StationDriver().serve()
