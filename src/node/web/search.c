@@ -100,8 +100,8 @@ static void search_log(struct search *search, const json_t *record)
     scoped_free char *members = trail_members(record);
     search->members = members;
     search->sandbox = strtoll(json_get_string(record, "id") ?: "", NULL, 16);
-    for (search->last = trail_last(search->node, record); search->last > 0;
-         search->last -= WINDOW) {
+    for (search->last = trail_last(search->node, record);
+         search->last > 0 && !errand_is_abandoned(); search->last -= WINDOW) {
         search->oldest_time = INT64_MAX;
         trail_read(search->node, record, MAX(search->last - WINDOW, 0), consider, search);
         bool rotated_away = search->oldest_time == INT64_MAX;
