@@ -359,6 +359,17 @@ def test_a_child_follows_its_parent_and_ends_with_it(cordon, site):
     eventually(lambda: not exists(cordon, box), "the child to go")
 
 
+def test_a_person_s_hold_on_a_child_outlasts_its_parent_s(cordon):
+    mcp = agent(cordon)
+    kept, other = mcp.create(), mcp.create()
+    cordon("hold", "agent")
+    eventually(lambda: cordon.inspect(kept).get("hold"), "the child's hold")
+    cordon("hold", kept)
+    cordon("rm", "--force", "agent")
+    eventually(lambda: not exists(cordon, other), "the other child to go")
+    assert cordon.inspect(kept)["state"] == "running"
+
+
 def test_a_child_gets_only_the_time_that_its_parent_has_left(cordon):
     mcp = agent(cordon, "--timeout", "1h")
     limit = mcp("get_policy", sandbox=mcp.create())["policy"]["limits"]["wall_time"]

@@ -67,6 +67,12 @@ def test_it_resumes_after_any_event_also_at_the_next_node(cordon):
     assert types(only) == ["sandbox.started", "sandbox.ended"]
 
 
+def test_a_switch_is_taken_as_a_generated_client_sends_it(cordon):
+    cordon.sh("true", "--name", "job")
+    for query, count in [("all", 1), ("all=", 1), ("all=true", 1), ("all=false", 0), ("", 0)]:
+        assert len(api(cordon, "GET", f"/v1/sandboxes?{query}", None)[1]) == count, query
+
+
 def test_what_is_lost_is_called_a_gap(cordon):
     events = Events(cordon)
     start = events.last
