@@ -72,6 +72,11 @@ def test_case(cordon, site, cases, case):
     assert cordon("ps", "--json").json() == []
 
 
+@pytest.mark.parametrize("sdk", [Python], indirect=True, ids=["python"])
+def test_ctrl_c_during_a_setup_ends_the_sandbox(cordon, cases):
+    assert cordon.command([*cases, "interrupted"]).out == "passed\n"
+
+
 def run_example(cordon, site, sdk):
     out = cordon.command(sdk.build("example", example(sdk.name.lower(), site))).out
     asked, answer = out.split("\n", 1)

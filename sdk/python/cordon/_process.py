@@ -231,11 +231,15 @@ class Process:
 
     def _await_start(self) -> dict[str, Any]:
         """Drops what a setup prints meanwhile; the sandbox's record has that."""
-        with self._changed:
-            while not (self._started or self._exit):
-                self._output.clear()
-                self._backlog = 0
-                self._pump(lambda: bool(self._started or self._output))
+        try:
+            with self._changed:
+                while not (self._started or self._exit):
+                    self._output.clear()
+                    self._backlog = 0
+                    self._pump(lambda: bool(self._started or self._output))
+        except BaseException:  # such as Ctrl-C: the caller gets nothing to end it with
+            self.close()
+            raise
         if not self._started:
             self._check_exit()
         return self._started

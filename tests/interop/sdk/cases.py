@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -303,6 +303,19 @@ def case_cleanup() -> None:
     assert Path("new").read_text() == "work\n"
     sandbox.close()
     assert client.list(all=True) == []
+
+
+def case_interrupted() -> None:
+    def interrupt(*_: object) -> None:
+        if Path("begun").exists():
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+    with suppress(KeyboardInterrupt):
+        client.create(name="slow", policy={"setup": "touch begun; exec sleep 300"})
+    assert client.get("slow").wait()["state"] == "stopped"
 
 
 def case_lifecycle() -> None:
