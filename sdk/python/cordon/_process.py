@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from cordon._errors import CommandError, CordonError, from_detail, node_lost
@@ -48,10 +47,11 @@ STREAMS: dict[int, Stream] = {
 
 @runtime_checkable
 class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
+    def read(self, size: int, /) -> bytes | str: ...
 
 
-Source = bytes | bytearray | memoryview | str | Readable | Iterable[bytes]
+Piece = bytes | bytearray | memoryview | str
+Source = Piece | Readable | Iterable[Piece]
 
 
 class Terminal(NamedTuple):
@@ -102,17 +102,20 @@ def describe_stdio(terminal: Terminal | bool) -> dict[str, Any]:
     return {**streams, "terminal": {"rows": rows, "columns": columns}}
 
 
+def _pieces(source: Source) -> Iterator[Piece]:
+    if isinstance(source, Piece):
+        yield source
+    elif isinstance(source, Readable):
+        while len(piece := source.read(CHUNK)) > 0:  # None, for "not yet", must not pass as the end
+            yield piece
+    else:
+        yield from source
+
+
 def chunks(source: Source) -> Iterator[memoryview]:
     """None is empty, or larger than CHUNK."""
-    parts: Iterable[bytes | bytearray | memoryview]
-    if isinstance(source, str):
-        parts = [source.encode()]
-    elif isinstance(source, bytes | bytearray | memoryview):
-        parts = [source]
-    else:
-        parts = iter(partial(source.read, CHUNK), b"") if isinstance(source, Readable) else source
-    for part in parts:
-        view = memoryview(part).cast("B")
+    for piece in _pieces(source):
+        view = memoryview(piece.encode() if isinstance(piece, str) else piece).cast("B")
         for start in range(0, len(view), CHUNK):
             yield view[start : start + CHUNK]
 

@@ -1,6 +1,7 @@
 """The Python SDK's cases. test_sdks.py runs each by name, in a fresh project."""
 
 import hashlib
+import io
 import json
 import os
 import select
@@ -146,6 +147,9 @@ def case_files() -> None:
         assert sandbox.exec(["stat", "-c", "%a %s", "/tmp/data"]).text == f"700 {len(data)}\n"
         sandbox.exec(sh("cd /tmp; ln -s data near; ln -s /tmp/near far; ln -s loop loop")).check()
         assert files.read("/tmp/far") == data
+        for text in io.StringIO("caf\xe9\n"), ["caf", "\xe9\n"]:
+            files.write("text", text)
+            assert files.read("text") == b"caf\xc3\xa9\n"
         files.write("empty", "")
         assert files.read("empty") == Path("empty").read_bytes() == b""
         with fails("output_too_large"):
