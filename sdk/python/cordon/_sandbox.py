@@ -90,6 +90,8 @@ class Sandbox:
         terminal: Terminal | bool = False,
     ) -> Process:
         """Starts a command. Without `input`, its input stays open for `Process.write`."""
+        if not isinstance(timeout, int | float | None):
+            raise CordonError("usage", "a command's timeout is not a number", "give it in seconds")
         request = {
             "command": words(command),
             "stdio": describe_stdio(terminal),

@@ -1,6 +1,6 @@
 /** What waits for a person's decision. */
 
-import { CordonError } from "./errors.js";
+import { CordonError, refuseOptions } from "./errors.js";
 import { Events } from "./events.js";
 import { Feed } from "./feed.js";
 import type { Approval, SandboxInfo, Scope } from "./models.js";
@@ -33,7 +33,8 @@ export class Approvals {
   }
 
   /** The oldest pending one, as soon as there is one. */
-  async next({ timeoutMs }: { timeoutMs?: number } = {}): Promise<Approval> {
+  async next({ timeoutMs, ...unknown }: { timeoutMs?: number } = {}): Promise<Approval> {
+    refuseOptions(unknown);
     const pending = await this.follow();
     const timer = alarm(timeoutMs, () => pending.close());
     try {
@@ -57,11 +58,12 @@ export class Approvals {
     return this.#call("GET", approval, "?wait");
   }
 
-  approve(
+  async approve(
     approval: Approval | string,
-    options: { scope?: Scope; answer?: string } = {},
+    { scope, answer, ...unknown }: { scope?: Scope; answer?: string } = {},
   ): Promise<Approval> {
-    return this.#call("POST", approval, "/approve", options);
+    refuseOptions(unknown);
+    return this.#call("POST", approval, "/approve", { scope, answer });
   }
 
   reject(approval: Approval | string, reason?: string): Promise<Approval> {

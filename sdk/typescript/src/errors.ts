@@ -76,6 +76,12 @@ export function tooLarge(what: string, limit: number, hint: string): CordonError
   return new CordonError("output_too_large", `${what} has more than ${limit} bytes`, hint);
 }
 
+/** A misspelt option may be one that would have confined the workload. */
+export function refuseOptions(unknown: object): void {
+  for (const key of Object.keys(unknown))
+    throw new CordonError("usage", `there is no option ${key}`, "see the type of the options");
+}
+
 /** Whether it is an error of Cordon's or of the system's, with one of these codes. */
 export function hasCode(error: unknown, ...codes: string[]): boolean {
   return error instanceof Error && "code" in error && codes.includes(String(error.code));

@@ -4,7 +4,7 @@ import { isUtf8 } from "node:buffer";
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { basename, isAbsolute, resolve } from "node:path";
-import { CordonError, messageOf } from "./errors.js";
+import { CordonError, messageOf, refuseOptions } from "./errors.js";
 import type { Bytes, SandboxInfo } from "./models.js";
 import type { Node, Variables } from "./node.js";
 
@@ -65,12 +65,6 @@ export function listed<T>(items: readonly T[]): readonly T[] {
   if (Array.isArray(items)) return items;
   const hint = 'give an array; for a shell line, ["sh", "-c", LINE]';
   throw new CordonError("usage", `a ${typeof items} stands where an array belongs`, hint);
-}
-
-/** A misspelt option may be one that would have confined the workload. */
-export function refuseOptions(unknown: object): void {
-  for (const key of Object.keys(unknown))
-    throw new CordonError("usage", `there is no option ${key}`, "see the type of the options");
 }
 
 /** A trailing * makes a name a prefix. */

@@ -6,7 +6,7 @@ import type { Socket } from "node:net";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, dialLoopback, dialSocket, loopbackPort, runDirectory } from "./dial.js";
-import { CordonError, fromDetail, hasCode, nodeLost } from "./errors.js";
+import { CordonError, fromDetail, hasCode, nodeLost, refuseOptions } from "./errors.js";
 import type { Bytes } from "./models.js";
 
 const RETRY_PAUSES_MS = [0, 0, 5, 10, 20, 40, 80, 160];
@@ -102,7 +102,8 @@ export class Node {
   #variables: Variables | undefined;
   #starting: Promise<unknown> | undefined;
 
-  constructor({ home, url, token = process.env.CORDON_TOKEN, program }: ClientOptions) {
+  constructor({ home, url, token = process.env.CORDON_TOKEN, program, ...unknown }: ClientOptions) {
+    refuseOptions(unknown);
     home ||= process.env.CORDON_HOME;
     this.#home = home ? resolve(home) : undefined;
     this.#url = url || process.env.CORDON_URL || undefined;

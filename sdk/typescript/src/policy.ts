@@ -1,6 +1,7 @@
 /** One sandbox's policy. */
 
-import { describePolicies, listed, type PolicyText, refuseOptions } from "./launch.js";
+import { refuseOptions } from "./errors.js";
+import { describePolicies, listed, type PolicyText } from "./launch.js";
 import type { Explanation, Question, Revision } from "./models.js";
 import { type Node, route, whole } from "./node.js";
 

@@ -1,5 +1,6 @@
 /** Secrets that sandboxes can use but not see. */
 
+import { refuseOptions } from "./errors.js";
 import type { Provider } from "./models.js";
 import { type Node, route } from "./node.js";
 
@@ -23,8 +24,10 @@ export class Providers {
     return this.#node.call("GET", "/v1/providers");
   }
 
-  add(name: string, secret: string, options: ProviderOptions = {}): Promise<Provider> {
-    return this.#node.call("PUT", route("providers", name), { ...options, secret });
+  async add(name: string, secret: string, options: ProviderOptions = {}): Promise<Provider> {
+    const { type, url, hosts, variable, ...unknown } = options;
+    refuseOptions(unknown);
+    return this.#node.call("PUT", route("providers", name), { type, url, hosts, variable, secret });
   }
 
   enable(name: string): Promise<Provider> {

@@ -1,7 +1,7 @@
 /** One sandbox. */
 
 import { Approvals } from "./approvals.js";
-import { hasCode, nodeLost } from "./errors.js";
+import { hasCode, nodeLost, refuseOptions } from "./errors.js";
 import { type EventOptions, Events } from "./events.js";
 import { Feed } from "./feed.js";
 import { Files } from "./files.js";
@@ -14,7 +14,6 @@ import {
   type Environment,
   encode,
   listed,
-  refuseOptions,
   type Terminal,
   type Word,
 } from "./launch.js";

@@ -283,6 +283,9 @@ def case_errors() -> None:
     for code, options in wrong:
         with fails(code):
             client.create(**options)
+    as_for_create: dict[str, Any] = {"timeout": "1s"}
+    with fails("usage"), client.create() as sandbox:
+        sandbox.exec(["true"], **as_for_create)
     with fails("not_found"):
         client.get("a b\r\n")
     with fails("token_invalid"):

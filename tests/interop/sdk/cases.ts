@@ -224,6 +224,7 @@ const cases: Record<string, (argument: string) => Promise<void>> = {
     const first = await next(pending);
     same((await sandbox.approvals.next({ timeoutMs: 0 })).id, first.id);
     same((await approvals.flag(first, "odd")).flags?.length, 1);
+    await fails("usage", approvals.approve(first, { once: true } as object));
     await approvals.approve(first.id, { scope: "once" });
     same((await curl.wait()).text, "hello\n");
     same((await approvals.wait(first)).state, "approved");
@@ -301,6 +302,9 @@ const cases: Record<string, (argument: string) => Promise<void>> = {
     ];
     for (const [code, options] of wrong) await fails(code, client.create(options as CreateOptions));
     await fails("not_found", client.get("a b\r\n"));
+    await fails("usage", () => new Client({ tokn: "any" } as object));
+    await fails("usage", client.approvals.next({ timeout: 1 } as object));
+    await fails("usage", client.providers.add("a", "b", { type: "github", host: "c" } as object));
     await fails("token_invalid", () => new Client({ token: "" }));
     await fails("usage", () => new Client({ url: "http://server.example.test:80" }));
     await fails(
