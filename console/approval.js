@@ -10,6 +10,8 @@ import { badge, changeList, facts, failure, sandboxLink } from "./parts.js";
  * @typedef {object} Card
  * @property {Approval} approval
  * @property {import("./types.js").Changes | import("./types.js").Failure} [preview] Of a revision.
+ * @property {number} revisions How often its sandbox's policy may have changed since it appeared.
+ * @property {number} [previewed] What `revisions` was when the preview was asked for.
  * @property {import("./types.js").Failure} [error] Of the last attempt to decide.
  * @property {boolean} [busy]
  * @property {number} steady The time from which a press counts, as in `performance.now()`.
@@ -42,6 +44,15 @@ const OUTCOMES = {
   denied: "Denied by a revision",
   cancelled: "No longer asked",
 };
+
+/**
+ * Whether the card shows what that choice would widen in the policy as it is now.
+ * @param {Card} card
+ * @param {string} choice A scope, or "reject".
+ */
+export function isInformed({ previewed, revisions }, choice) {
+  return choice === "once" || choice === "reject" || previewed === revisions;
+}
 
 /** @param {Approval} approval */
 export function outcomeOf({ kind, state, decision }) {
@@ -141,7 +152,11 @@ function choices(card, ready) {
   /** @param {Scope} scope */
   const offer = (scope) => {
     const id = `${scope}-${card.approval.id}`;
-    const attributes = { "data-choice": scope, "aria-describedby": id };
+    const attributes = {
+      "data-choice": scope,
+      "aria-describedby": id,
+      "aria-disabled": String(!(ready && isInformed(card, scope))),
+    };
     return [
       scope === usual
         ? button(SCOPES[scope].label, "a", { ...attributes, class: "primary" })

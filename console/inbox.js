@@ -4,7 +4,7 @@
 // person did not mean. New cards go to the end, and a settled one keeps its place while the pointer
 // is on the list. A card takes no decision until it has been still, and unchanged, for STEADY_MS.
 // Keys act on the selected card, and only the person's own act takes the selection off one.
-import { cardOf, headline, outcomeBadge, outcomeOf, SCOPES } from "./approval.js";
+import { cardOf, headline, isInformed, outcomeBadge, outcomeOf, SCOPES } from "./approval.js";
 import { call, failureOf } from "./client.js";
 import { announce, around, byId, el, neighbour, show } from "./dom.js";
 import { clock, number, text } from "./format.js";
@@ -162,13 +162,18 @@ function disturb() {
 
 /** Asks the node, one card at a time, what a lasting approval would widen. */
 async function preview() {
-  const card = shown().find(
-    (one) => isPending(one) && !one.preview && one.approval.scopes.includes("sandbox"),
+  const wanting = shown().filter(
+    (one) =>
+      isPending(one) && one.approval.scopes.includes("sandbox") && !isInformed(one, "sandbox"),
   );
+  const card = wanting.find((one) => one === selected) ?? wanting[0];
   if (!card || previewing || !live) return;
   previewing = true;
   const path = `/v1/approvals/${card.approval.id}/approve`;
+  const { revisions, preview: before } = card;
   card.preview = await call(path, { scope: "sandbox", dry_run: true }).catch(failureOf);
+  card.previewed = revisions;
+  if (JSON.stringify(card.preview) !== JSON.stringify(before)) unsteady(card);
   previewing = false;
   render();
 }
@@ -179,7 +184,7 @@ async function preview() {
 function note(approval) {
   const card = cards.get(approval.id);
   if (!card && approval.state === "pending") {
-    cards.set(approval.id, { approval, steady: performance.now() + STEADY_MS });
+    cards.set(approval.id, { approval, revisions: 0, steady: performance.now() + STEADY_MS });
     announce(headline(approval));
   }
   if (!card || !isPending(card)) return;
@@ -193,7 +198,9 @@ function note(approval) {
 
 /** @param {import("./types.js").NodeEvent[]} events */
 export function hear(events) {
-  for (const { approval, approval_id: id = "" } of events) {
+  for (const { type, sandbox, approval, approval_id: id = "" } of events) {
+    if (type === "sandbox.revised")
+      for (const card of cards.values()) if (card.approval.sandbox === sandbox) card.revisions++;
     const last = cards.get(id)?.approval;
     if (approval) note(approval);
     else if (last) note({ ...last, state: "cancelled" });
@@ -207,7 +214,7 @@ export async function listAfresh() {
   const ids = new Set(pending.map(({ id }) => id));
   pending.forEach(note);
   for (const [id, card] of cards) {
-    card.preview = undefined;
+    card.revisions++;
     if (ids.has(id) || !isPending(card)) continue;
     note(await call(`/v1/approvals/${id}`).catch(() => ({ ...card.approval, state: "cancelled" })));
   }
@@ -239,7 +246,7 @@ async function recount() {
  */
 async function decide(card, choice, time, option) {
   if (!live || !isPending(card) || card.busy) return;
-  if (time < card.steady) {
+  if (time < card.steady || !isInformed(card, choice)) {
     unsteady(card); /* so that a run of presses never gets through */
     announce("Not decided: this approval has only just appeared, moved or changed.");
     return render();

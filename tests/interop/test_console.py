@@ -121,6 +121,33 @@ def test_a_click_lets_a_held_request_through(cordon, site, browser):
     assert browser.complaints() == []
 
 
+def test_what_would_widen_is_shown_before_it_is_granted_and_follows_revisions(
+    cordon, site, browser
+):
+    approval = propose(cordon, ASKED)
+    browser.open_console(cordon)
+    lasting = f"{card(approval)} [data-choice=sandbox]"
+    browser.wait(f"{lasting}{READY}")
+    browser.run("""
+        const plain = fetch, gate = new Promise((open) => (window.openGate = open));
+        window.fetch = async (path, options) => {
+            if (!options.body?.includes("dry_run")) return plain(path, options);
+            await gate;
+            return Response.json({widens: ["something else"], narrows: []});
+        };""")
+    cordon("allow", "job", OTHER)
+    browser.wait(f"{lasting}[aria-disabled=true]")
+    browser.wait(f"{card(approval)}:focus [data-choice=reject]{READY}")
+    browser.press("s")
+    browser.wait("#announcer", "Not decided")
+    assert states(cordon) == {approval: "pending"}
+
+    browser.run("openGate()")
+    browser.wait(f"{card(approval)} .changes", "something else")
+    browser.find(f"{lasting}{READY}").click()
+    eventually(lambda: states(cordon)[approval] == "approved", "an informed press to count")
+
+
 def test_keys_approve_reject_and_answer(cordon, site, browser):
     first, approved = hold_request(cordon, site)
     second, rejected = hold_request(cordon, site, OTHER)
@@ -154,7 +181,7 @@ def test_a_held_key_decides_one_approval(cordon, site, browser):
     first, second = propose(cordon, ASKED), propose(cordon, OTHER)
     browser.open_console(cordon)
     await_previews(browser, first, second)
-    browser.wait(f"{card(first)}:focus {READY}")
+    browser.wait(f"{card(first)}:focus .primary{READY}")
     browser.command("Input.dispatchKeyEvent", type="keyDown", key="a")
 
     def repeat_until(selector):
@@ -166,7 +193,7 @@ def test_a_held_key_decides_one_approval(cordon, site, browser):
     browser.command("Input.dispatchKeyEvent", type="keyUp", key="a")
     assert states(cordon) == {first: "approved", second: "pending"}
 
-    browser.wait(f"{card(second)} {READY}")
+    browser.wait(f"{card(second)} .primary{READY}")
     browser.press("a")
     eventually(lambda: states(cordon)[second] == "approved", "a fresh press to count")
 
