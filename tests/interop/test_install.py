@@ -107,6 +107,13 @@ def test_a_packages_files_are_not_replaced(cordon):
     assert files_in(cordon.root / "usr") == {theirs}
 
 
+def test_another_program_of_the_same_name_is_not_replaced(cordon):
+    theirs = cordon.write(cordon.root / "prefix/bin/cordon", "another tool")
+    assert f"{theirs} is not from an earlier" in install(cordon.root / "prefix", code=1).stderr
+    assert files_in(cordon.root / "prefix") == {theirs}
+    assert theirs.read_text() == "another tool"
+
+
 # ./dev package
 
 
