@@ -58,6 +58,18 @@ def test_tab_completes(cordon, terminal, shell):
         assert printed[1:-1].split("][") == expected.split(), typed
 
 
+def test_a_files_name_stays_one_word_in_the_menu_of_bash(cordon, terminal):
+    name = "web $(echo ran)"
+    cordon.write(name, "")
+    cordon.detach("web-running")
+    prompt = terminal("bash", "--norc")
+    prompt.type(f"{LOAD}; bind TAB:menu-complete; printf 'loaded-%s' now\r")
+    prompt.expect("loaded-now")
+    prompt.type("cordon cp we\t\x01printf '[%s]' \rcordon cp we\t\t\x01printf '[%s]' \r")
+    offered = {prompt.expect(r"\[cp\]\[([^]]*)\]")[1].decode() for _ in range(2)}
+    assert offered == {name, "web-running:"}
+
+
 def test_the_manual_is_sound_and_says_what_help_does(cordon):
     cordon("__manual", cordon.outside)
     pages = sorted(cordon.outside.iterdir())

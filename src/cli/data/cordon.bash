@@ -26,7 +26,11 @@ _cordon() {
         if ((${#COMPREPLY[@]} == 0)); then
             compopt -o default
         else
-            mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -f -- "$2")
+            # A workload names the project's files, and bash inserts these as they are.
+            while IFS= read -r candidate; do
+                printf -v candidate %q "$candidate"
+                COMPREPLY+=("$candidate")
+            done < <(compgen -f -- "$2")
         fi
         [[ ${COMPREPLY[0]-} == *: ]] && compopt -o nospace
     elif [[ $kind == command ]] && declare -F _command_offset >/dev/null; then
