@@ -23,15 +23,15 @@ enum stream_frame {
     STREAM_KEYS = 7,         /* bytes for the terminal, after STREAM_KEYS_WANTED */
 
     /* From the supervisor */
-    STREAM_STARTED = 16,   /* JSON {name, terminal: bool, notices: [text], review: bool}; the first
-                              frame, apart from a setup's STREAM_STDERR and STREAM_PENDING */
-    STREAM_STDOUT = 17,    /* bytes */
-    STREAM_STDERR = 18,    /* bytes */
-    STREAM_TERMINAL = 19,  /* bytes that the process wrote to its terminal */
-    STREAM_INPUT_ACK = 20, /* u32 bytes of input passed on */
-    STREAM_STOPPED = 21,   /* the process was stopped; send SIGCONT to its group to go on */
-    STREAM_EXIT = 22,      /* JSON {code, reason, unread, refusals, error}; the last frame, and
-                              the only one if the process never started */
+    STREAM_STARTED = 16,     /* JSON {name, id, terminal: bool, notices: [text], review: bool}; the
+                                first frame, apart from a setup's STREAM_STDERR and STREAM_PENDING */
+    STREAM_STDOUT = 17,      /* bytes */
+    STREAM_STDERR = 18,      /* bytes */
+    STREAM_TERMINAL = 19,    /* bytes that the process wrote to its terminal */
+    STREAM_INPUT_ACK = 20,   /* u32 bytes of input passed on */
+    STREAM_STOPPED = 21,     /* the process was stopped; send SIGCONT to its group to go on */
+    STREAM_EXIT = 22,        /* JSON {code, reason, unread, refusals, error}; the last frame, and
+                                the only one if the process never started */
     STREAM_KEYS_WANTED = 23, /* its input is not its terminal, but it is asking there */
     STREAM_PENDING = 24,     /* JSON {pending, full_screen, state, summary}: how many asks wait,
                                 whether its terminal is raw, and the ask that changed, if any */

@@ -122,6 +122,7 @@ def test_another_users_node_is_sent_nothing(cordon, stage, cases):
 
 # Against a stand-in for the node
 
+SANDBOX = {"name": "a", "id": "1"}
 MAGIC = b"cordon archive 1\n"
 
 
@@ -187,7 +188,7 @@ def reply(status, value):
 def test_a_file_is_read_whole_or_not_at_all(cordon, cases, stand_in):
     rng = random.Random(8)
     streams, outcomes = zip(*(sample(rng) for _ in range(600)), strict=True)
-    found = reply(200, {"name": "a"})
+    found = reply(200, SANDBOX)
     stand_in(lambda _, body: streams[int(json.loads(body)["path"])] if body else found)
     *read, _ = cordon.command([*cases, "digests", str(len(streams))]).out.splitlines()
     for number, (outcome, expected) in enumerate(zip(read, outcomes, strict=True)):
@@ -201,7 +202,7 @@ def test_an_older_node_is_left_to_cordon_to_replace(cordon, cases, stand_in):
     def answer(path, _):
         asked.append(path)
         older = {"error": {"code": "not_found", "message": f"the node has no GET {path}"}}
-        return reply(200, {"name": "a"}) if "/v1/node" in asked else reply(404, older)
+        return reply(200, SANDBOX) if "/v1/node" in asked else reply(404, older)
 
     stand_in(answer)
     cordon.command([*cases, "digests", "0"], env={"CORDON_TOKEN": "any"})
@@ -214,7 +215,7 @@ def test_a_request_that_may_have_been_acted_on_is_not_sent_again(cordon, cases, 
 
     def answer(_, body):
         bodies.append(body)
-        return [] if body else reply(200, {"name": "a"})
+        return [] if body else reply(200, SANDBOX)
 
     stand_in(answer)
     assert cordon.command([*cases, "digests", "1"]).out == "node_lost\npassed\n"

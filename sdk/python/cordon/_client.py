@@ -55,7 +55,7 @@ class Client:
         """Starts a sandbox, which lasts as long as `command`. The default only waits."""
         request = describe_launch(self._node, command, options)
         started = start_detached(self._node, "/v1/sandboxes", request, terminal)
-        return Sandbox(self._node, started["name"], started.get("notices", ()))
+        return Sandbox(self._node, started["name"], started["id"], started.get("notices", ()))
 
     def run(
         self,
@@ -74,7 +74,8 @@ class Client:
         return process.wait(max_output=max_output)
 
     def get(self, name: str) -> Sandbox:
-        return Sandbox(self._node, self._node.call("GET", route("sandboxes", name))["name"])
+        found = self._node.call("GET", route("sandboxes", name))
+        return Sandbox(self._node, found["name"], found["id"])
 
     def list(self, *, all: bool = False) -> builtins.list[SandboxInfo]:
         """The running sandboxes, oldest first. `all` adds the stopped."""

@@ -41,15 +41,15 @@ def start_detached(
 class Sandbox:
     """From `Client.create` or `Client.get`. Leaving a `with` block closes it."""
 
-    def __init__(self, node: Node, name: str, notices: Sequence[str] = ()):
+    def __init__(self, node: Node, name: str, id: str, notices: Sequence[str] = ()):
         self.name = name
+        self.id = id
         self.notices = list(notices)
         self.files = Files(node, name)
         self.policy = Policy(node, name, lambda terminal: self.start(terminal=terminal))
         self.approvals = Approvals(node, name)
         self._node = node
         self._path = route("sandboxes", name)
-        self._removed = False
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.name}>"
@@ -141,12 +141,11 @@ class Sandbox:
     def remove(self, *, force: bool = False) -> None:
         """Removes it with its receipts and logs. `force` kills it and drops unapplied changes."""
         self._node.call("DELETE", self._path + ("?force" if force else ""))
-        self._removed = True
 
     def close(self) -> None:
         """Kills and removes it. With unapplied changes it stays, and raises `changes_waiting`."""
         try:
-            if not self._removed:
+            if self.inspect()["id"] == self.id:  # or it is gone, and another has its name
                 self.stop(0)
                 self.remove()
         except CordonError as error:

@@ -53,8 +53,8 @@ export class Client {
 
   async create({ command = IDLE, terminal, ...options }: CreateOptions = {}): Promise<Sandbox> {
     const request = await describeLaunch(this.#node, command, options);
-    const { name, notices } = await startDetached(this.#node, "/v1/sandboxes", request, terminal);
-    return new Sandbox(this.#node, name, notices);
+    const started = await startDetached(this.#node, "/v1/sandboxes", request, terminal);
+    return new Sandbox(this.#node, started.name, started.id, started.notices);
   }
 
   /** Runs a command to its end in a new sandbox, whose record stays, as `cordon run` does. */
@@ -69,7 +69,7 @@ export class Client {
 
   async get(name: string): Promise<Sandbox> {
     const found = await this.#node.call<SandboxInfo>("GET", route("sandboxes", name));
-    return new Sandbox(this.#node, found.name);
+    return new Sandbox(this.#node, found.name, found.id);
   }
 
   /** The running sandboxes, oldest first. `all` adds the stopped. */

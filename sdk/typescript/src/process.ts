@@ -26,6 +26,7 @@ export const MAX_OUTPUT: number = 64 << 20;
 
 export interface Started {
   name: string;
+  id: string;
   terminal: boolean;
   notices?: string[];
 }

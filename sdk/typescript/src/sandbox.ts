@@ -56,17 +56,18 @@ async function* parseEach<T>(texts: AsyncIterable<string>): AsyncGenerator<T> {
 /** From `Client.create` or `Client.get`. With `await using`, leaving the scope closes it. */
 export class Sandbox implements AsyncDisposable {
   readonly name: string;
+  readonly id: string;
   readonly notices: readonly string[];
   readonly files: Files;
   readonly policy: Policy;
   readonly approvals: Approvals;
   readonly #node: Node;
   readonly #path: string;
-  #removed = false;
 
   /** @internal */
-  constructor(node: Node, name: string, notices: readonly string[] = []) {
+  constructor(node: Node, name: string, id: string, notices: readonly string[] = []) {
     this.name = name;
+    this.id = id;
     this.notices = notices;
     this.files = new Files(node, name);
     this.policy = new Policy(node, name, (terminal) => this.start({ terminal }));
@@ -143,13 +144,12 @@ export class Sandbox implements AsyncDisposable {
   /** Removes it with its receipts and logs. `force` kills it and discards unapplied changes. */
   async remove({ force }: { force?: boolean } = {}): Promise<void> {
     await this.#call("DELETE", force ? "?force" : "");
-    this.#removed = true;
   }
 
   /** Kills and removes it. With unapplied changes it stays, and throws `changes_waiting`. */
   async close(): Promise<void> {
-    if (this.#removed) return;
     try {
+      if ((await this.inspect()).id !== this.id) return; // it is gone, and another has its name
       await this.stop({ graceMs: 0 });
       await this.remove();
     } catch (error) {

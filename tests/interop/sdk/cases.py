@@ -302,6 +302,11 @@ def case_cleanup() -> None:
         raise CordonError("mine", "the block failed")
     assert client.list(all=True) == []
     sandbox.close()
+    gone = client.create(name="job")
+    cli("rm", "--force", "job")
+    with client.create(name="job") as heir:
+        gone.close()
+        heir.exec(["true"]).check()
     with fails("changes_waiting"), client.create(profile="review") as sandbox:
         sandbox.files.write("new", "work\n")
     assert not Path("new").exists()

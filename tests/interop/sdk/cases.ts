@@ -323,6 +323,12 @@ const cases: Record<string, (argument: string) => Promise<void>> = {
       throw new CordonError("mine", "the block failed");
     });
     same(await client.list({ all: true }), []);
+    const gone = await client.create({ name: "job" });
+    cli("rm", "--force", "job");
+    const heir = await client.create({ name: "job" });
+    await gone.close();
+    (await heir.exec(["true"])).check();
+    await heir.close();
     const sandbox = await client.create({ profile: "review" });
     await sandbox.files.write("new", "work\n");
     await fails("changes_waiting", sandbox.close());
