@@ -372,6 +372,15 @@ static bool lends_key(struct cursor in, size_t seen)
            memmem(in.data, in.len, member, strlen(member));
 }
 
+/* RFC 9110, 10.1.1. Nothing has been sent yet, so the socket has room. */
+static void invite_body(struct client *client, const struct http_head *head)
+{
+    static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
+    const struct cursor *expect = http_find_field(head, "expect");
+    if (expect && http_text_is(*expect, "100-continue"))
+        (void)!send(client->wire.fd, go_on, strlen(go_on), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct client *client = arg;
@@ -395,6 +404,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         client_refuse(client, &err);
     else if (cursor_skip(&in, head.len) && cursor_slice(&in, head.content_length, &body))
         take_request(client, &head, body);
+    else if (seen < head.len)
+        invite_body(client, &head);
 }
 
 static struct client *client_new(struct node *node, int fd)

@@ -1,5 +1,6 @@
 """The node starts once and on demand, and sandboxes do not depend on it."""
 
+import json
 import os
 import signal
 import stat
@@ -188,3 +189,15 @@ def test_a_bad_request_gets_an_error_and_harms_nothing(cordon, request_bytes):
     assert answer.startswith("HTTP/1.1 4")
     assert '"error"' in answer
     assert cordon.node_pid() == pid
+
+
+def test_a_client_that_asks_before_it_sends_a_body_is_answered(cordon):
+    cordon("ps")
+    body = json.dumps({"workdir": str(cordon.project), "home": str(cordon.home)})
+    curl = ["curl", "-sS", "-D-", "-o", "/dev/null", "--unix-socket", cordon.sockets / "node.sock"]
+    curl += ["-H", "Expect: 100-continue", "--expect100-timeout", "30", "-d", body]
+    heads = cordon.command([*curl, "http://cordon/v1/policy/compile"]).out
+    assert [line.split()[1] for line in heads.splitlines() if line.startswith("HTTP")] == [
+        "100",
+        "200",
+    ]
