@@ -27,7 +27,7 @@ IDENTITY = ("Ada Tester", "ada@example.test")
 SANITIZER_REPORT = re.compile(rb"==\d+==.*Sanitizer|\w+Sanitizer:|: runtime error: ")
 
 
-def eventually(condition: Callable[[], T | None], what: str, timeout: float = 20) -> T:
+def eventually(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
     """Polls until `condition` gives something true, and returns that."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
