@@ -70,8 +70,8 @@ static bool send_project(const char *project, struct error *err)
     return sent;
 }
 
-/* From here on, the layer is the working directory. */
-static bool send_earlier(const char *layer, struct error *err)
+/* Sends the earlier changes, unless they are `sent`. The layer becomes the working directory. */
+static bool enter_layer(const char *layer, bool sent, struct error *err)
 {
     scoped_fd int out = PORTER_FD_CARGO + CARGO_EARLIER;
     scoped_buf struct buf deleted = { 0 };
@@ -79,8 +79,8 @@ static bool send_earlier(const char *layer, struct error *err)
         (!file_read(AT_FDCWD, DELETED, CHANGES_MAX_DELETED, &deleted) && errno != ENOENT) ||
         !file_remove_tree(INCOMING) || mkdir(INCOMING, 0700) < 0)
         return fail_errno(err, "state_unusable", "cannot use %s", layer);
-    return changes_send(out, buf_view(&deleted), OVERLAY_UPPER,
-                        &(struct archive_filter){ can_travel }, err);
+    return sent || changes_send(out, buf_view(&deleted), OVERLAY_UPPER,
+                                &(struct archive_filter){ can_travel }, err);
 }
 
 static bool confine(struct error *err)
@@ -120,12 +120,12 @@ static bool store_changes(struct error *err)
 }
 
 /* The layer comes first: what changes on the host from then on is a conflict. */
-static bool carry(const char *project, const char *store, struct error *err)
+static bool carry(const char *project, const char *store, bool sent, struct error *err)
 {
     scoped_free char *layer = store ? overlay_layer(store, project, err) : NULL;
-    if ((store && !layer) || !send_project(project, err))
+    if ((store && !layer) || (!sent && !send_project(project, err)))
         return false;
-    return !store || (send_earlier(layer, err) && confine(err) &&
+    return !store || (enter_layer(layer, sent, err) && confine(err) &&
                       (store_changes(err) || porter_lost_changes(err)));
 }
 
@@ -137,7 +137,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     signal(SIGPIPE, SIG_IGN);
     umask(022);
-    if (carry(argv[1], argv[2], &err))
+    if (carry(argv[1], argv[2], argc > 3 && strcmp(argv[3], PORTER_SENT) == 0, &err))
         porter_say(&bridge, PORTER_STORED, NO_BODY);
     else
         porter_report(&bridge, &err);
