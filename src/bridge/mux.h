@@ -22,6 +22,9 @@ struct mux_handlers {
     bool (*packet)(void *owner, const struct packet *packet);
     void (*ended)(void *owner, bool nonsense); /* once */
     void (*turned)(void *owner);               /* after each of its own and its channels' events */
+
+    /* Optional: a channel has read bytes, and what this sends goes ahead of them. */
+    void (*sending)(void *owner);
 };
 
 struct mux {
