@@ -30,6 +30,23 @@ static void on_closed(void *bridge)
     dismiss(bridge, &err);
 }
 
+static const struct link_handlers handlers = { on_frame, on_closed };
+
+static void add_cargo(struct bridge *bridge, struct packet *order, int fd)
+{
+    enum channel_kind kind = order->count == CARGO_CHANGES ? CHANNEL_SINK : CHANNEL_SOURCE;
+    order->channels[order->count++] = channel_open(bridge->mux, kind, fd);
+}
+
+static bool adopt_porter(struct bridge *bridge, bool returns, struct packet *order)
+{
+    bridge->porter = link_new(bridge->loop, BRIDGE_FD_PORTER, &handlers, bridge);
+    for (int i = 0; i < (returns ? CARGO_COUNT : 1); i++)
+        add_cargo(bridge, order, BRIDGE_FD_CARGO + i);
+    bridge->changes_due = returns;
+    return true;
+}
+
 /* Gives the porter's end. */
 static int open_cargo(struct bridge *bridge, struct packet *order)
 {
@@ -37,16 +54,16 @@ static int open_cargo(struct bridge *bridge, struct packet *order)
     bool returns = order->count == CARGO_CHANGES;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    order->channels[order->count++] =
-        channel_open(bridge->mux, returns ? CHANNEL_SINK : CHANNEL_SOURCE, ends[returns]);
+    add_cargo(bridge, order, ends[returns]);
     return ends[!returns];
 }
 
 bool shipping_begin(struct bridge *bridge, char *project, char *store, struct packet *order,
                     struct error *err)
 {
-    static const struct link_handlers handlers = { on_frame, on_closed };
     int pair[2];
+    if (strcmp(project, BRIDGE_FAR_PORTER) == 0)
+        return adopt_porter(bridge, store != NULL, order);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno(err, "sandbox_failed", "cannot make a socket pair");
     bridge->porter = link_new(bridge->loop, pair[0], &handlers, bridge);
