@@ -21,7 +21,9 @@ enum porter_frame {
     PORTER_STORED,     /* the host's has the changes */
 };
 
-/* cordon-porter PROJECT [REVIEW_STORE] is the host's, and starts with these. */
+/* cordon-porter PROJECT [REVIEW_STORE [PORTER_SENT]] is the host's, and starts with these. With the
+ * last word, another has sent the project, and it uses only its wire and CARGO_CHANGES. */
+#define PORTER_SENT "--sent"
 enum porter_fd {
     PORTER_FD_WIRE = 3,
     PORTER_FD_ORDER,
