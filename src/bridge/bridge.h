@@ -28,19 +28,31 @@ enum bridge_frame {
     BRIDGE_ATTACHED, /* JSON {digest, protections}, as the outpost has them */
 };
 
-/* What cordon-bridge [PROJECT [REVIEW_STORE]] is started with. */
+/* What cordon-bridge [PROJECT [REVIEW_STORE]] is started with. With BRIDGE_FAR_PORTER for PROJECT
+ * it starts no porter, but has its own ends of the wire and the pipes to one. */
+#define BRIDGE_FAR_PORTER "-"
 enum bridge_fd {
     BRIDGE_FD_NODE = 3,
     BRIDGE_FD_SUPERVISOR,
     BRIDGE_FD_LIFELINE,
     BRIDGE_FD_ORDER, /* a file that holds what order_to_json made */
     BRIDGE_FD_ALIVE, /* a pipe to hold, and never to write to */
+    BRIDGE_FD_PORTER,
+    BRIDGE_FD_CARGO, /* and onwards */
 };
 
 /* Never waits for the bridge. Fills `ret` for the supervisor, and gives a wire to the bridge.
  * *ret_ended turns readable once the sandbox is over. `order` need only last for the call. */
 must_check int bridge_start(const struct bridge_order *order, struct place *ret, int *ret_ended,
                             struct error *err);
+
+/* The same where the project is not. `porter` has its descriptors from BRIDGE_FD_PORTER on. */
+must_check int bridge_start_far(struct cursor order, const int *porter, size_t count,
+                                struct place *ret, int *ret_ended, struct error *err);
+
+/* A file for BRIDGE_FD_ORDER, or -1 with errno; and REVIEW_STORE, or NULL if nothing comes back. */
+must_check int bridge_store_order(const struct bridge_order *order);
+const char *bridge_review_store(const struct bridge_order *order);
 
 /* `mounts` of docs/driver-contract.md. */
 must_check json_t *bridge_mounts(const struct layout *layout);
