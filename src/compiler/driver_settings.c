@@ -29,6 +29,13 @@ static bool read_provider(const char *key, const struct tree *value, void *drive
            json_object_set_new(driver, key, json_string_nocheck(value->text)) == 0;
 }
 
+static bool read_flag(const char *key, const struct tree *value, void *driver, struct error *err)
+{
+    bool truth;
+    return schema_bool(key, value, &truth, err) &&
+           json_object_set_new(driver, key, json_boolean(truth)) == 0;
+}
+
 static json_t *scalar_to_json(const struct tree *value)
 {
     struct error unheard;
@@ -83,11 +90,9 @@ static bool read_driver(const struct tree *name, const struct tree *value, void 
                         struct error *err)
 {
     static const struct schema_key keys[] = {
-        { "command", read_command },
-        { "provider", read_provider },
-        { "options", read_entries },
-        { "env", read_entries },
-        { 0 },
+        { "command", read_command },           { "provider", read_provider },
+        { "options", read_entries },           { "env", read_entries },
+        { "trusted_with_secrets", read_flag }, { 0 },
     };
     scoped_free char *normal = layer_driver_name("drivers", name, err);
     if (!normal)
