@@ -2,10 +2,11 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/rendezvous.h"
 #include "bridge/outpost/outpost.h"
 #include "sandbox/privilege.h"
 
-static const char usage[] = "usage: cordon-outpost [--files DIR] [--no-limits]\n"
+static const char usage[] = "usage: cordon-outpost [--files DIR] [--no-limits] [--connect SOCKET]\n"
                             "A driver runs this, with its stream as standard input and output.\n";
 
 static bool on_order(struct outpost *outpost, const struct packet *packet)
@@ -63,13 +64,15 @@ static void on_turned(void *outpost)
     relay_turned(outpost);
 }
 
-static bool read_options(char **argv, struct outpost *outpost)
+static bool read_options(char **argv, struct outpost *outpost, const char **ret_socket)
 {
     for (; *argv; argv++) {
         if (strcmp(*argv, "--no-limits") == 0)
             outpost->no_limits = true;
         else if (strcmp(*argv, "--files") == 0 && argv[1] && argv[1][0] == '/')
             outpost->files = *++argv;
+        else if (strcmp(*argv, "--connect") == 0 && argv[1])
+            *ret_socket = *++argv;
         else
             return false;
     }
@@ -88,14 +91,16 @@ int main(int argc, char **argv)
 {
     static const struct mux_handlers handlers = { on_packet, on_ended, on_turned };
     static struct outpost outpost = { .files = "", .lifeline = -1 };
-    if (!read_options(argv + 1, &outpost)) {
+    const char *socket = NULL;
+    if (!read_options(argv + 1, &outpost, &socket)) {
         fputs(usage, stderr);
         return EXIT_CORDON;
     }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     privilege_raise_limits();
-    int in = take_stream(STDIN_FILENO), out = take_stream(STDOUT_FILENO);
+    int in = socket ? rendezvous_call(socket, RENDEZVOUS_FOREVER) : take_stream(STDIN_FILENO);
+    int out = socket && in >= 0 ? fcntl(in, F_DUPFD_CLOEXEC, 0) : take_stream(STDOUT_FILENO);
     if (in < 0 || out < 0 || !(outpost.loop = event_base_new())) {
         perror("cordon-outpost: cannot take the stream");
         return EXIT_FAILURE;
