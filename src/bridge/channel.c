@@ -141,6 +141,9 @@ static size_t send_some(struct channel *channel, enum packet_type type, size_t r
         return 0;
     ssize_t got = (channel->kind == CHANNEL_LENDER ? pipe_peek(channel->fd, chunk, room)
                                                    : read(channel->fd, chunk, room));
+    struct mux *mux = channel->all->mux;
+    if (got > 0 && mux->handlers->sending)
+        mux->handlers->sending(mux->owner);
     if (got > 0)
         tell(channel, type, (struct cursor){ chunk, (size_t)got });
     else if (got == 0 || errno != EAGAIN)
