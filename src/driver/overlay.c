@@ -15,6 +15,8 @@
 #include "base/wire.h"
 #include "policy/policy.h"
 
+#define DELIVERY "delivery" /* in a store */
+
 struct survey {
     const char *grant;
     struct buf base;
@@ -113,4 +115,31 @@ char *overlay_layer(const char *store, const char *grant, struct error *err)
     scoped_free char *layer = path_join(store, strchr(digest, ':') + 1);
     scoped_free char *base = path_join(layer, OVERLAY_BASE);
     return access(base, F_OK) == 0 || make_layer(layer, base, grant, err) ? move_ptr(&layer) : NULL;
+}
+
+/* Reading a FIFO that nobody holds open gives its end at once. */
+int overlay_watch_delivery(const char *store)
+{
+    scoped_free char *path = path_join(store, DELIVERY);
+    scoped_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && read(fd, &(char){ 0 }, 1) < 0 ? move_fd(&fd) : -1;
+}
+
+void overlay_await_delivery(const char *store)
+{
+    scoped_fd int watch = overlay_watch_delivery(store);
+    if (watch >= 0)
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){ watch, POLLIN }, 1, -1));
+}
+
+/* A new FIFO, or whoever watches the last one could miss its end. */
+int overlay_begin_delivery(const char *store, struct error *err)
+{
+    scoped_free char *path = path_join(store, DELIVERY);
+    overlay_await_delivery(store);
+    unlink(path);
+    int fd = mkfifo(path, 0600) == 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    if (fd < 0)
+        error_set_errno(err, "state_unusable", "cannot make %s", path);
+    return fd;
 }

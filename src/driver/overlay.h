@@ -5,6 +5,7 @@
  *     base            what the grant held when the layer was made
  *
  * A driver that shares no files has one for the project, which bridge/host/porter_main.c fills.
+ * That may outlast its sandbox, so until it is done it holds a FIFO in the store open.
  *
  * `base` is a run of NUL-terminated strings: OVERLAY_FORMAT, the grant's path, the time in
  * nanoseconds, and then a relative path and an inode number for each entry. The number is "0" for
@@ -25,6 +26,13 @@ enum {
 
 /* The layer of the host's directory `grant`, which is made if `store` has none yet. */
 must_check char *overlay_layer(const char *store, const char *grant, struct error *err);
+
+/* Waits for the last porter, and takes its place until the descriptor is closed. */
+must_check int overlay_begin_delivery(const char *store, struct error *err);
+
+/* A descriptor that turns readable once the porter is done, or -1 if none is at work. */
+must_check int overlay_watch_delivery(const char *store);
+void overlay_await_delivery(const char *store);
 
 /* Files are stamped by a clock that lags by up to a tick. Once that has caught up, whatever is
  * changed has a later stamp than this, and whatever was there before has not. */

@@ -122,7 +122,8 @@ static bool store_changes(struct error *err)
 /* The layer comes first: what changes on the host from then on is a conflict. */
 static bool carry(const char *project, const char *store, bool sent, struct error *err)
 {
-    scoped_free char *layer = store ? overlay_layer(store, project, err) : NULL;
+    scoped_fd int delivery = store ? overlay_begin_delivery(store, err) : -1;
+    scoped_free char *layer = delivery < 0 ? NULL : overlay_layer(store, project, err);
     if ((store && !layer) || (!sent && !send_project(project, err)))
         return false;
     return !store || (enter_layer(layer, sent, err) && confine(err) &&
