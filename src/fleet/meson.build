@@ -6,3 +6,18 @@ fleet_lib = static_library('fleet',
   'mirror_source.c',
   include_directories: src, dependencies: headers_only)
 later_libs += fleet_lib
+
+programs += {
+  'cordon-envoy': {
+    'sources': files('envoy/confine.c', 'envoy/main.c', 'envoy/relay.c', 'envoy/shipping.c'),
+    'link_with': [fleet_lib, bridge_lib, sandbox_lib, base_lib],
+    'objects': [sockets, record_lib.extract_objects('setup_state.c')],
+    'dependencies': [jansson, libevent],
+  },
+  'cordon-station': {
+    'sources': files('station/cargo.c', 'station/main.c', 'station/supervision.c',
+      'station/visit.c'),
+    'link_with': [fleet_lib, bridge_lib, driver_lib, image_lib, sandbox_lib, proxy_lib, base_lib],
+    'dependencies': [jansson, libevent, libssl, libcrypto, libyaml],
+  },
+}

@@ -36,7 +36,7 @@ enum link_packet {
     LINK_CHANGES,  /* the channel of CARGO_CHANGES */
     LINK_DONE,     /* the supervisor has gone, and all that it left has been sent */
 
-    /* Plus an enum supervisor_frame or ENVOY_MESH. Its descriptors are new channels, but a
+    /* Plus an enum supervisor_frame or envoy_frame. Its descriptors are new channels, but a
      * SUPERVISOR_PEER's is a u32 wire before the body. */
     LINK_FRAME = 512,
 };
@@ -44,6 +44,7 @@ enum link_packet {
 /* On the node's wire to the supervisor, besides enum supervisor_frame. */
 enum envoy_frame {
     ENVOY_MESH = 128, /* to the station: see fleet/mesh */
+    ENVOY_NOTE,       /* to it: u32 series, u32 number, a SUPERVISOR_AUDIT; it takes each once */
     ENVOY_LINKED,     /* to the node, first: a station has answered */
 };
 

@@ -9,6 +9,7 @@
 #include "node/box.h"
 #include "node/delegate/delegate.h"
 #include "node/placement/consult.h"
+#include "node/placement/tether.h"
 #include "node/providers.h"
 #include "node/store.h"
 #include "node/token.h"
@@ -92,7 +93,7 @@ bool call_find_sandbox(struct call *call, bool running, struct error *err)
     call->box = box_find(call->node, call->name);
     if (call->box) {
         call->record = json_incref(call->box->record);
-        return true;
+        return !running || tether_check_link(call->box, err);
     }
     scoped_json json_t *found = store_find(call->node->store, STORE_SANDBOX, call->name, err);
     if (!found)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "fleet/protocol.h"
 #include "node/approvals.h"
 #include "node/delegate/delegate.h"
 #include "node/delivery.h"
@@ -14,6 +15,7 @@
 #include "node/opa.h"
 #include "node/placement/consult.h"
 #include "node/placement/placement.h"
+#include "node/placement/tether.h"
 #include "node/receipts.h"
 #include "node/revision.h"
 #include "node/version.h"
@@ -165,6 +167,7 @@ void box_stop(const struct box *box, const char *reason, uint32_t grace_ms)
     scoped_buf struct buf body = { 0 };
     buf_put_u32(&body, grace_ms);
     buf_put_string(&body, reason);
+    tether_note_stop(box, buf_view(&body));
     link_send(box->link, SUPERVISOR_STOP, buf_view(&body), NULL, 0);
 }
 
@@ -201,7 +204,7 @@ bool box_check_current(const struct box *box, struct error *err)
 {
     const char *name = json_get_string(box->record, "name");
     if (box_is_current(box))
-        return true;
+        return tether_check_link(box, err);
     error_set(err, "supervisor_outdated",
               "%s was started by an earlier Cordon, which cannot do that", name);
     return fail_hint(err, "run `cordon stop %s` and `cordon start %s` first", name, name);
@@ -281,6 +284,8 @@ static bool on_loaded(struct box *box, const json_t *said)
     const json_t *refused = json_object_get(said, "refused");
     if (!box->sent.revision)
         resume(box, said);
+    if (!box->greeted && box->remote)
+        consult_stir(box->node);
     box->greeted = true;
     json_object_set_new(box->record, "supervisor_pid", json_integer(json_get_integer(said, "pid")));
     json_decref(box->audit_head);
@@ -321,6 +326,8 @@ static bool on_frame(void *owner, struct frame *frame)
 {
     if (frame->type == SUPERVISOR_PORTS)
         return on_ports(owner, frame->body);
+    if (frame->type == ENVOY_LINKED)
+        return tether_on_linked(owner);
     if (frame->type == SUPERVISOR_OPA)
         return opa_connect(owner);
     if (frame->type == SUPERVISOR_APPROVAL)
@@ -344,17 +351,26 @@ static void on_closed(void *owner)
 {
     struct box *box = owner;
     box->last_words = box->last_words ?: record_last_words(box->node, box->record);
-    end(box);
+    if (!tether_on_closed(box))
+        end(box);
+}
+
+void box_relink(struct box *box, int supervisor)
+{
+    static const struct link_handlers handlers = { on_frame, on_closed };
+    link_free(box->link);
+    box->link = link_new(box->node->loop, supervisor, &handlers, box);
+    box->greeted = false;
+    memset(&box->sent, 0, sizeof box->sent);
 }
 
 struct box *box_new(struct node *node, json_t *record, json_t *recipe, int supervisor)
 {
-    static const struct link_handlers handlers = { on_frame, on_closed };
     struct box *box = xnew(struct box);
     box->node = node;
     box->record = json_incref(record);
     box->recipe = json_incref(recipe);
-    box->link = link_new(node->loop, supervisor, &handlers, box);
+    box_relink(box, supervisor);
     LIST_INSERT_HEAD(&node->running, box, entry);
     drift_expect(node);
     return box;
@@ -420,6 +436,9 @@ bool boxes_await_drivers(struct node *node, const char *name)
     struct box *box = name ? by_name(LIST_FIRST(&node->running), name) : NULL;
     if (box && box->remote)
         hear(box);
+    box = name ? by_name(LIST_FIRST(&node->running), name) : NULL;
+    if (box && tether_is_calling(box))
+        return true;
     if (!name)
         boxes_poll(node);
     box = name ? by_name(LIST_FIRST(&node->ending), name) : LIST_FIRST(&node->ending);
@@ -430,8 +449,10 @@ void box_note(struct node *node, json_t *record, const json_t *note)
 {
     struct error err;
     const char *name = json_get_string(record, "name");
-    const struct box *box = find_running(node, name);
-    if (box && box_is_current(box))
+    struct box *box = find_running(node, name);
+    if (box && tether_is(box->record))
+        tether_note(box, note);
+    else if (box && box_is_current(box))
         link_send_json(box->link, SUPERVISOR_AUDIT, note, NULL, 0);
     else if (box ? !box_check_current(box, &err) : !receipts_note(node, record, note, &err))
         fprintf(stderr, "cordond: an event is missing from the audit log of %s: %s\n", name,

@@ -35,6 +35,9 @@ struct box {
 /* Takes over the wire. */
 struct box *box_new(struct node *node, json_t *record, json_t *recipe, int supervisor);
 
+/* The same for a new wire to the same supervisor, which has yet to greet it. */
+void box_relink(struct box *box, int supervisor);
+
 /* Forgets one that was never stored. Its supervisor tells the client, and ends. */
 void box_abandon(struct box *box);
 
@@ -58,7 +61,8 @@ void boxes_add_usage(struct node *node, json_t *records);
 void box_await(struct box *box, struct client *client, bool for_ports,
                void (*then)(struct client *client, const json_t *record));
 
-/* False for a supervisor of the previous release, which must be sent no frame that is newer. */
+/* False for a supervisor of the previous release, which must be sent no frame that is newer. The
+ * second also refuses one whose link is down. */
 bool box_is_current(const struct box *box);
 must_check bool box_check_current(const struct box *box, struct error *err);
 

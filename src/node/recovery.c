@@ -21,6 +21,7 @@
 #include "node/kept.h"
 #include "node/peers.h"
 #include "node/placement/placement.h"
+#include "node/placement/tether.h"
 #include "node/removal.h"
 #include "node/store.h"
 
@@ -96,6 +97,12 @@ static bool take_back(struct node *node, json_t *record, struct error *err)
     if (!sound && !kept_is_drift(&fault)) {
         *err = fault;
         return false;
+    }
+    if (tether_is(record) && !has_ended(node, id)) {
+        struct box *box = tether_take_back(node, record, kept.recipe, err);
+        if (box && !sound)
+            box_condemn(box, "drift", &fault);
+        return box != NULL;
     }
     if (!record_proof(node, id, proof, err))
         return false;

@@ -15,6 +15,7 @@
 #include "node/launch.h"
 #include "node/placement/consult.h"
 #include "node/placement/placement.h"
+#include "node/placement/tether.h"
 #include "node/providers.h"
 #include "node/removal.h"
 #include "node/request.h"
@@ -187,6 +188,8 @@ static bool stop(const struct call *call, struct error *err)
         error_set(err, "bad_request", "the grace must be between 0 and %u ms", UINT32_MAX);
         return fail_hint(err, "give a shorter one");
     }
+    if (call->box && !tether_check_link(call->box, err))
+        return false;
     if (call->box)
         box_stop(call->box, "stopped", (uint32_t)grace);
     return reply_when(call, false);
@@ -228,7 +231,10 @@ static bool remove_sandbox(const struct call *call, struct error *err)
     }
     if (!call_says(call, "force"))
         return still_running(call, err, "stop it first, or use `cordon rm -f`");
-    box_stop(call->box, "stopped", 0);
+    if (tether_check_link(call->box, err))
+        box_stop(call->box, "stopped", 0);
+    else
+        tether_cut(call->box);
     box_await(call->box, call->client, false, remove_stopped);
     return true;
 }

@@ -50,6 +50,7 @@ def record_admission(cordon: Cordon, name: str, entry: Entry) -> None:
     digests = [f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}" for path in programs]
     identity = {"options": {}, "env": {}, **entry, "digests": digests}
     identity.pop("provider", None)
+    identity.pop("trusted_with_secrets", None)
     result = {"version": 1, "time": 0, "passed": True, "identity": identity}
     cordon.write(cordon.state / f"drivers/{name}/admission.json", json.dumps(result))
     cordon.state.chmod(0o700)

@@ -8,8 +8,8 @@ plain = [
 
 # Each of these is also linked with its fuzzer, to run that on seeded inputs.
 seeded = [
-  'a2a', 'classify', 'conditions', 'export', 'graphql', 'hook', 'identity', 'json_scan', 'lists',
-  'mcp', 'sniff', 'sse', 'stream', 'target', 'tty', 'websocket',
+  'a2a', 'classify', 'conditions', 'export', 'graphql', 'hook', 'identity', 'json_scan', 'link',
+  'lists', 'mcp', 'sniff', 'sse', 'stream', 'target', 'tty', 'websocket',
 ]
 
 shared = meson.project_source_root() / '../shared'
@@ -19,6 +19,7 @@ extras = {
   'classify': {'args': [shared / 'reference/captures.jsonl']},
   'dns': {'dependencies': [cc.find_library('resolv')]},
   'egress': {'sources': ['net_rig.c']},
+  'link': {'sources': ['../../src/supervisor/output_log.c']},
   'publish': {'sources': ['net_rig.c']},
   'trust': {'sources': ['../../src/supervisor/pins.c']},
 }

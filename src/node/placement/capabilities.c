@@ -74,6 +74,8 @@ static bool check_shape(const char *driver, const json_t *said, struct error *er
                                      "names no `os`, such as linux, in its capabilities");
     if (shares && !json_is_boolean(shares))
         return conversation_nonsense(err, driver, "has a `shares_files` that is not true or false");
+    if (json_get_bool(said, "supervises") && json_is_true(shares))
+        return conversation_nonsense(err, driver, "cannot both supervise and share files");
     if (protections && (!json_is_object(protections) ||
                         json_dumpb(protections, NULL, 0, JSON_COMPACT) > MAX_PROTECTIONS))
         return conversation_nonsense(err, driver,
@@ -112,6 +114,8 @@ json_t *capabilities_read(const char *driver, const json_t *said, struct error *
         json_pack("{s:{s:O, s:b}, s:{}, s:o}", "advert", "os", json_object_get(said, "os"),
                   "shares_files", json_get_bool(said, "shares_files"), "enforces", "protections",
                   json_incref(json_object_get(said, "protections")) ?: json_object());
+    if (json_get_bool(said, "supervises"))
+        json_object_set_new(json_object_get(read, "advert"), "supervises", json_true());
     json_array_foreach (json_object_get(said, "enforces"), i, feature)
         json_object_set_new(json_object_get(read, "enforces"), json_string_value(feature),
                             json_true());

@@ -5,10 +5,12 @@ node_sources += files(
   'conversation.c',
   'local.c',
   'opening.c',
+  'orphans.c',
   'placement.c',
   'reconcile.c',
   'remote.c',
   'roster.c',
   'routes.c',
+  'tether.c',
   'trial.c',
 )

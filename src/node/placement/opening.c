@@ -11,12 +11,12 @@
 #include "node/placement/capabilities.h"
 #include "node/placement/consult.h"
 #include "node/placement/remote.h"
+#include "node/placement/tether.h"
 #include "node/pool.h"
 #include "sandbox/messages.h"
 
 enum {
     CREATE_SECONDS = 120,
-    MAX_DETAILS = 16 << 10,
 };
 
 struct opening {
@@ -24,7 +24,8 @@ struct opening {
     struct box *box; /* NULL before the receipt, and once the sandbox has ended */
     char *driver, *project;
     json_t *advert, *capabilities, *admission;
-    json_t *order; /* the parameters of `create` */
+    json_t *order;   /* the parameters of `create` */
+    json_t *objects; /* more of the record's, for a driver that supervises */
     int bridge, ended;
 };
 
@@ -38,6 +39,7 @@ static void opening_free(struct opening *opening)
     json_decref(opening->capabilities);
     json_decref(opening->admission);
     json_decref(opening->order);
+    json_decref(opening->objects);
     free(opening->driver);
     free(opening->project);
     free(opening);
@@ -67,7 +69,8 @@ bool opening_admit(struct placement *placement, const json_t *inputs, struct err
         .bridge = -1,
         .ended = -1,
     };
-    return capabilities_check_enough(capabilities, policy, false, err);
+    return capabilities_check_enough(capabilities, policy, false, err) &&
+           (!json_get_bool(advert, "supervises") || tether_admit(placement->node, policy, err));
 }
 
 static json_t *limits_of(const struct policy *policy)
@@ -96,6 +99,9 @@ int opening_create(struct placement *placement, const struct site *site, struct 
                   limits_of(site->policy), "mounts", layout ? bridge_mounts(layout) : NULL);
     struct place place;
     struct bridge_order order = { site, buf_view(bytes), layout, opening->project };
+    if (json_get_bool(opening->advert, "supervises"))
+        return tether_launch(placement->node, &order, &opening->bridge, &opening->ended,
+                             &opening->objects, err);
     opening->bridge = bridge_start(&order, &place, &opening->ended, err);
     return opening->bridge < 0 ? -1 : pool_supervise(placement->node->pool, &place, err);
 }
@@ -108,6 +114,7 @@ void opening_describe(struct placement *placement, json_t *record, json_t *recei
                                      (uint32_t)clock_ms(CLOCK_REALTIME));
     json_object_set_new(record, "objects",
                         json_pack("{s:s, s:[s]}", "place", id, "digests", record_digest(record)));
+    json_object_update(json_object_get(record, "objects"), opening->objects);
     json_object_set_new(record, "place", json_object());
     json_object_set(receipt, "protections", json_object_get(opening->capabilities, "protections"));
     json_object_set(receipt, "admission", opening->admission);
@@ -125,11 +132,6 @@ static void on_bridge_closed(void *owner)
     link_free(move_ptr(&((struct box *)owner)->remote->bridge));
 }
 
-static bool is_modest(const json_t *object)
-{
-    return json_is_object(object) && json_dumpb(object, NULL, 0, JSON_COMPACT) <= MAX_DETAILS;
-}
-
 /* The outpost's word is only noted. The supervisor starts nothing unless init has its digest. */
 static bool on_bridge_frame(void *owner, struct frame *frame)
 {
@@ -137,7 +139,7 @@ static bool on_bridge_frame(void *owner, struct frame *frame)
     struct error malformed;
     scoped_json json_t *said =
         frame->type == BRIDGE_ATTACHED ? json_parse(frame->body, &malformed) : NULL;
-    if (is_modest(said))
+    if (remote_is_modest(said))
         json_object_set(json_object_get(box->record, "place"), "protections",
                         json_object_get(said, "protections"));
     return false;
@@ -185,7 +187,7 @@ static void on_created(struct conversation *talk, void *owner, const json_t *res
     conversation_nonsense(&err, opening->driver, "answered `create` without the policy's digest");
     if (!box || !json_is_string(digest) || !remote_hear(box, box->remote->told, digest))
         return finish(opening, failure ?: &err, -1);
-    if (is_modest(json_object_get(result, "details")))
+    if (remote_is_modest(json_object_get(result, "details")))
         json_object_set(json_object_get(box->record, "place"), "details",
                         json_object_get(result, "details"));
     conversation_call(talk, "stream", json_pack("{s:s}", "id", remote_id(box->record)),

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "node/placement/admission.h"
 #include "node/placement/remote.h"
+#include "node/placement/tether.h"
 #include "node/token.h"
 
 enum {
@@ -59,6 +60,13 @@ void reconcile_expect(struct node *node, const char *driver)
     look_later(watch_of(node, driver));
 }
 
+void reconcile_hasten(struct node *node, const char *driver)
+{
+    struct watch *watch = watch_of(node, driver);
+    if (!watch->asking)
+        event_active(watch->timer, EV_TIMEOUT, 0);
+}
+
 /* Destroying */
 
 struct razing {
@@ -95,8 +103,10 @@ static void raze(evutil_socket_t ended, short what, void *arg)
 
 void reconcile_defer(struct node *node, const json_t *record, int ended)
 {
-    json_object_set_new(watch_of(node, remote_driver(record))->ends, remote_id(record),
-                        json_integer(ended));
+    json_t *ends = watch_of(node, remote_driver(record))->ends;
+    if (json_object_get(ends, remote_id(record))) /* that of a link which has broken */
+        close((int)json_get_integer(ends, remote_id(record)));
+    json_object_set_new(ends, remote_id(record), json_integer(ended));
 }
 
 int reconcile_destroy(struct node *node, const char *driver, const char *id, json_t *objects)
@@ -114,14 +124,14 @@ int reconcile_destroy(struct node *node, const char *driver, const char *id, jso
     return ends[0];
 }
 
-static void destroy_stray(struct watch *watch, const char *id)
+static void destroy_stray(struct watch *watch, const char *id, const json_t *row)
 {
     scoped_free char *title =
         xasprintf("the driver %s had the place %s, with no running sandbox", watch->driver, id);
     scoped_json json_t *note = json_pack("{s:s, s:o, s:b, s:s}", "kind", "finding", "title",
                                          json_escaped(title), "allowed", false, "rule", "orphan");
     token_audit(watch->node, note);
-    scoped_fd int unwatched = reconcile_destroy(watch->node, watch->driver, id, NULL);
+    orphans_destroy(watch->node, watch->driver, id, row);
 }
 
 /* Listing */
@@ -145,7 +155,7 @@ static bool holds(const json_t *list, const json_t *value)
 }
 
 /* Gives whether any sandbox runs there. Takes theirs out of `places`. */
-static bool compare_running(struct watch *watch, json_t *places)
+static bool compare_running(struct watch *watch, json_t *places, bool listed)
 {
     bool any = false;
     struct box *box;
@@ -153,11 +163,14 @@ static bool compare_running(struct watch *watch, json_t *places)
         if (!is_on(box, watch))
             continue;
         any = true;
-        const json_t *digest = json_object_get(places, remote_id(box->record));
+        const json_t *row = json_object_get(places, remote_id(box->record));
+        const json_t *digest = json_object_get(row, "digest");
         const json_t *plausible = remote_of(box)->plausible;
         if (plausible && json_is_string(digest) && !holds(plausible, digest) &&
             !holds(digests_of(box), digest))
             remote_drifted(box, digest);
+        if (plausible && listed)
+            tether_on_listed(box, row);
         json_object_del(places, remote_id(box->record));
         box->remote->is_heard = true;
         remote_tell(box);
@@ -178,12 +191,11 @@ static void on_listed(struct conversation *talk, void *owner, const json_t *resu
                 failure ? failure->message : "its answer is no array");
     json_array_foreach (result, i, item)
         if (strlen(json_get_string(item, "id") ?: "") - 1 < MAX_ID)
-            json_object_set(places, json_get_string(item, "id"),
-                            json_object_get(item, "digest") ?: json_null());
-    bool any = compare_running(watch, places);
+            json_object_set(places, json_get_string(item, "id"), item);
+    bool any = compare_running(watch, places, json_is_array(result));
     json_object_foreach (places, id, item)
         if (!json_object_get(watch->leaving, id) && strays++ < MAX_AT_ONCE)
-            destroy_stray(watch, id);
+            destroy_stray(watch, id, item);
     watch->asking = false;
     if (any || strays > MAX_AT_ONCE)
         look_later(watch);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "node/kept.h"
 #include "node/placement/consult.h"
+#include "node/placement/tether.h"
 
 enum {
     TELL_SECONDS = 10,
@@ -22,9 +23,10 @@ struct remote *remote_of(struct box *box)
 
 static void forget(struct box *box)
 {
-    scoped_free struct remote *remote = move_ptr(&box->remote);
-    if (!remote)
+    if (!box->remote)
         return;
+    tether_forget(box);
+    scoped_free struct remote *remote = move_ptr(&box->remote);
     opening_disown(remote->maker);
     conversation_abandon(remote->telling);
     link_free(remote->bridge);

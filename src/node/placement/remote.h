@@ -17,6 +17,7 @@ struct remote {
     json_t *told;                 /* {digest, revision, provider_revision} of the last one */
     json_t *plausible;            /* the digests that it had when the last `list` was asked */
     json_t *usage;
+    struct tether *tether; /* tether.c's own; NULL unless a station has been sought */
     bool is_heard; /* a new node listens first: to tell the driver would cover up its drift */
 };
 
@@ -28,6 +29,12 @@ static inline const char *remote_id(const json_t *record)
 static inline const char *remote_driver(const json_t *record)
 {
     return json_get_string(record, "driver") ?: "";
+}
+
+/* Whether it is an object that a record can hold. */
+static inline bool remote_is_modest(const json_t *object)
+{
+    return json_is_object(object) && json_dumpb(object, NULL, 0, JSON_COMPACT) <= 16 << 10;
 }
 
 /* remote.c */
@@ -48,9 +55,11 @@ int opening_watch(struct placement *placement, const json_t *record);
 void opening_conclude(struct placement *placement, struct box *box);
 void opening_disown(struct opening *opening); /* its box is going */
 
-/* reconcile.c. The first keeps an eye on a driver for as long as it has anything. The second gives
+/* reconcile.c. The first keeps an eye on a driver for as long as it has anything, and the second
+ * looks soon. The third gives
  * a descriptor as contract.destroy does; `objects` gets `cleanup`, and may be NULL. */
 void reconcile_expect(struct node *node, const char *driver);
+void reconcile_hasten(struct node *node, const char *driver);
 int reconcile_destroy(struct node *node, const char *driver, const char *id, json_t *objects);
 
 /* Takes over `ended`. The place is not destroyed until that is readable, since it may have the

@@ -11,7 +11,7 @@
 #include "compiler/settings.h"
 #include "policy/tree.h"
 
-static const char *const builtins[] = { "container", "microvm" };
+static const char *const builtins[] = { "container", "microvm", "kubernetes" };
 
 char *roster_path(const struct node *node, const char *name, const char *leaf)
 {
@@ -37,6 +37,8 @@ static json_t *define(const char *name, const json_t *written, bool builtin)
                                builtin && !json_object_get(written, "command"), "command",
                                builtin ? json_pack("[s+]", "cordon-driver-", name) : json_array(),
                                "options", "env");
+    if (json_get_bool(driver, "builtin") && strcmp(name, "kubernetes") == 0)
+        json_object_set_new(driver, "trusted_with_secrets", json_true());
     json_object_update_new(driver, json_deep_copy(written));
     json_t *command = json_object_get(driver, "command");
     if (json_array_size(command) > 0) {

@@ -1,0 +1,431 @@
+/* While the link is down the box has a wire all the same, whose far end the node keeps. What is
+ * sent meanwhile waits there for the first envoy that reaches the station. */
+#include "node/placement/tether.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "base/helper.h"
+#include "base/text.h"
+#include "bridge/order.h"
+#include "compiler/settings.h"
+#include "fleet/protocol.h"
+#include "node/identity.h"
+#include "node/peers.h"
+#include "node/placement/consult.h"
+#include "node/placement/remote.h"
+#include "node/placement/roster.h"
+#include "policy/inbound/inbound.h"
+#include "proxy/loop.h"
+
+enum {
+    STREAM_SECONDS = 120,
+    FIRST_PAUSE_MS = 100,
+    LAST_PAUSE_MS = 30000,
+    MAX_CALLING =
+        16, /* a new node with a thousand links does not start a driver for each at once */
+    MAX_REASON = 32,
+    KEPT_NOTES = 256,
+};
+
+struct tether {
+    struct box *box;
+    int far; /* of the box's wire, while the link is down */
+    struct event *retry, *envoy_gone;
+    struct conversation *talk;
+    long pause_ms;
+    time_t linked_at; /* 0 before the first */
+    bool has_failed;  /* since the link went down */
+
+    /* What a link that breaks may take with it, and the next must bring */
+    struct buf stop;
+    json_t *notes; /* the last ones, up to `last_note` */
+    uint32_t note_series, last_note;
+};
+
+static unsigned calling;
+
+static struct tether *tether_of(const struct box *box)
+{
+    return box->remote ? box->remote->tether : NULL;
+}
+
+static const char *name_of(const struct box *box)
+{
+    return json_get_string(box->record, "name");
+}
+
+/* Launching */
+
+static bool listens_on_host(const struct policy *policy)
+{
+    size_t count;
+    const struct service *services = inbound_services(policy->inbound, &count);
+    for (size_t i = 0; i < count; i++)
+        if (services[i].listen_port)
+            return true;
+    return policy->published_count > 0;
+}
+
+static bool check_trusted(const struct node *node, const char *name, struct error *err)
+{
+    scoped_json json_t *driver = roster_find(node, name, err);
+    if (!driver || json_get_bool(driver, "trusted_with_secrets"))
+        return driver != NULL;
+    error_set(err, "driver_untrusted",
+              "the driver %s runs the supervisor in its place, and is not trusted with secrets",
+              name);
+    return fail_hint(err, "if your keys may go there, add `trusted_with_secrets: true` to it in "
+                          "node.yaml");
+}
+
+bool tether_admit(const struct node *node, const struct policy *policy, struct error *err)
+{
+    if (!check_trusted(node, policy->placement, err))
+        return false;
+    if (!listens_on_host(policy))
+        return true;
+    error_set(err, "driver_cannot_enforce",
+              "the policy needs a port of this host's, which the driver %s cannot provide",
+              policy->placement);
+    return fail_hint(err, "leave out --publish and `listen`, or use another driver");
+}
+
+/* Gives the wire for enum bridge_frame, or -1. */
+static int start_envoy(const json_t *objects, int supervisor, int order, int *ret_ended,
+                       struct error *err)
+{
+    int wire[2] = { -1, -1 }, alive[2] = { -1, -1 };
+    scoped_strv struct strv argv = { 0 };
+    strv_add(&argv, "cordon-envoy");
+    bool ready = order >= 0 && json_to_strv(json_object_get(objects, "envoy"), &argv) &&
+                 socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, wire) == 0 &&
+                 pipe2(alive, O_CLOEXEC) == 0;
+    scoped_fd int ours = wire[0], theirs = wire[1], ended = alive[0], held = alive[1];
+    if (!ready) {
+        error_set_errno(err, "sandbox_failed", "cannot make the wires to an envoy");
+        return -1;
+    }
+    int fds[] = { theirs, supervisor, held, order };
+    if (helper_start(argv.items, fds, ARRAY_LEN(fds), false, err) < 0)
+        return -1;
+    *ret_ended = move_fd(&ended);
+    return move_fd(&ours);
+}
+
+static bool make_wire(int ret[2], struct error *err)
+{
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ret) == 0 ||
+           fail_errno(err, "node_failed", "cannot make a socket pair");
+}
+
+int tether_launch(const struct node *node, const struct bridge_order *order, int *ret_bridge,
+                  int *ret_ended, json_t **ret_objects, struct error *err)
+{
+    int wire[2];
+    scoped_json json_t *settings = settings_load(&node->dirs, NULL, err);
+    if (!settings || !make_wire(wire, err))
+        return -1;
+    scoped_fd int ours = wire[0], theirs = wire[1], file = bridge_store_order(order);
+    const char *store = bridge_review_store(order);
+    *ret_objects =
+        json_pack("{s:b, s:[o, o, o*]}", "supervises", true, "envoy",
+                  json_sprintf("%" JSON_INTEGER_FORMAT, json_get_integer(settings, "audit_budget")),
+                  json_from_bytes(order_project(order)), store ? json_from_bytes(store) : NULL);
+    *ret_bridge = start_envoy(*ret_objects, theirs, file, ret_ended, err);
+    return *ret_bridge < 0 ? -1 : move_fd(&ours);
+}
+
+/* Seeking a new link */
+
+static void show(const struct box *box, const char *state)
+{
+    json_object_set_new(json_object_get(box->record, "place"), "link", json_string(state));
+}
+
+static void stop_watching(struct tether *tether)
+{
+    scoped_fd int watched = tether->envoy_gone ? event_get_fd(tether->envoy_gone) : -1;
+    loop_drop(&tether->envoy_gone);
+}
+
+static void try_later(struct tether *tether)
+{
+    long jitter = arc4random_uniform((uint32_t)tether->pause_ms / 2 + 1);
+    loop_after(tether->retry, tether->pause_ms - jitter);
+    tether->pause_ms = MIN(MAX(2 * tether->pause_ms, FIRST_PAUSE_MS), LAST_PAUSE_MS);
+}
+
+/* The place may have gone. */
+static void on_failure(struct tether *tether, const char *why)
+{
+    struct box *box = tether->box;
+    if (!tether->has_failed) {
+        fprintf(stderr, "cordond: the link to %s is down: %s\n", name_of(box), why);
+        reconcile_hasten(box->node, remote_driver(box->record));
+    }
+    tether->has_failed = true;
+    try_later(tether);
+    consult_stir(box->node);
+}
+
+static void on_envoy_gone(evutil_socket_t fd, short what, void *tether)
+{
+    stop_watching(tether);
+    on_failure(tether, "no station answered on the driver's stream");
+}
+
+static int open_file(const struct box *box, const char *name, int flags)
+{
+    scoped_free char *path = box_files_path(box->node, json_get_string(box->record, "id"), name);
+    return open(path, flags | O_CREAT | O_CLOEXEC, 0600);
+}
+
+static bool send_envoy(struct tether *tether, int stream, struct error *err)
+{
+    const struct box *box = tether->box;
+    scoped(frame_close) struct frame files;
+    memset(files.fds, -1, sizeof files.fds);
+    files.fds[RESUME_STREAM] = stream;
+    if (!box_files_open_audit(box->node, box->record, true, &files.fds[RESUME_AUDIT], err))
+        return false;
+    files.fds[RESUME_OUTPUT] = open_file(box, BOX_OUTPUT, O_RDWR);
+    files.fds[RESUME_END] = open_file(box, BOX_END, O_WRONLY);
+    if (files.fds[RESUME_OUTPUT] < 0 || files.fds[RESUME_END] < 0)
+        return fail_errno(err, "state_unusable", "cannot open its files");
+
+    int ended;
+    scoped_fd int no_order = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    scoped(
+        wire_close) struct wire envoy = { .fd = start_envoy(json_object_get(box->record, "objects"),
+                                                            tether->far, no_order, &ended, err) };
+    if (envoy.fd < 0)
+        return false;
+    wire_queue(&envoy, BRIDGE_STREAM, NO_BODY, files.fds, RESUME_FDS);
+    memset(files.fds, -1, sizeof files.fds);
+    wire_flush(&envoy);
+    tether->envoy_gone = loop_event(box->node->loop, ended, EV_READ, on_envoy_gone, tether);
+    event_add(tether->envoy_gone, NULL);
+    return true;
+}
+
+static void on_stream(struct conversation *talk, void *owner, const json_t *result,
+                      const struct error *failure)
+{
+    struct tether *tether = owner;
+    struct error err;
+    tether->talk = NULL;
+    calling--;
+    if (failure || !send_envoy(tether, conversation_take_stream(talk), &err))
+        on_failure(tether, (failure ?: &err)->message);
+}
+
+/* Trust can be withdrawn, and a new link may be sent a new secret. */
+static void on_time_to_call(evutil_socket_t fd, short what, void *arg)
+{
+    struct tether *tether = arg;
+    struct box *box = tether->box;
+    struct error err;
+    if (calling >= MAX_CALLING)
+        return loop_after(tether->retry, FIRST_PAUSE_MS);
+    if (!check_trusted(box->node, remote_driver(box->record), &err))
+        return on_failure(tether, err.message);
+    calling++;
+    tether->talk = conversation_ask(box->node, remote_driver(box->record), "stream",
+                                    json_pack("{s:s}", "id", remote_id(box->record)),
+                                    STREAM_SECONDS, on_stream, tether);
+}
+
+static struct tether *tie(struct box *box)
+{
+    struct remote *remote = remote_of(box);
+    if (!remote->tether) {
+        remote->tether = xnew(struct tether);
+        *remote->tether =
+            (struct tether){ box, .far = -1, .notes = json_array(), .note_series = arc4random() };
+        remote->tether->retry = loop_timer(box->node->loop, on_time_to_call, remote->tether);
+    }
+    return remote->tether;
+}
+
+static void send_notes(const struct tether *tether, size_t count)
+{
+    for (; count > 0; count--) {
+        scoped_buf struct buf body = { 0 };
+        buf_put_u32(&body, tether->note_series);
+        buf_put_u32(&body, tether->last_note + 1 - (uint32_t)count);
+        json_write(&body, json_array_get(tether->notes, json_array_size(tether->notes) - count));
+        link_send(tether->box->link, ENVOY_NOTE, buf_view(&body), NULL, 0);
+    }
+}
+
+void tether_note(struct box *box, const json_t *note)
+{
+    struct tether *tether = tie(box);
+    if (json_array_size(tether->notes) == KEPT_NOTES)
+        json_array_remove(tether->notes, 0);
+    json_array_append_new(tether->notes, json_deep_copy(note));
+    tether->last_note++;
+    send_notes(tether, 1);
+}
+
+/* Takes over `far`. */
+static void seek(struct box *box, int far, const uint8_t *proof)
+{
+    struct tether *tether = tie(box);
+    tether->far = far;
+    tether->has_failed = false;
+    show(box, "down");
+    link_send_secret(box->link, SUPERVISOR_PROVE,
+                     (struct cursor){ (const char *)proof, PROOF_SIZE });
+    send_notes(tether, json_array_size(tether->notes));
+    if (tether->stop.len > 0)
+        link_send(box->link, SUPERVISOR_STOP, buf_view(&tether->stop), NULL, 0);
+    try_later(tether);
+}
+
+static bool prepare(struct node *node, const json_t *record, uint8_t *ret_proof, int ret_wire[2],
+                    struct error *err)
+{
+    return record_proof(node, json_get_string(record, "id"), ret_proof, err) &&
+           make_wire(ret_wire, err);
+}
+
+struct box *tether_take_back(struct node *node, json_t *record, json_t *recipe, struct error *err)
+{
+    uint8_t proof[PROOF_SIZE];
+    int wire[2];
+    if (!prepare(node, record, proof, wire, err))
+        return NULL;
+    struct box *box = box_new(node, record, recipe, wire[0]);
+    seek(box, wire[1], proof);
+    return box;
+}
+
+/* One that keeps breaking is sought no faster than one that cannot be made. */
+bool tether_on_closed(struct box *box)
+{
+    struct tether *tether = tether_of(box);
+    struct error err;
+    uint8_t proof[PROOF_SIZE];
+    int wire[2];
+    if (!tether || !tether->linked_at || box->last_words || box->verdict ||
+        !prepare(box->node, box->record, proof, wire, &err))
+        return false;
+    if (time(NULL) - tether->linked_at > LAST_PAUSE_MS / 1000)
+        tether->pause_ms = 0;
+    box_relink(box, wire[0]);
+    seek(box, wire[1], proof);
+    return true;
+}
+
+static void introduce_anew(struct box *box)
+{
+    box->introduced[0] = '\0';
+    peers_introduce(box);
+}
+
+bool tether_on_linked(struct box *box)
+{
+    if (!tether_is(box->record))
+        return false;
+    struct tether *tether = tie(box);
+    tether->linked_at = time(NULL);
+    show(box, "up");
+    if (!tether->envoy_gone)
+        return true;
+    reconcile_defer(box->node, box->record, event_get_fd(tether->envoy_gone));
+    loop_drop(&tether->envoy_gone);
+    close_fd(&tether->far);
+    introduce_anew(box);
+    identity_deliver(box);
+    return true;
+}
+
+void tether_forget(struct box *box)
+{
+    scoped_free struct tether *tether = move_ptr(&box->remote->tether);
+    if (!tether)
+        return;
+    json_object_del(json_object_get(box->record, "place"), "link");
+    calling -= tether->talk != NULL;
+    conversation_abandon(tether->talk);
+    stop_watching(tether);
+    loop_drop(&tether->retry);
+    close_fd(&tether->far);
+    buf_free(&tether->stop);
+    json_decref(tether->notes);
+}
+
+/* While it is down */
+
+void tether_note_stop(const struct box *box, struct cursor body)
+{
+    struct tether *tether = tether_of(box);
+    if (!tether)
+        return;
+    tether->stop.len = 0;
+    buf_add(&tether->stop, body.data, body.len);
+}
+
+bool tether_is_calling(const struct box *box)
+{
+    const struct tether *tether = tether_of(box);
+    return tether && !box->greeted && !box->verdict && !tether->has_failed &&
+           (tether->far >= 0 || !box->sent.revision);
+}
+
+bool tether_check_link(const struct box *box, struct error *err)
+{
+    if (!tether_of(box) || tether_of(box)->far < 0)
+        return true;
+    error_set(err, "link_down", "the link to %s is down; it runs on under the policy that it has",
+              name_of(box));
+    return fail_hint(err, "try again once the driver %s can reach it; `cordon rm -f` needs no link",
+                     remote_driver(box->record));
+}
+
+void tether_cut(struct box *box)
+{
+    struct error why;
+    error_set(&why, "link_down", "the place of %s was destroyed while its link was down",
+              name_of(box));
+    error_set_hint(&why, "what it logged or changed since the link broke is lost");
+    box_condemn(box, "abandoned", &why);
+}
+
+/* The driver's list */
+
+static void on_place_ended(struct box *box, const char *reason, const char *message)
+{
+    struct error why;
+    size_t len = strspn(reason, "abcdefghijklmnopqrstuvwxyz_");
+    scoped_free char *shown = text_escaped(message);
+    error_set(&why, "place_ended", "the place of %s has ended: %s", name_of(box), shown);
+    error_set_hint(&why,
+                   "what was changed in its copy of the project is lost; `cordon start %s` "
+                   "makes a new place",
+                   name_of(box));
+    box_condemn(box, len > 0 && len <= MAX_REASON && !reason[len] ? reason : "lost", &why);
+}
+
+void tether_on_listed(struct box *box, const json_t *row)
+{
+    json_t *place = json_object_get(box->record, "place");
+    json_t *details = json_object_get(row, "details");
+    const json_t *ended = json_object_get(row, "ended");
+    if (!tether_is(box->record) || box->last_words)
+        return;
+    if (!row) {
+        on_place_ended(box, "deleted", "its driver no longer lists it");
+    } else if (json_is_object(ended)) {
+        on_place_ended(box, json_get_string(ended, "reason") ?: "",
+                       json_get_string(ended, "message") ?: "its driver says so");
+    } else if (remote_is_modest(details) &&
+               !json_equal(details, json_object_get(place, "details"))) {
+        json_object_set(place, "details", details);
+        introduce_anew(box);
+    }
+}

@@ -1,0 +1,51 @@
+/* The node's hold on a sandbox whose supervisor runs in its place: see fleet/protocol.h. The rest
+ * of the node has an envoy for that supervisor, and remote.c for the driver. Its record also has
+ *
+ *     objects   {supervises: true, envoy: [ARGUMENT...]}
+ *     place     {link: "up" or "down"}
+ */
+#pragma once
+
+#include "bridge/bridge.h"
+#include "node/box.h"
+
+static inline bool tether_is(const json_t *record)
+{
+    return json_get_bool(json_object_get(record, "objects"), "supervises");
+}
+
+/* Refuses a driver that is not trusted with secrets, and a policy that needs a supervisor here. */
+must_check bool tether_admit(const struct node *node, const struct policy *policy,
+                             struct error *err);
+
+/* In place of a bridge and a supervisor: gives the wire to the latter, or -1. The others are as
+ * from bridge_start, and *ret_objects is for the record. */
+must_check int tether_launch(const struct node *node, const struct bridge_order *order,
+                             int *ret_bridge, int *ret_ended, json_t **ret_objects,
+                             struct error *err);
+
+/* For a new node. Gives the box, on a link that is yet to be made. */
+struct box *tether_take_back(struct node *node, json_t *record, json_t *recipe, struct error *err);
+
+/* In place of SUPERVISOR_AUDIT, which a link that breaks could lose. */
+void tether_note(struct box *box, const json_t *note);
+
+/* These take any box. */
+bool tether_on_linked(struct box *box); /* ENVOY_LINKED */
+bool tether_on_closed(struct box *box); /* true if the sandbox goes on, and a new link is sought */
+void tether_forget(struct box *box);
+void tether_note_stop(const struct box *box, struct cursor body); /* to say again on a new link */
+
+/* Whether the first try at a new link is under way; consult_stir follows it. */
+bool tether_is_calling(const struct box *box);
+must_check bool tether_check_link(const struct box *box, struct error *err);
+
+/* Ends one whose link is down, by destroying its place. */
+void tether_cut(struct box *box);
+
+/* What the driver's `list` has of it: its row, or NULL. */
+void tether_on_listed(struct box *box, const json_t *row);
+
+/* orphans.c. Destroys a place that has no record and, if it had a supervisor, makes it a receipt.
+ */
+void orphans_destroy(struct node *node, const char *driver, const char *id, const json_t *row);

@@ -1,0 +1,287 @@
+"""A driver that runs the supervisor in its place, and the link to it."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness.approvals import approvals, pending, rules
+from harness.cordon import eventually, is_alive, read_line
+from harness.records import audit_files
+from harness.services import ALLOW, URL, reached, start_service
+from harness.state import (
+    Provided,
+    error_of,
+    hosts_policy,
+    kill,
+    kill_node,
+    reaches,
+    receipts,
+    suspended,
+)
+from harness.station import ON, Stations
+
+REFUSED = "refused.example.test"
+
+# Each SIGUSR1 has it do one line of the file `steps`, and then say so.
+STEPPING = """
+import signal, subprocess
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+print("ready", flush=True)
+for number, step in enumerate(open("steps")):
+    signal.sigwait([signal.SIGUSR1])
+    print("step", number, subprocess.call(step, shell=True), flush=True)
+"""
+
+
+@pytest.fixture
+def stations(cordon):
+    return Stations(cordon)
+
+
+def descendants(pid):
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        yield int(child)
+        yield from descendants(child)
+
+
+class Stepper:
+    """A sandbox named `job`, which can be made to act while it has no link."""
+
+    def __init__(self, stations, *steps, flags=()):
+        cordon = stations.cordon
+        cordon.write("steps", "".join(f"{step}\n" for step in steps))
+        cordon.write("stepping.py", STEPPING)
+        stations.detach("job", *flags, script="exec python3 -IS stepping.py")
+        self.files, self.taken = stations.place("job") / "station", 0
+        eventually(lambda: "ready" in cordon("logs", "job").out, "the workload")
+        *_, self.pid = descendants(stations.pid("job", "outpost"))
+
+    def begin(self):
+        os.kill(self.pid, signal.SIGUSR1)
+
+    def step(self):
+        self.begin()
+        said = b"step %d" % self.taken
+        eventually(lambda: said in (self.files / "output").read_bytes(), "the step")
+        self.taken += 1
+
+    def log(self):
+        return [(self.files / name).read_bytes() for name in ("audit.jsonl", "audit.2.jsonl")]
+
+
+def envoys(cordon):
+    return [pid for pid, name in cordon.processes().items() if name == "cordon-envoy"]
+
+
+def end_of(cordon, name, verify=True):
+    eventually(lambda: not cordon("ps", "--json").json(), "the end", 60)
+    if verify:
+        cordon("receipts", name, "--verify")
+    return receipts(cordon, name)[-1]
+
+
+def test_a_command_runs_and_leaves_nothing(cordon, stations):
+    result = cordon.sh("cat README -; echo oh >&2; exit 3", *ON, input=b"in\n", code=3)
+    assert (result.out, result.err) == ("hello\nin\n", "oh\n")
+    assert cordon("ps", "--json").json() == []
+    assert not list(stations.directory.iterdir())
+
+
+def test_a_driver_must_be_trusted_and_cannot_give_a_port_of_the_host(cordon):
+    Stations(cordon, trusted_with_secrets=False)
+    assert error_of(cordon, "run", *ON, "--", "true")["code"] == "driver_untrusted"
+    assert not list(cordon.state.glob("drivers/station/own/*"))
+    stations = Stations(cordon)
+    published = error_of(cordon, "run", *ON, "--publish", "18080:80", "--", "true")
+    assert published["code"] == "driver_cannot_enforce"
+    cordon.write(stations.directory / "offline", "")
+    assert "out of reach" in cordon.sh("true", *ON, code=125).err
+    stations.mend()
+    cordon.sh("true", *ON)
+
+
+def test_exec_cp_a_terminal_and_the_changes(cordon, stations, terminal):
+    stations.detach("job", *cordon.policy("setup: echo prepared > made"))
+    cordon("cp", cordon.write(cordon.outside / "gift", "given\n"), f"job:{cordon.project}/gift")
+    assert cordon.exec("job", "cat made gift; rm README").out == "prepared\ngiven\n"
+    assert cordon.inspect("job")["setup"]["outcome"] == "succeeded"
+    shell = terminal("cordon", "exec", "job", "--", "sh", "-c", "stty size; read x; stty size")
+    shell.expect("24 80")
+    shell.resize(30, 100)
+    shell.type("\n")
+    shell.expect("100|80")
+    assert shell.wait() == 0
+
+    cordon("stop", "job")
+    cordon("start", "job")
+    assert cordon.exec("job", "ls").out.split() == ["gift", "made"]
+    cordon("stop", "job")
+    cordon("apply", "job")
+    assert cordon.read("gift") == "given\n"
+    assert not (cordon.project / "README").exists()
+    assert end_of(cordon, "job")["cleanup"]["clean"]
+
+
+def test_a_secret_is_added_in_the_place_and_is_in_none_of_its_files(cordon, stations, cleanup):
+    api = cleanup.enter_context(Provided(cordon, "api"))
+    stations.detach("job", "--provider", "api")
+    cordon.exec("job", api.call())
+    assert api.authorized == 1
+    seen = [path.read_bytes() for path in stations.place("job").rglob("*") if path.is_file()]
+    for program in ("station", "outpost", "stream"):
+        process = Path(f"/proc/{stations.pid('job', program)}")
+        seen += [(process / name).read_bytes() for name in ("cmdline", "environ")]
+    assert any(b"host.cordon.internal" in content for content in seen)
+    assert not any(api.secret.encode() in content for content in seen)
+
+
+def test_revisions_holds_and_calls_with_a_native_sandbox(cordon, stations, website):
+    site = website()
+    start_service(cordon, "--expose", "8080")
+    stations.detach("job", *ALLOW)
+    cordon.exec("job", f"curl -sf {URL}/")
+    assert len(reached(cordon)) == 1
+    assert not reaches(cordon, "job", site.port)
+    cordon("policy", "set", "job", hosts_policy(cordon, site.port))
+    assert reaches(cordon, "job", site.port)
+    cordon("hold", "job")
+    assert cordon.inspect("job")["enforced"]["held"]
+    cordon("release", "job")
+    assert reaches(cordon, "job", site.port)
+
+
+def test_a_broken_link_loses_no_event_and_refuses_commands(cordon, website):
+    stations = Stations(cordon, {"audit_budget": "64Ki"})
+    site = website()
+    many = f"for port in $(seq 40); do curl -s {REFUSED}:$port; done"
+    local = f"curl -sf host.cordon.internal:{site.port}/hello"
+    job = Stepper(
+        stations, many, local, "true", flags=["--policy", hosts_policy(cordon, site.port)]
+    )
+    stations.cut("job")
+    job.step()
+    job.step()
+    assert site.connections == 0  # the place's loopback is never the host's
+    for words in (
+        ["exec", "job", "--", "true"],
+        ["stop", "job"],
+        ["hold", "job"],
+        ["policy", "set", "job", hosts_policy(cordon)],
+    ):
+        assert error_of(cordon, *words)["code"] == "link_down"
+    assert REFUSED not in cordon("audit", "job", "--json").out
+
+    stations.mend()
+    stations.await_link("job", "up")
+    assert reaches(cordon, "job", site.port)
+    assert [path.read_bytes() for path in audit_files(cordon, "job")] == job.log()
+    assert all(job.log())
+    assert "step 0 7\nstep 1 7\n" in cordon("logs", "job").out
+    cordon("stop", "job")
+    assert end_of(cordon, "job")["reason"] == "stopped"
+
+
+def test_an_ask_waits_for_the_link(cordon, stations, website):
+    site = website()
+    ask = rules(cordon, {"id": "careful", "ask": {"host": "host.cordon.internal"}})
+    job = Stepper(stations, f"curl -sf host.cordon.internal:{site.port}/hello", "true", flags=ask)
+    stations.cut("job")
+    job.begin()
+    eventually(lambda: b"careful" in job.log()[0], "the ask")
+    assert approvals(cordon) == []
+    stations.mend()
+    cordon("approve", pending(cordon)["id"], "--once")
+    eventually(lambda: "hello\nstep 0 0" in cordon("logs", "job").out, "the answer")
+
+
+def test_an_end_and_its_changes_wait_for_the_link(cordon, stations):
+    job = Stepper(stations, "head -c 3000000 /dev/zero > big")
+    stations.cut("job")
+    job.step()
+    eventually(lambda: (job.files / "end.json").stat().st_size, "its end")
+    assert stations.record("job")["state"] == "running"
+    stations.mend()
+    assert end_of(cordon, "job")["reason"] == "exit"
+    cordon("apply", "job")
+    assert (cordon.project / "big").stat().st_size == 3000000
+
+
+def test_what_the_node_notes_as_the_link_dies_is_logged_once(cordon, stations):
+    stations.detach("job")
+    cordon("hold", "job")
+    with suspended(envoys(cordon)[0]):
+        releasing = cordon.start("release", "job")
+        eventually(lambda: "hold" not in stations.record("job"), "the release")
+        kill(envoys(cordon)[0])
+    cordon.finish(releasing, code=None)
+    cordon.exec("job", "true")
+    events = cordon("audit", "job", "--json").out.splitlines()
+    for words in ("a hold on the", "the hold is released"):
+        assert len([event for event in events if words in event]) == 1
+
+
+@pytest.mark.parametrize("envoy_dies", [False, True])
+def test_a_new_node_takes_it_back(cordon, stations, envoy_dies):
+    stations.detach("job")
+    cat = cordon.start("exec", "job", "--", "sh", "-c", "echo kept > note; echo begun; cat")
+    assert read_line(cat) == "begun\n"
+    (envoy,) = envoys(cordon)
+    kill_node(cordon)
+    if envoy_dies:
+        kill(envoy)
+    assert cordon.exec("job", "cat note").out == "kept\n"
+    if envoy_dies:
+        cordon.finish(cat, code=125)
+    else:
+        assert cordon.finish(cat, input=b"still here\n").out == "still here\n"
+        eventually(lambda: not is_alive(envoy), "the old envoy to leave")
+    cordon("stop", "job")
+    cordon("apply", "job")
+    assert cordon.read("note") == "kept\n"
+    assert end_of(cordon, "job")["reason"] == "stopped"
+
+
+@pytest.mark.parametrize("reason", ["evicted", "deleted", "removed", "abandoned"])
+def test_a_place_that_ends_leaves_a_receipt(cordon, stations, reason):
+    stations.detach("job")
+    place, station = stations.place("job"), stations.pid("job", "station")
+    if reason == "removed":
+        os.kill(station, signal.SIGTERM)
+    elif reason == "abandoned":
+        stations.cut("job")
+        cordon("rm", "-f", "job")
+    elif reason == "evicted":
+        cordon.write(place / "ended", json.dumps({"reason": "evicted", "message": "no\x1b room"}))
+        kill(station)
+    else:
+        place.rename(cordon.outside / "place")
+        kill(station)
+    end = end_of(cordon, "job", verify=reason != "abandoned")
+    assert (end["kind"], end["reason"]) == ("end", reason)
+    if reason == "evicted":
+        assert end["error"]["code"] == "place_ended"
+        assert "no\\x1b room" in end["error"]["message"]
+    eventually(lambda: not place.exists(), "the place to go")
+
+
+def test_a_place_with_no_record_is_removed_with_a_receipt(cordon, stations):
+    cordon.write(stations.directory / "stray/digest", "sha256:" + "0" * 64)
+    (orphan,) = eventually(lambda: cordon("ps", "-a", "--json").json(), "a record")
+    end = end_of(cordon, orphan["name"], verify=False)
+    assert (end["reason"], end["policy_digest"]) == ("orphan", "sha256:" + "0" * 64)
+    assert "stray" in end["error"]["message"]
+    assert not list(stations.directory.iterdir())
+
+
+def test_drift_stops_it_and_the_envoy_is_confined(cordon, stations):
+    stations.detach("job")
+    record = cordon.inspect("job")
+    assert [record["supervisor_pid"]] == envoys(cordon)
+    status = Path(f"/proc/{record['supervisor_pid']}/status").read_text()
+    assert all(line in status for line in ("Seccomp:\t2", "CapEff:\t" + "0" * 16))
+    with Path(record["policy"]["file"]).open("a") as file:
+        file.write(" ")
+    assert end_of(cordon, "job", verify=False)["reason"] == "drift"
