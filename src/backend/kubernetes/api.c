@@ -207,6 +207,7 @@ static void transfer(struct api *api, const struct request *request, struct curl
 static bool attempt(struct api *api, const struct request *request, struct reply *reply,
                     struct error *err)
 {
+    static const char user_agent[] = "User-Agent: cordon/" CORDON_VERSION;
     struct cursor token = cursor_trimmed(view_of_buf(&api->config.credential.token));
     if (!http_is_field_text(token)) {
         error_set(err, "driver_unavailable", "the token has a control character in it");
@@ -215,7 +216,7 @@ static bool attempt(struct api *api, const struct request *request, struct reply
     scoped_buf struct buf bearer = { .secret = true };
     buf_printf(&bearer, "Authorization: Bearer %.*s", (int)token.len, token.data);
     scoped_free char *host = xasprintf("Host: %s", api->host);
-    const char *lines[] = { host, "User-Agent: cordon/" CORDON_VERSION, "Accept: application/json",
+    const char *lines[] = { host, user_agent, "Accept: application/json",
                             request->body ? "Content-Type: application/json" : NULL,
                             token.len ? bearer.data : NULL };
     struct curl_slist *fields = NULL;

@@ -76,23 +76,21 @@ static void hint_at_refusal(const struct reply *reply, struct error *err)
     }
 }
 
-/* No one else uses the name, so a conflict is with an attempt of ours whose answer was lost. */
-static bool submit(struct api *api, const json_t *manifest, struct error *err)
+/* No one else uses the name, so if it is taken, it is by an attempt whose answer was lost. */
+static bool submit(struct api *api, const json_t *manifest, struct reply *ret, struct error *err)
 {
     struct request request = { "create the pod", "POST", .path = "pods?fieldValidation=Strict",
                                .body = manifest };
-    scoped_reply reply = { 0 };
-    for (unsigned failures = 0; !api_call(api, &request, &reply, err); failures++) {
-        if (object_has(reply.body, "reason", "AlreadyExists"))
-            return fetch(api, dig_text(manifest, "metadata", "name"), &reply, err) &&
-                   manifest_verify(manifest, reply.body, err);
+    for (unsigned failures = 0; !api_call(api, &request, ret, err); failures++) {
+        if (object_has(ret->body, "reason", "AlreadyExists"))
+            return fetch(api, dig_text(manifest, "metadata", "name"), ret, err);
         /* Any other conflict is over the namespace's quota, with a pod made at the same moment. */
-        if (reply.status != STATUS_CONFLICT || !api_back_off(api, failures, 0)) {
-            hint_at_refusal(&reply, err);
+        if (ret->status != STATUS_CONFLICT || !api_back_off(api, failures, 0)) {
+            hint_at_refusal(ret, err);
             return false;
         }
     }
-    return manifest_verify(manifest, reply.body, err);
+    return true;
 }
 
 static bool has_started_or_failed(const json_t *pod)
@@ -144,8 +142,10 @@ json_t *pod_create(struct conversation *talk, const struct backend_place *place,
     scoped_json json_t *manifest = manifest_compose(talk->options, node, params);
     scoped_json json_t *site =
         json_pack("{s:s*, s:s}", "context", api.config.context, "namespace", api.config.namespace);
-    if (!backend_note(place, NOTE_SITE, site, err) ||
-        !backend_note(place, NOTE_MANIFEST, manifest, err) || !submit(&api, manifest, err))
+    scoped_reply admitted = { 0 };
+    if (!submit(&api, manifest, &admitted, err) || !backend_note(place, NOTE_SITE, site, err) ||
+        !backend_note(place, NOTE_MANIFEST, manifest, err) ||
+        !manifest_verify(manifest, admitted.body, err))
         return NULL;
     const char *name = dig_text(manifest, "metadata", "name");
     scoped_json json_t *pod = await_start(&api, name, err);
@@ -208,8 +208,10 @@ bool pod_destroy(struct conversation *talk, const struct backend_place *place, s
 {
     scoped_free char *node = pod_node_label(talk);
     scoped_json json_t *site = backend_recall(place, NOTE_SITE);
+    /* A server that would not make the pod may never let us delete it either. If it has made one
+     * without our hearing of it, the next `list` finds that. */
     if (!node || (!site && access(place->dir, F_OK) == 0))
-        return true; /* no pod was asked for */
+        return true;
     scoped_api api = { 0 };
     if (!api_open(talk, site ?: talk->options, DESTROY_S, &api, err))
         return false;
