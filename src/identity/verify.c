@@ -165,6 +165,17 @@ SSL *verifier_accept(struct verifier *verifier)
     return ssl;
 }
 
+SSL *verifier_connect(struct verifier *verifier)
+{
+    SSL *ssl = verifier_accept(verifier);
+    if (!ssl || !SSL_set_ssl_method(ssl, TLS_client_method())) {
+        SSL_free(ssl);
+        return NULL;
+    }
+    SSL_set_connect_state(ssl);
+    return ssl;
+}
+
 static struct proof_context context_of(struct verifier *verifier)
 {
     return (struct proof_context){ find_bundle, &verifier->trust, verifier->id,

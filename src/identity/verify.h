@@ -34,6 +34,9 @@ unsigned verifier_generation(const struct verifier *verifier);
  * client's, but a bad or missing one does not fail the handshake. No session is ever resumed. */
 must_check SSL *verifier_accept(struct verifier *verifier);
 
+/* The client's end of that, with no protocol offered. Whoever answers is yet to be checked. */
+must_check SSL *verifier_connect(struct verifier *verifier);
+
 /* The errors have the code identity_invalid or identity_expired. A message may quote a well-formed
  * SPIFFE ID, and nothing else of the caller's. *ret is set only on success. */
 

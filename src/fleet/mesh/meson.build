@@ -1,0 +1,1 @@
+mesh_sources = files('contacts.c', 'crossing.c', 'incoming.c', 'outgoing.c')
