@@ -16,7 +16,8 @@ bool identity_listens(const struct box *box);
  * verify whom node.yaml says. */
 must_check bool identity_prepare(struct node *node, const struct policy *policy, struct error *err);
 
-/* Gives a sandbox that listens for outside callers what it needs. As peers_introduce. */
+/* Gives a sandbox that listens for outside callers, or its station, what it needs. As
+ * peers_introduce. */
 void identity_deliver(struct box *box);
 
 /* The same for all of them, once the bundle has changed. */

@@ -62,7 +62,7 @@ bool peers_check_name(const json_t *record, const struct policy *policy, struct 
     return fail_hint(err, "choose another --name");
 }
 
-static bool may_call(const struct box *caller, const struct box *callee)
+bool peers_may_call(const struct box *caller, const struct box *callee)
 {
     const json_t *calls = json_object_get(caller->record, "calls");
     if (!calls || !json_object_get(callee->record, "services") || delegate_is_child(caller->record))
@@ -89,7 +89,7 @@ static void tell(const struct box *box, const struct box *other, bool other_call
 static void introduce(const struct box *caller, const struct box *callee)
 {
     int wire[2];
-    if (caller->last_words || callee->last_words || !may_call(caller, callee))
+    if (caller->last_words || callee->last_words || !peers_may_call(caller, callee))
         return;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, wire) < 0) {
         perror("cordond: cannot make a wire between two sandboxes");

@@ -14,3 +14,9 @@ must_check bool peers_check_name(const json_t *record, const struct policy *poli
 
 /* After a launch's policy, a revision, or a new node's proof has been sent to the supervisor. */
 void peers_introduce(struct box *box);
+
+/* Once it has ended. A wire closes by itself, but other stations have to be told. */
+void peers_forget(const struct box *box);
+
+/* Whether one's policy names the other, which has services. */
+bool peers_may_call(const struct box *caller, const struct box *callee);
