@@ -66,8 +66,14 @@ const struct contract *contract_of(const json_t *record);
 must_check bool placement_compile(struct node *node, const json_t *request, struct compiled *ret,
                                   struct error *err);
 
-/* What a driver now says of its files, as in compiler/placement.h. */
+/* What a driver now says of itself, as in capabilities.h; and of its files, as in
+ * compiler/placement.h. */
+const json_t *placement_capabilities(struct node *node, const char *driver, struct error *err);
 const json_t *placement_advert(struct node *node, const char *driver, struct error *err);
+
+/* Refuses what a launch on a driver with these capabilities would. They are NULL for `native`. */
+must_check bool placement_rehearse(const struct node *node, const struct compiled *compiled,
+                                   const json_t *capabilities, struct error *err);
 
 /* The first step of a launch. `compiled` must outlast the placement. */
 must_check bool placement_admit(struct placement *ret, struct node *node,
