@@ -9,9 +9,14 @@ const struct contract *contract_of(const json_t *record)
                                                                         : &local_contract;
 }
 
+const json_t *placement_capabilities(struct node *node, const char *driver, struct error *err)
+{
+    return consult(node, driver, NULL, NULL, CAPABILITIES_SECONDS, err);
+}
+
 const json_t *placement_advert(struct node *node, const char *driver, struct error *err)
 {
-    return json_object_get(consult(node, driver, NULL, NULL, CAPABILITIES_SECONDS, err), "advert");
+    return json_object_get(placement_capabilities(node, driver, err), "advert");
 }
 
 static const json_t *find_advert(void *node, const char *driver, struct error *err)
