@@ -5,7 +5,7 @@
 #include "node/kept.h"
 #include "node/placement/admission.h"
 #include "node/placement/consult.h"
-#include "node/placement/conversation.h"
+#include "node/placement/placement.h"
 #include "node/placement/roster.h"
 #include "node/placement/trial.h"
 
@@ -14,7 +14,7 @@ static json_t *describe(struct node *node, const char *name, const json_t *drive
                         struct error *err)
 {
     struct error why;
-    const json_t *capabilities = consult(node, name, NULL, NULL, CAPABILITIES_SECONDS, &why);
+    const json_t *capabilities = placement_capabilities(node, name, &why);
     if (!capabilities && consult_is_pending(&why)) {
         *err = why;
         return NULL;
