@@ -9,8 +9,8 @@
 #include "base/wipe.h"
 #include "node/placement/admission.h"
 #include "node/placement/capabilities.h"
-#include "node/placement/consult.h"
 #include "node/placement/conversation.h"
+#include "node/placement/placement.h"
 #include "node/placement/roster.h"
 #include "node/token.h"
 
@@ -169,8 +169,7 @@ bool trial_begin(const struct call *call, struct error *err)
         return fail_hint(err, "`cordon doctor --escape` runs the same suite on it");
     }
     scoped_json json_t *driver = roster_find(node, call->name, err);
-    const json_t *capabilities =
-        driver ? consult(node, call->name, NULL, NULL, CAPABILITIES_SECONDS, err) : NULL;
+    const json_t *capabilities = driver ? placement_capabilities(node, call->name, err) : NULL;
     const json_t *advert = json_object_get(capabilities, "advert");
     if (!capabilities || !capabilities_check_same(call->name, capabilities, advert, err))
         return false;
