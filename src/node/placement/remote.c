@@ -2,8 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "driver/overlay.h"
 #include "node/kept.h"
 #include "node/placement/consult.h"
+#include "node/review/routes.h"
 #include "node/placement/tether.h"
 
 enum {
@@ -188,8 +190,11 @@ static bool end(struct node *node, const json_t *record)
     return true;
 }
 
+/* A node that did not start the sandbox has only its porter to wait for. */
 static int destroy(struct node *node, json_t *record)
 {
+    scoped_free char *store = box_files_path(node, json_get_string(record, "id"), BOX_REVIEW);
+    reconcile_defer(node, record, overlay_watch_delivery(store));
     return reconcile_destroy(node, remote_driver(record), remote_id(record) ?: "",
                              json_object_get(record, "objects"));
 }
