@@ -16,7 +16,7 @@ must_check json_t *roster_find(const struct node *node, const char *name, struct
 must_check json_t *roster_credential(const struct node *node, const json_t *driver,
                                      struct error *err);
 
-/* What the host runs for a driver: its program and, if an argument names a file, the first such. */
+/* What the host may run for a driver: its program, and each file that an argument names. */
 void roster_add_programs(const json_t *driver, struct strv *ret);
 
 /* The same for each of `drivers` in node.yaml's settings. */
