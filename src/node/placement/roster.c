@@ -120,11 +120,8 @@ void roster_add_programs(const json_t *driver, struct strv *ret)
     (void)!json_to_strv(json_object_get(driver, "command"), &command);
     for (size_t i = 0; i < command.len; i++) {
         const char *word = command.items[i];
-        bool is_file = word[0] == '/' && stat(word, &st) == 0 && S_ISREG(st.st_mode);
-        if (i == 0 || is_file)
+        if (i == 0 || (word[0] == '/' && stat(word, &st) == 0 && S_ISREG(st.st_mode)))
             strv_add(ret, word);
-        if (i > 0 && is_file)
-            return;
     }
 }
 
