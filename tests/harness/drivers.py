@@ -46,7 +46,7 @@ def prepared(name: str, stage: Path) -> Iterator[Entry]:
 def record_admission(cordon: Cordon, name: str, entry: Entry) -> None:
     """Stores what `driver admit` would, for a test that is about something else."""
     words = entry.get("command", [cordon.bin / f"cordon-driver-{name}"])
-    programs = [Path(word) for word in words if Path(word).is_absolute()][:2]
+    programs = [Path(word) for word in words if Path(word).is_file()]
     digests = [f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}" for path in programs]
     identity = {"options": {}, "env": {}, **entry, "digests": digests}
     identity.pop("provider", None)
