@@ -9,7 +9,6 @@
 #include "bridge/bridge.h"
 #include "node/placement/admission.h"
 #include "node/placement/capabilities.h"
-#include "node/placement/consult.h"
 #include "node/placement/remote.h"
 #include "node/placement/tether.h"
 #include "node/pool.h"
@@ -47,15 +46,36 @@ static void opening_free(struct opening *opening)
 
 /* Before the receipt */
 
+/* Gives the launch receipt's `admission`. */
+static json_t *vet(const struct node *node, const struct policy *policy, const json_t *advert,
+                   const json_t *capabilities, struct error *err)
+{
+    if (!capabilities_check_same(policy->placement, capabilities, advert, err))
+        return NULL;
+    scoped_json json_t *admission = admission_check(node, policy->placement, err);
+    return admission && capabilities_check_enough(capabilities, policy, false, err) &&
+                   (!json_get_bool(advert, "supervises") || tether_admit(node, policy, err))
+               ? move_ptr(&admission)
+               : NULL;
+}
+
+bool placement_rehearse(const struct node *node, const struct compiled *compiled,
+                        const json_t *capabilities, struct error *err)
+{
+    if (!capabilities)
+        return true;
+    scoped_json json_t *admission =
+        vet(node, compiled->policy, json_object_get(compiled->inputs, "driver"), capabilities, err);
+    return admission != NULL;
+}
+
 bool opening_admit(struct placement *placement, const json_t *inputs, struct error *err)
 {
     const struct policy *policy = placement->compiled->policy;
     json_t *advert = json_object_get(inputs, "driver");
-    const json_t *capabilities =
-        consult(placement->node, policy->placement, NULL, NULL, CAPABILITIES_SECONDS, err);
-    if (!capabilities || !capabilities_check_same(policy->placement, capabilities, advert, err))
-        return false;
-    json_t *admission = admission_check(placement->node, policy->placement, err);
+    const json_t *capabilities = placement_capabilities(placement->node, policy->placement, err);
+    json_t *admission =
+        capabilities ? vet(placement->node, policy, advert, capabilities, err) : NULL;
     if (!admission)
         return false;
     placement->opening = xnew(struct opening);
@@ -69,8 +89,7 @@ bool opening_admit(struct placement *placement, const json_t *inputs, struct err
         .bridge = -1,
         .ended = -1,
     };
-    return capabilities_check_enough(capabilities, policy, false, err) &&
-           (!json_get_bool(advert, "supervises") || tether_admit(placement->node, policy, err));
+    return true;
 }
 
 static json_t *limits_of(const struct policy *policy)

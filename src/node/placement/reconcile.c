@@ -1,6 +1,7 @@
 /* Keeping what a driver has the same as what the node runs: a place with no sandbox is destroyed,
  * and a sandbox whose place has another policy is stopped. */
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -26,6 +27,7 @@ struct watch {
     char *driver;
     struct event *timer;
     bool asking;
+    bool owes;       /* a `destroy` has failed, and no `list` has answered since */
     json_t *ends;    /* {ID: the descriptor of reconcile_defer} */
     json_t *leaving; /* {ID: whether it is still being destroyed}, since the last `list` began */
 };
@@ -86,6 +88,8 @@ static void on_destroyed(struct conversation *talk, void *owner, const json_t *r
     json_object_set_new(razing->watch->leaving, razing->id, json_false());
     if (failure) {
         fprintf(stderr, "cordond: cannot destroy a place: %s\n", failure->message);
+        json_object_del(razing->watch->leaving, razing->id);
+        razing->watch->owes = true;
         look_later(razing->watch);
     }
     close_fd(&razing->done);
@@ -104,9 +108,12 @@ static void raze(evutil_socket_t ended, short what, void *arg)
 void reconcile_defer(struct node *node, const json_t *record, int ended)
 {
     json_t *ends = watch_of(node, remote_driver(record))->ends;
-    if (json_object_get(ends, remote_id(record))) /* that of a link which has broken */
-        close((int)json_get_integer(ends, remote_id(record)));
-    json_object_set_new(ends, remote_id(record), json_integer(ended));
+    const json_t *had = json_object_get(ends, remote_id(record));
+    int earlier = had ? (int)json_integer_value(had) : -1;
+    bool stands = earlier >= 0 && poll(&(struct pollfd){ earlier, POLLIN }, 1, 0) == 0;
+    close_fd(stands ? &ended : &earlier);
+    if (!stands)
+        json_object_set_new(ends, remote_id(record), json_integer(ended));
 }
 
 int reconcile_destroy(struct node *node, const char *driver, const char *id, json_t *objects)
@@ -197,7 +204,8 @@ static void on_listed(struct conversation *talk, void *owner, const json_t *resu
         if (!json_object_get(watch->leaving, id) && strays++ < MAX_AT_ONCE)
             destroy_stray(watch, id, item);
     watch->asking = false;
-    if (any || strays > MAX_AT_ONCE)
+    watch->owes &= !json_is_array(result);
+    if (any || watch->owes || strays > MAX_AT_ONCE)
         look_later(watch);
 }
 

@@ -62,6 +62,7 @@ void reconcile_expect(struct node *node, const char *driver);
 void reconcile_hasten(struct node *node, const char *driver);
 int reconcile_destroy(struct node *node, const char *driver, const char *id, json_t *objects);
 
-/* Takes over `ended`, which may be -1. The place is not destroyed until the first that it is given
- * is readable, since it may have the project's changes yet to send. */
+/* Takes over `ended`, which may be -1. The place is not destroyed until that is readable, since it
+ * may have the project's changes yet to send. An earlier one counts instead, until it is readable.
+ */
 void reconcile_defer(struct node *node, const json_t *record, int ended);
