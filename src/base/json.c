@@ -96,7 +96,10 @@ json_t *json_escaped(const char *text)
 
 json_t *json_from_error(const struct error *err)
 {
-    const char *hint = err->hint[0] ? err->hint : "run `cordon doctor` to check this machine";
+    const char *hint = err->hint[0] ? err->hint
+                       : strcmp(err->code, "bad_request") == 0
+                           ? "correct the request"
+                           : "run `cordon doctor` to check this machine";
     json_t *object = json_pack("{s:s, s:o, s:o}", "code", err->code, "message",
                                json_escaped(err->message), "hint", json_escaped(hint));
     if (err->file[0]) {
