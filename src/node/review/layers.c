@@ -108,8 +108,22 @@ bool review_list(int dir, struct strv *names)
     return count >= 0;
 }
 
+/* Until its changes are back, a copy's layer would pass for one that has none. */
+static bool check_delivered(const struct review *review, bool wait, struct error *err)
+{
+    if (wait && review->stamp)
+        overlay_await_delivery(review->store);
+    scoped_fd int delivery = overlay_watch_delivery(review->store);
+    if (delivery < 0)
+        return true;
+    error_set(err, "still_running", "the changes to a copy come back when its sandbox has ended");
+    return fail_hint(err, "stop it first, or take files out with `cordon cp`");
+}
+
 bool review_open(struct review *review, bool wait, struct error *err)
 {
+    if (!check_delivered(review, wait, err))
+        return false;
     review->lock = open(review->store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (review->lock < 0 || (wait && flock(review->lock, LOCK_EX) < 0))
         return fail_errno(err, "state_unusable", "cannot open %s", review->store);
