@@ -9,6 +9,7 @@
 #include "node/errand.h"
 #include "node/kept.h"
 #include "node/launch.h"
+#include "node/placement/placement.h"
 #include "node/request.h"
 #include "node/review/review.h"
 
@@ -174,6 +175,11 @@ static bool build_guard(const struct call *call, const struct file_policy *files
     add_all(&guard->zones[ZONE_PROTECT], &files->protect);
     add_all(&guard->zones[ZONE_DENY], &files->deny);
     add_all(&guard->git_dirs, &files->git_dirs);
+    /* A copy's layer is the whole project, however little of that was granted. */
+    const json_t *inputs = json_object_get(recipe, "inputs");
+    scoped_free char *root = json_to_bytes(json_object_get(inputs, "root"));
+    if (!placement_shares_files(inputs) && root && file_policy_access(files, root) == FILE_HIDDEN)
+        strv_add(&guard->zones[ZONE_READ_ONLY], root);
     struct file_policy from = *files;
     scoped_free char *project = project_of(files);
     if (access(from.workdir, F_OK) < 0)
