@@ -1,8 +1,9 @@
-#!/usr/bin/env python3
+#!/usr/bin/env -S python3 -I
 """A driver to start from: see docs/driver-contract.md. Its "backend" is this host itself.
 
 A real one makes a container or a machine in `create`, runs cordon-outpost there in `stream`, and
-asks its backend in `list`, `usage` and `destroy`.
+asks its backend in `list`, `usage` and `destroy`. With -I, Python imports nothing from beside this
+file, where a sandbox may be able to write.
 """
 
 import json
