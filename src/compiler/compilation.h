@@ -142,6 +142,7 @@ must_check bool gitsettings_protect(struct compilation *c); /* only the second *
 /* grants.c: the paths that the layers list, the project and the baseline. */
 must_check bool grants_settle(struct compilation *c);
 void grants_finish(struct compilation *c);
+void grants_add_unless_listed(struct file_policy *files, const char *path, bool writable);
 bool grants_is_runtime_socket(const char *path);
 bool grants_exposed(const struct compilation *c, const char *real);
 const char *grants_planted_link(const struct compilation *c,
