@@ -25,6 +25,7 @@ node_sources = files(
   'launch_site.c',
   'lending.c',
   'main.c',
+  'mesh.c',
   'opa.c',
   'peers.c',
   'pool.c',
