@@ -7,6 +7,8 @@ fleet_lib = static_library('fleet',
   include_directories: src, dependencies: headers_only)
 later_libs += fleet_lib
 
+subdir('mesh')
+
 programs += {
   'cordon-envoy': {
     'sources': files('envoy/confine.c', 'envoy/main.c', 'envoy/relay.c', 'envoy/shipping.c'),
@@ -16,7 +18,7 @@ programs += {
   },
   'cordon-station': {
     'sources': files('station/cargo.c', 'station/main.c', 'station/supervision.c',
-      'station/visit.c'),
+      'station/visit.c') + mesh_sources,
     'link_with': [fleet_lib, bridge_lib, driver_lib, image_lib, sandbox_lib, proxy_lib, base_lib],
     'dependencies': [jansson, libevent, libssl, libcrypto, libyaml],
   },

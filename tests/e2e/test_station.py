@@ -244,27 +244,33 @@ def test_a_new_node_takes_it_back(cordon, stations, envoy_dies):
     assert end_of(cordon, "job")["reason"] == "stopped"
 
 
-@pytest.mark.parametrize("reason", ["evicted", "deleted", "removed", "abandoned"])
+@pytest.mark.parametrize("reason", ["evicted", "deleted", "removed"])
 def test_a_place_that_ends_leaves_a_receipt(cordon, stations, reason):
     stations.detach("job")
     place, station = stations.place("job"), stations.pid("job", "station")
     if reason == "removed":
         os.kill(station, signal.SIGTERM)
-    elif reason == "abandoned":
-        stations.cut("job")
-        cordon("rm", "-f", "job")
     elif reason == "evicted":
         cordon.write(place / "ended", json.dumps({"reason": "evicted", "message": "no\x1b room"}))
         kill(station)
     else:
         place.rename(cordon.outside / "place")
         kill(station)
-    end = end_of(cordon, "job", verify=reason != "abandoned")
+    end = end_of(cordon, "job")
     assert (end["kind"], end["reason"]) == ("end", reason)
     if reason == "evicted":
         assert end["error"]["code"] == "place_ended"
         assert "no\\x1b room" in end["error"]["message"]
     eventually(lambda: not place.exists(), "the place to go")
+
+
+def test_removing_by_force_needs_no_link(cordon, stations):
+    stations.detach("job")
+    outpost = stations.pid("job", "outpost")
+    stations.cut("job")
+    cordon("rm", "-f", "job")
+    assert not is_alive(outpost)
+    assert cordon("ps", "-a", "--json").json() == []
 
 
 def test_a_place_with_no_record_is_removed_with_a_receipt(cordon, stations):

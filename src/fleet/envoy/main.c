@@ -162,7 +162,7 @@ static void on_maker_closed(void *owner)
 {
     struct envoy *envoy = owner;
     link_free(move_ptr(&envoy->maker));
-    if (!envoy->connected && !envoy->carrier.mux->ended)
+    if (!(envoy->launches ? envoy->connected : envoy->linked) && !envoy->carrier.mux->ended)
         blame_driver(envoy, "node_lost", "the node left before the sandbox had a place");
     envoy_on_turned(envoy);
 }

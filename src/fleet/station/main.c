@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/rendezvous.h"
 #include "bridge/bridge.h"
+#include "fleet/mesh/mesh.h"
 #include "fleet/station/station.h"
 #include "proxy/listener.h"
 #include "sandbox/messages.h"
@@ -31,9 +32,17 @@ int station_create(const struct station *station, const char *name, int flags)
     return openat(station->dir, name, flags | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-bool station_hear_mesh(struct station *station, struct cursor body)
+static void introduce(void *owner, bool other_calls, const char *name, const char *identity,
+                      int wire)
 {
-    return false;
+    const struct station *station = owner;
+    scoped_fd int fd = wire;
+    scoped_buf struct buf body = { 0 };
+    buf_put_u32(&body, other_calls);
+    buf_put_string(&body, name);
+    buf_put_string(&body, identity);
+    if (station->supervisor)
+        link_send(station->supervisor, SUPERVISOR_PEER, buf_view(&body), &(int){ move_fd(&fd) }, 1);
 }
 
 /* The outpost */
@@ -103,6 +112,12 @@ static int serve(const char *path, const char *socket, const char *address)
     event_add(loop_event(station.loop, SIGTERM, EV_SIGNAL, on_terminate, &station), NULL);
     station.turn = loop_timer(station.loop, on_turn, &station);
     loop_after(loop_event(station.loop, -1, EV_PERSIST, on_tick, &station), TICK_MS);
+
+    struct error err;
+    if (!(station.mesh = mesh_new(station.loop, address, introduce, &station, &err))) {
+        fprintf(stderr, "cordon-station: %s\n", err.message);
+        return EXIT_FAILURE;
+    }
 
     int outpost = rendezvous_listen(berth.path = socket, 0666);
     if (outpost < 0)

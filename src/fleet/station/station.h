@@ -50,7 +50,6 @@ struct station {
 
 /* main.c */
 void station_give_outpost(struct station *station);
-must_check bool station_hear_mesh(struct station *station, struct cursor body);
 
 /* visit.c */
 void visit_accept(void *station, int fd);

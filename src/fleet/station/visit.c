@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "fleet/mesh/mesh.h"
 #include "fleet/station/station.h"
 #include "sandbox/messages.h"
 
@@ -162,7 +163,7 @@ static bool on_frame(struct visit *visit, const struct packet *packet)
     else if (sensible && visit != visit->station->current)
         sensible = visit->was_current;
     else if (sensible && frame.type == ENVOY_MESH)
-        sensible = station_hear_mesh(visit->station, frame.body);
+        sensible = mesh_hear(visit->station->mesh, frame.body);
     else if (sensible)
         sensible = supervision_relay(visit->station, &frame);
     explicit_bzero((char *)packet->body.data, packet->body.len);

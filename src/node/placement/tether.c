@@ -35,6 +35,7 @@ struct tether {
     int far; /* of the box's wire, while the link is down */
     struct event *retry, *envoy_gone;
     struct conversation *talk;
+    struct wire envoy; /* one that has yet to reach the station gives up when this closes */
     long pause_ms;
     time_t linked_at; /* 0 before the first */
     bool has_failed;  /* since the link went down */
@@ -149,6 +150,7 @@ static void stop_watching(struct tether *tether)
 {
     scoped_fd int watched = tether->envoy_gone ? event_get_fd(tether->envoy_gone) : -1;
     loop_drop(&tether->envoy_gone);
+    wire_close(&tether->envoy);
 }
 
 static void try_later(struct tether *tether)
@@ -198,14 +200,14 @@ static bool send_envoy(struct tether *tether, int stream, struct error *err)
 
     int ended;
     scoped_fd int no_order = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    scoped(
-        wire_close) struct wire envoy = { .fd = start_envoy(json_object_get(box->record, "objects"),
-                                                            tether->far, no_order, &ended, err) };
-    if (envoy.fd < 0)
+    int envoy =
+        start_envoy(json_object_get(box->record, "objects"), tether->far, no_order, &ended, err);
+    if (envoy < 0)
         return false;
-    wire_queue(&envoy, BRIDGE_STREAM, NO_BODY, files.fds, RESUME_FDS);
+    tether->envoy = (struct wire){ .fd = envoy };
+    wire_queue(&tether->envoy, BRIDGE_STREAM, NO_BODY, files.fds, RESUME_FDS);
     memset(files.fds, -1, sizeof files.fds);
-    wire_flush(&envoy);
+    wire_flush(&tether->envoy);
     tether->envoy_gone = loop_event(box->node->loop, ended, EV_READ, on_envoy_gone, tether);
     event_add(tether->envoy_gone, NULL);
     return true;
@@ -243,8 +245,8 @@ static struct tether *tie(struct box *box)
     struct remote *remote = remote_of(box);
     if (!remote->tether) {
         remote->tether = xnew(struct tether);
-        *remote->tether =
-            (struct tether){ box, .far = -1, .notes = json_array(), .note_series = arc4random() };
+        *remote->tether = (struct tether){ box, .far = -1, .envoy.fd = -1, .notes = json_array(),
+                                           .note_series = arc4random() };
         remote->tether->retry = loop_timer(box->node->loop, on_time_to_call, remote->tether);
     }
     return remote->tether;
@@ -334,12 +336,13 @@ bool tether_on_linked(struct box *box)
     struct tether *tether = tie(box);
     tether->linked_at = time(NULL);
     show(box, "up");
+    introduce_anew(box); /* at a launch too, which came before the driver's `details` */
     if (!tether->envoy_gone)
         return true;
     reconcile_defer(box->node, box->record, event_get_fd(tether->envoy_gone));
     loop_drop(&tether->envoy_gone);
+    wire_close(&tether->envoy);
     close_fd(&tether->far);
-    introduce_anew(box);
     identity_deliver(box);
     return true;
 }

@@ -6,9 +6,11 @@ While the file `offline` lies in its directory it gives no stream. A place's fil
 
 import json
 import os
+import secrets
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -29,6 +31,12 @@ def end(place: Path, program: str) -> None:
             select.select([handle], [], [])
 
 
+def make_up_address() -> str:
+    """Each place has a loopback address of its own, as a pod has one of the cluster's."""
+    with socket.create_server(("127.{}.{}.2".format(*secrets.token_bytes(2)), 0)) as probe:
+        return "{}:{}".format(*probe.getsockname())
+
+
 class StationDriver(Driver):
     def capabilities(self, params: Json) -> Json:
         answer = super().capabilities(params)
@@ -39,16 +47,17 @@ class StationDriver(Driver):
     def create(self, params: Json) -> Json:
         place = self.places / params["id"]
         (place / "station").mkdir(parents=True)
-        socket = place / "outpost.sock"
+        meeting, address = place / "outpost.sock", make_up_address()
+        (place / "address").write_text(address)
         commands: dict[str, Any] = {
-            "station": [self.station, "serve", place / "station", socket],
-            "outpost": [self.outpost, "--connect", socket],
+            "station": [self.station, "serve", place / "station", meeting, address],
+            "outpost": [self.outpost, "--connect", meeting],
         }
         for name, command in commands.items():
             null = subprocess.DEVNULL
             process = subprocess.Popen(command, stdin=null, stdout=null, start_new_session=True)
             (place / f"{name}.pid").write_text(str(process.pid))
-        return self.network_policy(params)
+        return {**self.network_policy(params), "details": {"address": address}}
 
     def network_policy(self, params: Json) -> Json:
         place = self.places / params["id"]
@@ -74,6 +83,7 @@ class StationDriver(Driver):
             row: Json = {"id": place.name}
             with suppress(FileNotFoundError):
                 row["digest"] = (place / "digest").read_text()
+                row["details"] = {"address": (place / "address").read_text()}
                 row["ended"] = json.loads((place / "ended").read_text())
             rows.append(row)
         return rows
