@@ -12,6 +12,7 @@
 #include "credential/encode.h"
 #include "node/identity_authority.h"
 #include "node/identity_federation.h"
+#include "node/mesh.h"
 #include "policy/host.h"
 #include "policy/inbound/inbound.h"
 #include "supervisor/protocol.h"
@@ -22,7 +23,7 @@ enum {
     MAX_HOSTS = 128,
 };
 
-/* Exists while some sandbox listens, and until the next event after that. */
+/* Exists while some sandbox needs an SVID, and until the next event after that. */
 struct issuer {
     json_t *settings, *federated; /* as last read */
     struct event *alarm;          /* by the wall clock, which goes on while a laptop sleeps */
@@ -147,6 +148,11 @@ bool identity_listens(const struct box *box)
 
 /* Delivering */
 
+static bool needs_svid(const struct box *box)
+{
+    return identity_listens(box) || mesh_includes(box);
+}
+
 static void ring_by(struct issuer *issuer, time_t due)
 {
     if (issuer->due && issuer->due <= due)
@@ -155,14 +161,15 @@ static void ring_by(struct issuer *issuer, time_t due)
     host_set_alarm(event_get_fd(issuer->alarm), due);
 }
 
-/* Whatever is federated, the sandbox's own trust domain has only this node's bundle. */
+/* Whatever is federated, the sandbox's own trust domain has only this node's bundle. A station
+ * deals with this node's sandboxes alone. */
 static bool send_identity(const struct box *box, const struct signer *signer, struct error *err)
 {
     struct issuer *issuer = box->node->issuer;
     time_t seconds = json_get_integer(json_object_get(issuer->settings, "lifetimes"), "sandbox");
     scoped_strv struct strv hosts = { 0 };
     scoped_svid struct svid svid = { 0 };
-    scoped_json json_t *bundles = json_copy(issuer->federated);
+    scoped_json json_t *bundles = mesh_includes(box) ? json_object() : json_copy(issuer->federated);
     list_hosts(box->record, issuer->settings, &hosts);
     const char *id = json_get_string(box->record, "identity");
     if (json_object_set_new(bundles, signer->domain, signer_bundle(signer, NULL, err)) < 0 ||
@@ -177,7 +184,10 @@ static bool send_identity(const struct box *box, const struct signer *signer, st
     buf_put_string(&body, "");
     json_write(&body, bundles);
     buf_put_string(&body, "");
-    link_send_secret(box->link, SUPERVISOR_IDENTITY, buf_view(&body));
+    if (mesh_includes(box))
+        mesh_send_identity(box, buf_view(&body));
+    else
+        link_send_secret(box->link, SUPERVISOR_IDENTITY, buf_view(&body));
     ring_by(issuer,
             MIN(signer->now + seconds / 2, keys_next_rotation(&signer->keys, signer->lifetime)));
     return true;
@@ -224,7 +234,7 @@ void identity_deliver_all(struct node *node)
     struct box *box;
     bool rotated = false;
     LIST_FOREACH (box, &node->running, entry)
-        rotated |= identity_listens(box) && supply(box);
+        rotated |= needs_svid(box) && supply(box);
     if (rotated) /* perhaps after the first had been supplied */
         ring_by(node->issuer, time(NULL));
     if (!node->issuer->due)
@@ -319,7 +329,7 @@ static struct issuer *issuer_new(struct node *node)
 void identity_deliver(struct box *box)
 {
     struct node *node = box->node;
-    if (!identity_listens(box))
+    if (!needs_svid(box))
         return;
     node->issuer = node->issuer ?: issuer_new(node);
     if (node->issuer && (reread(node) || supply(box)))

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "node/delegate/delegate.h"
+#include "node/mesh.h"
 #include "policy/inbound/inbound.h"
 
 static void note_list(json_t *record, const char *key, json_t *list)
@@ -65,7 +66,8 @@ bool peers_check_name(const json_t *record, const struct policy *policy, struct 
 bool peers_may_call(const struct box *caller, const struct box *callee)
 {
     const json_t *calls = json_object_get(caller->record, "calls");
-    if (!calls || !json_object_get(callee->record, "services") || delegate_is_child(caller->record))
+    if (!calls || !json_object_get(callee->record, "services") || delegate_is_child(caller->record) ||
+        caller->last_words || callee->last_words)
         return false;
     scoped_free char *host =
         xasprintf("%s.cordon.internal", json_get_string(callee->record, "name"));
@@ -89,7 +91,7 @@ static void tell(const struct box *box, const struct box *other, bool other_call
 static void introduce(const struct box *caller, const struct box *callee)
 {
     int wire[2];
-    if (caller->last_words || callee->last_words || !peers_may_call(caller, callee))
+    if (mesh_joins(caller, callee) || !peers_may_call(caller, callee))
         return;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, wire) < 0) {
         perror("cordond: cannot make a wire between two sandboxes");
@@ -122,10 +124,17 @@ void peers_introduce(struct box *box)
     const struct box *other;
     if (!has_changed(box))
         return;
+    mesh_introduce(box);
     LIST_FOREACH (other, &box->node->running, entry) {
         if (other->introduced[0])
             introduce(box, other);
         if (other->introduced[0] && other != box)
             introduce(other, box);
     }
+}
+
+void peers_forget(const struct box *box)
+{
+    if (mesh_includes(box))
+        mesh_withdraw(box);
 }
