@@ -91,11 +91,13 @@ static bool set_policy(const struct call *call, struct error *err)
                                            json_get_bool(call->request, "relaunch"), "dry_run",
                                            json_get_bool(call->request, "dry_run"));
     /* A sandbox that is to be made again takes its driver's baseline as that now is. */
-    if (contract_of(call->record) != &local_contract && json_get_bool(change, "relaunch") &&
-        json_object_set(change, "advert",
-                        (json_t *)placement_advert(
-                            call->node, json_get_string(call->record, "driver") ?: "", err)) < 0)
-        return false;
+    if (contract_of(call->record) != &local_contract && json_get_bool(change, "relaunch")) {
+        const char *driver = json_get_string(call->record, "driver") ?: "";
+        const json_t *capabilities = placement_capabilities(call->node, driver, err);
+        if (json_object_set(change, "capabilities", (json_t *)capabilities) < 0)
+            return false;
+        json_object_set(change, "advert", (json_t *)placement_advert(call->node, driver, err));
+    }
     scoped_json json_t *cause = json_pack("{s:s, s:[]}", "kind", "policy_set", "files");
     for (size_t i = 0; i < json_array_size(policies); i++)
         json_array_append(json_object_get(cause, "files"),
