@@ -11,6 +11,7 @@
 #include "node/kept.h"
 #include "node/launch.h"
 #include "node/peers.h"
+#include "node/placement/placement.h"
 #include "node/recipe.h"
 #include "node/version.h"
 
@@ -145,6 +146,8 @@ static bool stop_for_relaunch(struct revision *revision, const struct box *box,
         return fail_hint(err, "end it, and use `cordon run --policy FILE`");
     }
     if (!hold_check(revision->node, box->record, err) ||
+        !placement_rehearse(revision->node, next, json_object_get(revision->change, "capabilities"),
+                            err) ||
         !launch_rehearse(revision->node, recipe, next, err))
         return false;
     revision->stage = STOPPING;
