@@ -133,6 +133,12 @@ void peers_introduce(struct box *box)
     }
 }
 
+void peers_introduce_anew(struct box *box)
+{
+    box->introduced[0] = '\0';
+    peers_introduce(box);
+}
+
 void peers_forget(const struct box *box)
 {
     if (mesh_includes(box))

@@ -15,6 +15,9 @@ must_check bool peers_check_name(const json_t *record, const struct policy *poli
 /* After a launch's policy, a revision, or a new node's proof has been sent to the supervisor. */
 void peers_introduce(struct box *box);
 
+/* The same though its policy is as it was: it has a new link, or a new address. */
+void peers_introduce_anew(struct box *box);
+
 /* Once it has ended. A wire closes by itself, but other stations have to be told. */
 void peers_forget(const struct box *box);
 
