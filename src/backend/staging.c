@@ -14,7 +14,8 @@
 #include "sandbox/remedy.h"
 #include "sandbox/view.h"
 
-#define BLANK ".blank" /* at the top; it stays, since nothing mounts on a cover that is unlinked */
+/* At the top. It stays, since nothing mounts on a cover that is unlinked. */
+#define BLANK ".blank"
 
 struct entry {
     const char *path;
