@@ -167,7 +167,8 @@ def test_a_tree_may_have_more_files_than_a_server_may_hold_open(cordon, converse
     talk = converse()
     cordon.host(f"prlimit --pid {talk.process.pid} --nofile={descriptors}:{descriptors}")
     talk.start(mount(cordon.project))
-    assert talk.out(f"cd {FILES}{cordon.project}/many; cat */* | wc -c") == f"{files}\n"
+    for folder in (cordon.project / "many").iterdir():
+        assert talk.out(f"cd {FILES}{folder}; cat * | wc -c") == "100\n"
 
 
 @as_user_only
