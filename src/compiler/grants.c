@@ -101,7 +101,7 @@ static void grant(struct file_policy *files, const char *path, bool writable)
     strv_add(writable ? &files->read_write : &files->read_only, path);
 }
 
-static void grant_unless_listed(struct file_policy *files, const char *path, bool writable)
+void grants_add_unless_listed(struct file_policy *files, const char *path, bool writable)
 {
     if (!strv_contains(&files->read_only, path) && !strv_contains(&files->read_write, path))
         strv_add(writable ? &files->read_write : &files->read_only, path);
@@ -315,7 +315,7 @@ static bool grant_project(struct compilation *c)
                   c->files.workdir);
         return fail_hint(c->err, "change to a project's directory first");
     }
-    grant_unless_listed(&c->files, root, !c->merged.settings[SETTING_READ_ONLY].value);
+    grants_add_unless_listed(&c->files, root, !c->merged.settings[SETTING_READ_ONLY].value);
     return true;
 }
 
@@ -327,8 +327,11 @@ static void grant_git_dirs(struct compilation *c)
     if (!repository->git_dir || project == FILE_HIDDEN ||
         path_within(repository->common_dir, repository->root))
         return;
-    if (repository->vouched)
-        grant_unless_listed(&c->files, repository->common_dir, project == FILE_WRITABLE);
+    if (c->placement.is_apart)
+        caller_notice(c, "Git will not work: .git leads to %s, and only the project is copied",
+                      repository->common_dir);
+    else if (repository->vouched)
+        grants_add_unless_listed(&c->files, repository->common_dir, project == FILE_WRITABLE);
     else if (file_policy_access(&c->files, repository->common_dir) == FILE_HIDDEN)
         caller_notice(c,
                       "Git will not work: .git leads to %s, which does not name this project as "
@@ -345,7 +348,7 @@ static void grant_known_hosts(struct compilation *c)
     if (S_ISREG(trail.st.st_mode) && !grants_planted_link(c, &trail) &&
         !holder_in(&c->own_dirs, trail.real) &&
         file_policy_access(&c->files, trail.real) == FILE_HIDDEN) {
-        grant_unless_listed(&c->files, trail.real, false);
+        grants_add_unless_listed(&c->files, trail.real, false);
         grants_keep_links(c, &trail);
     }
 }
@@ -379,6 +382,7 @@ static bool grant_baseline(struct compilation *c, const struct entries *entries)
 static bool apply_entries(struct compilation *c)
 {
     scoped(entries_free) struct entries entries = { 0 };
+    placement_expose_baseline(c);
     if (!resolve_entries(c, &entries))
         return false;
     name_layers(c, &entries);
@@ -393,10 +397,9 @@ static bool apply_entries(struct compilation *c)
         if (!entry->grants && entry->listed->list != LIST_DENY && !apply_narrowing(c, entry))
             return false;
     }
-    if (!c->placement.is_apart) {
-        grant_git_dirs(c);
+    grant_git_dirs(c);
+    if (!c->placement.is_apart)
         grant_known_hosts(c);
-    }
     for (size_t i = 0; i < entries.len; i++)
         if (entries.items[i].listed->list == LIST_DENY && !apply_deny(c, &entries.items[i]))
             return false;

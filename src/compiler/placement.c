@@ -60,12 +60,6 @@ bool placement_is_foreign(const struct compilation *c, const char *path)
 
 /* The baseline */
 
-static void add(struct file_policy *files, const char *path, bool writable)
-{
-    if (!strv_contains(&files->read_only, path) && !strv_contains(&files->read_write, path))
-        strv_add(writable ? &files->read_write : &files->read_only, path);
-}
-
 /* An author's read_only holds against the baseline, for all that is beneath it. */
 static bool stays_writable(const struct strv *read_only, const char *path)
 {
@@ -78,9 +72,9 @@ static bool stays_writable(const struct strv *read_only, const char *path)
 static void grant(struct file_policy *files, const struct baseline *baseline)
 {
     for (const char *const *path = baseline->read_write; *path; path++)
-        add(files, *path, stays_writable(&files->read_only, *path));
+        grants_add_unless_listed(files, *path, stays_writable(&files->read_only, *path));
     for (const char *const *path = baseline->read_only; *path; path++)
-        add(files, *path, false);
+        grants_add_unless_listed(files, *path, false);
 }
 
 /* The ceiling of a lock is what the layers have granted, and what any sandbox here would get. */
@@ -128,13 +122,20 @@ static bool grant_advertised(struct compilation *c, const json_t *baseline,
             return false;
 
     strv_foreach (path, &read_only)
-        add(&c->files, path, false);
-    strv_foreach (path, &writable) {
-        add(&c->files, path, true);
-        if (!c->placement.is_apart && !file_policy_is_private(&c->files, path))
-            strv_add(&c->exposed, path);
-    }
+        grants_add_unless_listed(&c->files, path, false);
+    strv_foreach (path, &writable)
+        grants_add_unless_listed(&c->files, path, true);
     return true;
+}
+
+/* Also what this policy makes read-only, since the driver's other sandboxes write there. */
+void placement_expose_baseline(struct compilation *c)
+{
+    size_t i;
+    const json_t *path, *baseline = json_object_get(c->placement.advert, "filesystem_baseline");
+    json_array_foreach (json_object_get(baseline, "read_write"), i, path)
+        if (!c->placement.is_apart && !file_policy_is_private(&c->files, json_string_value(path)))
+            strv_add(&c->exposed, json_string_value(path));
 }
 
 bool placement_grant_baseline(struct compilation *c, const struct strv *read_only)

@@ -12,6 +12,9 @@
 /* Follows sources_read. Fills c->placement. */
 must_check bool placement_choose(struct compilation *c);
 
+/* Comes before any link is believed: a workload could have made one where the baseline writes. */
+void placement_expose_baseline(struct compilation *c);
+
 /* Follows the grants of the layers and of the project. `read_only` is what authors listed so, and
  * is not granted yet. */
 must_check bool placement_grant_baseline(struct compilation *c, const struct strv *read_only);

@@ -137,6 +137,27 @@ def test_a_baseline_cannot_ask_for_cordons_own_files(cordon, lab):
         assert error_of(cordon, "policy", "compile", *ON)["code"] == "grant_refused"
 
 
+def test_no_grant_follows_a_link_from_where_the_baseline_writes(cordon, lab):
+    cache = cordon.account.mkdir(cordon.root / "cache")
+    (cache / "tool").symlink_to(cordon.outside)
+    flags = (*ON, *cordon.policy(f"filesystem_policy: {{read_only: [{cache}/tool]}}"))
+
+    def advertise(access):
+        baseline = {access: [str(cache)]}
+        lab.order(advert={"os": "linux", "shares_files": True, "filesystem_baseline": baseline})
+
+    advertise("read_only")
+    assert str(cordon.outside) in files(cordon, *flags)["read_only"]
+    advertise("read_write")
+    assert error_of(cordon, "policy", "compile", *flags)["code"] == "grant_refused"
+
+
+def test_a_copy_of_a_worktree_is_said_to_have_no_git(cordon, darwin):
+    cordon.host("git worktree add -q ../tree")
+    assert "Git will not work" in cordon("policy", "compile", *ON, cwd=cordon.home / "tree").err
+    assert "Git" not in cordon("policy", "compile", *ON).err
+
+
 def test_each_path_names_its_layer_and_no_file_is_rewritten(cordon, darwin):
     text = "filesystem_policy: {read_only: [/Applications]}\n"
     flags = cordon.policy(text)
