@@ -11,8 +11,9 @@ import pytest
 from harness.cordon import eventually, read_line
 from harness.drivers import record_admission
 from harness.lab import ON, PROGRAM, Lab
+from harness.processes import family
 from harness.servers import Server, echo, free_port
-from harness.state import error_of, kill
+from harness.state import error_of, kill, kill_node, suspended
 
 HOST = "echo.example.test"
 
@@ -174,6 +175,36 @@ def test_a_copy_keeps_its_changes_through_a_stop_and_a_start(cordon):
     assert changes(cordon) == {"README": "deleted", "one": "added", "two": "added"}
 
 
+@pytest.mark.usefixtures("apart")
+def test_a_running_copy_is_not_taken_to_have_no_changes(cordon):
+    cordon.detach("job", *ON)
+    cordon.exec("job", "echo work > new")
+    for command in ("diff", "apply"):
+        assert error_of(cordon, command, "job")["code"] == "still_running"
+    cordon("stop", "job")
+    assert changes(cordon) == {"new": "added"}
+
+
+@pytest.mark.usefixtures("apart")
+def test_changes_that_come_back_after_the_end_are_waited_for(cordon, lab):
+    cordon.detach("job", *ON)
+    cordon.exec("job", "echo work > new")
+    outposts = {pid for pid, name in cordon.processes().items() if name == "cordon-outpost"}
+    keeper = min(outposts, key=lambda pid: len(family(pid)))  # of the copy
+    with suspended(keeper):
+        supervisor = cordon.inspect("job")["supervisor_pid"]
+        kill_node(cordon)
+        kill(supervisor)
+        assert error_of(cordon, "rm", "job")["code"] == "changes_waiting"
+        eventually(lambda: lab.calls("list"), "the new node to ask")
+        assert not lab.calls("destroy")
+        start = cordon.start("start", "job")
+        eventually(lambda: len(lab.calls("stream")) == 2, "the next place")
+    cordon.finish(start)
+    assert cordon.exec("job", "cat new").out == "work\n"
+    eventually(lambda: len(lab.places()) == 1, "the first place to go")
+
+
 # An outpost that has been taken over
 
 
@@ -240,6 +271,17 @@ def test_changes_that_come_back_reach_nothing_but_their_layer(cordon, false_outp
         false_outpost("changes", hostile)
         assert "[changes_lost]" in cordon.sh("true", *ON, code=125).err
     assert not list(cordon.root.rglob("escaped"))
+
+
+def test_changes_that_come_back_count_only_where_the_policy_writes(cordon, false_outpost):
+    cordon.write("out/old", "")
+    within = b"d" + struct.pack(">II", 0o755, 3) + b"out" + b"e"
+    false_outpost("changes", returned(b"README\0out/old\0", b"d", within + b"e"))
+    only = f"filesystem_policy: {{include_workdir: false, read_write: [{cordon.project}/out]}}"
+    cordon.sh("true", "--name", "job", *ON, *cordon.policy(only))
+    assert "hello" not in cordon("diff", "job").out
+    cordon("apply", "job")
+    assert (cordon.read("README"), list((cordon.project / "out").iterdir())) == ("hello\n", [])
 
 
 def test_commands_that_wait_cannot_fill_the_supervisor(cordon, false_outpost):
