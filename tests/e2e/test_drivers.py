@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from harness.cordon import eventually, is_alive
-from harness.drivers import EXAMPLE, PYTHON
+from harness.drivers import EXAMPLE, PYTHON, record_admission
 from harness.lab import ON, Lab
 from harness.services import ALLOW, URL, reached, start_service
 from harness.state import Provided, error_of, kill, kill_node, receipts
@@ -76,6 +76,25 @@ def test_a_policy_that_the_driver_cannot_enforce_is_refused(cordon, lab, flags):
     cordon.sh("true", *ON)
 
 
+def test_no_sandbox_is_stopped_for_a_relaunch_that_its_driver_would_refuse(cordon, lab):
+    lab.order(advert={"os": "linux", "shares_files": True})
+    cordon.detach("job", *ON)
+    before = cordon.inspect("job")
+
+    def relaunch(text):
+        return ("policy", "set", "job", cordon.policy(text)[1], "--relaunch")
+
+    assert error_of(cordon, *relaunch("limits: {memory: 1Gi}"))["code"] == "driver_cannot_enforce"
+    lab.program.write_text(lab.program.read_text() + "\n")
+    assert error_of(cordon, *relaunch("profile: read-only"))["code"] == "driver_not_admitted"
+    after = cordon.inspect("job")
+    assert (after["end"], after["policy"]) == (None, before["policy"])
+
+    record_admission(cordon, "lab", lab.entry)
+    cordon(*relaunch("profile: read-only"))
+    assert not cordon.succeeds("job", "touch new")
+
+
 def test_a_missing_runtime_is_named_with_how_to_get_it(cordon, lab):
     missing = {"message": "labctl is not installed", "hint": "install the package labctl"}
     lab.order(advert={"os": "linux", "unavailable": missing})
@@ -102,6 +121,26 @@ def test_no_sandbox_can_change_a_drivers_program(cordon, lab):
     writable = cordon.policy(f"filesystem_policy: {{read_write: [{lab.home}]}}")
     cordon.sh(f"echo > {lab.home}/other", *writable)
     cordon.sh(f"echo > {lab.program}", *writable, code=2)
+
+
+def test_a_script_behind_a_wrapper_is_its_program_too(cordon):
+    program = cordon.write("driver.py", EXAMPLE.read_bytes())
+    entry = {"command": ["/usr/bin/nice", *PYTHON, str(program)]}
+    cordon.write(cordon.config / "node.yaml", json.dumps({"drivers": {"lab": entry}}))
+    record_admission(cordon, "lab", entry)
+    cordon.sh("echo > other")
+    cordon.sh("echo > driver.py", code=2)
+    assert listed(cordon)["state"] == "ready"
+    program.write_text(program.read_text() + "\n")
+    assert listed(cordon)["state"] == "changed"
+
+
+def test_the_example_imports_nothing_that_a_sandbox_leaves_beside_it(cordon):
+    program = cordon.write("driver.py", EXAMPLE.read_bytes(), 0o755)
+    cordon.write(cordon.config / "node.yaml", f"drivers: {{lab: {{command: [{program}]}}}}")
+    cordon.sh("echo 'raise SystemExit(9)' > json.py")
+    assert listed(cordon)["state"] == "not_admitted"
+    cordon.command([*PYTHON, program], code=9)
 
 
 # Admission
@@ -207,14 +246,15 @@ def test_a_revision_is_enforced_whatever_the_driver_does(cordon, lab, website):
 
 
 def test_a_failed_destroy_is_on_the_receipt_and_is_tried_again(cordon, lab):
-    lab.order(faults={"destroy": "refuse"})
+    lab.order(faults={"destroy": "refuse", "list": "refuse"})
     cordon.sh("true", "--name", "job", *ON)
     assert receipts(cordon, "job")[-1]["cleanup"]["clean"] is False
+    cordon.detach("keeper")  # of the node
+    asked = len(lab.calls("list"))
+    eventually(lambda: len(lab.calls("list")) > asked, "a list that fails", timeout=40)
     assert lab.places()
     lab.order()
-    cordon("node", "stop")
-    cordon("ps")
-    eventually(lambda: not lab.places(), "the place to go")
+    eventually(lambda: not lab.places(), "the place to go", timeout=40)
 
 
 # Drift and recovery
