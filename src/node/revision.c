@@ -11,6 +11,7 @@
 #include "node/kept.h"
 #include "node/launch.h"
 #include "node/peers.h"
+#include "node/placement/tether.h"
 #include "node/placement/placement.h"
 #include "node/recipe.h"
 #include "node/version.h"
@@ -289,7 +290,11 @@ static void on_turn(evutil_socket_t fd, short what, void *arg)
     struct revision *revision = arg;
     struct error err;
     struct box *box = box_find(revision->node, revision->name);
-    if (revision->stage != PUSHED && !must_wait(revision, box) && !make(revision, box, &err)) {
+    if (box && revision->stage != PUSHED && revision->stage != STOPPING &&
+        !tether_check_link(box, &err)) {
+        finish(revision, &err);
+    } else if (revision->stage != PUSHED && !must_wait(revision, box) &&
+               !make(revision, box, &err)) {
         if (revision->stage == STOPPING)
             error_set_hint(&err, "%s has been stopped; `cordon start` runs it under the old policy",
                            revision->name);
