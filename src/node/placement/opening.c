@@ -7,6 +7,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "bridge/bridge.h"
+#include "node/identity.h"
+#include "node/peers.h"
 #include "node/placement/admission.h"
 #include "node/placement/capabilities.h"
 #include "node/placement/remote.h"
@@ -209,6 +211,10 @@ static void on_created(struct conversation *talk, void *owner, const json_t *res
     if (remote_is_modest(json_object_get(result, "details")))
         json_object_set(json_object_get(box->record, "place"), "details",
                         json_object_get(result, "details"));
+    if (tether_is(box->record)) { /* it has an address now, and its workload is yet to start */
+        identity_deliver(box);
+        peers_introduce_anew(box);
+    }
     conversation_call(talk, "stream", json_pack("{s:s}", "id", remote_id(box->record)),
                       CREATE_SECONDS, on_stream);
 }
