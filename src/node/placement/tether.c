@@ -323,12 +323,6 @@ bool tether_on_closed(struct box *box)
     return true;
 }
 
-static void introduce_anew(struct box *box)
-{
-    box->introduced[0] = '\0';
-    peers_introduce(box);
-}
-
 bool tether_on_linked(struct box *box)
 {
     if (!tether_is(box->record))
@@ -336,7 +330,6 @@ bool tether_on_linked(struct box *box)
     struct tether *tether = tie(box);
     tether->linked_at = time(NULL);
     show(box, "up");
-    introduce_anew(box); /* at a launch too, which came before the driver's `details` */
     if (!tether->envoy_gone)
         return true;
     reconcile_defer(box->node, box->record, event_get_fd(tether->envoy_gone));
@@ -344,6 +337,7 @@ bool tether_on_linked(struct box *box)
     wire_close(&tether->envoy);
     close_fd(&tether->far);
     identity_deliver(box);
+    peers_introduce_anew(box);
     return true;
 }
 
@@ -352,6 +346,7 @@ void tether_forget(struct box *box)
     scoped_free struct tether *tether = move_ptr(&box->remote->tether);
     if (!tether)
         return;
+    peers_forget(box);
     json_object_del(json_object_get(box->record, "place"), "link");
     calling -= tether->talk != NULL;
     conversation_abandon(tether->talk);
@@ -429,6 +424,6 @@ void tether_on_listed(struct box *box, const json_t *row)
     } else if (remote_is_modest(details) &&
                !json_equal(details, json_object_get(place, "details"))) {
         json_object_set(place, "details", details);
-        introduce_anew(box);
+        peers_introduce_anew(box);
     }
 }
