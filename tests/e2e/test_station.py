@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import struct
 from pathlib import Path
 
 import pytest
@@ -262,6 +263,27 @@ def test_a_place_that_ends_leaves_a_receipt(cordon, stations, reason):
         assert end["error"]["code"] == "place_ended"
         assert "no\\x1b room" in end["error"]["message"]
     eventually(lambda: not place.exists(), "the place to go")
+
+
+def test_a_workspace_hold_follows_when_the_link_is_back(cordon, stations):
+    stations.detach("job")
+    stations.cut("job")
+    assert error_of(cordon, "hold", "--workspace")["code"] == "link_down"
+    assert "held" not in stations.record("job")["enforced"]
+    stations.mend()
+    eventually(lambda: stations.record("job")["enforced"].get("held"), "the hold")
+
+
+@pytest.mark.parametrize("said", ["stranger", "nonsense"])
+def test_a_stream_that_is_no_station_fails_the_launch(cordon, said):
+    words = b"SSH-2.0-something\r\n"
+    if said == "nonsense":
+        packets = [(1, b"cordon stream 1"), (32, b"cordon link 1"), (512 + 6, b"no JSON")]
+        words = b"".join(struct.pack(">IHH", 4 + len(b), kind, 0) + b for kind, b in packets)
+    stations = Stations(cordon)
+    cordon.write(stations.directory / "babble", words)
+    cordon.sh("true", "--name", "job", *ON, code=125)
+    assert end_of(cordon, "job")["error"]["code"] == "driver_failed"
 
 
 def test_removing_by_force_needs_no_link(cordon, stations):

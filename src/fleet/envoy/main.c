@@ -10,14 +10,25 @@
 #include "base/text.h"
 #include "bridge/bridge.h"
 #include "fleet/envoy/envoy.h"
+#include "proxy/loop.h"
 #include "sandbox/messages.h"
 #include "sandbox/privilege.h"
 
 enum {
+    FAREWELL_MS = 130000, /* a little more than a bridge gives the project's changes */
     MAX_NODE_BACKLOG = 64 << 10,
 };
 
 /* Ending */
+
+/* The place is destroyed once the link has ended. Only a slow reader here can put that off. */
+static void on_farewell_overdue(evutil_socket_t fd, short what, void *arg)
+{
+    struct envoy *envoy = arg;
+    if (!channels_writing(envoy->carrier.mux))
+        mux_hang_up(envoy->carrier.mux);
+    envoy_on_turned(envoy);
+}
 
 void envoy_report_end(struct envoy *envoy, struct cursor end)
 {
@@ -25,6 +36,7 @@ void envoy_report_end(struct envoy *envoy, struct cursor end)
     if (envoy->ended || envoy->resigned)
         return;
     envoy->ended = true;
+    loop_after(loop_event(envoy->loop, -1, EV_PERSIST, on_farewell_overdue, envoy), FAREWELL_MS);
     (void)!file_write_fd(file, end.data, end.len);
     if (envoy->node)
         link_send(envoy->node, SUPERVISOR_ENDED, end, NULL, 0);

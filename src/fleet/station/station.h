@@ -30,6 +30,7 @@ struct station {
     LIST_HEAD(, visit) visits;
     struct visit *current; /* NULL while the link is down */
     struct event *turn;    /* for visits_advance */
+    bool delivered;        /* some link has been sent LINK_DONE */
     bool leaving;
 
     int outpost; /* its stream, until there is a bridge to take it */

@@ -95,14 +95,15 @@ void visits_advance(struct station *station)
     if (current && catch_up(current) && station->supervisor_gone && !station->supervisor &&
         !cargo_is_due(station) && !carrier_is_busy(&current->carrier) && !current->told_done) {
         carrier_say(&current->carrier, LINK_DONE, NO_BODY);
-        current->told_done = true;
+        current->told_done = station->delivered = true;
     }
     for (struct visit *visit = LIST_FIRST(&station->visits), *next; visit; visit = next) {
         next = LIST_NEXT(visit, entry);
         if (is_spent(visit))
             visit_free(visit);
     }
-    if (station->leaving && LIST_EMPTY(&station->visits))
+    if (station->leaving && (station->delivered || !station->loaded) &&
+        LIST_EMPTY(&station->visits))
         event_base_loopbreak(station->loop);
 }
 

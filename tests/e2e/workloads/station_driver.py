@@ -1,7 +1,7 @@
 """A driver that supervises, and whose places are directories and processes of this host.
 
-While the file `offline` lies in its directory it gives no stream. A place's file `ended` holds what
-`list` is to say of its end.
+While the file `offline` lies in its directory it gives no stream, and a file `babble` is sent in
+place of one. A place's file `ended` holds what `list` is to say of its end.
 """
 
 import json
@@ -75,6 +75,10 @@ class StationDriver(Driver):
         return {}
 
     def become_stream(self) -> None:
+        if (self.places / "babble").exists():
+            os.write(sys.stdout.fileno(), (self.places / "babble").read_bytes())
+            sys.stdin.buffer.read()
+            sys.exit()
         os.execv(self.station, [self.station, "connect", self.place / "station"])
 
     def list(self, params: Json) -> Any:
