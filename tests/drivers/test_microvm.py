@@ -311,3 +311,9 @@ def test_a_secret_never_enters_the_guests_memory(placed, cleanup, tmp_path):
     held = Path(f"/proc/{qemu_of(os.getsid(driver))}/fd").iterdir()
     (memory,) = [fd.read_bytes() for fd in held if "memfd" in os.readlink(fd)]
     assert (echoed.split()[1].encode() in memory, secret.encode() in memory) == (True, False)
+
+
+def test_a_subscriptions_token_is_not_let_into_a_guest(cordon):
+    login = ("--agent", "codex", "--login")
+    assert "[driver_cannot_enforce]" in cordon.sh("true", *login, code=125).err
+    cordon.sh("true", *login, "--on", "native")

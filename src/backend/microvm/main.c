@@ -37,8 +37,8 @@ static const char *accelerator(void)
 
 static json_t *capabilities(struct conversation *talk, struct error *err)
 {
-    json_t *result = json_pack("{s:s, s:b, s:[ssssss]}", "os", "linux", "shares_files", true,
-                               "enforces", "cpu", "memory", "pids", "image", "login", "review");
+    json_t *result = json_pack("{s:s, s:b, s:[sssss]}", "os", "linux", "shares_files", true,
+                               "enforces", "cpu", "memory", "pids", "image", "review");
     struct error missing;
     if (!machine_find(talk->options, &order.machine, &missing)) {
         json_object_set_new(result, "unavailable", json_from_error(&missing));
