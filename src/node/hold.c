@@ -126,8 +126,11 @@ bool hold_workspace(struct node *node, bool held, const json_t *why, struct erro
     struct box *box;
     LIST_FOREACH (box, &node->running, entry)
         if (!box_check_current(box, err))
-            return fail_hint(err, "the workspace is held, and that sandbox has lost its providers "
-                                  "but is not frozen; `cordon stop` ends it");
+            return fail_hint(err, box_is_current(box)
+                                      ? "the workspace is held, but that sandbox will be only once "
+                                        "its link is back; `cordon rm -f` ends it"
+                                      : "the workspace is held, and that sandbox has lost its "
+                                        "providers but is not frozen; `cordon stop` ends it");
     return true;
 }
 
