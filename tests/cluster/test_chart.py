@@ -1,0 +1,134 @@
+"""The image and the Helm chart: what the node may do, and the node itself in a pod."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from harness import guest, kubelet
+from harness.cluster import CHART, IMAGE_BUILD
+from harness.cordon import eventually
+
+SLOW = 300  # seconds
+CONFINED = {"runAsNonRoot": True, "allowPrivilegeEscalation": False}
+
+
+def test_the_same_programs_give_the_same_image_and_others_another(tmp_path):
+    moved = tmp_path / "moved"
+    moved.mkdir()
+    for program in filter(os.path.isfile, guest.BUILD.glob("cordon*")):
+        shutil.copy(program, moved)  # with another time
+    first, second = (tmp_path / name for name in ("first.tar", "second.tar"))
+    digest = guest.output(IMAGE_BUILD, guest.BUILD, first).strip()
+    assert guest.output(IMAGE_BUILD, moved, second).strip() == digest
+    assert first.read_bytes() == second.read_bytes()
+    assert json.loads(guest.output("skopeo", "inspect", f"oci-archive:{first}"))["Digest"] == digest
+    shutil.copy(moved / "cordon-gate", moved / "cordon-init")
+    assert guest.output(IMAGE_BUILD, moved, second).strip() != digest
+
+
+def test_the_chart_refuses_a_tag_and_a_shared_namespace(cluster):
+    pinned = "--set=image=example.test/cordon@sha256:" + "a" * 64
+    cluster.run("helm", "lint", "--strict", CHART, pinned)
+    assert "NAME@sha256" in cluster.run("helm", "template", CHART, "--set=image=a:1", code=1)
+    shared = ["-n", "one", "--set=sandboxes.namespace=one"]
+    assert "own namespace" in cluster.run("helm", "template", CHART, pinned, *shared, code=1)
+
+
+@pytest.fixture
+def as_node(release, tmp_path):
+    (tmp_path / "config").write_text(json.dumps(release.kubeconfig))
+    flag = f"--kubeconfig={tmp_path}/config"
+    return lambda *args, **options: release.cluster.run("kubectl", flag, *args, **options)
+
+
+def test_the_node_may_do_nothing_outside_its_role(release, as_node):
+    as_node("get", "pods")
+    for refused in (
+        "get secrets",
+        "get configmaps",
+        "get nodes",
+        "get pods --all-namespaces",
+        f"get pods -n {release.name}",
+        "create token default",
+        "create role more --verb=get --resource=pods",
+        f"delete networkpolicy {release.name}",
+        f"delete --raw /api/v1/namespaces/{release.sandboxes}/pods",
+        f"get --raw /api/v1/namespaces/{release.sandboxes}/pods/any/log",
+    ):
+        assert "forbidden" in as_node(*refused.split(), code=1).lower(), refused
+
+
+def test_the_node_may_make_no_pod_that_has_its_machine(release, as_node):
+    container = {"name": "it", "image": release.image, "securityContext": CONFINED}
+    plain = {"automountServiceAccountToken": False, "containers": [container]}
+
+    def create(spec, **options):
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "it"}, "spec": spec}
+        return as_node("create", "--dry-run=server", "-f", "-", input=pod, **options)
+
+    def having(**context):
+        return [container | {"name": "other", "securityContext": CONFINED | context}]
+
+    create(plain)
+    for change in (
+        {"hostPID": True},
+        {"hostNetwork": True},
+        {"automountServiceAccountToken": True},
+        {"volumes": [{"name": "all", "hostPath": {"path": "/"}}]},
+        {"containers": having(privileged=True, allowPrivilegeEscalation=True)},
+        {"containers": having(capabilities={"add": ["NET_RAW"]})},
+        {"initContainers": having(runAsNonRoot=False)},
+        {"containers": [container | {"ports": [{"containerPort": 80, "hostPort": 80}]}]},
+    ):
+        assert "a sandbox's" in create(plain | change, code=1), change
+
+
+def give_volume(release):
+    path = f"/var/lib/{release.name}"
+    kubelet.shell(f"mkdir {path}")
+    here = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["guest"]}
+    spec = {
+        "storageClassName": release.name,
+        "capacity": {"storage": "10Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "local": {"path": path},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
+    }
+    volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": release.name}}
+    release.kubectl("create", "-f", "-", input=volume | {"spec": spec})
+
+
+def test_the_node_runs_in_the_cluster_and_its_sandboxes_outlive_its_pod(release):
+    node = f"{release.name}-0"
+
+    def kubectl(*args, **options):
+        return release.cluster.run("kubectl", "-n", release.name, *args, **options)
+
+    def inside(script, **options):
+        return kubectl("exec", "-i", node, "--", "sh", "-ec", script, **options)
+
+    def await_node():
+        kubectl("wait", f"--timeout={SLOW}s", "--for=create", f"pod/{node}")
+        kubectl("wait", f"--timeout={SLOW}s", "--for=condition=Ready", f"pod/{node}")
+
+    give_volume(release)
+    await_node()
+    assert "driver_not_admitted" in inside("cordon run -- true", code=125)
+
+    # What `driver admit` would store. Another test runs the suite itself.
+    entry = json.loads(inside("cat /etc/cordon/node.yaml"))["drivers"]["kubernetes"]
+    digest = inside("sha256sum /usr/local/bin/cordon-driver-kubernetes").split()[0]
+    identity = entry | {"digests": [f"sha256:{digest}"]}
+    admission = {"version": 1, "time": 0, "passed": True, "identity": identity}
+    directory = "$XDG_STATE_HOME/cordon/drivers/kubernetes"
+    inside(f"mkdir -p {directory}; cat >{directory}/admission.json", input=admission)
+
+    inside("echo hello >note; cordon run -d --name job -- sleep 3000")
+    inside("cordon exec job -- cp note kept")
+    kubectl("delete", "pod", node)
+    await_node()
+    attempt = "cordon exec job -- cat kept || true"
+    assert eventually(lambda: inside(attempt), "the link", SLOW) == "hello\n"
+    inside("cordon stop job; cordon receipts job --verify; cordon rm --force job")
