@@ -66,8 +66,8 @@ bool peers_check_name(const json_t *record, const struct policy *policy, struct 
 bool peers_may_call(const struct box *caller, const struct box *callee)
 {
     const json_t *calls = json_object_get(caller->record, "calls");
-    if (!calls || !json_object_get(callee->record, "services") || delegate_is_child(caller->record) ||
-        caller->last_words || callee->last_words)
+    if (!calls || !json_object_get(callee->record, "services") ||
+        delegate_is_child(caller->record) || caller->last_words || callee->last_words)
         return false;
     scoped_free char *host =
         xasprintf("%s.cordon.internal", json_get_string(callee->record, "name"));

@@ -84,7 +84,7 @@ void refusal_write(struct buf *out, int error, const struct error *why);
 
 /* incoming.c and outgoing.c. Each serves `far` until the connection is carried, and hears what the
  * supervisor says on a contact's wire after the number. */
-void incoming_accept(void *mesh, int fd);
+void incoming_accept(void *owner, int fd); /* `owner` is the mesh */
 void incoming_greet(struct crossing *crossing);
 must_check bool incoming_hear(struct contact *caller, uint32_t number, struct frame *frame);
 void outgoing_greet(struct crossing *crossing);
