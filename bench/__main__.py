@@ -8,6 +8,7 @@ from bench import (
     approval,
     console,
     container,
+    fleet,
     image,
     inbound,
     interfaces,
@@ -37,6 +38,7 @@ BENCHMARKS: dict[str, Callable[[Cordon, bool], Iterator[Figure]]] = {
     "console": console.measure,
     "container": container.measure,
     "microvm": microvm.measure,
+    "fleet": fleet.measure,
 }
 
 

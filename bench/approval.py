@@ -36,10 +36,12 @@ for words in sys.stdin:
 """
 
 
-def time_approvals(cordon: Cordon, port: int, scope: str, hosts: list[str]) -> list[float]:
+def time_approvals(
+    cordon: Cordon, port: int, scope: str, hosts: list[str], *flags: str
+) -> list[float]:
     """Milliseconds for each host in turn, all in one sandbox."""
     policy = rules(cordon, {"ask": {"host": "*.example.test"}})
-    run = cordon.start("run", *policy, "--", "python3", "-ISc", WORKLOAD, str(port))
+    run = cordon.start("run", *flags, *policy, "--", "python3", "-ISc", WORKLOAD, str(port))
     person = cordon.spawn(["python3", "-ISc", PERSON, cordon.program])
     follower = cordon.start("approvals", "-f", "--json")
     assert run.stdin and person.stdin
