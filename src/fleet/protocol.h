@@ -34,7 +34,7 @@ enum link_packet {
     LINK_AUDIT,    /* u32 which file, u64 offset, bytes */
     LINK_OUTPUT,   /* the file's header, u64 offset, whole frames */
     LINK_CHANGES,  /* the channel of CARGO_CHANGES */
-    LINK_DONE,     /* the supervisor has gone, and all that it left has been sent */
+    LINK_DONE, /* all that the supervisor left has been sent. Said back, it lets the station go. */
 
     /* Plus an enum supervisor_frame or envoy_frame. Its descriptors are new channels, but a
      * SUPERVISOR_PEER's is a u32 wire before the body. */

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tempfile
 from typing import Any
 
 from harness.cordon import Cordon, eventually
@@ -44,13 +45,12 @@ def begin_visit(
     cordon: Cordon, name: str, path: str, body: Any = None, *flags: str
 ) -> subprocess.Popen[bytes]:
     """Starts a request to cordon.internal with curl. A body that is not bytes is sent as JSON."""
-    data = []
-    if body is not None:
-        content = body if isinstance(body, bytes) else json.dumps(body).encode()
-        count = len(list(cordon.project.glob("body-*")))
-        data = ["--data-binary", f"@{cordon.write(f'body-{count}', content)}"]
+    data = [] if body is None else ["--data-binary", "@-"]
     curl = ["curl", "-sS", "--path-as-is", "-w", "\n%{http_code}", *data, *flags, PORTAL + path]
-    return cordon.start("exec", name, "--", *curl, stdin=subprocess.DEVNULL)
+    with tempfile.TemporaryFile() as content:  # not in the project, of which it may have a copy
+        content.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+        content.seek(0)
+        return cordon.start("exec", name, "--", *curl, stdin=content)
 
 
 def end_visit(cordon: Cordon, child: subprocess.Popen[bytes]) -> tuple[int, Any]:

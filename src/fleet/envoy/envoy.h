@@ -24,8 +24,8 @@ void envoy_on_turned(void *owner);
 /* Tells the node how the sandbox has ended, unless it has been told. */
 void envoy_report_end(struct envoy *envoy, struct cursor end);
 
-/* The same for a failure, which also ends the link. */
-void envoy_fail(struct envoy *envoy, const char *reason, const struct error *err);
+/* The same for a failure. */
+void envoy_report_failure(struct envoy *envoy, const char *reason, const struct error *err);
 
 /* relay.c. The first takes over the files, which are in the order of enum resume_fd. */
 void relay_begin_mirror(struct envoy *envoy, int *const files[4]);

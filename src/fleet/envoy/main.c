@@ -61,7 +61,7 @@ static void refuse_first_client(struct envoy *envoy, struct cursor outcome)
     (void)!file_write_fd(client, words.data, words.len);
 }
 
-void envoy_fail(struct envoy *envoy, const char *reason, const struct error *err)
+void envoy_report_failure(struct envoy *envoy, const char *reason, const struct error *err)
 {
     scoped_buf struct buf text = { 0 };
     scoped_json json_t *end =
@@ -73,6 +73,11 @@ void envoy_fail(struct envoy *envoy, const char *reason, const struct error *err
     envoy_report_end(envoy, buf_view(&text));
     if (!envoy->linked)
         refuse_first_client(envoy, buf_view(&text));
+}
+
+static void give_up(struct envoy *envoy, const struct error *err)
+{
+    envoy_report_failure(envoy, "failed", err);
     mux_hang_up(envoy->carrier.mux);
 }
 
@@ -98,7 +103,7 @@ static void blame_driver(struct envoy *envoy, const char *code, const char *mess
     error_set(&err, code, "%s", message);
     error_set_hint(&err, "node.log, in Cordon's state directory, has what the driver wrote");
     if (envoy->launches || envoy->linked)
-        envoy_fail(envoy, "failed", &err);
+        give_up(envoy, &err);
     else
         mux_hang_up(envoy->carrier.mux);
 }
@@ -156,7 +161,7 @@ static bool on_maker_frame(void *owner, struct frame *frame)
     if (envoy->connected || envoy->carrier.mux->ended)
         return false;
     if (frame->type == BRIDGE_REFUSE && cursor_error(&frame->body, &err)) {
-        envoy_fail(envoy, "failed", &err);
+        give_up(envoy, &err);
         return false;
     }
     int out = frame->type == BRIDGE_STREAM ? fcntl(fds[RESUME_STREAM], F_DUPFD_CLOEXEC, 0) : -1;
@@ -222,7 +227,7 @@ int main(int argc, char **argv)
 
     struct error err;
     if (!begin(&envoy, argv[2], argv[3], &err))
-        envoy_fail(&envoy, "failed", &err);
+        give_up(&envoy, &err);
     envoy_on_turned(&envoy);
     event_base_dispatch(envoy.loop);
     _exit(EXIT_FAILURE);

@@ -101,7 +101,8 @@ static void on_done(struct envoy *envoy)
     struct error err;
     error_set(&err, "sandbox_failed", "the sandbox's supervisor has gone without a word");
     error_set_hint(&err, "the place's own log has what cordon-station wrote");
-    envoy_fail(envoy, "lost", &err);
+    envoy_report_failure(envoy, "lost", &err);
+    carrier_say(&envoy->carrier, LINK_DONE, NO_BODY);
 }
 
 static bool on_frame(struct envoy *envoy, const struct packet *packet)

@@ -1,6 +1,6 @@
 /* cordon-station: a node, as far as a supervisor can tell. It starts the supervisor and the bridge,
- * keeps their files, and serves each link that comes. It stays until it is told to go, since what
- * the sandbox leaves may have to wait for a link. */
+ * keeps their files, and serves each link that comes. It outlasts the sandbox, since what
+ * that leaves may have to wait for a link. */
 #pragma once
 
 #include "fleet/carrier.h"
@@ -30,7 +30,7 @@ struct station {
     LIST_HEAD(, visit) visits;
     struct visit *current; /* NULL while the link is down */
     struct event *turn;    /* for visits_advance */
-    bool delivered;        /* some link has been sent LINK_DONE */
+    bool delivered;        /* a node has all that the sandbox left */
     bool leaving;
 
     int outpost; /* its stream, until there is a bridge to take it */

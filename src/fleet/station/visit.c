@@ -95,7 +95,7 @@ void visits_advance(struct station *station)
     if (current && catch_up(current) && station->supervisor_gone && !station->supervisor &&
         !cargo_is_due(station) && !carrier_is_busy(&current->carrier) && !current->told_done) {
         carrier_say(&current->carrier, LINK_DONE, NO_BODY);
-        current->told_done = station->delivered = true;
+        current->told_done = true;
     }
     for (struct visit *visit = LIST_FIRST(&station->visits), *next; visit; visit = next) {
         next = LIST_NEXT(visit, entry);
@@ -193,6 +193,10 @@ static bool on_packet(void *owner, const struct packet *packet)
         if (is_current)
             cargo_hear(station, packet->body);
         return true;
+    case LINK_DONE:
+        if (visit->told_done)
+            station->leaving = station->delivered = true;
+        __attribute__((fallthrough));
     case LINK_RESIGN:
         if (is_current)
             retire(station);

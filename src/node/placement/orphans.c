@@ -8,6 +8,7 @@
 #include "node/placement/remote.h"
 #include "node/placement/roster.h"
 #include "node/placement/tether.h"
+#include "node/store.h"
 
 struct orphan {
     struct node *node;
@@ -29,6 +30,19 @@ static bool store_end(struct node *node, json_t *record, struct error *err)
     error_set_hint(&why, "leave Cordon's state directory to Cordon while sandboxes run");
     scoped_json json_t *verdict = record_verdict("orphan", &why), *recipe = json_object();
     return record_close(node, record, recipe, NULL, verdict, err);
+}
+
+/* As when a node left between a sandbox's end and its `destroy`. */
+static bool has_record(struct node *node, const char *place)
+{
+    struct error unheard;
+    size_t i;
+    const json_t *record;
+    scoped_json json_t *records = store_find(node->store, STORE_ALL, NULL, &unheard);
+    json_array_foreach (records, i, record)
+        if (strcmp(remote_id(record) ?: "", place) == 0)
+            return true;
+    return false;
 }
 
 /* One that is still there will be listed again. */
@@ -61,7 +75,7 @@ void orphans_destroy(struct node *node, const char *driver, const char *id, cons
     scoped_json json_t *entry = roster_find(node, driver, &unheard);
     scoped_json json_t *record = make_up_record(driver, id, row);
     scoped_fd int done = reconcile_destroy(node, driver, id, json_object_get(record, "objects"));
-    if (done < 0 || !json_get_bool(entry, "trusted_with_secrets"))
+    if (done < 0 || !json_get_bool(entry, "trusted_with_secrets") || has_record(node, id))
         return;
     struct orphan *orphan = xnew(struct orphan);
     *orphan = (struct orphan){ node, move_ptr(&record) };
