@@ -6,10 +6,9 @@
 #include <sys/socket.h>
 
 #include "bridge/host/host.h"
-#include "sandbox/filter.h"
-#include "sandbox/landlock.h"
 #include "sandbox/privilege.h"
 #include "sandbox/remedy.h"
+#include "sandbox/seal.h"
 
 /* clang-format off */
 static const struct filter_rule allowed[] = {
@@ -45,26 +44,9 @@ static bool enter_own_network(void)
 
 bool confine_bridge(struct error *err)
 {
-    bool root = geteuid() == 0;
     if (!enter_own_network()) {
         remedy_for_namespaces(err, errno);
         return false;
     }
-    if ((root && !privilege_become(HOST_ID_BRIDGE, HOST_ID_BRIDGE, true)) ||
-        !privilege_keep_only(0))
-        return fail_errno(err, "sandbox_failed", "the bridge cannot give up its privileges");
-
-    struct landlock rules;
-    int abi = landlock_abi();
-    if (abi < 0 || !landlock_begin(&rules, abi, true) || !landlock_enforce(&rules)) {
-        remedy_for_landlock(err, errno);
-        return false;
-    }
-    scoped_buf struct buf program = { 0 };
-    filter_add(&program, allowed, ARRAY_LEN(allowed));
-    if (filter_install(&program, FILTER_FAIL(EPERM), SECCOMP_FILTER_FLAG_SPEC_ALLOW) < 0) {
-        remedy_for_seccomp(err, errno);
-        return false;
-    }
-    return true;
+    return seal_process("the bridge", HOST_ID_BRIDGE, allowed, ARRAY_LEN(allowed), err);
 }

@@ -4,10 +4,8 @@
 #include <sys/socket.h>
 
 #include "fleet/envoy/envoy.h"
-#include "sandbox/filter.h"
-#include "sandbox/landlock.h"
 #include "sandbox/privilege.h"
-#include "sandbox/remedy.h"
+#include "sandbox/seal.h"
 
 /* clang-format off */
 static const struct filter_rule allowed[] = {
@@ -37,20 +35,5 @@ static const struct filter_rule allowed[] = {
 
 bool confine_envoy(struct error *err)
 {
-    if ((geteuid() == 0 && !privilege_become(HOST_ID_SUPERVISOR, HOST_ID_SUPERVISOR, true)) ||
-        !privilege_keep_only(0))
-        return fail_errno(err, "sandbox_failed", "the envoy cannot give up its privileges");
-    struct landlock rules;
-    int abi = landlock_abi();
-    if (abi < 0 || !landlock_begin(&rules, abi, true) || !landlock_enforce(&rules)) {
-        remedy_for_landlock(err, errno);
-        return false;
-    }
-    scoped_buf struct buf program = { 0 };
-    filter_add(&program, allowed, ARRAY_LEN(allowed));
-    if (filter_install(&program, FILTER_FAIL(EPERM), SECCOMP_FILTER_FLAG_SPEC_ALLOW) < 0) {
-        remedy_for_seccomp(err, errno);
-        return false;
-    }
-    return true;
+    return seal_process("the envoy", HOST_ID_SUPERVISOR, allowed, ARRAY_LEN(allowed), err);
 }

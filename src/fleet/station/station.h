@@ -53,7 +53,7 @@ struct station {
 void station_give_outpost(struct station *station);
 
 /* visit.c */
-void visit_accept(void *station, int fd);
+void visit_accept(void *owner, int fd); /* `owner` is the station */
 
 /* Sends the current link what is due, and lets go of the links that are spent. */
 void visits_advance(struct station *station);
