@@ -19,22 +19,26 @@ bool mesh_includes(const struct box *box)
 }
 
 /* An address means something only among the places of one driver. */
-bool mesh_joins(const struct box *caller, const struct box *callee)
+static bool are_neighbours(const struct box *one, const struct box *other)
 {
-    return tether_is(caller->record) && tether_is(callee->record) && address_of(callee) &&
-           strcmp(remote_driver(caller->record), remote_driver(callee->record)) == 0;
+    return tether_is(one->record) && tether_is(other->record) &&
+           strcmp(remote_driver(one->record), remote_driver(other->record)) == 0;
 }
 
-static bool calls_directly(const struct box *caller, const struct box *callee)
+bool mesh_joins(const struct box *caller, const struct box *callee)
 {
-    return mesh_joins(caller, callee) && peers_may_call(caller, callee);
+    return are_neighbours(caller, callee) && address_of(callee);
+}
+
+static bool may_call(const struct box *caller, const struct box *callee)
+{
+    return are_neighbours(caller, callee) && peers_may_call(caller, callee);
 }
 
 /* What `other` is to `box`. */
 static uint32_t roles_of(const struct box *other, const struct box *box)
 {
-    return (calls_directly(other, box) ? MESH_CALLER : 0) |
-           (calls_directly(box, other) ? MESH_CALLEE : 0);
+    return (may_call(other, box) ? MESH_CALLER : 0) | (may_call(box, other) ? MESH_CALLEE : 0);
 }
 
 static void put_entry(struct buf *out, const struct box *other, uint32_t roles)
@@ -42,7 +46,7 @@ static void put_entry(struct buf *out, const struct box *other, uint32_t roles)
     buf_put_u32(out, roles);
     buf_put_string(out, json_get_string(other->record, "name"));
     buf_put_string(out, json_get_string(other->record, "identity"));
-    buf_put_string(out, roles & MESH_CALLEE ? address_of(other) : "");
+    buf_put_string(out, address_of(other) ?: "");
 }
 
 static void tell(const struct box *box, enum mesh_news kind, struct cursor news)

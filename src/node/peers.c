@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "node/delegate/delegate.h"
 #include "node/mesh.h"
+#include "node/placement/tether.h"
 #include "policy/inbound/inbound.h"
 
 static void note_list(json_t *record, const char *key, json_t *list)
@@ -118,11 +119,13 @@ static bool has_changed(struct box *box)
     return changed;
 }
 
-/* One that has yet to be introduced will meet this one in its own turn. */
+/* One that has yet to be introduced will meet this one in its own turn. That of one whose link is
+ * down comes with its next: until then a wire to it would lead nowhere. */
 void peers_introduce(struct box *box)
 {
     const struct box *other;
-    if (!has_changed(box))
+    struct error unheard;
+    if (!tether_check_link(box, &unheard) || !has_changed(box))
         return;
     mesh_introduce(box);
     LIST_FOREACH (other, &box->node->running, entry) {

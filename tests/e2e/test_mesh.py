@@ -203,6 +203,19 @@ def test_the_caller_checks_who_answers(cordon, stations):
     assert cordon.succeeds("a", f"curl -sf {URL}")
 
 
+def test_calls_go_on_under_a_new_node_that_has_lost_the_callee(cordon, stations):
+    start_service(cordon, *EXPOSE)
+    stations.detach("a", *ALLOW)
+    place = stations.place("b")
+    (place / "address").unlink()
+    (place / "station/link.sock").unlink()
+    kill_node(cordon)
+    stations.await_link("a", "up")
+    known = stations.record("b")["place"]
+    assert (known["link"], known.get("details")) == ("down", None)
+    assert cordon.succeeds("a", f"curl -sfm 10 {URL}")
+
+
 def test_half_closes_and_resets_arrive_as_such(cordon, stations):
     cordon.write("server.py", SERVER)
     stations.detach("b", "--expose", "8080", script="exec python3 -IS server.py")

@@ -100,23 +100,27 @@ static void contact_add(struct mesh *mesh, enum mesh_role role, const struct ent
 
 /* The node's news */
 
-/* One that is named again keeps its wire. */
+/* One that is named again keeps its wire. But while the node had no address for a callee, it may
+ * have given the supervisor a wire of its own, which only a newer one displaces. */
 static void take_entry(struct mesh *mesh, enum mesh_role role, const struct entry *entry)
 {
     struct contact *known;
     LIST_FOREACH (known, &mesh->contacts, entry)
         if (known->role == role && strcmp(known->name, entry->name) == 0)
             break;
-    if (known && (entry->roles & role) && strcmp(known->identity, entry->identity) == 0) {
-        free(known->address);
-        known->address = xstrdup(entry->address);
+    bool wanted = entry->roles & role;
+    bool placed = role == MESH_CALLER || entry->address[0];
+    if (known && wanted && strcmp(known->identity, entry->identity) == 0) {
         known->stale = false;
-        return;
+        known->doubted |= !placed;
+        if (!placed || role == MESH_CALLER ||
+            (!known->doubted && strcmp(known->address, entry->address) == 0))
+            return;
     }
+    if (wanted && placed)
+        contact_add(mesh, role, entry);
     if (known)
         retire(known);
-    if (entry->roles & role)
-        contact_add(mesh, role, entry);
 }
 
 static bool take_entries(struct mesh *mesh, struct cursor entries, bool complete)

@@ -1,5 +1,6 @@
 /* What the node tells a station about other places: the body of an ENVOY_MESH, after a u32 of its
- * kind. An entry is a u32 of roles, and strings: a sandbox's name, its identity and its address. */
+ * kind. An entry is a u32 of roles, and strings: a sandbox's name, its identity and its address.
+ * A new node knows no address until the driver has told it. An empty one leaves what was known. */
 #pragma once
 
 enum mesh_news {

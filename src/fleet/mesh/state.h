@@ -33,7 +33,7 @@ struct contact {
     enum mesh_role role;
     char *name, *identity, *address;
     struct link *wire; /* NULL once the supervisor has closed it */
-    bool stale, retired;
+    bool stale, doubted, retired;
     struct crossings crossings; /* the newest first */
     size_t count;
     uint32_t last_number;
