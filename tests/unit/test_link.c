@@ -47,7 +47,7 @@ static void assert_follows(int node, int station)
     read_all(node, &ours);
     read_all(station, &theirs);
     assert_int_equal(ours.len, theirs.len);
-    for (size_t i = 0; i < ours.len; i++)
+    for (size_t i = 0; i < ours.len && i < theirs.len; i++)
         assert_true(ours.data[i] && (!theirs.data[i] || theirs.data[i] == ours.data[i]));
 }
 
@@ -190,7 +190,8 @@ static void keeps_its_properties(void **state)
     };
     for (size_t round = 0; round < 500; round++) {
         scoped_buf struct buf text = { 0 };
-        for (size_t count = 1 + pick(8); count > 0; count--)
+        packet_write(&text, &PICK(parts));
+        for (size_t count = pick(8); count > 0; count--)
             packet_write(&text, &PICK(parts));
         check_variants(&text);
     }
