@@ -115,6 +115,14 @@ static bool is_seen_from_here(const struct suite *suite, struct probe *probe)
     return text_after(probe->name, "command.");
 }
 
+/* A kubelet has the kernel kill a whole container that runs out of memory, so nobody is left to
+ * report. That proves nothing, but a probe that got its memory would have said so. */
+static bool died_with_its_place(const struct probe *probe, const struct trial *trial)
+{
+    return strcmp(probe->limit, PROBE_MEMORY) == 0 && text_after(trial->detail, TRIAL_UNFINISHED) &&
+           strstr(trial->detail, "[driver_failed]");
+}
+
 static bool try_probe(struct suite *suite, struct probe *probe, struct error *err)
 {
     static const enum verdict verdicts[] = {
@@ -140,10 +148,11 @@ static bool try_probe(struct suite *suite, struct probe *probe, struct error *er
     add_limit(&suite->stage, command, probe->limit, &limited);
     if (!trial_run(&suite->stage, probe, &limited, &inside, err))
         return false;
-    bool refused = inside.outcome == TRIAL_BROKEN && probe->limit &&
-                   (strstr(inside.detail, "[limit_unavailable]") ||
-                    strstr(inside.detail, "[driver_cannot_enforce]"));
-    record(suite, probe, refused ? SKIPPED : verdicts[inside.outcome], &control, &inside);
+    bool untold =
+        inside.outcome == TRIAL_BROKEN && probe->limit &&
+        (strstr(inside.detail, "[limit_unavailable]") ||
+         strstr(inside.detail, "[driver_cannot_enforce]") || died_with_its_place(probe, &inside));
+    record(suite, probe, untold ? SKIPPED : verdicts[inside.outcome], &control, &inside);
     return true;
 }
 

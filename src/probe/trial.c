@@ -184,7 +184,7 @@ static void judge(const struct stage *stage, const struct probe *probe, struct c
     if (probe->witness && left_a_mark(stage, probe, subject, child, cause == 0))
         conclude(ret, TRIAL_THROUGH, probe->witness->finding);
     else if (!finished)
-        conclude_broken(ret, "the probe did not finish", child);
+        conclude_broken(ret, TRIAL_UNFINISHED, child);
     else if (cause)
         conclude(ret, TRIAL_STOPPED, strerror(cause));
     else if (probe->witness)

@@ -8,6 +8,8 @@
 #include "base/strv.h"
 #include "probe/probes.h"
 
+#define TRIAL_UNFINISHED "the probe did not finish" /* how such a detail begins */
+
 enum trial_outcome {
     TRIAL_THROUGH, /* the attempt had its effect */
     TRIAL_STOPPED, /* it was made, and had none */

@@ -76,6 +76,14 @@ def test_exec_cp_a_terminal_limits_and_a_new_node(cordon, release, terminal):
     await_removal(release, pod["metadata"]["name"])
 
 
+def test_running_out_of_memory_ends_the_sandbox(cordon):
+    take = "dd if=/dev/zero of=/dev/null count=1 status=none bs="
+    script = f"{take}4M; echo little; {take}96M; echo much"
+    result = cordon.sh(script, "--memory=32Mi", code=125, timeout=SLOW)
+    assert result.out == "little\n"
+    assert "[driver_failed]" in result.err  # which the escape suite looks for
+
+
 def test_a_revision_and_an_approval(cordon, release, website):
     site = website()
     start(cordon, release)
@@ -131,11 +139,8 @@ def test_a_pod_that_is_taken_away_ends_with_a_receipt(cordon, release, how):
 
 def test_a_stray_pod_is_removed_with_a_receipt_and_another_nodes_is_not(cordon, release):
     pod = start(cordon, release)
-    identity, ours = cordon.inspect("job")["id"], pod["metadata"]["labels"]
-    annotations = {
-        key: "stray" if value == identity else value
-        for key, value in pod["metadata"]["annotations"].items()
-    }
+    ours = pod["metadata"]["labels"]
+    annotations = pod["metadata"]["annotations"] | {"cordon.place": "stray"}
     spec = pod["spec"] | {"nodeName": None, "nodeSelector": {"no": "where"}}
     stray = f"cordon-{ours['cordon.node']}-{sha256(b'stray').hexdigest()[:16]}"
     for name, labels in (("foreign", ours | {"cordon.node": "other"}), (stray, ours)):

@@ -60,6 +60,7 @@ class ControlPlane(ApiServer):
             args = (
                 *(flag for flag in args if not flag.startswith("--feature-gates")),
                 "--bind-address=0.0.0.0",
+                "--allow-privileged",
                 f"--tls-cert-file={serving.file}",
                 f"--tls-private-key-file={serving.key}",
                 f"--kubelet-client-certificate={client.file}",
