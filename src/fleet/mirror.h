@@ -44,6 +44,9 @@ enum mirror_outcome {
 /* LINK_AUDIT or LINK_OUTPUT */
 must_check enum mirror_outcome mirror_store(struct mirror_copy *copy, const struct packet *packet);
 
+/* LINK_SETUP, into the setup's record. Gives whether the command still runs. */
+must_check bool mirror_store_setup(int file, struct cursor record);
+
 /* The station's side: mirror_source.c */
 
 struct mirror_source {

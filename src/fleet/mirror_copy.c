@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "fleet/mirror.h"
 #include "fleet/protocol.h"
+#include "record/setup_state.h"
 
 enum {
     AUDIT_SLACK = 16 << 20, /* one batch of events is never split, whatever the budget */
@@ -30,7 +31,7 @@ void mirror_put_marks(struct mirror_copy *copy, struct buf *out)
     off_t share = (copy->audit_budget ?: SEGMENTS_DEFAULT_BUDGET) / SEGMENTS;
     for (size_t i = 0; i < SEGMENTS; i++) {
         off_t size = size_of(copy->files.audit[i]), len = MIN(size, MIRROR_TAIL);
-        copy->audit_room[i] = MAX(size, share) + AUDIT_SLACK;
+        copy->audit_room[i] = MAX(size, share + AUDIT_SLACK);
         mirror_put_offset(out, size);
         buf_put_u32(out, (uint32_t)len);
         put_bytes(out, copy->files.audit[i], (size_t)len, size - len);
@@ -99,4 +100,26 @@ enum mirror_outcome mirror_store(struct mirror_copy *copy, const struct packet *
         return MIRROR_NONSENSE;
     return packet->type == LINK_AUDIT ? store_audit(copy, packet->body)
                                       : store_output(copy, packet->body);
+}
+
+/* Every sandbox of the project shares the record, and one on this host skips a setup that is `done`
+ * there. What ran on a copy has done nothing here, so that member is never the station's. */
+bool mirror_store_setup(int file, struct cursor record)
+{
+    static const char *const numbers[] = { "attempts", "code" };
+    struct error unheard;
+    struct cursor block;
+    scoped_json json_t *said = cursor_line(&record, &block) ? json_parse(block, &unheard) : NULL;
+    scoped_json json_t *state = setup_state_read(file, NULL, &unheard);
+    const char *outcome = json_get_string(said, "outcome") ?: "";
+    bool runs = strcmp(outcome, "running") == 0;
+    if (!state || !(runs || strcmp(outcome, "succeeded") == 0 || strcmp(outcome, "failed") == 0))
+        return false;
+    json_object_set_new(state, "outcome", json_string(outcome));
+    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+        json_object_del(state, numbers[i]);
+        if (json_is_integer(json_object_get(said, numbers[i])))
+            json_object_set(state, numbers[i], json_object_get(said, numbers[i]));
+    }
+    return setup_state_write(file, state, record) && runs;
 }

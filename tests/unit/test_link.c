@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "fleet/hearsay.h"
 #include "fleet/mirror.h"
+#include "record/setup_state.h"
 #include "sandbox/messages.h"
 
 #define BODY(literal) ((struct cursor)CURSOR_OF(literal))
@@ -158,6 +159,39 @@ static void the_audit_log_is_only_added_to_and_within_its_budget(void **state)
     assert_int_equal(lseek(node.audit[0], 0, SEEK_END), 8);
 }
 
+static void a_new_link_gives_the_audit_log_no_more_room(void **state)
+{
+    scoped(close_files) struct mirror_files node = make_files();
+    struct mirror_copy copy = { node, BUDGET };
+    link_up(&copy, &(struct mirror_source){ 0 });
+    uint32_t room = (uint32_t)copy.audit_room[0];
+    assert_return_code(ftruncate(node.audit[0], room - 4), errno);
+    link_up(&copy, &(struct mirror_source){ 0 });
+    assert_int_equal(store_audit(&copy, NUMBERS(0, 0, room - 4, 1)), MIRROR_STORED);
+    link_up(&copy, &(struct mirror_source){ 0 });
+    assert_int_equal(store_audit(&copy, NUMBERS(0, 0, room, 1)), MIRROR_NONSENSE);
+    assert_int_equal(store_audit(&copy, NUMBERS(0, 0, 0, 1)), MIRROR_STORED);
+}
+
+static void a_station_cannot_say_that_setup_is_done_on_the_host(void **state)
+{
+    struct error err;
+    scoped_fd int file = memfd_create("setup", 0);
+    scoped_buf struct buf output = { 0 };
+    scoped_json json_t *before = json_pack("{s:i, s:[s]}", "version", 1, "done", "ours");
+    assert_true(setup_state_write(file, before, NO_BODY));
+    assert_true(mirror_store_setup(file, BODY("{\"outcome\":\"running\",\"attempts\":1}\n")));
+    assert_false(mirror_store_setup(
+        file, BODY("{\"outcome\":\"failed\",\"code\":3,\"done\":[\"forged\"]}\nsaid")));
+    assert_false(mirror_store_setup(file, BODY("no record\n")));
+
+    scoped_json json_t *after = setup_state_read(file, &output, &err);
+    assert_true(json_equal(json_object_get(after, "done"), json_object_get(before, "done")));
+    assert_string_equal(json_get_string(after, "outcome"), "failed");
+    assert_int_equal(json_get_integer(after, "code"), 3);
+    assert_true(cursor_is(buf_view(&output), "said"));
+}
+
 static void a_station_says_only_what_a_supervisor_could(void **state)
 {
     const struct {
@@ -202,6 +236,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_files_end_as_a_local_supervisors_would),
         cmocka_unit_test(the_audit_log_is_only_added_to_and_within_its_budget),
+        cmocka_unit_test(a_new_link_gives_the_audit_log_no_more_room),
+        cmocka_unit_test(a_station_cannot_say_that_setup_is_done_on_the_host),
         cmocka_unit_test(a_station_says_only_what_a_supervisor_could),
         cmocka_unit_test(keeps_its_properties),
     };

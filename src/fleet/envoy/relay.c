@@ -54,18 +54,6 @@ bool relay_from_node(void *owner, struct frame *frame)
 
 /* From the station */
 
-static void store_setup(struct envoy *envoy, struct cursor record)
-{
-    struct error unheard; /* the next launch says so */
-    if (envoy->setup_file < 0)
-        return;
-    (void)!pwrite(envoy->setup_file, record.data, record.len, 0);
-    (void)!ftruncate(envoy->setup_file, (off_t)record.len);
-    scoped_json json_t *state = setup_state_read(envoy->setup_file, NULL, &unheard);
-    if (strcmp(json_get_string(state, "outcome") ?: "", "running") != 0)
-        close_fd(&envoy->setup_file);
-}
-
 /* The station keeps what could not be stored, for the next link. */
 static bool store_mirrored(struct envoy *envoy, const struct packet *packet)
 {
@@ -128,7 +116,8 @@ bool relay_from_station(struct envoy *envoy, const struct packet *packet)
     case LINK_OUTPUT:
         return envoy->resigned || store_mirrored(envoy, packet);
     case LINK_SETUP:
-        store_setup(envoy, packet->body);
+        if (envoy->setup_file >= 0 && !mirror_store_setup(envoy->setup_file, packet->body))
+            close_fd(&envoy->setup_file);
         return true;
     case LINK_CHANGES:
         return channel_accept(envoy->carrier.mux, packet->channels[0], CHANNEL_SINK,
