@@ -14,6 +14,7 @@ struct placement {
     const struct contract *contract;
     struct node *node;
     const struct compiled *compiled;
+    const json_t *settings;  /* as the supervisor is sent them */
     struct layout *layout;   /* NULL if the driver does not share this host's files */
     struct opening *opening; /* remote.c's own */
 };
