@@ -313,3 +313,30 @@ def test_drift_stops_it_and_the_envoy_is_confined(cordon, stations):
     with Path(record["policy"]["file"]).open("a") as file:
         file.write(" ")
     assert end_of(cordon, "job", verify=False)["reason"] == "drift"
+
+
+def test_an_end_that_crosses_the_nodes_death_waits_for_the_next_node(cordon, stations):
+    job = Stepper(stations, f"curl -s {REFUSED}", flags=cordon.policy("profile: read-only"))
+    (envoy,) = envoys(cordon)
+    with suspended(envoy):
+        kill_node(cordon)
+        job.step()
+        eventually(lambda: b"exit" in (job.files / "end.json").read_bytes(), "its end")
+        eventually(lambda: "cordon-supervis" not in str(cordon.processes()), "no supervisor")
+    eventually(lambda: not is_alive(envoy), "the old envoy to leave")
+    assert end_of(cordon, "job")["reason"] == "exit"
+    assert REFUSED in cordon("audit", "job", "--json").out
+
+
+def test_a_provider_is_not_said_to_be_disabled_until_the_link_is_back(cordon, stations, cleanup):
+    api = cleanup.enter_context(Provided(cordon, "api"))
+    stations.detach("job", "--provider", "api")
+    cordon.exec("job", api.call())
+    stations.cut("job")
+    assert error_of(cordon, "provider", "disable", "api")["code"] == "provider_unconfirmed"
+    assert stations.record("job")["enforced"]["status"] == "pending"
+    stations.mend()
+    stations.await_link("job", "up")
+    cordon("provider", "disable", "api")
+    cordon.exec("job", api.call() + " || true")
+    assert api.authorized == 1

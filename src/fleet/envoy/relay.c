@@ -84,9 +84,12 @@ static bool dial(const struct envoy *envoy, const struct packet *packet)
                           socket_dial(&address, port));
 }
 
+/* One that has resigned has kept nothing since, so the station must wait for the next. */
 static void on_done(struct envoy *envoy)
 {
     struct error err;
+    if (envoy->resigned)
+        return;
     error_set(&err, "sandbox_failed", "the sandbox's supervisor has gone without a word");
     error_set_hint(&err, "the place's own log has what cordon-station wrote");
     envoy_report_failure(envoy, "lost", &err);
