@@ -131,6 +131,7 @@ def boot(disk: Path, log: Path, stack: ExitStack) -> None:
     output("ip", "tuntap", "add", "guest", "mode", "tap")
     output("ip", "address", "add", f"{GATEWAY}/24", "dev", "guest")
     output("ip", "link", "set", "guest", "up")
+    output("ip", "route", "add", PODS, "via", ADDRESS)
     options = "root=/dev/nvme0n1 rw rootwait init=/init console=ttyS0 quiet mitigations=off"
     options += " tsc=reliable"  # Go reads the clock all the time, and any other is slow to emulate
     argv = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64", "-smp", "1", "-m", "3072"]
