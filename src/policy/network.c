@@ -340,6 +340,20 @@ bool network_covers(const struct network_policy *policy, const char *pattern, ui
     return false;
 }
 
+void network_ports(const struct network_policy *policy, const struct host *host, json_t *ports)
+{
+    struct walk walk = walk_start(policy, host);
+    for (const struct endpoint *endpoint; (endpoint = walk_next(&walk));) {
+        if (endpoint->bounded || inspection_of(endpoint)->role == ROLE_LIMIT ||
+            !has_host(endpoint, host))
+            continue;
+        if (endpoint->ports)
+            json_array_extend(ports, (json_t *)endpoint->ports);
+        else
+            json_array_append_new(ports, json_integer(0));
+    }
+}
+
 static void add_member(struct route *route, struct member member)
 {
     route->reads_query |= member.inspection->allows.query || member.inspection->denies.query;
