@@ -76,6 +76,10 @@ void network_binaries(const struct network_policy *policy, struct strv *patterns
  * whatever program and requests. A NULL pattern stands for an endpoint with only allowed_ips. */
 bool network_covers(const struct network_policy *policy, const char *pattern, uint16_t port);
 
+/* Appends each port of the host that some program could be allowed, if only by a person's approval.
+ * 0 stands for any. */
+void network_ports(const struct network_policy *policy, const struct host *host, json_t *ports);
+
 /* A phrase for people, such as "no rule allows this host". */
 const char *network_reason_text(enum network_reason reason);
 
