@@ -130,6 +130,7 @@ bool launch_make_place(struct launch *launch, struct error *err)
         !setup_prepare(launch->node, site.policy, site.home_store, !shares_files, launch->record,
                        &launch->setup, err))
         return false;
+    placement->settings = launch->settings;
     launch->supervisor = placement->contract->create(placement, &site, err);
     return launch->supervisor >= 0;
 }
