@@ -11,8 +11,8 @@
 #include "node/kept.h"
 #include "node/launch.h"
 #include "node/peers.h"
-#include "node/placement/tether.h"
 #include "node/placement/placement.h"
+#include "node/placement/tether.h"
 #include "node/recipe.h"
 #include "node/version.h"
 
