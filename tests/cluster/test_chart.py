@@ -71,6 +71,13 @@ def test_the_node_may_make_no_pod_that_has_its_machine(release, as_node):
     def having(**context):
         return [container | {"name": "other", "securityContext": CONFINED | context}]
 
+    def is_enforced():
+        try:
+            return create(plain | {"hostIPC": True}, code=1)
+        except AssertionError:
+            return None
+
+    eventually(is_enforced, "the API server to load the admission policy")
     create(plain)
     for change in (
         {"hostPID": True},
