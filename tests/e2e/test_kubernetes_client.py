@@ -120,6 +120,19 @@ def offer(cordon):
     return ask
 
 
+def test_of_several_contexts_one_must_be_chosen(cordon, script, server):
+    talk = script(CREATED, RUNNING, context="test")
+    config = json.loads(cordon.read(cordon.home / ".kube/config"))
+    config["clusters"].append({"name": "other", "cluster": NOWHERE})
+    config["contexts"].append({"name": "other", "context": {"cluster": "other"}})
+    unchosen = Driver(cordon, config | {"current-context": "other"}, node="second")
+    unchosen.close()
+    assert "several contexts" in unchosen.offer["unavailable"]["message"]
+    assert "the current one is other" in unchosen.offer["unavailable"]["hint"]
+    assert "result" in talk.launch()
+    assert server.pod
+
+
 def test_what_is_not_supported_is_refused(offer):
     def config(user=None, **cluster):
         return kubeconfig(NOWHERE | cluster, user or {}, "work")

@@ -230,15 +230,40 @@ static bool read_user(const struct tree *user, const struct tree *cluster,
            read_plugin(exec, cluster, &config->plugin, err);
 }
 
-static bool read_context(const struct files *files, const char *name, struct kubeconfig *config,
-                         struct error *err)
+static bool has_other_context(const struct files *files, const char *name)
 {
+    for (size_t i = 0; i < files->len; i++)
+        tree_foreach_item (item, list_of(files->trees[i], "contexts"))
+            if (strcmp(text_of(item, "name") ?: name, name) != 0)
+                return true;
+    return false;
+}
+
+/* Only if there is no other, or `kubectl config use-context` would send secrets to a cluster that
+ * was never admitted. */
+static const char *current_context(const struct files *files, struct error *err)
+{
+    const char *name = NULL;
     for (size_t i = 0; !name && i < files->len; i++)
         name = text_of(files->trees[i], "current-context");
     if (!name) {
         error_set(err, "driver_unavailable", "the kubeconfig has no current context");
-        return fail_hint(err, "set drivers.kubernetes.options.context in node.yaml");
+        error_set_hint(err, "set drivers.kubernetes.options.context in node.yaml");
+        return NULL;
     }
+    if (!has_other_context(files, name))
+        return name;
+    error_set(err, "driver_unavailable", "the kubeconfig has several contexts, and none is chosen");
+    error_set_hint(
+        err, "set drivers.kubernetes.options.context in node.yaml; the current one is %s", name);
+    return NULL;
+}
+
+static bool read_context(const struct files *files, const char *name, struct kubeconfig *config,
+                         struct error *err)
+{
+    if (!name && !(name = current_context(files, err)))
+        return false;
     const struct tree *context = find_entry(files, "context", name, err);
     const struct tree *cluster =
         context ? find_entry(files, "cluster", text_of(context, "cluster") ?: "", err) : NULL;
