@@ -46,6 +46,7 @@ enum envoy_frame {
     ENVOY_MESH = 128, /* to the station: see fleet/mesh */
     ENVOY_NOTE,       /* to it: u32 series, u32 number, a SUPERVISOR_AUDIT; it takes each once */
     ENVOY_LINKED,     /* to the node, first: a station has answered */
+    ENVOY_LOOPBACK,   /* to the envoy: a u32 for each port that the station may reach; 0 is any */
 };
 
 /* What cordon-envoy AUDIT_BUDGET PROJECT [REVIEW_STORE] is started with. */

@@ -240,6 +240,7 @@ void box_sync(struct box *box)
     delegate_stir(box->record);
     if (!box->greeted || box->verdict || !box->recipe)
         return;
+    tether_bound(box);
     if (box->sent.held != is_held(box))
         send_hold(box);
     if (box->sent.revision != record_number(box->record, "policy", "revision")) {

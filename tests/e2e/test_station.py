@@ -73,6 +73,14 @@ class Stepper:
         return [(self.files / name).read_bytes() for name in ("audit.jsonl", "audit.2.jsonl")]
 
 
+def packet(kind, body, *channels):
+    rest = struct.pack(f">{len(channels)}I", *channels) + body
+    return struct.pack(">IHH", len(rest), kind, len(channels)) + rest
+
+
+GREETINGS = packet(1, b"cordon stream 1") + packet(32, b"cordon link 1")
+
+
 def envoys(cordon):
     return [pid for pid, name in cordon.processes().items() if name == "cordon-envoy"]
 
@@ -278,8 +286,7 @@ def test_a_workspace_hold_follows_when_the_link_is_back(cordon, stations):
 def test_a_stream_that_is_no_station_fails_the_launch(cordon, said):
     words = b"SSH-2.0-something\r\n"
     if said == "nonsense":
-        packets = [(1, b"cordon stream 1"), (32, b"cordon link 1"), (512 + 6, b"no JSON")]
-        words = b"".join(struct.pack(">IHH", 4 + len(b), kind, 0) + b for kind, b in packets)
+        words = GREETINGS + packet(512 + 6, b"no JSON")
     stations = Stations(cordon)
     cordon.write(stations.directory / "babble", words)
     cordon.sh("true", "--name", "job", *ON, code=125)
@@ -340,3 +347,29 @@ def test_a_provider_is_not_said_to_be_disabled_until_the_link_is_back(cordon, st
     cordon("provider", "disable", "api")
     cordon.exec("job", api.call() + " || true")
     assert api.authorized == 1
+
+
+def test_a_false_station_reaches_only_the_ports_that_the_policy_names(cordon, stations, website):
+    dropped, unnamed, named = website(), website(), website()
+    stations.detach("job", "--policy", hosts_policy(cordon, dropped.port))
+    cordon("policy", "set", "job", hosts_policy(cordon, named.port))
+    stations.cut("job")
+    loopback = bytes(10) + b"\xff\xff\x7f\0\0\1"
+    dials = [
+        packet(512 + 20, loopback + struct.pack(">I", site.port), 2 * number)
+        for number, site in enumerate([dropped, unnamed, named], 1)
+    ]
+    cordon.write(stations.directory / "retort", b"".join(dials))
+    cordon.write(stations.directory / "babble", GREETINGS)
+    stations.mend()
+    eventually(lambda: named.connections, "a connection", 60)
+    assert dropped.connections == unnamed.connections == 0
+    stations.cut("job")
+    cordon("rm", "-f", "job")
+
+
+def test_a_name_that_is_pinned_to_loopback_is_reached_over_the_link(cordon, website):
+    site = website()
+    Stations(cordon, {"hosts": {"api.example.test": "127.0.0.1"}})
+    address = f"api.example.test:{site.port}"
+    assert cordon.sh(f"curl -sf {address}/hello", *ON, "--allow", address).out == "hello\n"

@@ -17,6 +17,7 @@ struct envoy {
     int end_file, setup_file;
     int changes;           /* the porter's pipe, until the station sends them */
     uint32_t first_client; /* its channel */
+    struct buf loopback;   /* the last ENVOY_LOOPBACK */
 };
 
 void envoy_on_turned(void *owner);

@@ -38,6 +38,11 @@ bool relay_from_node(void *owner, struct frame *frame)
     int *fds = frame->fds;
     if (frame->type == SUPERVISOR_VIGIL) /* the file is here, and the next node looks at it */
         return true;
+    if (frame->type == ENVOY_LOOPBACK) {
+        envoy->loopback.len = 0;
+        buf_add(&envoy->loopback, frame->body.data, frame->body.len);
+        return true;
+    }
     if (frame->type == SUPERVISOR_LOAD) {
         relay_begin_mirror(envoy, (int *[]){ &fds[LOAD_AUDIT], &fds[LOAD_AUDIT_SECOND],
                                              &fds[LOAD_OUTPUT], &fds[LOAD_END] });
@@ -75,13 +80,23 @@ static void acknowledge(const struct envoy *envoy, struct cursor body)
     link_send_json(envoy->node, SUPERVISOR_LOADED, said, NULL, 0);
 }
 
+static bool may_dial(const struct envoy *envoy, uint16_t port)
+{
+    struct cursor ports = buf_view(&envoy->loopback);
+    for (uint32_t allowed; cursor_u32(&ports, &allowed);)
+        if (allowed == port || allowed == 0)
+            return true;
+    return false;
+}
+
+/* A refusal does not end the link, since a connection may cross a revision. */
 static bool dial(const struct envoy *envoy, const struct packet *packet)
 {
     struct in6_addr address;
     uint16_t port;
     return station_read_loopback(packet->body, &address, &port) &&
            channel_accept(envoy->carrier.mux, packet->channels[0], CHANNEL_TCP,
-                          socket_dial(&address, port));
+                          may_dial(envoy, port) ? socket_dial(&address, port) : -1);
 }
 
 /* One that has resigned has kept nothing since, so the station must wait for the next. */

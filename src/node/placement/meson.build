@@ -4,6 +4,7 @@ node_sources += files(
   'consult.c',
   'conversation.c',
   'local.c',
+  'loopback.c',
   'opening.c',
   'orphans.c',
   'placement.c',

@@ -121,7 +121,7 @@ int opening_create(struct placement *placement, const struct site *site, struct 
     struct place place;
     struct bridge_order order = { site, buf_view(bytes), layout, opening->project };
     if (json_get_bool(opening->advert, "supervises"))
-        return tether_launch(placement->node, &order, &opening->bridge, &opening->ended,
+        return tether_launch(placement->settings, &order, &opening->bridge, &opening->ended,
                              &opening->objects, err);
     opening->bridge = bridge_start(&order, &place, &opening->ended, err);
     return opening->bridge < 0 ? -1 : pool_supervise(placement->node->pool, &place, err);
@@ -212,6 +212,7 @@ static void on_created(struct conversation *talk, void *owner, const json_t *res
         json_object_set(json_object_get(box->record, "place"), "details",
                         json_object_get(result, "details"));
     if (tether_is(box->record)) { /* it has an address now, and its workload is yet to start */
+        tether_bound(box);
         identity_deliver(box);
         peers_introduce_anew(box);
     }

@@ -10,11 +10,11 @@
 #include "base/helper.h"
 #include "base/text.h"
 #include "bridge/order.h"
-#include "compiler/settings.h"
 #include "fleet/protocol.h"
 #include "node/identity.h"
 #include "node/peers.h"
 #include "node/placement/consult.h"
+#include "node/placement/loopback.h"
 #include "node/placement/remote.h"
 #include "node/placement/roster.h"
 #include "policy/inbound/inbound.h"
@@ -37,8 +37,9 @@ struct tether {
     struct conversation *talk;
     struct wire envoy; /* one that has yet to reach the station gives up when this closes */
     long pause_ms;
-    time_t linked_at; /* 0 before the first */
-    bool has_failed;  /* since the link went down */
+    time_t linked_at;          /* 0 before the first */
+    bool has_failed;           /* since the link went down */
+    char bounded[DIGEST_SIZE]; /* the policy whose ports this wire's envoy has */
 
     /* What a link that breaks may take with it, and the next must bring */
     struct buf stop;
@@ -122,19 +123,18 @@ static bool make_wire(int ret[2], struct error *err)
            fail_errno(err, "node_failed", "cannot make a socket pair");
 }
 
-int tether_launch(const struct node *node, const struct bridge_order *order, int *ret_bridge,
+int tether_launch(const json_t *settings, const struct bridge_order *order, int *ret_bridge,
                   int *ret_ended, json_t **ret_objects, struct error *err)
 {
     int wire[2];
-    scoped_json json_t *settings = settings_load(&node->dirs, NULL, err);
-    if (!settings || !make_wire(wire, err))
+    if (!make_wire(wire, err))
         return -1;
     scoped_fd int ours = wire[0], theirs = wire[1], file = bridge_store_order(order);
     const char *store = bridge_review_store(order);
-    *ret_objects =
-        json_pack("{s:b, s:[o, o, o*]}", "supervises", true, "envoy",
-                  json_sprintf("%" JSON_INTEGER_FORMAT, json_get_integer(settings, "audit_budget")),
-                  json_from_bytes(order_project(order)), store ? json_from_bytes(store) : NULL);
+    *ret_objects = json_pack(
+        "{s:b, s:o, s:[o, o, o*]}", "supervises", true, "loopback", loopback_describe(settings),
+        "envoy", json_sprintf("%" JSON_INTEGER_FORMAT, json_get_integer(settings, "audit_budget")),
+        json_from_bytes(order_project(order)), store ? json_from_bytes(store) : NULL);
     *ret_bridge = start_envoy(*ret_objects, theirs, file, ret_ended, err);
     return *ret_bridge < 0 ? -1 : move_fd(&ours);
 }
@@ -273,6 +273,14 @@ void tether_note(struct box *box, const json_t *note)
     send_notes(tether, 1);
 }
 
+void tether_bound(struct box *box)
+{
+    if (!tether_is(box->record) || strcmp(tie(box)->bounded, record_digest(box->record)) == 0)
+        return;
+    snprintf(tie(box)->bounded, DIGEST_SIZE, "%s", record_digest(box->record));
+    loopback_bound(box);
+}
+
 /* Takes over `far`. */
 static void seek(struct box *box, int far, const uint8_t *proof)
 {
@@ -280,6 +288,8 @@ static void seek(struct box *box, int far, const uint8_t *proof)
     tether->far = far;
     tether->has_failed = false;
     show(box, "down");
+    tether->bounded[0] = '\0';
+    tether_bound(box);
     link_send_secret(box->link, SUPERVISOR_PROVE,
                      (struct cursor){ (const char *)proof, PROOF_SIZE });
     send_notes(tether, json_array_size(tether->notes));

@@ -1,7 +1,7 @@
 /* The node's hold on a sandbox whose supervisor runs in its place: see fleet/protocol.h. The rest
  * of the node has an envoy for that supervisor, and remote.c for the driver. Its record also has
  *
- *     objects   {supervises: true, envoy: [ARGUMENT...]}
+ *     objects   {supervises: true, envoy: [ARGUMENT...], loopback: see loopback.h}
  *     place     {link: "up" or "down"}
  */
 #pragma once
@@ -20,7 +20,7 @@ must_check bool tether_admit(const struct node *node, const struct policy *polic
 
 /* In place of a bridge and a supervisor: gives the wire to the latter, or -1. The others are as
  * from bridge_start, and *ret_objects is for the record. */
-must_check int tether_launch(const struct node *node, const struct bridge_order *order,
+must_check int tether_launch(const json_t *settings, const struct bridge_order *order,
                              int *ret_bridge, int *ret_ended, json_t **ret_objects,
                              struct error *err);
 
@@ -33,6 +33,7 @@ void tether_note(struct box *box, const json_t *note);
 /* These take any box. */
 bool tether_on_linked(struct box *box); /* ENVOY_LINKED */
 bool tether_on_closed(struct box *box); /* true if the sandbox goes on, and a new link is sought */
+void tether_bound(struct box *box);     /* tells its envoy of loopback, if the policy has changed */
 void tether_forget(struct box *box);
 void tether_note_stop(const struct box *box, struct cursor body); /* to say again on a new link */
 

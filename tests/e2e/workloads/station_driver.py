@@ -1,7 +1,8 @@
 """A driver that supervises, and whose places are directories and processes of this host.
 
 While the file `offline` lies in its directory it gives no stream, and a file `babble` is sent in
-place of one. A place's file `ended` holds what `list` is to say of its end.
+place of one, and then `retort` once the node has spoken. A place's file `ended` holds what `list`
+is to say of its end.
 """
 
 import json
@@ -11,6 +12,7 @@ import select
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import sys
 from contextlib import suppress
@@ -19,6 +21,8 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parent))
 from driver import Driver, Json, RefusalError
+
+LINK_FRAME = 512
 
 
 def end(place: Path, program: str) -> None:
@@ -35,6 +39,13 @@ def make_up_address() -> str:
     """Each place has a loopback address of its own, as a pod has one of the cluster's."""
     with socket.create_server(("127.{}.{}.2".format(*secrets.token_bytes(2)), 0)) as probe:
         return "{}:{}".format(*probe.getsockname())
+
+
+def await_frame() -> None:
+    kind = 0
+    while kind < LINK_FRAME:
+        length, kind, _ = struct.unpack(">IHH", sys.stdin.buffer.read(8))
+        sys.stdin.buffer.read(length)
 
 
 class StationDriver(Driver):
@@ -77,6 +88,9 @@ class StationDriver(Driver):
     def become_stream(self) -> None:
         if (self.places / "babble").exists():
             os.write(sys.stdout.fileno(), (self.places / "babble").read_bytes())
+            if (self.places / "retort").exists():
+                await_frame()
+                os.write(sys.stdout.fileno(), (self.places / "retort").read_bytes())
             sys.stdin.buffer.read()
             sys.exit()
         os.execv(self.station, [self.station, "connect", self.place / "station"])
