@@ -18,8 +18,9 @@ programs += {
   },
   'cordon-station': {
     'sources': files('station/cargo.c', 'station/main.c', 'station/supervision.c',
-      'station/visit.c') + mesh_sources,
-    'link_with': [fleet_lib, bridge_lib, driver_lib, image_lib, sandbox_lib, proxy_lib, base_lib],
+      'station/visit.c'),
+    'link_with': [fleet_lib, mesh_lib, bridge_lib, driver_lib, image_lib, sandbox_lib, proxy_lib,
+      base_lib],
     'dependencies': [jansson, libevent, libssl, libcrypto, libyaml],
   },
 }

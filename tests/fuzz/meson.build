@@ -2,9 +2,9 @@
 fuzzers = [
   'a2a', 'agent', 'amend', 'archive', 'classify', 'command', 'conditions', 'credential_reply',
   'credential_request', 'dns', 'export', 'gitconfig', 'graphql', 'hook', 'host', 'http_head',
-  'identity', 'image_reference', 'inbound', 'json_scan', 'learn', 'link', 'lists', 'mcp', 'pattern',
-  'pem', 'pipeline', 'policy', 'portal', 'provider', 'screen', 'shell', 'sniff', 'sse', 'stream',
-  'target', 'toolconfig', 'tty', 'websocket',
+  'identity', 'image_reference', 'inbound', 'json_scan', 'learn', 'link', 'lists', 'mcp', 'mesh',
+  'pattern', 'pem', 'pipeline', 'policy', 'portal', 'provider', 'screen', 'shell', 'sniff', 'sse',
+  'stream', 'target', 'toolconfig', 'tty', 'websocket',
 ]
 
 # `./dev test fuzz` configures a build for libFuzzer. In any other, a fuzzer replays its seeds.

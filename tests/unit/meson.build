@@ -9,7 +9,7 @@ plain = [
 # Each of these is also linked with its fuzzer, to run that on seeded inputs.
 seeded = [
   'a2a', 'classify', 'conditions', 'export', 'graphql', 'hook', 'identity', 'json_scan', 'link',
-  'lists', 'mcp', 'sniff', 'sse', 'stream', 'target', 'tty', 'websocket',
+  'lists', 'mcp', 'mesh', 'sniff', 'sse', 'stream', 'target', 'tty', 'websocket',
 ]
 
 shared = meson.project_source_root() / '../shared'

@@ -158,3 +158,22 @@ void refusal_write(struct buf *out, int error, const struct error *why)
     buf_put_string(out, why->code);
     buf_put_string(out, why->message);
 }
+
+enum answer answer_read(struct cursor *in, int *ret_error, struct error *why)
+{
+    struct cursor rest = *in, body;
+    uint32_t len, error;
+    const char *code, *message;
+    if (!cursor_u32(&rest, &len) || (len <= MESH_MAX_ANSWER && !cursor_slice(&rest, len, &body)))
+        return ANSWER_INCOMPLETE;
+    if (len > MESH_MAX_ANSWER || !cursor_u32(&body, &error) ||
+        (error != 0 && (!cursor_string(&body, &code) || !cursor_string(&body, &message))))
+        return ANSWER_MALFORMED;
+    if (error != 0) {
+        *ret_error = error == EACCES ? EACCES : ECONNREFUSED;
+        error_set(why, code, "%s", message);
+        return ANSWER_REFUSED;
+    }
+    *in = rest;
+    return ANSWER_ACCEPTED;
+}

@@ -1,1 +1,3 @@
-mesh_sources = files('contacts.c', 'crossing.c', 'incoming.c', 'outgoing.c')
+mesh_lib = static_library('mesh', 'contacts.c', 'crossing.c', 'incoming.c', 'outgoing.c',
+  include_directories: src, dependencies: headers_only)
+later_libs += mesh_lib

@@ -4,6 +4,7 @@
 #include "fleet/mesh/state.h"
 #include "policy/inbound/reading.h"
 #include "proxy/socket.h"
+#include "sandbox/messages.h"
 
 static void refuse(const struct contact *callee, uint32_t number, int error,
                    const struct error *why)
@@ -58,21 +59,12 @@ static bool name_port(struct crossing *crossing, struct error *err)
 /* False for a refusal. The answer may also be yet to come. */
 static bool take_answer(struct crossing *crossing, int *ret_error, struct error *err)
 {
-    struct cursor rest = crossing->far->input, answer;
-    uint32_t len, error;
-    const char *code, *message;
-    if (!cursor_u32(&rest, &len) || (len <= MESH_MAX_ANSWER && !cursor_slice(&rest, len, &answer)))
-        return true;
-    if (len > MESH_MAX_ANSWER || !cursor_u32(&answer, &error) ||
-        (error != 0 && (!cursor_string(&answer, &code) || !cursor_string(&answer, &message))))
+    enum answer answer = answer_read(&crossing->far->input, ret_error, err);
+    if (answer == ANSWER_MALFORMED)
         return fail_to_reach(crossing->contact, "its answer is malformed", err);
-    if (error != 0) {
-        *ret_error = error == EACCES ? EACCES : ECONNREFUSED;
-        return fail(err, code, "%s", message);
-    }
-    contact_tell(crossing->contact, PEER_ANSWER, crossing->number,
-                 (struct cursor){ (char *)&error, sizeof error }, -1);
-    crossing->far->input = rest;
+    if (answer != ANSWER_ACCEPTED)
+        return answer == ANSWER_INCOMPLETE;
+    contact_tell(crossing->contact, PEER_ANSWER, crossing->number, NUMBERS(0), -1);
     crossing->far->paused = crossing->answered = true;
     transport_set_patience(crossing->far, 0);
     return true;

@@ -82,6 +82,16 @@ must_check bool crossing_verify(struct crossing *crossing, struct error *err);
 /* Appends what follows the number in a PEER_ANSWER that refuses. */
 void refusal_write(struct buf *out, int error, const struct error *why);
 
+enum answer {
+    ANSWER_INCOMPLETE,
+    ANSWER_MALFORMED,
+    ANSWER_REFUSED, /* with *ret_error and *why */
+    ANSWER_ACCEPTED,
+};
+
+/* A callee's, with its length. Consumes only one that accepts. */
+must_check enum answer answer_read(struct cursor *in, int *ret_error, struct error *why);
+
 /* incoming.c and outgoing.c. Each serves `far` until the connection is carried, and hears what the
  * supervisor says on a contact's wire after the number. */
 void incoming_accept(void *owner, int fd); /* `owner` is the mesh */
