@@ -5,8 +5,8 @@
 #include "driver/overlay.h"
 #include "node/kept.h"
 #include "node/placement/consult.h"
-#include "node/review/routes.h"
 #include "node/placement/tether.h"
+#include "node/review/routes.h"
 
 enum {
     TELL_SECONDS = 10,
