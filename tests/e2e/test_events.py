@@ -76,9 +76,9 @@ def test_a_switch_is_taken_as_a_generated_client_sends_it(cordon):
 def test_what_is_lost_is_called_a_gap(cordon):
     events = Events(cordon)
     start = events.last
-    for name in ("first", "second"):
-        cordon.sh("! touch .git/hooks/x", "--name", name)
+    cordon.sh("! touch .git/hooks/x", "--name", "first")
     number = events.until("sandbox.ended")[-1]["id"].partition("-")[0]
+    cordon.sh("true", "--name", "second")
     for foreign in ("999-1", f"{number}-1"):
         assert Events(cordon, f"after={foreign}").next()["type"] == "gap"
     cordon("rm", "first")
