@@ -11,7 +11,7 @@ from graphql.language import ast
 from graphql.language.parser import parse
 
 READER = Path(os.environ["CORDON_BUILD"]) / "tests" / "read_samples"
-NODE_READER = Path(__file__).with_name("read_samples.js")
+NODE_READER = Path(__file__).with_name("read_samples.cjs")
 
 
 def readings(argv, samples):
