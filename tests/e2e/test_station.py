@@ -116,7 +116,8 @@ def test_exec_cp_a_terminal_and_the_changes(cordon, stations, terminal):
     stations.detach("job", *cordon.policy("setup: echo prepared > made"))
     cordon("cp", cordon.write(cordon.outside / "gift", "given\n"), f"job:{cordon.project}/gift")
     assert cordon.exec("job", "cat made gift; rm README").out == "prepared\ngiven\n"
-    assert cordon.inspect("job")["setup"]["outcome"] == "succeeded"
+    outcome = eventually(lambda: cordon.inspect("job")["setup"].get("outcome"), "the mirror")
+    assert outcome == "succeeded"
     shell = terminal("cordon", "exec", "job", "--", "sh", "-c", "stty size; read x; stty size")
     shell.expect("24 80")
     shell.resize(30, 100)
