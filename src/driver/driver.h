@@ -30,7 +30,6 @@ struct place {
 
 struct driver {
     const char *name;
-    const struct baseline *baseline;
 
     struct layout *(*lay_out)(const struct site *site, struct error *err);
     void (*layout_free)(struct layout *layout);
