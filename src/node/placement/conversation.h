@@ -14,7 +14,7 @@ typedef void conversation_fn(struct conversation *talk, void *owner, const json_
 
 /* Starts the program, and asks for its capabilities. `then` gets them checked and in their normal
  * form (see capabilities.h), and never before this has returned. */
-struct conversation *conversation_open(struct node *node, const char *driver, int seconds,
+struct conversation *conversation_open(struct node *node, const char *name, int seconds,
                                        conversation_fn *then, void *owner);
 
 /* The same, but `then` gets the result of a second call, unless `method` is NULL. Takes over
