@@ -24,6 +24,7 @@
 enum {
     PORTS_PATIENCE_SECONDS = 2,
     CONDEMNED_PATIENCE_MS = 700, /* drift must be stopped within a second */
+    DEFAULT_MAX_RUNNING = 1000,  /* the most that `./dev bench scale` and `fleet` measure */
 };
 
 struct waiter {
@@ -93,6 +94,7 @@ static void set_deadline(struct box *box, int fd, event_callback_fn then, long m
 static void let_go(struct box *box)
 {
     LIST_REMOVE(box, entry);
+    box->node->running_count--;
     approvals_forget(box);
     drift_forget(box);
     if (box->remote)
@@ -373,6 +375,7 @@ struct box *box_new(struct node *node, json_t *record, json_t *recipe, int super
     box->recipe = json_incref(recipe);
     box_relink(box, supervisor);
     LIST_INSERT_HEAD(&node->running, box, entry);
+    node->running_count++;
     drift_expect(node);
     return box;
 }
@@ -423,6 +426,17 @@ void boxes_poll(struct node *node)
             settle(box);
         box = can_wait ? LIST_FIRST(&node->ending) : LIST_NEXT(box, entry);
     }
+}
+
+bool boxes_check_room(struct node *node, const json_t *settings, struct error *err)
+{
+    json_int_t most = json_get_integer(settings, "max_sandboxes") ?: DEFAULT_MAX_RUNNING;
+    if (node->running_count >= most) /* a client can hear of an end before the node does */
+        boxes_poll(node);
+    if (node->running_count < most)
+        return true;
+    error_set(err, "sandbox_limit", "no more sandboxes may run: the limit is %lld", most);
+    return fail_hint(err, "stop one, or raise max_sandboxes in %s/node.yaml", node->dirs.config);
 }
 
 void boxes_settle(struct node *node)

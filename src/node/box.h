@@ -53,6 +53,9 @@ void boxes_poll(struct node *node);
 bool boxes_await_drivers(struct node *node, const char *name);
 void boxes_settle(struct node *node); /* boxes_poll, and then the same for them all */
 
+/* Whether one more may run, by the max_sandboxes of `settings`. */
+must_check bool boxes_check_room(struct node *node, const json_t *settings, struct error *err);
+
 /* Changes the records, which must be copies: usage is never stored. */
 void boxes_add_usage(struct node *node, json_t *records);
 

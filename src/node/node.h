@@ -16,6 +16,7 @@ struct node {
     struct pool *pool;
     struct box_files *next_files; /* made ahead, for the next new sandbox */
     LIST_HEAD(, box) running;
+    json_int_t running_count;
     LIST_HEAD(, box) ending;          /* until nothing is left of them, and their end is stored */
     TAILQ_HEAD(, revision) revisions; /* see node/revision.h */
     json_t *hold;                     /* of the workspace, or NULL */

@@ -35,16 +35,13 @@ enum {
 static bool get_node(const struct call *call, struct error *err)
 {
     const struct dirs *dirs = &call->node->dirs;
-    const struct box *box;
-    int running = 0;
     boxes_poll(call->node);
-    LIST_FOREACH (box, &call->node->running, entry)
-        running++;
-    return call_reply(
-        call, json_pack("{s:i, s:s, s:i, s:o, s:o, s:o, s:O*, s:o*}", "pid", getpid(), "version",
-                        CORDON_VERSION, "running", running, "config", json_from_bytes(dirs->config),
-                        "state", json_from_bytes(dirs->state), "run", json_from_bytes(dirs->run),
-                        "hold", call->node->hold, "url", loopback_url()));
+    return call_reply(call,
+                      json_pack("{s:i, s:s, s:I, s:o, s:o, s:o, s:O*, s:o*}", "pid", getpid(),
+                                "version", CORDON_VERSION, "running", call->node->running_count,
+                                "config", json_from_bytes(dirs->config), "state",
+                                json_from_bytes(dirs->state), "run", json_from_bytes(dirs->run),
+                                "hold", call->node->hold, "url", loopback_url()));
 }
 
 static bool stop_node(const struct call *call, struct error *err)

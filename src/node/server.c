@@ -77,6 +77,7 @@ static const struct {
     { "origin_refused", 403 },
     { "listen_failed", 409 },
     { "node_busy", 429 },
+    { "sandbox_limit", 429 },
 };
 
 static LIST_HEAD(, client) bearers;
