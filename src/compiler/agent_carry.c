@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/wipe.h"
 #include "compiler/agent.h"
+#include "compiler/placement.h"
 #include "compiler/sieve.h"
 
 enum {
@@ -124,8 +125,10 @@ static bool is_stray(struct carrier *carrier, const char *path, const char *real
 {
     struct compilation *c = carrier->c;
     scoped_trail struct trail trail = resolve(&c->resolver, real, name);
-    if (path_within(trail.real, real) || file_policy_access(&c->files, trail.real) != FILE_HIDDEN ||
-        (may_follow && is_skill(trail.real)))
+    bool leads_somewhere = may_follow ? is_skill(trail.real)
+                                      : file_policy_access(&c->files, trail.real) != FILE_HIDDEN &&
+                                            !placement_is_foreign(c, trail.real);
+    if (path_within(trail.real, real) || leads_somewhere)
         return false;
     leave(carrier, "%s/%s (a link to %s)", path, name, trail.real);
     return true;

@@ -229,6 +229,14 @@ def test_instructions_and_settings_come_along_without_secrets(cordon):
     assert result.out == "" and "CLAUDE.md (denied)" in result.err
 
 
+def test_a_link_among_the_skills_brings_no_more_than_a_grant_does(cordon):
+    """What comes along is read as its owner would, and a grant of the system is not."""
+    cordon.write(cordon.home / ".claude/skills/one/SKILL.md", "skill\n")
+    cordon.host("ln -s /etc/passwd ~/.claude/skills/users")
+    result = claude(cordon, "ls ~/.claude/skills")
+    assert result.out == "one\n" and "skills/users (a link to /etc/passwd)" in result.err
+
+
 @pytest.mark.parametrize("checkout", [True, False])
 def test_a_sandbox_in_the_dotfiles_cannot_have_a_key_carried(cordon, checkout):
     dotfiles = cordon.home / "dotfiles"
