@@ -149,19 +149,34 @@ static void settle(struct box *box)
     on_cleaned_up(gone.fd, 0, box);
 }
 
+static void clean_up(struct box *box)
+{
+    const struct contract *contract = contract_of(box->record);
+    int watch = contract->destroy(box->node, box->record);
+    LIST_INSERT_HEAD(&box->node->ending, box, entry);
+    set_deadline(box, watch, on_cleaned_up, watch < 0 ? 0 : contract->destroy_ms);
+}
+
 static void end(struct box *box)
 {
     struct node *node = box->node;
-    const struct contract *contract = contract_of(box->record);
     let_go(box);
     if (!box->last_words) /* its supervisor may have done no more than hang up */
-        contract->kill(node, box->record);
-    int watch = contract->destroy(node, box->record);
+        contract_of(box->record)->kill(node, box->record);
     delegate_stir(box->record);
-    LIST_INSERT_HEAD(&node->ending, box, entry);
-    set_deadline(box, watch, on_cleaned_up, watch < 0 ? 0 : contract->destroy_ms);
+    clean_up(box);
     delivery_settle(node);
     revisions_stir(node);
+}
+
+void box_bury(struct node *node, json_t *record, json_t *said, json_t *verdict)
+{
+    struct box *box = xnew(struct box);
+    box->node = node;
+    box->record = json_incref(record);
+    box->last_words = json_incref(said);
+    box->verdict = json_incref(verdict);
+    clean_up(box);
 }
 
 void box_stop(const struct box *box, const char *reason, uint32_t grace_ms)

@@ -41,6 +41,9 @@ void box_relink(struct box *box, int supervisor);
 /* Forgets one that was never stored. Its supervisor tells the client, and ends. */
 void box_abandon(struct box *box);
 
+/* Stores the end of one that this node found dead, once its driver has cleaned up. */
+void box_bury(struct node *node, json_t *record, json_t *said, json_t *verdict);
+
 /* By name, after hearing what its supervisor has to say; NULL if it does not run. */
 struct box *box_find(struct node *node, const char *name);
 

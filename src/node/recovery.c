@@ -75,14 +75,19 @@ static bool close_gone(struct node *node, json_t *record, bool unreachable, stru
     struct error why;
     const char *id = json_get_string(record, "id");
     bool is_orphan = unreachable && !has_ended(node, id);
+    bool takes_turns = contract_of(record)->destroy_turns;
     is_orphan &= contract_of(record)->kill(node, record);
-    await_cleanup(node, record);
+    if (!takes_turns)
+        await_cleanup(node, record);
     for (int waited = 0; is_orphan && waited < PATIENCE_MS && !has_ended(node, id); waited++)
         poll(NULL, 0, 1);
     describe_orphan(&why, "its supervisor's socket was gone");
     scoped_json json_t *verdict = is_orphan ? record_verdict("orphan", &why) : NULL;
     scoped_json json_t *said = record_last_words(node, record);
-    return record_close(node, record, NULL, said, verdict, err);
+    if (!takes_turns)
+        return record_close(node, record, NULL, said, verdict, err);
+    box_bury(node, record, said, verdict);
+    return true;
 }
 
 static bool take_back(struct node *node, json_t *record, struct error *err)

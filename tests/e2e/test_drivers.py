@@ -301,7 +301,7 @@ def test_a_sandbox_that_ends_with_no_node_is_destroyed_by_the_next(cordon, lab):
     kill_node(cordon)
     kill(supervisor)
     assert ended(cordon)
-    eventually(lambda: not lab.places(), "the place to go")
+    assert cordon("receipts", "job", "--json").json()[-1]["cleanup"]["clean"] and not lab.places()
     cordon("receipts", "job", "--verify")
 
 

@@ -53,7 +53,8 @@ def test_the_end_receipt_has_usage_the_audit_head_and_proof_of_cleanup(cordon, n
     assert (end["kind"], end["reason"], end["code"]) == ("end", "exit", 4)
     assert end["usage"]["peak_memory_bytes"] > 50_000_000
     assert end["audit"]
-    assert (end["cleanup"]["clean"], end["cleanup"]["processes"]) == (True, 0)
+    assert end["cleanup"]["clean"]
+    assert end["cleanup"]["processes"] == (None if "place" in end else 0)  # a driver counts none
     cordon("receipts", "job", "--verify")
 
 
