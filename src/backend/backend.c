@@ -7,13 +7,12 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/policy.h"
+#include "driver/driver.h"
 
 #define PLACES "places.1" /* in the driver's directory; the number is that of the format */
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 enum {
-    CONTRACT_VERSION = 1,
     MESSAGE_MAX = 16 << 20,
     ID_MAX = 128,
 

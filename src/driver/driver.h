@@ -4,6 +4,10 @@
 
 #include "policy/policy.h"
 
+enum {
+    CONTRACT_VERSION = 1, /* of docs/driver-contract.md, for a driver that is a program */
+};
+
 /* What a sandbox is made from. */
 struct site {
     const struct policy *policy;
@@ -29,8 +33,6 @@ struct place {
 };
 
 struct driver {
-    const char *name;
-
     struct layout *(*lay_out)(const struct site *site, struct error *err);
     void (*layout_free)(struct layout *layout);
 

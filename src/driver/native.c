@@ -255,7 +255,6 @@ static void account_env(const struct layout *layout, struct strv *env)
 }
 
 const struct driver native_driver = {
-    .name = "native",
     .lay_out = layout_new,
     .layout_free = layout_free,
     .protections = protections,

@@ -1,11 +1,7 @@
 /* What a driver says of itself, which is checked before anything is made of it. */
 #pragma once
 
-#include "policy/policy.h"
-
-enum {
-    CONTRACT_VERSION = 1,
-};
+#include "driver/driver.h"
 
 /* Gives {advert, enforces: {FEATURE: true}, protections, unavailable?}. The advert is that of
  * compiler/placement.h, and `unavailable` is an error. */
