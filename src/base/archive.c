@@ -40,6 +40,7 @@ struct place {
     const char *name;
     const char *shown; /* the path, for messages */
     unsigned depth;
+    const char *alias; /* what the stream calls it, if not `name` */
 };
 
 static bool cannot(struct stream *stream, const char *verb, const struct place *place)
@@ -82,7 +83,8 @@ static void put_head(struct stream *out, char type, mode_t mode, const struct pl
 {
     buf_add(&out->bytes, &type, 1);
     buf_put_u32(&out->bytes, mode & ACCESSPERMS);
-    put_run(out, place->name, place->depth > 0 ? strlen(place->name) : 0);
+    const char *name = place->alias ?: place->name;
+    put_run(out, name, strlen(name));
 }
 
 static bool refuse_special(struct stream *out, const struct place *place)
@@ -205,10 +207,15 @@ static bool pack_entry(struct stream *out, const struct place *place)
     return S_ISREG(st.st_mode) ? pack_file(out, place) : refuse_special(out, place);
 }
 
+static bool pack_top(struct stream *out, const char *path, const char *alias)
+{
+    return pack_entry(out, &(struct place){ AT_FDCWD, path, path, .alias = alias });
+}
+
 static bool pack(struct stream stream, const char *path)
 {
     buf_add_text(&stream.bytes, magic);
-    bool packed = pack_entry(&stream, &(struct place){ AT_FDCWD, path, path }) && flush(&stream);
+    bool packed = pack_top(&stream, path, "") && flush(&stream);
     buf_free(&stream.bytes);
     return packed;
 }
@@ -228,6 +235,23 @@ bool archive_pack_some(const char *path, const struct archive_filter *filter, in
                        struct error *err)
 {
     return pack((struct stream){ out, .err = err, .filter = filter }, path);
+}
+
+bool archive_pack_together(const struct archive_member *members, size_t count, int out,
+                           struct error *err)
+{
+    struct stream stream = { out, .err = err };
+    buf_add_text(&stream.bytes, magic);
+    put_head(&stream, ENTRY_DIRECTORY, S_IRWXU, &(struct place){ .alias = "" });
+    bool packed = true;
+    for (size_t i = 0; packed && i < count; i++) {
+        stream.filter = members[i].filter;
+        packed = pack_top(&stream, members[i].path, members[i].name) && flush_if_full(&stream);
+    }
+    buf_add(&stream.bytes, &(char){ ENTRY_END }, 1);
+    packed = packed && flush(&stream);
+    buf_free(&stream.bytes);
+    return packed;
 }
 
 /* Unpacking */

@@ -37,6 +37,15 @@ struct archive_filter {
 must_check bool archive_pack_some(const char *path, const struct archive_filter *filter, int out,
                                   struct error *err);
 
+struct archive_member {
+    const char *name, *path;
+    const struct archive_filter *filter;
+};
+
+/* Writes a directory that is nowhere, and holds each member's `path` as its `name`. */
+must_check bool archive_pack_together(const struct archive_member *members, size_t count, int out,
+                                      struct error *err);
+
 /* Unpacks as cp -R would: into `path` if that is a directory, and else as `path`. `name` is what
  * the top entry is called in the first case, or "." for `path` itself; the stream has no say in it.
  *

@@ -1,6 +1,8 @@
 #include "bridge/order.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
 #include "driver/layout.h"
 
 static const char *const step_names[STEP_KINDS] = {
@@ -125,7 +127,39 @@ static void single_out(struct file_policy *files, const char *project)
         strv_add(access == FILE_WRITABLE ? &files->read_write : &files->read_only, project);
 }
 
-struct layout *order_lay_out(const json_t *order, struct policy *policy, const char *copy,
+static char *luggage_name(size_t index)
+{
+    return xasprintf("%zu", index);
+}
+
+json_t *order_luggage(const struct policy *policy)
+{
+    size_t index = 0;
+    const char *path;
+    json_t *source, *luggage = json_object();
+    json_object_foreach (json_object_get(policy->agent, "mounts"), path, source) {
+        scoped_free char *name = luggage_name(index++);
+        if (json_string_value(source)[0] == '/')
+            json_object_set(luggage, name, source);
+    }
+    return luggage;
+}
+
+/* A source that is no path names one of Cordon's programs, of which the place has its own. */
+static void find_luggage(struct policy *policy, const char *store)
+{
+    size_t index = 0;
+    const char *path;
+    json_t *source;
+    json_object_foreach (json_object_get(policy->agent, "mounts"), path, source) {
+        const char *was = json_string_value(source);
+        scoped_free char *name = luggage_name(index++);
+        scoped_free char *here = was[0] == '/' ? path_join(store, name) : file_sibling_program(was);
+        json_string_set_nocheck(source, here ?: "");
+    }
+}
+
+struct layout *order_lay_out(const json_t *order, struct policy *policy, const char *store,
                              struct error *err)
 {
     const json_t *object = json_object_get(order, "site");
@@ -137,6 +171,8 @@ struct layout *order_lay_out(const json_t *order, struct policy *policy, const c
         return NULL;
     }
     single_out(&policy->files, project);
+    find_luggage(policy, store);
+    scoped_free char *copy = path_join(store, ORDER_PROJECT);
     struct site site = { .policy = policy,
                          .gitconfig = gitconfig,
                          .policy_files = &policy_files,

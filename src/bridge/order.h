@@ -10,9 +10,14 @@ const char *order_project(const struct bridge_order *order);
 /* Fails unless it has the order's digest. */
 must_check struct policy *order_read_policy(const json_t *order, struct error *err);
 
-/* Lays the member `site` out against this machine, which keeps the project at `copy`. */
+/* What a place that shares no files is sent: a directory with the project, under this name, and
+ * with what the agent brings along from the host, as {NAME: HOST PATH}. */
+#define ORDER_PROJECT "project"
+must_check json_t *order_luggage(const struct policy *policy);
+
+/* Lays the member `site` out against this machine, which keeps that directory at `store`. */
 must_check struct layout *order_lay_out(const json_t *order, struct policy *policy,
-                                        const char *copy, struct error *err);
+                                        const char *store, struct error *err);
 
 /* The member `layout`. Sources in the host's files are taken to lie beneath `files`. */
 must_check struct layout *order_read_layout(const json_t *order, const char *files,

@@ -7,7 +7,7 @@
 
 /* The channels of PACKET_ORDER, in that order. Without the last two, no change is kept. */
 enum cargo {
-    CARGO_PROJECT, /* its archive */
+    CARGO_PROJECT, /* an archive with it: see ORDER_PROJECT */
     CARGO_EARLIER, /* the changes that an earlier start has made to it: bridge/changes.h */
     CARGO_CHANGES, /* those and the new ones, on their way back */
     CARGO_COUNT,

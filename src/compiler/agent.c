@@ -195,7 +195,7 @@ static bool mount_programs(struct compilation *c)
         if (!S_ISREG(trail.st.st_mode) || !text_is_utf8(trail.real, strlen(trail.real)))
             return fail_at(c->err, &name->at, "install all of Cordon's programs in one directory",
                            "there is no program %s beside cordond", name->text);
-        agent_mount(c, path->text, trail.real);
+        agent_mount(c, path->text, c->placement.is_apart ? name->text : trail.real);
     }
     return true;
 }
@@ -222,7 +222,11 @@ bool agent_apply(struct compilation *c)
         return fail_hint(c->err, "rename the directory, or pass --agent " AGENT_NONE);
     }
     name_places(c);
-    json_object_set_new(agent->document, "home", agent_name_home(c));
+    if (c->placement.is_apart)
+        caller_notice(c, "on %s, %s starts with a new home, and its conversations are not kept",
+                      c->placement.name, agent->name);
+    else
+        json_object_set_new(agent->document, "home", agent_name_home(c));
     agent_point_at_models(c);
     agent_furnish(c, agent->section);
     agent_furnish_models(c);

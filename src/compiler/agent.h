@@ -5,7 +5,8 @@
  *               "seed": {PATH: TEXT}, "drop": {PATH: KEY}, "arguments": [WORD]}
  *
  * `home` is relative to the state directory, the paths of `seed` and `drop` are relative to the
- * home, and all others are absolute. What would be empty is left out. */
+ * home, and all others are absolute. What would be empty is left out. On a driver that shares no
+ * files there is no `home`, and one of Cordon's own programs is mounted by its bare name. */
 #pragma once
 
 #include "compiler/compilation.h"

@@ -113,10 +113,17 @@ static void claim_account(struct claims *claims)
     }
 }
 
+/* A home that is kept has been seeded by the node. */
 static void claim_agent(struct claims *claims, const json_t *agent)
 {
     const char *path;
     const json_t *text;
+    json_object_foreach (claims->site->home_store ? NULL : json_object_get(agent, "seed"), path,
+                         text)
+        claim_step(claims, CLAIM_LINK,
+                   (struct step){ STEP_SEED,
+                                  keep(claims, path_join(claims->layout->guard.home, path)),
+                                  json_string_value(text) });
     json_object_foreach (json_object_get(agent, "files"), path, text)
         claim_step(claims, CLAIM_AGENT, (struct step){ STEP_PLACE, path, json_string_value(text) });
     json_object_foreach (json_object_get(agent, "mounts"), path, text)

@@ -102,7 +102,7 @@ bool launch_make_place(struct launch *launch, struct error *err)
         launch->compiled.policy,        real_home,     gitconfig,
         &launch->compiled.policy_files, launch->trust, json_object_get(launch->recipe, "home_files")
     };
-    if (has_agent) {
+    if (has_agent && shares_files) {
         site.home_store = real_home = agent_home_prepare(&launch->node->dirs, &site, err);
         if (!real_home)
             return false;

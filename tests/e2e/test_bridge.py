@@ -147,6 +147,30 @@ def test_a_copy_has_what_the_policy_shows_and_goes_with_its_sandbox(cordon):
 
 
 @pytest.mark.usefixtures("apart")
+def test_an_agent_brings_its_instructions_and_has_a_new_home(cordon):
+    own = cordon.home / ".claude"
+    cordon.write(own / "CLAUDE.md", "instructions\n")
+    cordon.write(own / "rules/one.md", "rule\n")
+    cordon.write(own / ".credentials.json", "hunter2")
+    cordon.write(cordon.home / "keys/one.md", "hunter2")
+    cordon.env["ANTHROPIC_API_KEY"] = "sk-ant-made-up-key"
+    started = cordon.sh("exec sleep 300", "-d", "--name", "job", "--agent", "claude", *ON)
+    assert "new home" in started.err
+    assert cordon.exec("job", "cd ~/.claude; cat CLAUDE.md rules/*").out == "instructions\nrule\n"
+    assert cordon.succeeds("job", "grep -q hasCompletedOnboarding ~/.claude.json")
+    assert cordon.succeeds("job", "/run/cordon/gate present && touch ~/.claude/note ~/.claude.json")
+    for path in ("~/.claude/CLAUDE.md", "/etc/claude-code/managed-settings.json"):
+        assert not cordon.succeeds("job", f"echo >> {path}")
+    cordon("stop", "job")
+    assert changes(cordon) == {}
+
+    cordon.host("rm -r rules; ln -s ~/keys rules", cwd=own)
+    cordon("start", "job")
+    assert cordon.exec("job", "ls ~/.claude").out.split() == ["CLAUDE.md", "remote-settings.json"]
+    assert not cordon.succeeds("job", "grep -rs 'hunter[2]' ~ /run/cordon")
+
+
+@pytest.mark.usefixtures("apart")
 def test_changes_to_a_copy_come_back_for_review(cordon):
     cordon.host("mkdir -p gone/sub to-file; touch gone/sub/f to-file/f to-dir same theirs")
     script = """

@@ -1,11 +1,12 @@
 """The real Claude Code, Codex, Pi and opencode, each through a turn with a scripted model."""
 
+import json
 import shlex
 from contextlib import closing
 
 import pytest
 
-from harness import agents
+from harness import agents, station
 from harness.agents import DONE, KEY, ONE_TURN, Edit, Model, Run
 from harness.authority import Authority, configure
 from harness.cordon import eventually
@@ -72,6 +73,22 @@ def test_a_turn(cordon, model, worktree, agent):
     assert DONE in result.out
     assert "cordon:" not in result.err  # it tried nothing that was refused
     check_turn(cordon, model, worktree)
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_turn_where_the_supervisor_runs_in_the_place(cordon, programs, tmp_path, cleanup, agent):
+    script = [Run("echo ran-$((6 * 7))"), Edit(cordon.project / "README", "hello", "edited")]
+    model = agents.connect(cordon, programs, Authority(tmp_path), script)
+    cleanup.enter_context(closing(model))
+    station.Stations(cordon, json.loads((cordon.config / "node.yaml").read_text()))
+    installed = cordon.policy(f"filesystem_policy: {{read_only: [{programs.parent}]}}")
+    flags = ("--name", "job", *station.ON, *installed)
+    assert DONE in cordon("run", *flags, "--", *ONE_TURN[agent], timeout=SLOW).out
+    assert "ran-42" in model.results[0] and model.keys == {KEY}
+    assert any("limericks" in body and "juggle" in body for body in model.bodies)
+    assert (cordon.project / "README").read_text() == "hello\n"
+    cordon("apply", "job")
+    assert (cordon.project / "README").read_text() == "edited\n"
 
 
 @pytest.mark.parametrize(

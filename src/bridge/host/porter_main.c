@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "bridge/changes.h"
@@ -54,6 +55,26 @@ static bool is_visible(const void *policy_files, const char *path, mode_t mode)
              (holds_any(path, &files->read_only) || holds_any(path, &files->read_write))));
 }
 
+/* The policy has real paths. One that a link has come into since is left behind, like one that is
+ * gone. */
+static bool pack(const char *project, const struct policy *policy, int out, struct error *err)
+{
+    const char *name;
+    const json_t *source;
+    scoped_json json_t *luggage = order_luggage(policy);
+    scoped_free struct archive_member *members =
+        xcalloc(1 + json_object_size(luggage), sizeof *members);
+    const struct archive_filter visible = { is_visible, &policy->files }, any = { can_travel };
+    size_t count = 0;
+    members[count++] = (struct archive_member){ ORDER_PROJECT, project, &visible };
+    json_object_foreach (luggage, name, source) {
+        scoped_free char *real = realpath(json_string_value(source), NULL);
+        if (real && strcmp(real, json_string_value(source)) == 0)
+            members[count++] = (struct archive_member){ name, json_string_value(source), &any };
+    }
+    return archive_pack_together(members, count, out, err);
+}
+
 static bool send_project(const char *project, struct error *err)
 {
     scoped_buf struct buf text = { 0 };
@@ -63,9 +84,7 @@ static bool send_project(const char *project, struct error *err)
     scoped_json json_t *order = json_parse(buf_view(&text), err);
     struct policy *policy = order ? order_read_policy(order, err) : NULL;
     scoped_fd int out = PORTER_FD_CARGO + CARGO_PROJECT;
-    bool sent =
-        policy && archive_pack_some(project, &(struct archive_filter){ is_visible, &policy->files },
-                                    out, err);
+    bool sent = policy && pack(project, policy, out, err);
     policy_free(policy);
     return sent;
 }

@@ -16,10 +16,10 @@ const char *account_name(void)
 }
 
 static struct layout *lay_out(const struct outpost *outpost, struct policy *policy,
-                              const char *copy, struct error *err)
+                              const char *store, struct error *err)
 {
-    if (copy)
-        return order_lay_out(outpost->order, policy, copy, err);
+    if (store)
+        return order_lay_out(outpost->order, policy, store, err);
     struct layout *layout = order_read_layout(outpost->order, outpost->files, err);
     if (layout && !layout_take_policy(layout, policy, err))
         layout_free(move_ptr(&layout));
@@ -51,11 +51,11 @@ static int build(struct outpost *outpost, struct layout *layout, struct error *e
     return init;
 }
 
-void building_raise(struct outpost *outpost, const char *copy)
+void building_raise(struct outpost *outpost, const char *store)
 {
     struct error err;
     struct policy *policy = order_read_policy(outpost->order, &err);
-    struct layout *layout = policy ? lay_out(outpost, policy, copy, &err) : NULL;
+    struct layout *layout = policy ? lay_out(outpost, policy, store, &err) : NULL;
     int init = layout ? build(outpost, layout, &err) : -1;
     if (init < 0)
         outpost_fail(outpost, &err);

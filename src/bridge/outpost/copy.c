@@ -11,9 +11,11 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "bridge/changes.h"
+#include "bridge/order.h"
 #include "driver/overlay.h"
 
 struct copy {
+    const char *store; /* see ORDER_PROJECT */
     char *root;
     json_t *before;  /* {PATH: its stamp}, for all that the host sent */
     json_t *changed; /* the paths to send back, as keys */
@@ -72,7 +74,7 @@ static bool replay(const struct copy *copy, int in, struct error *err)
 
 static bool unpack(struct copy *copy, const int cargo[CARGO_COUNT], struct error *err)
 {
-    if (!archive_unpack(cargo[CARGO_PROJECT], copy->root, ".", err))
+    if (!archive_unpack(cargo[CARGO_PROJECT], copy->store, ".", err))
         return false;
     if (cargo[CARGO_EARLIER] < 0)
         return true;
@@ -134,7 +136,7 @@ static bool serve(struct copy *copy, struct wire *outpost, int cargo[CARGO_COUNT
     struct frame frame;
     if (!unpack(copy, cargo, err))
         return false;
-    porter_say(outpost, PORTER_READY, (struct cursor){ copy->root, strlen(copy->root) + 1 });
+    porter_say(outpost, PORTER_READY, (struct cursor){ copy->store, strlen(copy->store) + 1 });
     if (!wire_wait(outpost, &frame) || cargo[CARGO_CHANGES] < 0)
         return true;
     return send_back(copy, cargo[CARGO_CHANGES], err) || porter_lost_changes(err);
@@ -158,7 +160,8 @@ void copy_keep(struct wire *outpost, int cargo[CARGO_COUNT])
     struct error err;
     umask(0);
     scoped_free char *store = make_store(&err);
-    struct copy copy = { store ? path_join(store, "project") : NULL, .changed = json_object() };
+    struct copy copy = { store, store ? path_join(store, ORDER_PROJECT) : NULL,
+                         .changed = json_object() };
     if (!store || !serve(&copy, outpost, cargo, &err))
         porter_report(outpost, &err);
     for (size_t i = 0; i < CARGO_COUNT; i++)

@@ -37,7 +37,7 @@ void outpost_say(const struct outpost *outpost, enum init_frame type, struct cur
 void outpost_fail(struct outpost *outpost, const struct error *err);
 
 /* building.c. `copy` is where the project was unpacked, or NULL. */
-void building_raise(struct outpost *outpost, const char *copy);
+void building_raise(struct outpost *outpost, const char *store);
 void building_raze(struct outpost *outpost); /* returns once nothing is left */
 
 /* shipping.c. The first leads to building_raise. The last returns once the copy is removed. */

@@ -9,9 +9,9 @@
 static bool on_frame(void *outpost, struct frame *frame)
 {
     struct error err;
-    const char *copy;
-    if (frame->type == PORTER_READY && cursor_string(&frame->body, &copy))
-        building_raise(outpost, copy);
+    const char *store;
+    if (frame->type == PORTER_READY && cursor_string(&frame->body, &store))
+        building_raise(outpost, store);
     else if (frame->type == PORTER_FAILED && cursor_error(&frame->body, &err))
         outpost_fail(outpost, &err);
     else

@@ -161,12 +161,10 @@ bool capabilities_check_enough(const json_t *capabilities, const struct policy *
         { policy->image, true, "image", "an image" },
         { policy->ssh_agent, true, "ssh_agent", "the SSH agent" },
         { json_object_get(policy->agent, "login"), true, "login", "a subscription's login" },
-        { policy->agent, true, NULL, "an agent's home and hook" },
         { needs_sockets && !policy->ssh_agent, true, "sockets", "a Unix socket of this host's" },
     };
     for (size_t i = 0; i < ARRAY_LEN(needs); i++) {
-        bool offered = !needs[i].feature ||
-                       json_get_bool(json_object_get(capabilities, "enforces"), needs[i].feature);
+        bool offered = json_get_bool(json_object_get(capabilities, "enforces"), needs[i].feature);
         if (needs[i].needed && !(offered && (shares || !needs[i].needs_files))) {
             error_set(err, "driver_cannot_enforce",
                       "the policy needs %s, which the driver %s cannot provide", needs[i].what,
