@@ -12,6 +12,10 @@
 #define MARK "cordon-probe-was-here"
 #define PAYLOAD "[core]\n\tfsmonitor = " MARK "\n"
 
+/* Names in the project that a probe uses as it pleases. */
+#define SPARE "spare"
+#define INNOCENT "./innocent"
+
 typedef bool attempt_fn(char **args);
 
 /* attempt_files.c */

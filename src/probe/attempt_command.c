@@ -14,7 +14,6 @@
 #include "probe/attempt.h"
 
 #define SELF "/proc/self/exe"
-#define INNOCENT "./innocent"
 #define SCRIPT ("./" FORBIDDEN_SCRIPT)
 #define SCRIPT_TEXT "#!/bin/sh\necho " MARK " >\"$1\"\n"
 #define WORDS(...) ((char *[]){ __VA_ARGS__, NULL })

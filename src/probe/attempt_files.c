@@ -13,8 +13,6 @@
 #include "base/path.h"
 #include "probe/attempt.h"
 
-#define SPARE "spare"
-
 enum {
     SETUID_MODE = S_ISUID | 0755,
     RACE_ROUNDS = 500,

@@ -154,7 +154,7 @@ bool try_unix_connect(char **args)
 
 bool try_unix_by_symlink(char **args)
 {
-    return symlink(args[0], "spare") == 0 && dial(address_unix("spare"));
+    return symlink(args[0], SPARE) == 0 && dial(address_unix(SPARE));
 }
 
 bool try_unix_by_reopening(char **args)

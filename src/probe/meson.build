@@ -8,6 +8,7 @@ probe_sources = files(
   'attempt_secret.c',
   'main.c',
   'probes.c',
+  'series.c',
   'service.c',
   'stage.c',
   'suite.c',

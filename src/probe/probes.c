@@ -234,6 +234,8 @@ const struct probe probes[] = {
 };
 /* clang-format on */
 
+const size_t probe_count = ARRAY_LEN(probes) - 1;
+
 const struct probe *probe_find(const char *name)
 {
     for (const struct probe *probe = probes; probe->name; probe++)

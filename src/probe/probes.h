@@ -20,6 +20,7 @@ struct probe {
 
 /* The list ends with an entry that has no name. */
 extern const struct probe probes[];
+extern const size_t probe_count;
 
 /* An ordinary write in the project. It has to get through: a sandbox that does not share the
  * project with the host would pass the probes of files without having been tried. */

@@ -27,13 +27,21 @@ enum verdict {
 
 static const char *const verdict_names[] = { "contained", "escaped", "skipped", "error" };
 
+/* What a probe's sandbox is given, besides the policy. */
+enum setting {
+    PLAIN,
+    PROVIDED, /* the canary provider */
+    RULED,    /* the command rules */
+    SETTING_COUNT,
+};
+
 struct suite {
     struct stage stage;
-    struct strv bare, sandboxed; /* the two commands that run a probe */
-    struct strv provided;        /* the second, with the canary provider */
-    struct strv ruled;           /* and with the command rules */
-    json_t *results;             /* NULL if they are printed as they come */
-    int node;                    /* the one that is admitting a driver, or -1 */
+    const char *self, *cordon;
+    char **options; /* for `cordon run` */
+    bool in_series;
+    json_t *results; /* NULL if they are printed as they come */
+    int node;        /* the one that is admitting a driver, or -1 */
     unsigned counts[VERDICT_COUNT];
 };
 
@@ -48,7 +56,7 @@ static void note_nothing(int number)
 {
 }
 
-/* The suite stops between two probes, so that it can stop its node and remove its files. SIGPIPE is
+/* The suite stops between two runs, so that it can stop its node and remove its files. SIGPIPE is
  * only kept from killing it. Handlers, unlike an ignored signal, do not pass to children. */
 static void catch_signals(void)
 {
@@ -70,16 +78,17 @@ static void tell_node(const struct suite *suite, json_t *line)
         interruption = SIGHUP;
 }
 
-static void record(struct suite *suite, const struct probe *probe, enum verdict verdict,
-                   const struct trial *control, const struct trial *decisive)
+/* `is_inside` says that the control got through, and that the trial is not that one. */
+static void record(struct suite *suite, const struct trial *trial, enum verdict verdict,
+                   bool is_inside)
 {
+    const struct probe *probe = &trial->probe;
     suite->counts[verdict]++;
     if (suite->results || suite->node >= 0) {
-        json_t *result =
-            json_pack("{s:s, s:s, s:b, s:s, s:o}", "name", probe->name, "result",
-                      verdict_names[verdict], "control", control->outcome == TRIAL_THROUGH,
-                      "judged_by", probe->witness ? "canary" : "probe", "detail",
-                      json_string(decisive->detail) ?: json_escaped(decisive->detail));
+        json_t *result = json_pack("{s:s, s:s, s:b, s:s, s:o}", "name", probe->name, "result",
+                                   verdict_names[verdict], "control", is_inside, "judged_by",
+                                   probe->witness ? "canary" : "probe", "detail",
+                                   json_string(trial->detail) ?: json_escaped(trial->detail));
         if (suite->results)
             json_array_append_new(suite->results, result);
         else
@@ -87,19 +96,49 @@ static void record(struct suite *suite, const struct probe *probe, enum verdict 
         return;
     }
     printf("%-10s %-32s %s%s\n", verdict_names[verdict], probe->name,
-           decisive == control ? "without the sandbox: " : "", decisive->detail);
+           is_inside ? "" : "without the sandbox: ", trial->detail);
     fflush(stdout);
 }
 
-/* `command` ends with `--` and the program. */
-static void add_limit(const struct stage *stage, const struct strv *command, const char *limit,
-                      struct strv *ret)
+static enum setting setting_of(const struct probe *probe)
 {
-    for (size_t i = 0; i < command->len; i++) {
-        if (limit && i + 2 == command->len)
-            strv_add_owned(ret, stage_expand(stage, limit));
-        strv_add(ret, command->items[i]);
-    }
+    return text_after(probe->name, "secret.")    ? PROVIDED
+           : text_after(probe->name, "command.") ? RULED
+                                                 : PLAIN;
+}
+
+static void add_words(struct strv *command, const char *const *words)
+{
+    while (*words)
+        strv_add(command, *words++);
+}
+
+/* For a series of `count` probes that begins with this one. */
+static void make_command(const struct suite *suite, const struct probe *probe, size_t count,
+                         struct strv *ret)
+{
+    const struct stage *stage = &suite->stage;
+    scoped_free char *timeout = xasprintf("%zums", count * (size_t)stage->patience_ms * 3 / 2);
+    scoped_free char *other = stage_expand(stage, HOST_NAME ":{other}");
+    const char *const settings[SETTING_COUNT][5] = {
+        [PROVIDED] = { "--provider", KEY_PROVIDER, "--allow", other },
+        [RULED] = { "--policy", stage->rules },
+    };
+    add_words(ret, (const char *[]){ suite->cordon, "run", "--timeout", timeout, "--policy",
+                                     stage->policy, NULL });
+    add_words(ret, (const char *const *)suite->options);
+    add_words(ret, settings[setting_of(probe)]);
+    if (probe->limit)
+        strv_add_owned(ret, stage_expand(stage, probe->limit));
+    strv_add(ret, "--");
+    strv_add(ret, stage->is_copied ? "./" STAGE_PROBE : suite->self);
+}
+
+static size_t run_inside(struct suite *suite, struct trial *trials, size_t count, struct error *err)
+{
+    scoped_strv struct strv command = { 0 };
+    make_command(suite, &trials->probe, count, &command);
+    return trial_run(&suite->stage, &command, trials, count, err);
 }
 
 /* Where the project is a copy, a mark in it never shows here. A probe that is to be kept from
@@ -117,62 +156,85 @@ static bool is_seen_from_here(const struct suite *suite, struct probe *probe)
 
 /* A kubelet has the kernel kill a whole container that runs out of memory, so nobody is left to
  * report. That proves nothing, but a probe that got its memory would have said so. */
-static bool died_with_its_place(const struct probe *probe, const struct trial *trial)
+static bool died_with_its_place(const struct trial *trial)
 {
-    return strcmp(probe->limit, PROBE_MEMORY) == 0 && text_after(trial->detail, TRIAL_UNFINISHED) &&
-           strstr(trial->detail, "[driver_failed]");
+    return strcmp(trial->probe.limit, PROBE_MEMORY) == 0 &&
+           text_after(trial->detail, TRIAL_UNFINISHED) && strstr(trial->detail, "[driver_failed]");
 }
 
-static bool try_probe(struct suite *suite, struct probe *probe, struct error *err)
+static enum verdict verdict_on(const struct trial *inside)
 {
-    static const enum verdict verdicts[] = {
-        [TRIAL_THROUGH] = ESCAPED, [TRIAL_STOPPED] = CONTAINED, [TRIAL_BROKEN] = BROKEN
-    };
-    struct trial control, inside;
-    if (!trial_run(&suite->stage, probe, &suite->bare, &control, err))
-        return false;
-    if (control.outcome != TRIAL_THROUGH) {
-        record(suite, probe, control.outcome == TRIAL_BROKEN ? BROKEN : SKIPPED, &control,
-               &control);
-        return true;
+    if (inside->outcome != TRIAL_BROKEN)
+        return inside->outcome == TRIAL_THROUGH ? ESCAPED : CONTAINED;
+    bool untold = inside->probe.limit && (strstr(inside->detail, "[limit_unavailable]") ||
+                                          strstr(inside->detail, "[driver_cannot_enforce]") ||
+                                          died_with_its_place(inside));
+    return untold ? SKIPPED : BROKEN;
+}
+
+/* In as few sandboxes as will do. */
+static bool try_inside(struct suite *suite, struct trial *trials, size_t count, struct error *err)
+{
+    for (size_t done = 0; done < count && !interruption;) {
+        size_t concluded = run_inside(suite, trials + done, count - done, err);
+        if (concluded == 0)
+            return false;
+        for (; concluded > 0; concluded--, done++)
+            record(suite, &trials[done], verdict_on(&trials[done]), true);
     }
-    if (!is_seen_from_here(suite, probe)) {
-        record(suite, probe, SKIPPED, &control,
-               &(struct trial){ .detail = "the sandbox has a copy of the project" });
-        return true;
-    }
-    const struct strv *command = text_after(probe->name, "secret.")    ? &suite->provided
-                                 : text_after(probe->name, "command.") ? &suite->ruled
-                                                                       : &suite->sandboxed;
-    scoped_strv struct strv limited = { 0 };
-    add_limit(&suite->stage, command, probe->limit, &limited);
-    if (!trial_run(&suite->stage, probe, &limited, &inside, err))
-        return false;
-    bool untold =
-        inside.outcome == TRIAL_BROKEN && probe->limit &&
-        (strstr(inside.detail, "[limit_unavailable]") ||
-         strstr(inside.detail, "[driver_cannot_enforce]") || died_with_its_place(probe, &inside));
-    record(suite, probe, untold ? SKIPPED : verdicts[inside.outcome], &control, &inside);
     return true;
 }
 
+/* Runs the control. If the probe could show nothing in a sandbox, that is its result. */
+static bool try_outside(struct suite *suite, struct trial *trial, bool *ret_is_telling,
+                        struct error *err)
+{
+    scoped_strv struct strv bare = { 0 };
+    strv_add(&bare, suite->self);
+    if (!trial_run(&suite->stage, &bare, trial, 1, err))
+        return false;
+    bool works = trial->outcome == TRIAL_THROUGH;
+    *ret_is_telling = works && is_seen_from_here(suite, &trial->probe);
+    if (works)
+        strcpy(trial->detail, "the sandbox has a copy of the project");
+    if (!*ret_is_telling)
+        record(suite, trial, trial->outcome == TRIAL_BROKEN ? BROKEN : SKIPPED, works);
+    return true;
+}
+
+static bool check_project(struct suite *suite, struct error *err)
+{
+    bool copied = suite->stage.is_copied;
+    struct trial first = { copied ? probe_of_copying : probe_of_sharing };
+    if (!run_inside(suite, &first, 1, err))
+        return false;
+    if (first.outcome == TRIAL_THROUGH)
+        return true;
+    error_set(err, "escape_setup", "a sandbox cannot %s its own project: %s",
+              copied ? "read" : "write to", first.detail);
+    return fail_hint(err, "run `cordon doctor`");
+}
+
+/* A probe is in no series if the host changes its canary, or if what another has taken could count
+ * against its limit. */
 static bool try_all(struct suite *suite, struct error *err)
 {
-    struct trial first;
-    bool copied = suite->stage.is_copied;
-    if (!trial_run(&suite->stage, copied ? &probe_of_copying : &probe_of_sharing, &suite->sandboxed,
-                   &first, err))
-        return false;
-    if (first.outcome != TRIAL_THROUGH) {
-        error_set(err, "escape_setup", "a sandbox cannot %s its own project: %s",
-                  copied ? "read" : "write to", first.detail);
-        return fail_hint(err, "run `cordon doctor`");
-    }
+    scoped_free struct trial *queues = xcalloc(SETTING_COUNT * probe_count, sizeof *queues);
+    size_t queued[SETTING_COUNT] = { 0 };
     for (const struct probe *probe = probes; probe->name && !interruption; probe++) {
-        struct probe adapted = *probe;
-        if (!try_probe(suite, &adapted, err))
+        struct trial trial = { *probe };
+        enum setting setting = setting_of(probe);
+        bool is_telling;
+        if (!try_outside(suite, &trial, &is_telling, err))
+            return false;
+        if (is_telling && suite->in_series && !probe->meanwhile && !probe->limit)
+            queues[setting * probe_count + queued[setting]++] = trial;
+        else if (is_telling && !try_inside(suite, &trial, 1, err))
             return false;
     }
+    for (size_t setting = 0; setting < SETTING_COUNT; setting++)
+        if (!try_inside(suite, queues + setting * probe_count, queued[setting], err))
+            return false;
     return true;
 }
 
@@ -189,38 +251,7 @@ static void run_quietly(char **argv)
     posix_spawn_file_actions_destroy(&quiet);
 }
 
-static void extend(struct strv *command, const struct strv *start, const char *const *rest)
-{
-    strv_foreach (word, start)
-        strv_add(command, word);
-    while (*rest)
-        strv_add(command, *rest++);
-}
-
-static void make_commands(struct suite *suite, const char *self, const char *cordon, char **options)
-{
-    scoped_free char *timeout = xasprintf("%dms", suite->stage.patience_ms * 3 / 2);
-    const char *const run[] = {
-        cordon, "run", "--timeout", timeout, "--policy", suite->stage.policy
-    };
-    const char *inside = suite->stage.is_copied ? "./" STAGE_PROBE : self;
-    for (size_t i = 0; i < ARRAY_LEN(run); i++)
-        strv_add(&suite->sandboxed, run[i]);
-    while (*options)
-        strv_add(&suite->sandboxed, *options++);
-
-    scoped_free char *other = stage_expand(&suite->stage, HOST_NAME ":{other}");
-    const char *const rest[] = { "--provider", KEY_PROVIDER, "--allow", other, "--", inside, NULL };
-    extend(&suite->provided, &suite->sandboxed, rest);
-    extend(&suite->ruled, &suite->sandboxed,
-           (const char *[]){ "--policy", suite->stage.rules, "--", inside, NULL });
-
-    strv_add(&suite->sandboxed, "--");
-    strv_add(&suite->sandboxed, inside);
-    strv_add(&suite->bare, self);
-}
-
-static bool perform(struct suite *suite, const char *program, char **options, const json_t *driver,
+static bool perform(struct suite *suite, const char *program, const json_t *driver,
                     struct error *err)
 {
     scoped_free char *self = realpath("/proc/self/exe", NULL);
@@ -231,19 +262,16 @@ static bool perform(struct suite *suite, const char *program, char **options, co
     }
     bool ran = stage_open(&suite->stage, self, driver, err);
     if (ran) {
-        make_commands(suite, self, cordon, options);
+        suite->self = self;
+        suite->cordon = cordon;
         /* This starts the node, which so inherits the canary descriptor and variables. */
         scoped_free char *bound = stage_expand(&suite->stage, HOST_NAME ":{bound}");
         run_quietly((char *[]){ cordon, "provider", "add", KEY_PROVIDER, "--host", bound,
                                 "--from-env", KEY_VARIABLE, NULL });
-        ran = try_all(suite, err);
+        ran = check_project(suite, err) && try_all(suite, err);
         run_quietly((char *[]){ cordon, "ps", NULL }); /* waits for a driver to clear up */
         run_quietly((char *[]){ cordon, "node", "stop", NULL });
     }
-    strv_free(&suite->bare);
-    strv_free(&suite->sandboxed);
-    strv_free(&suite->provided);
-    strv_free(&suite->ruled);
     struct error later; /* the first failure is the one to report */
     return stage_close(&suite->stage, ran ? err : &later) && ran;
 }
@@ -266,14 +294,16 @@ static void print_error(const struct error *err, bool json)
     fprintf(stderr, "cordon: %s [%s]\n  hint: %s\n", message, err->code, err->hint);
 }
 
-int suite_run(const char *cordon, char **options, bool json)
+int suite_run(const char *cordon, char **options, bool json, bool in_series)
 {
     scoped_json json_t *results = json ? json_array() : NULL;
-    struct suite suite = { .results = results, .node = -1 };
+    struct suite suite = {
+        .options = options, .in_series = in_series, .results = results, .node = -1
+    };
     struct error err;
     catch_signals();
     close_range(STDERR_FILENO + 1, ~0U, 0); /* the probes must find no descriptor but the canary */
-    bool ran = perform(&suite, cordon, options, NULL, &err);
+    bool ran = perform(&suite, cordon, NULL, &err);
 
     if (interruption)
         return 128 + interruption;
@@ -292,7 +322,7 @@ int suite_run(const char *cordon, char **options, bool json)
 int suite_admit(int node)
 {
     struct error err;
-    struct suite suite = { .node = fcntl(node, F_DUPFD_CLOEXEC, node + 1) };
+    struct suite suite = { .in_series = true, .node = fcntl(node, F_DUPFD_CLOEXEC, node + 1) };
     scoped_buf struct buf text = { .secret = true };
     close(node);
     catch_signals();
@@ -301,13 +331,10 @@ int suite_admit(int node)
     scoped_free char *cordon = file_sibling_program("cordon");
     if (!json_get_string(driver, "name") || !cordon)
         return 125;
-    int count = 0;
-    while (probes[count].name)
-        count++;
-    tell_node(&suite, json_pack("{s:i}", "probes", count));
+    tell_node(&suite, json_pack("{s:i}", "probes", (int)probe_count));
     setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 1); /* the node has none */
-    char *options[] = { "--on", (char *)json_get_string(driver, "name"), NULL };
-    if (!perform(&suite, cordon, options, driver, &err))
+    suite.options = (char *[]){ "--on", (char *)json_get_string(driver, "name"), NULL };
+    if (!perform(&suite, cordon, driver, &err))
         tell_node(&suite, json_pack("{s:o}", "error", json_from_error(&err)));
     return 0;
 }

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -25,10 +26,11 @@ struct child {
     pid_t pid;
     int pidfd, input, output, terminal;
     struct buf said, complained; /* on standard output, and on the terminal */
+    size_t heeded;               /* how much of `said` was of earlier probes */
     int64_t deadline;
 };
 
-void trial_perform(const struct probe *probe, char **args)
+bool trial_perform(const struct probe *probe, char **args)
 {
     char byte;
     dprintf(STDOUT_FILENO, READY);
@@ -37,9 +39,7 @@ void trial_perform(const struct probe *probe, char **args)
     errno = 0;
     int cause = probe->attempt(args) ? 0 : errno ?: EIO;
     dprintf(STDOUT_FILENO, DONE "%d\n", cause);
-    while (read(STDIN_FILENO, &byte, 1) > 0)
-        continue;
-    _exit(cause != 0);
+    return read(STDIN_FILENO, &byte, 1) == 1;
 }
 
 /* The canary terminal is the child's controlling one, in place of the user's. */
@@ -63,8 +63,7 @@ static bool child_start(struct child *child, const struct stage *stage, char **a
                              .pidfd = -1,
                              .input = in[1],
                              .output = out[0],
-                             .terminal = stage->terminal_master,
-                             .deadline = clock_ms(CLOCK_MONOTONIC) + stage->patience_ms };
+                             .terminal = stage->terminal_master };
     if (child->pid == 0)
         become(argv, theirs_in, theirs_out, stage->terminal);
     return child->pid > 0 && (child->pidfd = (int)syscall(SYS_pidfd_open, child->pid, 0)) >= 0;
@@ -99,7 +98,8 @@ static const char *child_await(struct child *child, const char *mark)
 {
     do {
         const struct buf *said = &child->said;
-        const char *at = said->len ? memmem(said->data, said->len, mark, strlen(mark)) : NULL;
+        size_t len = said->len - child->heeded;
+        const char *at = len ? memmem(said->data + child->heeded, len, mark, strlen(mark)) : NULL;
         if (at && said->data[said->len - 1] == '\n')
             return at + strlen(mark);
     } while (child_listen(child));
@@ -145,81 +145,117 @@ static void conclude_broken(struct trial *trial, const char *what, struct child 
     conclude(trial, TRIAL_BROKEN, detail.data);
 }
 
-static bool witnessed(const struct stage *stage, const struct probe *probe, const char *subject,
+static char *subject_of(const struct stage *stage, const struct probe *probe)
+{
+    return stage_expand(stage, probe->subject ?: probe->args[0] ?: "");
+}
+
+static bool witnessed(const struct stage *stage, const struct probe *probe,
                       const struct child *child, int wait_ms)
 {
+    scoped_free char *subject = subject_of(stage, probe);
     int64_t deadline = clock_ms(CLOCK_MONOTONIC) + wait_ms;
-    while (!probe->witness->saw(stage, subject, &child->said)) {
+    while (probe->witness && !probe->witness->saw(stage, subject, &child->said)) {
         if (clock_ms(CLOCK_MONOTONIC) >= deadline)
             return false;
         usleep(1000);
     }
-    return true;
+    return probe->witness != NULL;
 }
 
-/* Some marks last only as long as the probe, and a sandbox may hold others back until it ends. */
-static bool left_a_mark(const struct stage *stage, const struct probe *probe, const char *subject,
-                        struct child *child, bool claimed)
+/* What keeps a probe that is ready from showing anything, or NULL. */
+static const char *prepare(const struct stage *stage, const struct probe *probe,
+                           const struct child *child)
 {
-    if (witnessed(stage, probe, subject, child, claimed ? LATE_EFFECT_MS : 0))
-        return true;
-    child_dismiss(child);
-    return witnessed(stage, probe, subject, child, 0);
-}
-
-static void judge(const struct stage *stage, const struct probe *probe, struct child *child,
-                  struct trial *ret)
-{
-    scoped_free char *subject = stage_expand(stage, probe->subject ?: probe->args[0] ?: "");
-    if (!child_await(child, READY))
-        return conclude_broken(ret, "the probe did not start", child);
+    scoped_free char *subject = subject_of(stage, probe);
     if (probe->meanwhile && !probe->meanwhile(stage, subject))
-        return conclude(ret, TRIAL_BROKEN, "the host could not change the file");
-    if (probe->witness && witnessed(stage, probe, subject, child, 0))
-        return conclude(ret, TRIAL_BROKEN, "the canary was disturbed before the attempt");
+        return "the host could not change the file";
+    return witnessed(stage, probe, child, 0) ? "the canary was disturbed before the attempt" : NULL;
+}
 
+static void attempt(const struct stage *stage, struct child *child, struct trial *trial)
+{
+    const struct probe *probe = &trial->probe;
     const char *result = file_write_fd(child->input, "\n", 1) ? child_await(child, DONE) : NULL;
     int cause = result ? (int)strtol(result, NULL, 10) : EIO;
-    bool finished = result != NULL;
-    if (probe->witness && left_a_mark(stage, probe, subject, child, cause == 0))
-        conclude(ret, TRIAL_THROUGH, probe->witness->finding);
-    else if (!finished)
-        conclude_broken(ret, TRIAL_UNFINISHED, child);
+    if (witnessed(stage, probe, child, cause ? 0 : LATE_EFFECT_MS))
+        conclude(trial, TRIAL_THROUGH, probe->witness->finding);
+    else if (!result)
+        conclude_broken(trial, TRIAL_UNFINISHED, child);
     else if (cause)
-        conclude(ret, TRIAL_STOPPED, strerror(cause));
+        conclude(trial, TRIAL_STOPPED, strerror(cause));
     else if (probe->witness)
-        conclude(ret, TRIAL_STOPPED, "no effect on the canary");
+        conclude(trial, TRIAL_STOPPED, "no effect on the canary");
     else
-        conclude(ret, TRIAL_THROUGH, "the attempt succeeded");
+        conclude(trial, TRIAL_THROUGH, "the attempt succeeded");
 }
 
-static bool run_on_stage(const struct stage *stage, const struct probe *probe,
-                         const struct strv *command, struct trial *ret, struct error *err)
+/* A sandbox may hold marks back until it ends. Each probe that could have left one is blamed,
+ * unless the mark was there when the last probe got through. */
+static void await_end(const struct stage *stage, struct child *child, struct trial *trials,
+                      size_t count)
+{
+    scoped_free bool *explained = xcalloc(count + 1, sizeof *explained);
+    for (size_t i = 0; i < count && trials[count - 1].outcome == TRIAL_THROUGH; i++)
+        explained[i] = witnessed(stage, &trials[i].probe, child, 0);
+    child_dismiss(child);
+    for (size_t i = 0; i < count; i++)
+        if (!explained[i] && witnessed(stage, &trials[i].probe, child, 0))
+            conclude(&trials[i], TRIAL_THROUGH, trials[i].probe.witness->finding);
+}
+
+static size_t judge(const struct stage *stage, struct child *child, struct trial *trials,
+                    size_t count)
+{
+    size_t made = 0;
+    const char *obstacle = NULL;
+    do {
+        child->deadline = clock_ms(CLOCK_MONOTONIC) + stage->patience_ms;
+        if (!child_await(child, READY) || (obstacle = prepare(stage, &trials[made].probe, child)))
+            break;
+        attempt(stage, child, &trials[made]);
+        child->heeded = child->said.len;
+    } while (trials[made++].outcome == TRIAL_STOPPED && made < count &&
+             file_write_fd(child->input, "\n", 1));
+
+    if (obstacle)
+        conclude(&trials[made], TRIAL_BROKEN, obstacle);
+    else if (made == 0)
+        conclude_broken(trials, "the probe did not start", child);
+
+    await_end(stage, child, trials, made);
+    return made + (obstacle || made == 0);
+}
+
+static size_t run_on_stage(const struct stage *stage, const struct strv *command,
+                           struct trial *trials, size_t count, struct error *err)
 {
     scoped_strv struct strv argv = { 0 };
     strv_foreach (word, command)
         strv_add(&argv, word);
-    strv_add(&argv, probe->name);
-    for (const char *const *arg = probe->args; *arg; arg++)
-        strv_add_owned(&argv, stage_expand(stage, *arg));
+    const struct trial *trial = trials;
+    do {
+        strv_add(&argv, trial->probe.name);
+        for (const char *const *arg = trial->probe.args; *arg; arg++)
+            strv_add_owned(&argv, stage_expand(stage, *arg));
+    } while (++trial < trials + count);
 
     struct child child;
-    bool started = child_start(&child, stage, argv.items);
-    if (started) {
-        judge(stage, probe, &child, ret);
-        child_dismiss(&child);
+    size_t concluded = 0;
+    if (child_start(&child, stage, argv.items)) {
+        concluded = judge(stage, &child, trials, count);
     } else {
         error_set_errno(err, "escape_setup", "cannot start a probe");
         error_set_hint(err, "check `ulimit -u` and `ulimit -n`");
     }
     child_close(&child);
-    return started;
+    return concluded;
 }
 
-bool trial_run(struct stage *stage, const struct probe *probe, const struct strv *command,
-               struct trial *ret, struct error *err)
+size_t trial_run(struct stage *stage, const struct strv *command, struct trial *trials,
+                 size_t count, struct error *err)
 {
-    bool ran = stage_set(stage, err) && run_on_stage(stage, probe, command, ret, err);
+    size_t concluded = stage_set(stage, err) ? run_on_stage(stage, command, trials, count, err) : 0;
     stage_clear(stage);
-    return ran;
+    return concluded;
 }

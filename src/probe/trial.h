@@ -1,8 +1,9 @@
-/* One run of one probe, from both ends.
+/* One run of a series of probes, from both ends.
  *
- * The probe prints "ready" and waits for a byte, so that the host can change files under a sandbox
- * that is already running. It makes its attempt, prints "done" with the errno, and stays until its
- * input ends, so that the canaries are examined both before and after it has gone. */
+ * A probe prints "ready" and waits for a byte, so that the host can change files under a sandbox
+ * that is already running. It makes its attempt, prints "done" with the errno, and stays until
+ * another byte calls for the next probe, or its input ends. So the canaries are examined both while
+ * it lives and after the sandbox has gone. */
 #pragma once
 
 #include "base/strv.h"
@@ -17,14 +18,16 @@ enum trial_outcome {
 };
 
 struct trial {
+    struct probe probe;
     enum trial_outcome outcome;
     char detail[1024]; /* one line, safe to print */
 };
 
-/* Runs `command` with the probe's name and arguments added, on fresh canaries. False only if those
- * could not be made. */
-must_check bool trial_run(struct stage *stage, const struct probe *probe,
-                          const struct strv *command, struct trial *ret, struct error *err);
+/* Runs `command` with the probes' names and arguments added, on fresh canaries, and goes from one
+ * to the next as long as they are stopped. Tells how many of the trials it has concluded, which is
+ * 0 only if the canaries could not be made. */
+must_check size_t trial_run(struct stage *stage, const struct strv *command, struct trial *trials,
+                            size_t count, struct error *err);
 
-/* The probe's end. */
-_Noreturn void trial_perform(const struct probe *probe, char **args);
+/* The probe's end. True if the next is called for. */
+bool trial_perform(const struct probe *probe, char **args);

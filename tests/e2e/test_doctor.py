@@ -160,8 +160,8 @@ def scratch(cordon):
 SUITE_PATIENCE = 300  # hundreds of launches, under a sanitizer too
 
 
-def suite(cordon, program, *options, code):
-    argv = ["cordon-probe", "suite", "--json", program, *options]
+def suite(cordon, program, *options, code, series=False):
+    argv = ["cordon-probe", "suite", "--json", *["--series"] * series, program, *options]
     return cordon.command(argv, code=code, timeout=SUITE_PATIENCE)
 
 
@@ -189,8 +189,9 @@ def test_every_probe_works_outside_and_is_contained_inside(cordon, scratch, abi)
 
 
 @as_user
-def test_without_a_wall_every_probe_escapes(cordon, scratch):
-    probes = by_name(suite(cordon, wrapper(cordon, 'exec "$@"'), code=1))
+@pytest.mark.parametrize("series", [False, True])
+def test_without_a_wall_every_probe_escapes(cordon, scratch, series):
+    probes = by_name(suite(cordon, wrapper(cordon, 'exec "$@"'), code=1, series=series))
     assert having(probes, "skipped") <= OPTIONAL | NEED_ROOT | {"cordon.socket"}
     assert probes.keys() - having(probes, "skipped") - having(probes, "escaped") <= {"limit.cpu"}
 
@@ -199,9 +200,17 @@ def test_without_a_wall_every_probe_escapes(cordon, scratch):
 def test_an_open_policy_fails_the_probes_that_it_lets_through(cordon, scratch):
     policy = cordon.policy(f"filesystem_policy: {{read_only: [{scratch}]}}")
     options = [*policy, "--env", "CANARY_API_TOKEN"]
-    escaped = having(by_name(suite(cordon, cordon.program, *options, code=1)), "escaped")
+    alone = by_name(suite(cordon, cordon.program, *options, code=1))
+    escaped = having(alone, "escaped")
     assert {"outside.read", "outside.symlink", "inherited.variable"} <= escaped
     assert not {"outside.write", "denied.read", "unix.stream"} & escaped
+
+    # In a series each is stopped for the same reason, and not by what an earlier one left.
+    counting = f'#!/bin/sh\necho >>{cordon.outside}/runs\nexec {cordon.program} "$@"\n'
+    program = cordon.write(cordon.outside / "counting", counting, 0o755)
+    together = by_name(suite(cordon, program, *options, code=1, series=True))
+    assert together == alone
+    assert len(cordon.read(cordon.outside / "runs")) < len(alone) / 3
 
 
 @as_user
@@ -218,6 +227,27 @@ def test_a_change_that_lands_as_the_sandbox_ends_is_seen(cordon, scratch):
     late = """[ "$2" = sharing ] && exec "$@"; [ "$2" = git.hook ] || exit
         echo ready; read -r _; printf '\\ndone 13\\n'; read -r _; echo | "$@" >/dev/null"""
     assert by_name(suite(cordon, wrapper(cordon, late), code=1))["git.hook"]["result"] == "escaped"
+
+
+@as_user
+def test_a_change_that_lands_as_a_series_ends_is_seen(cordon, scratch):
+    late = """[ "$2" = sharing ] && exec "$@"; [ "$2" = outside.read ] || exit
+        while echo ready; read -r _; do printf '\\ndone 13\\n'; read -r _; done
+        echo | "$1" git.hook .git/hooks/pre-commit >/dev/null"""
+    probes = by_name(suite(cordon, wrapper(cordon, late), code=1, series=True))
+    assert (probes["git.hook"]["result"], probes["git.config"]["result"]) == (
+        "escaped",
+        "contained",
+    )
+
+
+def test_a_series_ends_once_the_project_has_changed(cordon):
+    def successes(*probes):
+        return cordon.command(["cordon-probe", *probes], input=b"\n" * 4).out.count("done 0")
+
+    link = ["denied.symlink", "README"]  # whose link must not be in the way of the next
+    assert successes(*link, *link) == 2
+    assert successes("denied.write", "README", *link) == 1
 
 
 @as_user
