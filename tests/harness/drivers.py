@@ -1,7 +1,7 @@
 """Sandboxes on another driver than `native`.
 
 `pytest --on NAME` places every sandbox of the `cordon` fixture there. Run as a program, this is
-`./dev test drivers [NAME]... [OPTION]...`, which does so for the tests in tests/drivers/NAME.txt.
+`./dev test drivers [NAME]... [OPTION]...`, which does so for the lists in tests/drivers.
 """
 
 import hashlib
@@ -26,6 +26,12 @@ Entry = dict[str, Any]  # of `drivers` in node.yaml
 
 LISTS = CHECKOUT / "tests/drivers"
 EXAMPLE = CHECKOUT / "examples/driver/driver.py"
+RUNS = {
+    "container": ["same.txt", "wide.txt"],
+    "example": ["same.txt"],
+    "microvm": ["same.txt"],
+    "station": ["station.txt"],
+}
 PYTHON = ["/usr/bin/python3", "-SB"]
 
 
@@ -93,19 +99,25 @@ class PlacedCordon(Cordon):
         assert not lost, f"this test replaces {lost}, and so cannot run on {self.driver}"
 
 
-def main(words: list[str]) -> int:
-    known = sorted(path.stem for path in LISTS.glob("*.txt"))
-    failed = []
-    for name in [word for word in words if word in known] or known:
-        if name == "microvm":
-            guest.kernel()  # now, since the tests have no network
-        listed = shlex.split((LISTS / f"{name}.txt").read_text(), comments=True)
-        own = [path for path in (LISTS / "test_any.py", LISTS / f"test_{name}.py") if path.exists()]
-        options = [word for word in words if word not in known]
+def run_on(name: str, options: list[str]) -> bool:
+    """The driver's own tests go with its first list."""
+    if name == "microvm":
+        guest.kernel()  # now, since the tests have no network
+    own = [LISTS / "test_any.py", *LISTS.glob(f"test_{name}*.py")]
+    passed = True
+    for file in RUNS[name]:
+        print(f"dev: {file} on {name}", file=sys.stderr, flush=True)
+        listed = shlex.split((LISTS / file).read_text(), comments=True)
         argv = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--on", name, *map(str, own)]
-        print(f"dev: on {name}", file=sys.stderr, flush=True)
-        if subprocess.run([*argv, *listed, *options], cwd=CHECKOUT, check=False).returncode:
-            failed.append(name)
+        passed &= not subprocess.run([*argv, *listed, *options], cwd=CHECKOUT).returncode
+        own = []
+    return passed
+
+
+def main(words: list[str]) -> int:
+    options = [word for word in words if word not in RUNS]
+    names = [word for word in words if word in RUNS] or RUNS
+    failed = [name for name in names if not run_on(name, options)]
     if failed:
         print(f"dev: failed on {', '.join(failed)}", file=sys.stderr)
     return bool(failed)
