@@ -18,6 +18,7 @@
 
 #define MIN_AUDIT_BUDGET (64ULL << 10)
 #define MAX_AUDIT_BUDGET (1024ULL << 30)
+#define MAX_SANDBOXES 100000
 
 struct reading {
     json_t *settings;
@@ -147,12 +148,22 @@ static bool read_budget(const char *key, const struct tree *value, void *target,
     return true;
 }
 
+static bool read_up_to(uint64_t most, const char *key, const struct tree *value,
+                       struct reading *reading, struct error *err)
+{
+    uint64_t number;
+    return schema_number(key, value, 1, most, &number, err) &&
+           json_object_set_new(reading->settings, key, json_integer((json_int_t)number)) == 0;
+}
+
 static bool read_listen(const char *key, const struct tree *value, void *target, struct error *err)
 {
-    struct reading *reading = target;
-    uint64_t port;
-    return schema_number(key, value, 1, UINT16_MAX, &port, err) &&
-           json_object_set_new(reading->settings, key, json_integer((json_int_t)port)) == 0;
+    return read_up_to(UINT16_MAX, key, value, target, err);
+}
+
+static bool read_cap(const char *key, const struct tree *value, void *target, struct error *err)
+{
+    return read_up_to(MAX_SANDBOXES, key, value, target, err);
 }
 
 static const struct schema_key keys[] = {
@@ -166,6 +177,7 @@ static const struct schema_key keys[] = {
     { "notify_command", read_notify },
     { "audit_budget", read_budget },
     { "listen", read_listen },
+    { "max_sandboxes", read_cap },
     { "drivers", read_drivers },
     { 0 },
 };

@@ -19,6 +19,7 @@
  *     notify_command  [WORD...]
  *     audit_budget    bytes
  *     listen          a port of loopback, for the API
+ *     max_sandboxes   that run at once
  *
  * The credentials are a secret: settings go to a supervisor, and are neither stored nor shown. */
 must_check json_t *settings_load(const struct dirs *dirs, const char *home, struct error *err);

@@ -5,6 +5,7 @@
 #include "compiler/settings.h"
 #include "driver/stores.h"
 #include "node/agent_home.h"
+#include "node/box.h"
 #include "node/images.h"
 #include "node/launching.h"
 #include "node/placement/roster.h"
@@ -34,7 +35,7 @@ bool launch_read_settings(struct launch *launch, bool keeps_home, struct error *
 {
     const struct policy *policy = launch->compiled.policy;
     launch->settings = settings_load(&launch->node->dirs, policy->files.home, err);
-    if (!launch->settings)
+    if (!launch->settings || !boxes_check_room(launch->node, launch->settings, err))
         return false;
     protect_drivers(launch);
     json_object_del(launch->settings, "drivers"); /* no business of a supervisor's */
