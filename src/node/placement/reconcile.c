@@ -85,6 +85,7 @@ static void on_destroyed(struct conversation *talk, void *owner, const json_t *r
     json_object_set_new(razing->objects, "cleanup",
                         json_pack("{s:b, s:o*}", "clean", !failure, "error",
                                   failure ? json_from_error(failure) : NULL));
+    json_object_set(razing->objects, "out_of_memory", json_object_get(result, "out_of_memory"));
     json_object_set_new(razing->watch->leaving, razing->id, json_false());
     if (failure) {
         fprintf(stderr, "cordond: cannot destroy a place: %s\n", failure->message);

@@ -1,6 +1,7 @@
 /* A running sandbox whose driver is a program. Its record has
  *
- *     objects   {place, digests, cleanup?}: its id there, and the digests that the driver may have
+ *     objects   {place, digests, cleanup?, out_of_memory?}: its id there, the digests that the
+ *               driver may have, and what `destroy` said
  *     place     {digest, revision, provider_revision, details, protections, error?}, as last heard
  *
  * remote.c is the contract, opening.c the making of a place, and reconcile.c its end. */
