@@ -5,7 +5,7 @@ import pytest
 from harness.services import ALLOW, URL, reached, start_service
 from harness.state import error_of
 
-SUITE_SECONDS = 3600  # it starts a sandbox for each probe
+SUITE_SECONDS = 3600
 
 
 def test_the_escape_suite_admits_it(cordon):

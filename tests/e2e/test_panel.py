@@ -82,7 +82,8 @@ def test_a_notification_splits_nothing_and_draws_nothing(scene, terminal, begun,
     scene.signal("go")
     screen.expect(NOTIFICATION)
     whole = f"A{begun}{rest}".encode().decode("unicode_escape").encode("latin-1")
-    assert re.fullmatch(re.escape(whole) + NOTIFICATION.encode(), screen.screen)
+    shown = screen.screen.rpartition(b"\r\x1b[K")[2]  # a slow start says so, and wipes its line
+    assert re.fullmatch(re.escape(whole) + NOTIFICATION.encode(), shown)
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,8 @@ def test_two_launches_run_it_once_even_if_the_node_is_killed(cordon):
     flags = with_setup(cordon, GATED)
     children = [begin(cordon, name, flags) for name in "ab"]
     assert "still_running" in cordon("setup", "reset", code=125).err
+    if "place" in cordon.inspect("b"):  # which only a living node can have a driver make
+        eventually(lambda: "protections" in cordon.inspect("b")["place"], "the second place")
     os.kill(cordon.node_pid(), signal.SIGKILL)
     cordon.write("go", "")
     assert [read_line(child).strip() for child in children] == ["workload"] * 2
