@@ -26,15 +26,12 @@ static bool open_all(struct box_files *files, bool fresh)
         file_make_dirs(files->path, 0700) ? open(files->path, O_PATH | O_CLOEXEC) : -1;
     if (dir < 0 || (fresh && (files->policy = create(dir, BOX_POLICY, O_WRONLY | O_EXCL)) < 0))
         return false;
-    files->fds[LOAD_AUDIT] = create(dir, BOX_AUDIT, O_RDWR | O_APPEND);
-    files->fds[LOAD_AUDIT_SECOND] = create(dir, BOX_AUDIT_SECOND, O_RDWR | O_APPEND);
-    files->fds[LOAD_OUTPUT] = create(dir, BOX_OUTPUT, O_RDWR);
-    files->fds[LOAD_END] = create(dir, BOX_END, O_WRONLY | (fresh ? 0 : O_TRUNC));
-    files->fds[LOAD_CONTROL] = daemon_listen(dir, BOX_CONTROL);
-    for (size_t i = 0; i < LOAD_FDS; i++)
-        if (files->fds[i] < 0)
-            return false;
-    return true;
+    int *fds = files->fds;
+    return (fds[LOAD_AUDIT] = create(dir, BOX_AUDIT, O_RDWR | O_APPEND)) >= 0 &&
+           (fds[LOAD_AUDIT_SECOND] = create(dir, BOX_AUDIT_SECOND, O_RDWR | O_APPEND)) >= 0 &&
+           (fds[LOAD_OUTPUT] = create(dir, BOX_OUTPUT, O_RDWR)) >= 0 &&
+           (fds[LOAD_END] = create(dir, BOX_END, O_WRONLY | (fresh ? 0 : O_TRUNC))) >= 0 &&
+           (fds[LOAD_CONTROL] = daemon_listen(dir, BOX_CONTROL)) >= 0;
 }
 
 static struct box_files *open_files(const struct node *node, const char *id, bool fresh,
@@ -47,8 +44,11 @@ static struct box_files *open_files(const struct node *node, const char *id, boo
     memset(files->fds, -1, sizeof files->fds);
     if (open_all(files, fresh))
         return files;
+    bool crowded = errno == EMFILE;
     error_set_errno(err, "state_unusable", "cannot make a sandbox's files in %s", files->path);
-    error_set_hint(err, "check that its disk has room and is writable");
+    error_set_hint(err, "%s",
+                   crowded ? "stop a sandbox, or start the node under a higher `ulimit -Hn`"
+                           : "check that its disk has room and is writable");
     (files->policy >= 0 ? box_files_discard : box_files_free)(files);
     return NULL;
 }

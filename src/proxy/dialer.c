@@ -30,7 +30,8 @@ struct dialer {
 /* A refusal says most: the host is there. */
 static void note_failure(struct dialer *dialer, int error)
 {
-    if (error == ECONNREFUSED || (error == ETIMEDOUT && dialer->error != ECONNREFUSED))
+    if (error == ECONNREFUSED ||
+        ((error == ETIMEDOUT || error == ENOBUFS) && dialer->error != ECONNREFUSED))
         dialer->error = error;
 }
 

@@ -191,6 +191,13 @@ static void explain_failure(struct connection *conn, const struct reach_outcome 
     connection_settle(conn, conn->notice.text ? 0 : outcome->error);
 }
 
+static void refuse_as_too_many(struct connection *conn)
+{
+    connection_record(conn,
+                      &(struct objection){ .rule = "limit", .reason = "too many connections" });
+    connection_settle(conn, ENOBUFS);
+}
+
 static void on_reached(void *owner, const struct reach_outcome *outcome)
 {
     struct connection *conn = owner;
@@ -198,6 +205,8 @@ static void on_reached(void *owner, const struct reach_outcome *outcome)
     conn->server = outcome->fd;
     if (outcome->error == EACCES)
         connection_refuse_by_policy(conn, outcome->verdict, outcome->address);
+    else if (outcome->error == ENOBUFS)
+        refuse_as_too_many(conn);
     else if (outcome->why)
         explain_failure(conn, outcome);
     else
@@ -261,9 +270,7 @@ void egress_connect(struct egress *egress, const struct dial *dial)
 
     bool known = destination_init(&conn->way.to, &egress->names, &dial->address, dial->port);
     if (egress->count > EGRESS_MAX_CONNECTIONS) {
-        connection_record(conn,
-                          &(struct objection){ .rule = "limit", .reason = "too many connections" });
-        connection_settle(conn, ENOBUFS);
+        refuse_as_too_many(conn);
     } else if (!known) {
         connection_refuse(conn, &(struct objection){ "network_denied", NETWORK_DEFAULT_RULE,
                                                      "no name in this sandbox has this address",
@@ -284,7 +291,8 @@ void egress_joined(struct egress *egress, uint32_t id, int fd)
         conn = TAILQ_NEXT(conn, expected_link);
     if (!conn) {
         socket_reset(&fd);
-    } else if (fd < 0) {
+    } else if (fd < 0 || socket_crowds(fd, SOCKET_SECOND)) {
+        socket_reset(&fd);
         connection_free(conn);
     } else {
         TAILQ_REMOVE(&egress->expected, conn, expected_link);

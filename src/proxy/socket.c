@@ -1,6 +1,7 @@
 #include "proxy/socket.h"
 
 #include <event2/util.h>
+#include <limits.h>
 #include <linux/tcp.h>
 #include <netinet/ip.h>
 #include <stdio.h>
@@ -21,9 +22,22 @@ static struct {
     void *owner;
 } diversion;
 
+static int descriptor_limit = INT_MAX;
+
 static void set_option(int fd, int level, int name, int value)
 {
     setsockopt(fd, level, name, &value, sizeof value);
+}
+
+void socket_keep_margins(void)
+{
+    descriptor_limit = getdtablesize();
+}
+
+/* The kernel gives out the lowest free number, so all below it are taken. */
+bool socket_crowds(int fd, enum socket_margin margin)
+{
+    return fd >= 0 && fd >= descriptor_limit - (int)margin;
 }
 
 bool socket_is_loopback(const struct in6_addr *address)
@@ -49,6 +63,9 @@ static int open_at(const struct in6_addr *address, uint16_t port, bool listens)
     socklen_t len = is_v4 ? sizeof v4 : sizeof v6;
     scoped_fd int fd = socket(at->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
+        return -1;
+    errno = ENOBUFS;
+    if (!listens && socket_crowds(fd, SOCKET_FIRST))
         return -1;
     /* So that a sandbox can start again while its last run's connections are in TIME_WAIT. */
     if (listens)

@@ -5,7 +5,22 @@
 
 #include "base/scope.h"
 
-/* Starts to connect. IPv4 is ::ffff:a.b.c.d. Fails with errno. */
+/* A process that has no descriptor free loses the next wire that brings it one, and a supervisor
+ * with that its sandbox. So a connection's sockets must leave so many: the first more than the
+ * second, for a connection to be refused rather than broken. */
+enum socket_margin {
+    SOCKET_FIRST = 128,
+    SOCKET_SECOND = 64,
+};
+
+/* No socket crowds until this is called. It reads RLIMIT_NOFILE, which a confined process cannot.
+ */
+void socket_keep_margins(void);
+
+/* For a socket that is new to this process. */
+bool socket_crowds(int fd, enum socket_margin margin);
+
+/* Starts to connect. IPv4 is ::ffff:a.b.c.d. Fails with errno: ENOBUFS if it would crowd. */
 must_check int socket_dial(const struct in6_addr *address, uint16_t port);
 
 /* Listens there. Fails with errno. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/helper.h"
+#include "proxy/socket.h"
 #include "supervisor/supervisor.h"
 
 int main(void)
@@ -10,6 +11,7 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
+    socket_keep_margins();
 
     struct wire node = { .fd = TEMPLATE_FD };
     for (struct frame frame; wire_wait(&node, &frame); frame_close(&frame)) {

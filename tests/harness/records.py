@@ -29,11 +29,17 @@ def audit_files(cordon: Cordon, name: str) -> list[Path]:
     return [directory / "audit.jsonl", directory / "audit.2.jsonl"]
 
 
-def limit_file_size(pid: int, size: int | str) -> None:
-    """A full disk, for one process. As its owner, since root may lack the capability."""
+def limit(pid: int, resource: str, soft: int | str) -> None:
+    """As the process's owner, since root may lack the capability."""
     status = Path(f"/proc/{pid}/status").read_text()
     uid, gid = (int(status.split(f"\n{key}:")[1].split()[0]) for key in ("Uid", "Gid"))
-    subprocess.run(["prlimit", f"--pid={pid}", f"--fsize={size}:"], check=True, user=uid, group=gid)
+    argv = ["prlimit", f"--pid={pid}", f"--{resource}={soft}:"]
+    subprocess.run(argv, check=True, user=uid, group=gid)
+
+
+def limit_file_size(pid: int, size: int | str) -> None:
+    """A full disk, for one process."""
+    limit(pid, "fsize", size)
 
 
 def unsign(cordon: Cordon, database_format: int = 2) -> None:

@@ -138,7 +138,9 @@ static void on_dialled(void *owner, int fd)
     struct error why;
     inward_dial_free(move_ptr(&visit->dial));
     visit->server = fd;
-    if (fd >= 0) {
+    if (socket_crowds(fd, SOCKET_FIRST)) {
+        refuse(visit, "proxy_busy", "limit", "too many connections");
+    } else if (fd >= 0) {
         welcome(visit);
     } else {
         visit_explain_absence(visit, &why);
@@ -259,7 +261,9 @@ void visit_carry(struct visit *visit, int fd)
 {
     visit->client = fd;
     socket_tune_for_loopback(fd);
-    if (visit->service->protocol != PROTOCOL_TCP) {
+    if (socket_crowds(fd, SOCKET_SECOND)) {
+        visit_free(visit);
+    } else if (visit->service->protocol != PROTOCOL_TCP) {
         visit->reception = reception_new(visit);
     } else {
         visit->client_spoke = await_bytes(visit, visit->client);
@@ -295,7 +299,7 @@ void visit_from_outside(struct ingress *ingress, const struct service *service, 
     struct visit *visit = visit_new(ingress, service);
     visit->client = fd;
     note_address(visit);
-    if (ingress->count > INGRESS_MAX_CONNECTIONS) {
+    if (ingress->count > INGRESS_MAX_CONNECTIONS || socket_crowds(fd, SOCKET_FIRST)) {
         struct audit_caller caller = visit_describe(visit, NULL);
         audit_unidentified(ingress->config.audit, &caller, "too many connections");
         visit_free(visit);

@@ -1,0 +1,414 @@
+"""What goes wrong around one sandbox harms no other, says what it is, and passes with its cause."""
+
+import os
+import re
+import select
+import socket
+import struct
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.api import mint
+from harness.approvals import approvals, pending, rules
+from harness.authority import configure, inspect
+from harness.cordon import PATIENCE, eventually, read_line
+from harness.records import limit
+from harness.servers import HOST
+from harness.services import ALLOW
+
+DAY = 24 * 60 * 60
+SERVFAIL = b"\x81\x82"  # the flags of such an answer (RFC 1035, 4.1.1)
+
+
+@pytest.fixture
+def site(cordon, website):
+    configure(cordon)
+    return website()
+
+
+def fetch(server, host=HOST):
+    return f"curl -sS {host}:{server.port}/hello"
+
+
+def start_pair(cordon, site, *flags, **options):
+    """`job` is to meet the fault."""
+    cordon.detach("neighbour", *inspect(cordon, site.port))
+    cordon.detach("job", *inspect(cordon, site.port), *flags, **options)
+
+
+def assert_well(cordon, site, *names):
+    for name in names:
+        assert cordon.exec(name, fetch(site)).out == "hello\n"
+        cordon("receipts", name, "--verify")
+
+
+def start_python(cordon, source, *args):
+    return cordon.start("exec", "job", "--", "python3", "-ISuc", source, *map(str, args))
+
+
+@pytest.fixture
+def namespace():
+    """The pid of a process that keeps a mount namespace."""
+    if os.getuid() != 0:
+        pytest.skip("only root can mount")
+    argv = ["unshare", "--mount", "sh", "-c", "echo; read end"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as keeper:
+        read_line(keeper)
+        yield keeper.pid
+
+
+@pytest.fixture
+def mount(namespace, cordon):
+    """Moves `cordon` there. mount(..., TARGET) gives the path by which the test sees TARGET.
+
+    A test names it before `cordon`, so that the namespace outlasts that.
+    """
+    enter, spawn = ["nsenter", "--mount", f"--target={namespace}"], cordon.spawn
+    become = [f"--setuid={cordon.account.uid}", f"--setgid={cordon.account.gid}"]
+
+    def spawn_there(argv, cwd=None, **options):
+        moved = [*enter, *become, "env", "-C", cwd or cordon.project, *argv]
+        return spawn(moved, user=None, group=None, **options)
+
+    def mount_there(*words):
+        subprocess.run([*enter, "mount", *words], check=True)
+        return Path(f"/proc/{namespace}/root{words[-1]}")
+
+    cordon.spawn = spawn_there
+    return mount_there
+
+
+# A full disk. test_storage_failures.py has what it does to launches and records.
+
+
+def small_disk(cordon, mount, path):
+    owner = f"uid={cordon.account.uid},gid={cordon.account.gid}"
+    return mount("-t", "tmpfs", "-o", f"size=8m,{owner}", "small", cordon.account.mkdir(path))
+
+
+def test_a_workload_that_fills_its_disk(mount, cordon, site):
+    small_disk(cordon, mount, data := cordon.outside / "data")
+    start_pair(cordon, site, *cordon.policy(f"filesystem_policy: {{read_write: [{data}]}}"))
+    assert "No space left" in cordon.exec("job", f"cat /dev/zero > {data}/filler", code=1).err
+    assert_well(cordon, site, "neighbour", "job")
+    cordon.exec("job", f"rm {data}/filler; echo again > {data}/filler")
+
+
+def test_no_request_leaves_unaudited_while_the_state_disk_is_full(mount, cordon, site):
+    disk = small_disk(cordon, mount, cordon.state)
+    start_pair(cordon, site)
+    source = """if 1:
+        import http.client, sys
+        peer = http.client.HTTPConnection(sys.argv[1])
+        for line in sys.stdin:
+            peer.request("GET", "/hello")
+            print(peer.getresponse().read())
+    """
+    client = start_python(cordon, source, f"{HOST}:{site.port}")
+
+    def ask():
+        client.stdin.write(b"\n")
+        return read_line(client)
+
+    assert "hello" in ask()
+    with pytest.raises(OSError, match="No space left"):
+        (disk / "filler").write_bytes(bytes(8 << 20))
+    # The log's last page has room for a few events.
+    assert "audit_failed" in next(a for a in (ask() for _ in range(99)) if "hello" not in a)
+    assert "[audit_failed]" in cordon.exec("job", "touch ran", code=125).err
+    assert not (cordon.project / "ran").exists()
+
+    (disk / "filler").unlink()
+    assert_well(cordon, site, "neighbour", "job")
+    events = cordon.audit("job") + cordon.audit("neighbour")
+    allowed = [e for e in events if "http_request" in e and e["action"] == "Allowed"]
+    assert len(allowed) == len(site.requests)
+
+
+# Descriptors
+
+HOARDER = """
+import errno, socket, sys
+held = []
+try:
+    for _ in range(500):
+        held.append(socket.create_connection((sys.argv[1], int(sys.argv[2]))))
+        assert held[-1].recv(1) == b"!"
+except OSError as error:
+    print(errno.errorcode[error.errno])
+sys.stdin.read()
+"""
+
+
+def start_node_with(cordon, descriptors):
+    """Once it has a sandbox, it does not make way for a caller with a higher limit."""
+    cordon.host(f"ulimit -n {descriptors}; cordon run -d -- sleep 300")
+
+
+def greet_and_hold(peer):
+    peer.sendall(b"!")
+    peer.recv(1)
+
+
+@pytest.mark.parametrize("most", [300, 301])  # a connection takes two
+def test_a_workload_that_uses_up_its_supervisors_descriptors(cordon, site, serve, most):
+    server = serve(greet_and_hold)
+    start_node_with(cordon, most)
+    start_pair(cordon, site, "--allow", f"{HOST}:{server.port}")
+    hoarder = start_python(cordon, HOARDER, HOST, server.port)
+    assert read_line(hoarder) == "ENOBUFS\n"
+    assert cordon.audit("job")[-1]["firewall_rule"]["name"] == "limit"
+    assert (most - 128) / 2 - 20 < server.connections
+    assert_well(cordon, site, "neighbour")
+    cordon.exec("job", "true")
+    cordon("allow", "job", "other.example.test")
+    cordon.finish(hoarder, input=b"")
+    eventually(lambda: cordon.succeeds("job", f"{fetch(site)} -f"), "its connections to be closed")
+
+
+GREETER = """
+import socket
+listener, held = socket.create_server(("", 8080)), []
+while True:
+    held.append(listener.accept()[0])
+    held[-1].send(b"!")
+"""
+
+
+@pytest.mark.parametrize("most", [300, 301])
+def test_a_caller_that_uses_up_a_services_descriptors(cordon, most):
+    start_node_with(cordon, most)
+    cordon.write("greeter.py", GREETER)
+    cordon.detach("b", "--expose", "8080", script="exec python3 -IS greeter.py")
+    eventually(lambda: cordon.inspect("b")["ports"]["listening"], "the service")
+    cordon.detach("job", *ALLOW)
+    hoarder = start_python(cordon, HOARDER, "b.cordon.internal", 8080)
+    assert read_line(hoarder) == "EACCES\n"
+    assert "too many connections" in cordon.audit("job")[-1]["status_detail"]
+    assert sum(event["action"] == "Allowed" for event in cordon.audit("b")) > 50
+    cordon.exec("b", "true")
+
+
+def test_a_node_without_descriptors_refuses_launches_and_ends_no_sandbox(cordon, site):
+    start_pair(cordon, site)
+    node = cordon.node_pid()
+    limit(node, "nofile", 48)
+    results = [cordon("run", "--json", "-d", "--", "sleep", "300", code=None) for _ in range(40)]
+    errors = [result.json()["error"] for result in results if result.code != 0]
+    assert 0 < len(errors) < len(results)
+    assert [error for error in errors if "Too many open files" not in error["message"]] == []
+    running = [sandbox["name"] for sandbox in cordon("ps", "--json").json()]
+    assert len(running) == 2 + len(results) - len(errors)
+    assert cordon.exec("job", fetch(site)).out == "hello\n"
+    for name in set(running) - {"neighbour", "job"}:
+        assert cordon("stop", name, "--json").json()["end"]["reason"] == "stopped"
+    assert_well(cordon, site, "neighbour", "job")
+    cordon("rm", "--stopped")
+    cordon.sh("true")
+    assert cordon.node_pid() == node
+
+
+# The clock
+
+# libfaketime opens its file for each reading, which a confined supervisor may not.
+SHIFTED_CLOCK = """
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
+
+static const volatile int64_t *shift = &(int64_t){ 0 };
+
+__attribute__((constructor)) static void map_shift(void)
+{
+    int fd = open(getenv("SHIFT_FILE") ?: "", O_RDONLY);
+    shift = mmap(NULL, sizeof *shift, PROT_READ, MAP_SHARED, fd, 0);
+    close(fd);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *ret)
+{
+    int status = (int)syscall(SYS_clock_gettime, clock, ret);
+    if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)
+        ret->tv_sec += *shift;
+    return status;
+}
+
+time_t time(time_t *ret)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return ret ? *ret = now.tv_sec : now.tv_sec;
+}
+
+/* Cordon sets absolute timers only by the calendar. */
+int timerfd_settime(int fd, int flags, const struct itimerspec *when, struct itimerspec *old)
+{
+    struct itimerspec real = *when;
+    if ((flags & TFD_TIMER_ABSTIME) && real.it_value.tv_sec)
+        real.it_value.tv_sec -= *shift;
+    return (int)syscall(SYS_timerfd_settime, fd, flags, &real, old);
+}
+"""
+
+
+@pytest.fixture
+def set_clock(cordon):
+    """set_clock(SECONDS) shifts the calendar of the node and its supervisors, and no other."""
+    if cordon.is_sanitized():
+        pytest.skip("the sanitizer's library must be the first")
+    library, file = cordon.root / "clock.so", cordon.write(cordon.root / "shift", bytes(8))
+    build = ["cc", "-shared", "-fPIC", "-o", library, "-xc", "-"]
+    subprocess.run(build, input=SHIFTED_CLOCK.encode(), check=True)
+    for name in ("cordond", "cordon-supervisor"):
+        real = (cordon.bin / name).rename(cordon.bin / f"{name}.real")
+        script = f'#!/bin/sh\nSHIFT_FILE={file} LD_PRELOAD={library} exec {real} "$@"\n'
+        cordon.write(cordon.bin / name, script, 0o755)
+
+    def shift(seconds):
+        with file.open("r+b") as in_place:
+            in_place.write(struct.pack("q", seconds))
+
+    return shift
+
+
+@pytest.mark.parametrize("days", [1, -5])
+def test_a_clock_jump_moves_no_deadline(cordon, set_clock, site, days):
+    asks = rules(cordon, {"ask": {"host": "host.cordon.internal"}})
+    start_pair(cordon, site, "--timeout", "1h", *asks)
+    cordon.detach("brief", "--timeout", "1s")
+    token = {"CORDON_TOKEN": mint(cordon, "reviewer", ttl="1h")}
+    asker = cordon.start("exec", "job", "--", *fetch(site, "host.cordon.internal").split())
+    approval = pending(cordon, waiting=1)
+
+    set_clock(days * DAY)
+    cordon("wait", "brief", code=124)
+    assert_well(cordon, site, "neighbour", "job")
+    cordon("approve", approval["id"], "--once")
+    assert cordon.finish(asker).out == "hello\n"
+    # A token's end is a date.
+    assert ("[token_invalid]" in cordon("ps", env=token, code=None).err) == (days > 0)
+    cordon.sh("true", "--name", "new")
+    for stamp in (cordon.inspect("new")["started"], cordon.audit("neighbour")[-1]["time"]):
+        assert round((stamp / 1000 - time.time()) / DAY) == days
+    set_clock(0)
+    assert_well(cordon, site, "neighbour", "job")
+
+
+# The network
+
+
+@pytest.mark.usefixtures("low_ports")
+def test_a_dead_resolver(mount, cordon, site):
+    """It is silent at first, and then fails each query. Pinned names do not need it."""
+    mount("--bind", cordon.write("resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf")
+    inspected, tunnelled = "inspected.example.test", "tunnelled.example.test"
+    flags = [*inspect(cordon, site.port, inspected), "--allow", f"{tunnelled}:{site.port}"]
+    start_pair(cordon, site, *flags)
+    with socket.socket(type=socket.SOCK_DGRAM) as resolver:
+        resolver.bind(("127.0.0.1", 53))
+        request = cordon.start("exec", "job", "--", *fetch(site, inspected).split())
+        assert select.select([resolver], [], [], PATIENCE)[0]
+        assert_well(cordon, site, "neighbour", "job")
+        tunnel = start_python(cordon, HOARDER, tunnelled, site.port)
+
+        def both_have_failed():
+            while select.select([resolver], [], [], 0)[0]:
+                query, sender = resolver.recvfrom(512)
+                resolver.sendto(query[:2] + SERVFAIL + query[4:], sender)
+            return len(select.select([request.stdout, tunnel.stdout], [], [], 0)[0]) == 2
+
+        eventually(both_have_failed, "the look-ups to fail")
+    error = cordon.finish(request).json()["error"]
+    assert error["code"] == "upstream_unreachable" and inspected in error["message"]
+    # After two seconds `connect` succeeds, and the failure is a reset.
+    assert read_line(tunnel) in ("EHOSTUNREACH\n", "ECONNRESET\n")
+
+
+def test_a_stalled_upstream(cordon, site, serve):
+    gives_up = threading.Event()
+    stalled = serve(lambda peer: gives_up.wait(60))
+    start_pair(cordon, site, *inspect(cordon, stalled.port))
+    parallel = ["curl", "-s", "--parallel", "--parallel-immediate", "-w", "\n"]
+    waiting = cordon.start("exec", "job", "--", *parallel, f"{HOST}:{stalled.port}/[1-50]")
+    eventually(lambda: stalled.connections == 50, "the requests")
+    assert_well(cordon, site, "neighbour", "job")
+    cordon("allow", "job", "other.example.test")
+    assert waiting.poll() is None
+    gives_up.set()
+    assert cordon.finish(waiting).out.count('"upstream_failed"') == 50
+
+
+# Floods. Each goes on until the test has looked around, and tells how its tries ended.
+
+FLOOD = """
+import collections, errno, http.client, json, os, select, socket, sys
+
+def connects(n):
+    socket.create_connection((f"h{n}.example.test", 81))
+
+def execs(n):
+    program = "/bin/false" if n % 2 else "/bin/true"
+    return os.waitstatus_to_exitcode(os.waitpid(os.posix_spawn(program, [program], {}), 0)[1])
+
+def proposals(n):
+    portal = http.client.HTTPConnection("cordon.internal")
+    portal.request("POST", "/v1/proposals", json.dumps({"host": f"h{n}.example.test"}))
+    return json.load(portal.getresponse()).get("error", {}).get("code", "pending")
+
+def output(n):
+    return os.write(to_workload, b"x" * 65535 + b"\\n")
+
+to_workload = os.open("pipe", os.O_WRONLY)
+os.dup2(os.open("/dev/null", os.O_WRONLY), 2)  # each refused exec says so there
+ends = collections.Counter()
+for n in range(20000):
+    try:
+        ends[globals()[sys.argv[1]](n)] += 1
+    except OSError as error:
+        ends[errno.errorcode[error.errno]] += 1
+    if n == 400:
+        print("flooding")
+    if n >= 400 and select.select([0], [], [], 0)[0]:
+        break
+print(json.dumps(ends))
+"""
+FLOOD_ENDS = {
+    "connects": {"EACCES"},
+    "execs": {"0", "126"},
+    "proposals": {"pending", "approval_limit"},
+    "output": {"65536"},
+}
+
+
+def own_kib(pid):
+    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+@pytest.mark.parametrize("kind", FLOOD_ENDS)
+def test_a_flood(cordon, site, kind):
+    configure(cordon, audit_budget="256Ki")
+    cordon.host("mkfifo pipe")
+    start_pair(cordon, site, *rules(cordon, {"deny": {"command": "false"}}), script="cat <> pipe")
+    job = cordon.inspect("job")
+    before = {pid: own_kib(pid) for pid in (job["supervisor_pid"], cordon.node_pid())}
+    flood = start_python(cordon, FLOOD, kind)
+    assert read_line(flood) == "flooding\n"
+    assert_well(cordon, site, "neighbour")
+    assert cordon.exec("job", fetch(site)).out == "hello\n"
+    cordon.sh("true")
+    assert set(cordon.finish(flood, input=b"\n").json()) == FLOOD_ENDS[kind]
+
+    assert cordon.is_sanitized() or all(own_kib(pid) - kib < 8192 for pid, kib in before.items())
+    files = Path(job["policy"]["file"]).parent.iterdir()
+    assert sum(file.stat().st_blocks * 512 for file in files) < 18 << 20
+    assert len(approvals(cordon, "job")) == 64 * (kind == "proposals")
+    assert_well(cordon, site, "job")
