@@ -16,15 +16,6 @@
 
 #define MARK ".removing" /* after the id: a symbolic link, whose text is the name */
 
-static bool is_claimed_by_another(const json_t *records, const json_t *record)
-{
-    size_t i, claims = 0;
-    const json_t *other;
-    json_array_foreach (records, i, other)
-        claims += json_equal(json_object_get(other, "id"), json_object_get(record, "id"));
-    return claims > 1;
-}
-
 /* An edited record's id may lead to another sandbox's files, or to any directory. */
 static bool find_if_id_is_own(struct node *node, const json_t *record, bool *ret, struct error *err)
 {
@@ -35,9 +26,9 @@ static bool find_if_id_is_own(struct node *node, const json_t *record, bool *ret
     *ret = id[0] && !id[strspn(id, "0123456789abcdef")];
     if (vouched || !*ret)
         return true;
-    scoped_json json_t *records = store_find(node->store, STORE_ALL, NULL, err);
-    *ret = !is_claimed_by_another(records, record);
-    return records != NULL;
+    scoped_json json_t *claimants = store_find(node->store, STORE_WITH_ID, id, err);
+    *ret = json_array_size(claimants) <= 1;
+    return claimants != NULL;
 }
 
 /* The files go first: that makes room for the commit, and a record can be removed again. */

@@ -62,6 +62,11 @@ enum statement {
 #define LAST_ENTRY "(SELECT max(seq) FROM journal)"
 #define KEPT_ENTRIES "100000"
 
+/* No index has these: a launch would pay to keep it. */
+#define ITS_NAME "json_extract(record, '$.name')"
+#define ITS_ID "json_extract(record, '$.id')"
+#define ITS_IDENTITY "json_extract(record, '$.identity')"
+
 #define NEW_SANDBOX                                                                                \
     "INSERT INTO sandboxes (name, running, record, head, recipe) VALUES (?1, ?2, ?3, ?4, ?5)"
 
@@ -76,6 +81,11 @@ static const char *const sql[STATEMENTS] = {
     [STORE_ENTRY] = "SELECT '[' || seq || ',' || entry || ']' FROM journal"
                     " WHERE seq >= coalesce(?1 + 0, " LAST_ENTRY ") ORDER BY seq LIMIT 1",
     [STORE_RUNNING] = "SELECT record FROM sandboxes WHERE running ORDER BY seq",
+    [STORE_WITH_ID] = "SELECT record FROM sandboxes"
+                      " WHERE iif(json_valid(record), " ITS_ID " = ?1, 0) ORDER BY seq",
+    [STORE_NAMES] = "SELECT iif(json_valid(record), json_object('name', " ITS_NAME ", 'id', " ITS_ID
+                    ", 'identity', " ITS_IDENTITY "), record)"
+                    " FROM sandboxes ORDER BY seq",
     [STORE_ALL] = "SELECT record FROM sandboxes ORDER BY seq",
     [STORE_PROVIDERS] = "SELECT provider FROM providers",
     [BEGIN] = "BEGIN IMMEDIATE",
@@ -384,6 +394,14 @@ bool store_purge(struct store *store, struct error *err)
     return fail_hint(err, "close any program that has it open, and run `cordon node stop`");
 }
 
+static json_t *parse_row(const struct store *store, const char *row, struct error *err)
+{
+    json_t *value = json_loads(row, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, NULL);
+    if (!value)
+        damaged(store, "a record in it is not JSON", err);
+    return value;
+}
+
 static json_t *find(struct store *store, int which, const char *const *values, bool secret,
                     struct error *err)
 {
@@ -392,13 +410,9 @@ static json_t *find(struct store *store, int which, const char *const *values, b
         return NULL;
     scoped_json json_t *found = json_array();
     struct cursor in = buf_view(&rows);
-    for (const char *row; cursor_string(&in, &row);) {
-        json_t *value = json_loads(row, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, NULL);
-        if (json_array_append_new(found, value) < 0) {
-            damaged(store, "a record in it is not JSON", err);
+    for (const char *row; cursor_string(&in, &row);)
+        if (json_array_append_new(found, parse_row(store, row, err)) < 0)
             return NULL;
-        }
-    }
     return move_ptr(&found);
 }
 
@@ -407,11 +421,16 @@ json_t *store_owed(struct store *store)
     return store->owed = store->owed ?: json_object();
 }
 
+static const json_t *owed_end(const struct store *store, const json_t *record)
+{
+    const char *name = json_get_string(record, "name") ?: "";
+    return json_object_get(json_object_get(store->owed, name), "record");
+}
+
 static void show_owed(const struct store *store, enum store_query query, json_t *records)
 {
     for (size_t i = json_array_size(records); i-- > 0;) {
-        const char *name = json_get_string(json_array_get(records, i), "name") ?: "";
-        const json_t *ended = json_object_get(json_object_get(store->owed, name), "record");
+        const json_t *ended = owed_end(store, json_array_get(records, i));
         if (ended && query == STORE_RUNNING)
             json_array_remove(records, i);
         else if (ended)
@@ -422,9 +441,26 @@ static void show_owed(const struct store *store, enum store_query query, json_t 
 json_t *store_find(struct store *store, enum store_query query, const char *key, struct error *err)
 {
     json_t *found = find(store, (int)query, VALUES(key), query == STORE_PROVIDERS, err);
-    if (query == STORE_SANDBOX || query == STORE_RUNNING || query == STORE_ALL)
+    if (query == STORE_SANDBOX || query == STORE_WITH_ID || query == STORE_RUNNING ||
+        query == STORE_ALL)
         show_owed(store, query, found);
     return found;
+}
+
+bool store_each(struct store *store, void (*each)(const json_t *record, void *owner), void *owner,
+                struct error *err)
+{
+    scoped_buf struct buf rows = { 0 };
+    if (!run(store, STORE_ALL, NULL, &rows, err))
+        return false;
+    struct cursor in = buf_view(&rows);
+    for (const char *row; cursor_string(&in, &row);) {
+        scoped_json json_t *record = parse_row(store, row, err);
+        if (!record)
+            return false;
+        each(owed_end(store, record) ?: record, owner);
+    }
+    return true;
 }
 
 bool store_find_texts(struct store *store, enum store_query query, const char *key, struct buf *ret,

@@ -62,16 +62,22 @@ enum store_query {
     STORE_HEAD,
     STORE_LOG_END, /* the last audit event that the journal has told of */
     STORE_ENTRY,   /* [number, entry]: the first from that number on, or with no key the last */
-    STORE_RUNNING, /* these three take no key */
+    STORE_WITH_ID, /* the records that claim it; this reads them all */
+    STORE_RUNNING, /* these four take no key */
     STORE_PROVIDERS,
-    STORE_ALL,
+    STORE_NAMES, /* {name, id, identity} of every record */
+    STORE_ALL,   /* parsed, each takes 12 KB, and there may be very many: see store_each */
 };
 
 /* An array of what was found, oldest first. */
 must_check json_t *store_find(struct store *store, enum store_query query, const char *key,
                               struct error *err);
 
-/* The same as they are stored, even if that is not JSON, for cursor_string. */
+/* Every record, oldest first, with only one parsed at a time. */
+must_check bool store_each(struct store *store, void (*each)(const json_t *record, void *owner),
+                           void *owner, struct error *err);
+
+/* What store_find finds, as it is stored, even if that is not JSON, for cursor_string. */
 must_check bool store_find_texts(struct store *store, enum store_query query, const char *key,
                                  struct buf *ret, struct error *err);
 

@@ -116,11 +116,8 @@ static bool find_page(void *arg, struct buf *answer, struct error *err)
 {
     struct search *search = arg;
     search->hits = xcalloc((size_t)search->limit + 1, sizeof *search->hits);
-    for (size_t i = json_array_size(search->records); i-- > 0;) {
-        const json_t *record = json_array_get(search->records, i);
-        if (query_admits(search->sandboxes, json_get_string(record, "name") ?: ""))
-            search_log(search, record);
-    }
+    for (size_t i = json_array_size(search->records); i-- > 0;)
+        search_log(search, json_array_get(search->records, i));
     buf_add_text(answer, "{\"events\":[");
     for (size_t i = 0; i < MIN(search->count, (size_t)search->limit); i++)
         buf_printf(answer, "%s%s", i > 0 ? "," : "", search->hits[i].json);
@@ -131,6 +128,21 @@ static bool find_page(void *arg, struct buf *answer, struct error *err)
     else
         buf_add_text(answer, "],\"next\":null}");
     return true;
+}
+
+/* This cuts the list up. */
+static json_t *find_named(struct store *store, char *list, struct error *err)
+{
+    scoped_json json_t *records = json_array();
+    while (list) {
+        const char *name = strsep(&list, ",");
+        if (list && query_admits(list, name)) /* it comes again */
+            continue;
+        scoped_json json_t *found = store_find(store, STORE_SANDBOX, name, err);
+        if (json_array_extend(records, found) < 0)
+            return NULL;
+    }
+    return move_ptr(&records);
 }
 
 bool search_audit(const struct call *call, struct error *err)
@@ -156,6 +168,8 @@ bool search_audit(const struct call *call, struct error *err)
         return query_refuse(err, "verdict", "give allowed or denied");
     if (search.classes && search.classes[strspn(search.classes, "0123456789,")])
         return query_refuse(err, "class", "give numbers such as 4001,4002; docs/audit.md has them");
-    search.records = store_find(call->node->store, STORE_ALL, NULL, err);
+    struct store *store = call->node->store;
+    search.records = search.sandboxes ? find_named(store, search.sandboxes, err)
+                                      : store_find(store, STORE_NAMES, NULL, err);
     return search.records && errand_run(call->client, "application/json", find_page, &search, err);
 }

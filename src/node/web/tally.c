@@ -187,7 +187,7 @@ static bool begin(struct node *node, struct error *err)
 {
     size_t i;
     const json_t *record;
-    scoped_json json_t *records = store_find(node->store, STORE_ALL, NULL, err);
+    scoped_json json_t *records = store_find(node->store, STORE_NAMES, NULL, err);
     if (!records)
         return false;
     sandboxes = json_object();
