@@ -23,6 +23,7 @@ from harness.servers import HOST, free_port
 
 LEVELS = (8, 16, 50, 500, 1000)  # the last is the default of max_sandboxes
 SETTLE_SECONDS = 1.2  # the node looks for drift twice after its last commit
+WIND_DOWN_SECONDS = 3.5  # a last request, and the two ticks after which its buffers are freed
 
 # It starts no process, so the load is Cordon's. Nothing is ever written to `nap`.
 WORKLOAD = r"""
@@ -51,6 +52,7 @@ class Crowd:
         cordon.host("mkfifo alarm nap")
         self.alarm, self.nap = (os.open(cordon.project / n, os.O_RDWR) for n in ("alarm", "nap"))
         self.polls = 0
+        self.quiet_at = 0.0
 
     def grow(self, size: int) -> None:
         new = [f"s{number}" for number in range(len(self.names), size)]
@@ -76,6 +78,7 @@ class Crowd:
         eventually(lambda: self.requests() - before >= len(self.names), "their requests")
         yield
         flag.unlink()
+        self.quiet_at = time.monotonic() + WIND_DOWN_SECONDS
 
     def close(self) -> None:
         self.cordon("rm", "--force", *self.names, timeout=600)
@@ -122,12 +125,16 @@ def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
             print(f"  scale: with {level} sandboxes")
             crowd.grow(level - 1)
             readings = read_starts(cordon, "idle", rounds)
-            time.sleep(SETTLE_SECONDS)
+            time.sleep(max(SETTLE_SECONDS, crowd.quiet_at - time.monotonic()))
             idle = cpu_rate(list(cordon.processes()))
             yield Figure("idle: CPU of all Cordon's", "ms/s", idle, 1000, "one core", 0)
             yield from memory_of(crowd, "idle")
             with crowd.busy():
+                pids = list(cordon.processes())
+                spent, served = cpu_seconds(pids), crowd.requests()
                 busy = cpu_rate([cordon.node_pid()])
+                each = (cpu_seconds(pids) - spent) * 1000 / (crowd.requests() - served)
+                readings["busy: Cordon's CPU a request", "ms"] = each
                 yield Figure("busy: CPU of the node", "ms/s", busy, 1000, "one core")
                 yield from memory_of(crowd, "busy")
                 readings |= read_starts(cordon, "busy", rounds)
