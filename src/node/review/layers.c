@@ -18,6 +18,7 @@
 enum {
     LEDGER_VERSION = 1,
     MAX_FILE = 1 << 30,
+    MAX_SCANS = 16, /* of a base; together they cost a fraction of what its index does */
 };
 
 static bool damaged(const struct review *review, const char *name, struct error *err)
@@ -148,19 +149,27 @@ bool review_save(const struct review *review, struct error *err)
     return fail_hint(err, "check that its disk has room");
 }
 
+/* Indexes every entry of the base, or only the one for that path. */
+static json_t *index_base(const struct review_layer *layer, const char *only)
+{
+    json_t *index = json_object();
+    struct cursor in = buf_view(&layer->base);
+    uint64_t inode;
+    for (const char *path, *number; cursor_string(&in, &path) && cursor_string(&in, &number);)
+        if ((!only || strcmp(path, only) == 0) && text_to_number(number, UINT64_MAX, &inode))
+            json_object_set_new_nocheck(index, path,
+                                        inode ? json_integer((json_int_t)inode) : json_null());
+    return index;
+}
+
 bool layer_had(struct review_layer *layer, const char *relative, ino_t *ret_inode)
 {
-    if (!layer->base_index) {
-        layer->base_index = json_object();
-        struct cursor in = buf_view(&layer->base);
-        uint64_t inode;
-        for (const char *path, *number; cursor_string(&in, &path) && cursor_string(&in, &number);)
-            if (text_to_number(number, UINT64_MAX, &inode))
-                json_object_set_new_nocheck(layer->base_index, path,
-                                            inode ? json_integer((json_int_t)inode) : json_null());
+    if (!layer->base_index && ++layer->base_scans > MAX_SCANS) {
+        layer->base_index = index_base(layer, NULL);
         buf_free(&layer->base);
     }
-    const json_t *found = json_object_get(layer->base_index, relative);
+    scoped_json json_t *index = json_incref(layer->base_index) ?: index_base(layer, relative);
+    const json_t *found = json_object_get(index, relative);
     *ret_inode = (ino_t)json_integer_value(found);
     return found != NULL;
 }

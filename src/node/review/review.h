@@ -22,9 +22,10 @@ struct review_layer {
     char *grant;
     int upper, host;
     int64_t since;      /* when it was made, in nanoseconds */
-    struct buf base;    /* the entries, until they are needed */
+    struct buf base;    /* the entries, until they have been scanned too often */
     json_t *base_index; /* {PATH: INODE} from then on */
-    char *stage;        /* apply.c's own */
+    int base_scans;
+    char *stage; /* apply.c's own */
     int stage_fd;
 };
 
