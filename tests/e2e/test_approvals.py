@@ -176,10 +176,10 @@ def test_a_command_waits_and_is_shown_whole(cordon):
     approval = pending(cordon, waiting=1)
     assert (approval["kind"], approval["subject"]["argv"]) == ("command", words)
     assert " ".join(words[:-1]) + ' "two words"' in cordon("approvals").out
-    assert not (cordon.project / "two words").exists()
+    assert not cordon.succeeds("job", "test -e 'two words'")
     cordon("approve", approval["id"])
     cordon.finish(held)
-    assert (cordon.project / "two words").exists()
+    assert cordon.succeeds("job", "test -e 'two words'")
 
     held = cordon.start("exec", "job", "--", "env", *words)  # that was for once
     cordon("approve", pending(cordon, waiting=1)["id"], "--sandbox")
@@ -187,7 +187,8 @@ def test_a_command_waits_and_is_shown_whole(cordon):
     cordon("exec", "job", "--", "env", *words)
     held = cordon.start("exec", "job", "--", "env", "touch", "another")
     cordon("reject", pending(cordon, waiting=1)["id"])
-    assert cordon.finish(held, code=None).code != 0 and not (cordon.project / "another").exists()
+    assert cordon.finish(held, code=None).code != 0
+    assert not cordon.succeeds("job", "test -e another")
 
 
 def test_the_workloads_text_is_escaped_and_the_first_reason_stays(cordon):

@@ -135,8 +135,8 @@ def test_a_tunnel_carries_only_the_placeholder(cordon, mirror, authority):
 
 def test_a_placeholder_from_another_sandbox_is_refused(cordon, mirror):
     api = provide(cordon, mirror())
-    cordon.sh(f'echo "$KEY" > saved; {CURL} -f {api.url}', *PROVIDER)
-    assert "credential_unknown" in cordon.sh(f"KEY=$(cat saved); {CURL} {api.url}", *PROVIDER).out
+    saved = cordon.sh(f'echo "$KEY"; {CURL} -f {api.url} > /dev/null', *PROVIDER).out.strip()
+    assert "credential_unknown" in cordon.sh(f"KEY={saved}; {CURL} {api.url}", *PROVIDER).out
     assert len(api.seen) == 1
 
 

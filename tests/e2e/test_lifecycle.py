@@ -62,7 +62,8 @@ def test_a_detached_sandbox_is_listed_and_described(cordon):
     assert sandbox["identity"] == "spiffe://openshell.local/openshell/sandbox/job"
     assert sandbox["workdir"] == str(cordon.project)
     assert sandbox["end"] is None
-    assert cordon.processes()[sandbox["supervisor_pid"]] == "cordon-supervisor"
+    program = "cordon-envoy" if sandbox["objects"].get("supervises") else "cordon-supervisor"
+    assert cordon.processes()[sandbox["supervisor_pid"]] == program
 
 
 def test_a_detached_run_reports_a_command_that_cannot_start(cordon):
@@ -89,7 +90,7 @@ def test_a_name_in_use_is_refused_until_removed(cordon):
 def test_wait_gives_the_status_before_and_after_the_end(cordon):
     cordon.detach("job", script="until [ -e go ]; do sleep 0.02; done; exit 7")
     waiting = cordon.start("wait", "job")
-    cordon.write("go", "")
+    cordon.exec("job", "touch go", code=None)  # the sandbox may end first
     cordon.finish(waiting, code=7)
     cordon("wait", "job", code=7)
     sandbox = cordon.inspect("job")
@@ -109,7 +110,7 @@ def test_logs_can_be_followed_to_the_end(cordon):
     cordon.detach("job", script="echo one; until [ -e go ]; do sleep 0.02; done; echo two")
     follower = cordon.start("logs", "-f", "job")
     assert read_line(follower) == "one\n"
-    cordon.write("go", "")
+    cordon.exec("job", "touch go", code=None)
     assert cordon.finish(follower).out == "two\n"
 
 
@@ -120,19 +121,19 @@ def test_a_detached_workload_is_not_held_up_by_unread_output(cordon):
 
 
 def test_stop_lets_the_workload_clean_up(cordon):
-    script = "trap 'touch cleaned; exit 3' TERM; touch ready; while :; do sleep 0.02; done"
+    script = "trap 'echo cleaned; exit 3' TERM; echo ready; while :; do sleep 0.02; done"
     cordon.detach("job", script=script)
-    eventually((cordon.project / "ready").exists, "the trap")
+    eventually(lambda: cordon("logs", "job").out, "the trap")
     supervisor = cordon.inspect("job")["supervisor_pid"]
     cordon("stop", "job")
-    assert (cordon.project / "cleaned").exists()
+    assert cordon("logs", "job").out == "ready\ncleaned\n"
     assert cordon.inspect("job")["end"]["reason"] == "stopped"
     eventually(lambda: not is_alive(supervisor), "the supervisor to leave")
 
 
 def test_stop_kills_a_workload_that_ignores_it(cordon):
-    cordon.detach("job", script="trap '' TERM; touch ready; exec sleep 300")
-    eventually((cordon.project / "ready").exists, "the trap")
+    cordon.detach("job", script="trap '' TERM; echo ready; exec sleep 300")
+    eventually(lambda: cordon("logs", "job").out, "the trap")
     cordon("stop", "--grace", "100ms", "job")
     assert cordon.inspect("job")["end"]["code"] == 128 + signal.SIGKILL
 
@@ -144,7 +145,7 @@ def test_start_runs_the_command_again_under_the_same_policy(cordon):
     cordon("stop", "job")
     cordon.exec("job", "true", code=125)
     cordon("start", "job", cwd=cordon.outside)
-    eventually(lambda: cordon.read("runs") == "kept\nkept\n", "the second run")
+    eventually(lambda: cordon.exec("job", "cat runs").out == "kept\nkept\n", "the second run")
     sandbox = cordon.inspect("job")
     assert (sandbox["state"], sandbox["policy"]["digest"]) == ("running", digest)
     kinds = [receipt["kind"] for receipt in cordon("receipts", "job", "--json").json()]
@@ -223,9 +224,9 @@ def test_cp_is_held_to_the_policy(cordon):
     note = cordon.write(cordon.outside / "note", "x")
     cordon.detach("job")
     cordon("cp", note, f"job:{cordon.project}/note")
-    assert cordon.read("note") == "x"
+    assert cordon.exec("job", "cat note").out == "x"
     assert cordon("cp", note, f"job:{cordon.project}/.git/hooks/post-merge", code=None).code != 0
-    assert not (cordon.project / ".git/hooks/post-merge").exists()
+    assert not cordon.succeeds("job", "test -e .git/hooks/post-merge")
     assert cordon("cp", f"job:{note}", cordon.outside / "copy", code=None).code != 0
     assert not (cordon.outside / "copy").exists()
 

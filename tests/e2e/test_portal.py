@@ -249,7 +249,7 @@ def test_what_the_hook_and_the_sandbox_both_see_makes_one_approval(cordon, ruled
         cordon("reject", pending(cordon, waiting=1)["id"])
         assert cordon.finish(held, code=None).code != 0
     cordon("exec", "job", "--", "bash", "-ec", line)
-    assert (cordon.project / "a b").exists() and len(approvals(cordon, "-a")) == 3
+    assert cordon.succeeds("job", "test -e 'a b'") and len(approvals(cordon, "-a")) == 3
 
     cordon.start("exec", "job", "--", "bash", "-ec", line)  # it was for once
     assert pending(cordon, waiting=1)

@@ -70,7 +70,7 @@ def test_a_published_port_keeps_its_number_and_waits_for_its_server(cordon):
     cordon.detach("job", "--publish", str(port), script=server)
     fetch = f"curl -s 127.0.0.1:{port}/README"
     assert cordon.host(fetch, code=None).code in (7, 52, 55, 56)  # a reset, however early
-    cordon.write("go", "")
+    cordon.exec("job", "touch go")
     eventually(lambda: cordon.host(fetch, code=None).out == "hello\n", "the server")
 
 

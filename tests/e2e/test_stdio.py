@@ -102,8 +102,7 @@ def test_endless_input_does_not_keep_the_run_alive(cordon):
 
 
 def test_closed_standard_streams_do_no_harm(cordon):
-    cordon.host("cordon run -- touch ran <&- >&- 2>&-")
-    assert (cordon.project / "ran").exists()
+    cordon.host("cordon run -- sh -c 'exit 7' <&- >&- 2>&-", code=7)
 
 
 @pytest.mark.parametrize("source", ["echo in | {}", "echo in > input; {} < input"])
@@ -130,7 +129,7 @@ def test_a_dropped_client_leaves_the_sandbox_to_be_attached(cordon):
     run.wait()
     attached = cordon.start("attach", "job")
     eventually(lambda: read_line(attached) == "tick\n", "output")
-    cordon.write("go", "")
+    cordon.exec("job", "touch go", code=None)  # the sandbox may end first
     cordon.finish(attached, code=8)
 
 

@@ -137,19 +137,20 @@ def test_ctrl_z_stops_the_job_and_fg_resumes_it(cordon, shell):
 
 def test_a_stopped_job_can_go_on_in_the_background(cordon, shell):
     cordon.write("job.sh", "echo started; until [ -e go ]; do sleep 0.02; done; echo finished\n")
-    shell.type("cordon run -- bash job.sh\n")  # dash cannot be stopped while it is in vfork
+    shell.type("cordon run --name job -- bash job.sh\n")  # dash cannot be stopped in vfork
     shell.expect("started")
     shell.type("\x1a")
     shell.expect("Stopped")
-    shell.type("bg; touch go; wait %1; echo status=$?\n")
+    shell.type("bg; cordon exec job -- touch go < /dev/null; wait %1; echo status=$?\n")
     shell.expect("finished")
     shell.expect("status=0")
 
 
 def test_a_background_job_leaves_the_keyboard_to_the_shell(cordon, shell):
-    shell.type("cordon run -- sh -c 'echo $((6*7)); until [ -e go ]; do sleep 0.02; done' &\n")
+    script = "echo $((6*7)); until [ -e go ]; do sleep 0.02; done"
+    shell.type(f"cordon run --name job -- sh -c '{script}' &\n")
     shell.expect("42")
-    shell.type("touch go; wait $!; echo status=$?\n")
+    shell.type("cordon exec job -- touch go < /dev/null; wait $!; echo status=$?\n")
     shell.expect("status=0")
 
 
