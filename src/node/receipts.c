@@ -101,7 +101,8 @@ static bool commit(struct node *node, json_t *record, const json_t *recipe, json
     if (!last)
         return false;
     /* `record` may have been read from an edited row, and a new seal must not make that good. */
-    stored.head.broken = json_is_null(last) || edited;
+    bool is_first = !stored.has_row && json_get_bool(recipe, RECIPE_FOUNDLING);
+    stored.head.broken = (json_is_null(last) && !is_first) || edited;
     if (is_kind(receipt, "end") && !json_is_object(json_object_get(receipt, "audit")))
         observe_audit(node, record, receipt);
     return extend(node, key, record, recipe, receipt, &stored.head,

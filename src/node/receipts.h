@@ -15,6 +15,9 @@
 must_check bool receipts_commit(struct node *node, json_t *record, const json_t *recipe,
                                 json_t *receipt, struct error *err);
 
+/* A chain begins with a launch, or else has lost its start; unless the recipe has this member. */
+#define RECIPE_FOUNDLING "foundling"
+
 /* Fails with RECEIPTS_BROKEN unless that receipt and the recipe are what the node last stored. Any
  * other code says nothing about them. With a receipt, *ret_edited says whether the record is not.
  */

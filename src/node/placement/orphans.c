@@ -8,6 +8,7 @@
 #include "node/placement/remote.h"
 #include "node/placement/roster.h"
 #include "node/placement/tether.h"
+#include "node/receipts.h"
 #include "node/store.h"
 
 struct orphan {
@@ -28,7 +29,8 @@ static bool store_end(struct node *node, json_t *record, struct error *err)
     error_set(&why, "orphaned", "the driver %s had the place %s, but no record said that it ran",
               remote_driver(record), place);
     error_set_hint(&why, "leave Cordon's state directory to Cordon while sandboxes run");
-    scoped_json json_t *verdict = record_verdict("orphan", &why), *recipe = json_object();
+    scoped_json json_t *verdict = record_verdict("orphan", &why);
+    scoped_json json_t *recipe = json_pack("{s:b}", RECIPE_FOUNDLING, true);
     return record_close(node, record, recipe, NULL, verdict, err);
 }
 
