@@ -17,6 +17,7 @@ from bench.approval import time_approvals
 from bench.figure import Figure, percentile
 from bench.memory import pss_bytes
 from harness.cordon import Cordon
+from harness.processes import cpu_seconds
 from harness.servers import Server
 from harness.state import kill_node
 from harness.station import ON, Stations
@@ -45,11 +46,6 @@ def host_processes(cordon: Cordon) -> dict[str, list[int]]:
         "envoys and porters": running("cordon-envoy", "cordon-porter"),
         "test driver's streams": list(filter(is_stream, running("cordon-station"))),
     }
-
-
-def cpu_seconds(pids: list[int]) -> float:
-    """By each one's CPU clock (clock_getcpuclockid), as /proc counts in ticks of 10 ms."""
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
 
 
 def read_idle(cordon: Cordon, links: int, seconds: float) -> Readings:
@@ -94,22 +90,31 @@ def time_listing(cordon: Cordon) -> float:
     return (time.monotonic() - began) * 1000
 
 
-def time_return(cordon: Cordon, links: int) -> float:
+def read_return(stations: Stations, links: int) -> Readings:
     """From the node's death until a new one has every link up."""
+    cordon = stations.cordon
+    notes = {path: path.read_text() for path in stations.directory.glob("*/stream.pid")}
     kill_node(cordon)
     began = time.monotonic()
-    while link_states(cordon) != ["up"] * links:
+    cordon("node", "start", timeout=PATIENCE_SECONDS)
+    # To ask the node all along would be a load of its own.
+    while notes or link_states(cordon) != ["up"] * links:
         assert time.monotonic() - began < PATIENCE_SECONDS, "the links did not come back"
-        time.sleep(0.05 + links / 1000)
-    return time.monotonic() - began
+        time.sleep(0.02 + links / 4000)
+        notes = {path: pid for path, pid in notes.items() if path.read_text() == pid}
+    readings = {("a new node has every link", "s"): time.monotonic() - began}
+    for name, pids in host_processes(cordon).items():
+        readings[f"CPU for that, {name}", "s"] = cpu_seconds(pids)
+    return readings
 
 
-def read_all(cordon: Cordon, links: int, quick: bool) -> Readings:
+def read_all(stations: Stations, links: int, quick: bool) -> Readings:
+    cordon = stations.cordon
     return {
         **read_idle(cordon, links, 1 if quick else IDLE_SECONDS),
         **read_approvals(cordon, 1 if quick else 10),
         ("cordon ps, median", "ms"): median(time_listing(cordon) for _ in range(9)),
-        ("a new node has every link", "s"): time_return(cordon, links),
+        **read_return(stations, links),
     }
 
 
@@ -121,10 +126,10 @@ def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
         stations.detach(f"s{number}", *SERVICE, script="exec sleep 86400")
 
     launch(0)
-    alone = read_all(cordon, 1, quick)
+    alone = read_all(stations, 1, quick)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(launch, range(1, links)))
     print(f"  fleet: with {links} links")
-    for (what, unit), value in read_all(cordon, links, quick).items():
+    for (what, unit), value in read_all(stations, links, quick).items():
         # In a quick run, an envoy may sleep throughout.
         yield Figure(what, unit, value, alone[what, unit] or float("nan"), "with 1 link")
