@@ -70,6 +70,16 @@ int command_wait(const struct args *args)
     return call_each((struct call){ "GET", .path = "/wait" }, args, status_of_workload);
 }
 
+static int tell_of_abandoned(const json_t *sandbox)
+{
+    const json_t *end = json_object_get(sandbox, "end"), *error = json_object_get(end, "error");
+    scoped_json json_t *notices =
+        json_pack("[O*, O*]", json_object_get(error, "message"), json_object_get(error, "hint"));
+    if (strcmp(json_get_string(end, "reason") ?: "", "abandoned") == 0)
+        report_notices(notices);
+    return 0;
+}
+
 int command_stop(const struct args *args)
 {
     struct error err;
@@ -78,7 +88,8 @@ int command_stop(const struct args *args)
         return report_error(&err, args->json);
     scoped_json json_t *request = json_pack("{s:I}", "grace_ms", (json_int_t)grace_ms);
     progress_begin("waiting for the command to end", PROGRESS_TIME, PROGRESS_PATIENCE_MS);
-    int status = call_each((struct call){ "POST", .path = "/stop", request }, args, NULL);
+    int status =
+        call_each((struct call){ "POST", .path = "/stop", request }, args, tell_of_abandoned);
     progress_end();
     return status;
 }

@@ -43,6 +43,8 @@ enum likeness {
 /* After its client, a SUPERVISOR_RUN has a gate and standard input. */
 static enum likeness likeness_of(uint16_t frame, size_t index)
 {
+    if (frame == SUPERVISOR_VISITOR)
+        return LIKE_TCP;
     return frame == SUPERVISOR_RUN && index > 0 ? LIKE_PIPE : LIKE_UNIX;
 }
 

@@ -11,7 +11,8 @@ subdir('mesh')
 
 programs += {
   'cordon-envoy': {
-    'sources': files('envoy/confine.c', 'envoy/main.c', 'envoy/relay.c', 'envoy/shipping.c'),
+    'sources': files('envoy/confine.c', 'envoy/doors.c', 'envoy/main.c', 'envoy/relay.c',
+      'envoy/shipping.c'),
     'link_with': [fleet_lib, bridge_lib, sandbox_lib, base_lib],
     'objects': [sockets, record_lib.extract_objects('setup_state.c')],
     'dependencies': [jansson, libevent],

@@ -12,7 +12,8 @@
 
 enum {
     LINK_BEAT_MS = 15000,
-    LINK_MISSED_BEATS = 3, /* then it is taken for broken */
+    LINK_MISSED_BEATS = 3,     /* then it is taken for broken */
+    LINK_FAREWELL_MS = 130000, /* a little more than a bridge gives the project's changes */
 };
 
 enum link_packet {
@@ -49,7 +50,7 @@ enum envoy_frame {
     ENVOY_LOOPBACK,   /* to the envoy: a u32 for each port that the station may reach; 0 is any */
 };
 
-/* What cordon-envoy AUDIT_BUDGET PROJECT [REVIEW_STORE] is started with. */
+/* What cordon-envoy [-pHOST_PORT]... AUDIT_BUDGET PROJECT [REVIEW_STORE] is started with. */
 enum envoy_fd {
     ENVOY_FD_NODE = 3,   /* a wire for enum bridge_frame */
     ENVOY_FD_SUPERVISOR, /* the end that a supervisor would have */

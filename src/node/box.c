@@ -179,7 +179,7 @@ void box_bury(struct node *node, json_t *record, json_t *said, json_t *verdict)
     clean_up(box);
 }
 
-void box_stop(const struct box *box, const char *reason, uint32_t grace_ms)
+void box_stop(struct box *box, const char *reason, uint32_t grace_ms)
 {
     scoped_buf struct buf body = { 0 };
     buf_put_u32(&body, grace_ms);

@@ -78,7 +78,7 @@ void box_sync(struct box *box);
 /* Whether the supervisor has acknowledged all of those. */
 bool box_is_in_sync(const struct box *box);
 
-void box_stop(const struct box *box, const char *reason, uint32_t grace_ms);
+void box_stop(struct box *box, const char *reason, uint32_t grace_ms);
 
 /* Kills the workload for a fault, with or without its supervisor's help, and records a finding. */
 void box_condemn(struct box *box, const char *reason, const struct error *why);

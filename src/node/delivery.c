@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/wipe.h"
 #include "compiler/compile.h"
+#include "node/placement/tether.h"
 #include "node/receipts.h"
 #include "sandbox/messages.h"
 
@@ -104,7 +105,7 @@ void delivery_send_first(struct box *box, const json_t *lent)
 {
     const json_t *held = json_object_get(box->recipe, "providers");
     bool revoked = json_object_get(box->record, "hold");
-    if (!json_object_get(box->record, "providers"))
+    if (!json_object_get(box->record, "providers") || !tether_may_confide(box))
         return;
     box->sent.provider_revision = record_number(box->record, "policy", "provider_revision");
     WIPE_JSON_IF(true);

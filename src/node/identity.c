@@ -13,6 +13,7 @@
 #include "node/identity_authority.h"
 #include "node/identity_federation.h"
 #include "node/mesh.h"
+#include "node/placement/tether.h"
 #include "policy/host.h"
 #include "policy/inbound/inbound.h"
 #include "supervisor/protocol.h"
@@ -148,9 +149,9 @@ bool identity_listens(const struct box *box)
 
 /* Delivering */
 
-static bool needs_svid(const struct box *box)
+static bool is_due_svid(struct box *box)
 {
-    return identity_listens(box) || mesh_includes(box);
+    return (identity_listens(box) || mesh_includes(box)) && tether_may_confide(box);
 }
 
 static void ring_by(struct issuer *issuer, time_t due)
@@ -234,7 +235,7 @@ void identity_deliver_all(struct node *node)
     struct box *box;
     bool rotated = false;
     LIST_FOREACH (box, &node->running, entry)
-        rotated |= needs_svid(box) && supply(box);
+        rotated |= is_due_svid(box) && supply(box);
     if (rotated) /* perhaps after the first had been supplied */
         ring_by(node->issuer, time(NULL));
     if (!node->issuer->due)
@@ -329,7 +330,7 @@ static struct issuer *issuer_new(struct node *node)
 void identity_deliver(struct box *box)
 {
     struct node *node = box->node;
-    if (!needs_svid(box))
+    if (!is_due_svid(box))
         return;
     node->issuer = node->issuer ?: issuer_new(node);
     if (node->issuer && (reread(node) || supply(box)))

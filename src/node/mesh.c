@@ -32,7 +32,7 @@ bool mesh_joins(const struct box *caller, const struct box *callee)
 
 static bool may_call(const struct box *caller, const struct box *callee)
 {
-    return are_neighbours(caller, callee) && peers_may_call(caller, callee);
+    return peers_may_call(caller, callee) && are_neighbours(caller, callee);
 }
 
 /* What `other` is to `box`. */
@@ -67,8 +67,7 @@ static void update(const struct box *box, const struct box *other, uint32_t role
 /* One whose link is down gets a whole roster with its next. */
 static bool is_listening(const struct box *box)
 {
-    struct error unheard;
-    return mesh_includes(box) && tether_check_link(box, &unheard);
+    return mesh_includes(box) && !tether_is_down(box);
 }
 
 void mesh_introduce(const struct box *box)

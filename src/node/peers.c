@@ -70,10 +70,12 @@ bool peers_may_call(const struct box *caller, const struct box *callee)
     if (!calls || !json_object_get(callee->record, "services") ||
         delegate_is_child(caller->record) || caller->last_words || callee->last_words)
         return false;
-    scoped_free char *host =
-        xasprintf("%s.cordon.internal", json_get_string(callee->record, "name"));
-    for (char *at = host; *at; at++)
-        *at = (char)tolower((uint8_t)*at);
+    char host[HOST_NAME_SIZE + sizeof HOST_SANDBOX_SUFFIX]; /* this runs for every pair */
+    size_t len = 0;
+    for (const char *at = json_get_string(callee->record, "name"); *at && len < HOST_NAME_SIZE;
+         at++)
+        host[len++] = (char)tolower((uint8_t)*at);
+    memcpy(host + len, HOST_SANDBOX_SUFFIX, sizeof HOST_SANDBOX_SUFFIX);
     for (size_t i = 0; i < json_array_size(calls); i++)
         if (host_matches(json_string_value(json_array_get(calls, i)) ?: "", host))
             return true;
@@ -92,7 +94,7 @@ static void tell(const struct box *box, const struct box *other, bool other_call
 static void introduce(const struct box *caller, const struct box *callee)
 {
     int wire[2];
-    if (mesh_joins(caller, callee) || !peers_may_call(caller, callee))
+    if (!peers_may_call(caller, callee) || mesh_joins(caller, callee))
         return;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, wire) < 0) {
         perror("cordond: cannot make a wire between two sandboxes");
@@ -124,8 +126,7 @@ static bool has_changed(struct box *box)
 void peers_introduce(struct box *box)
 {
     const struct box *other;
-    struct error unheard;
-    if (!tether_check_link(box, &unheard) || !has_changed(box))
+    if (tether_is_down(box) || !has_changed(box))
         return;
     mesh_introduce(box);
     LIST_FOREACH (other, &box->node->running, entry) {

@@ -138,8 +138,8 @@ static json_t *answer_for(const json_t *record, const struct compiled *next)
 
 /* Taking turns */
 
-static bool stop_for_relaunch(struct revision *revision, const struct box *box,
-                              const json_t *recipe, const struct compiled *next, struct error *err)
+static bool stop_for_relaunch(struct revision *revision, struct box *box, const json_t *recipe,
+                              const struct compiled *next, struct error *err)
 {
     if (!json_get_bool(recipe, "keep")) {
         error_set(err, "relaunch_impossible", "%s was run with no name, so its home would be lost",

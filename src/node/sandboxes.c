@@ -228,10 +228,8 @@ static bool remove_sandbox(const struct call *call, struct error *err)
     }
     if (!call_says(call, "force"))
         return still_running(call, err, "stop it first, or use `cordon rm -f`");
-    if (tether_check_link(call->box, err))
-        box_stop(call->box, "stopped", 0);
-    else
-        tether_cut(call->box);
+    box_stop(call->box, "stopped", 0);
+    tether_discard(call->box);
     box_await(call->box, call->client, false, remove_stopped);
     return true;
 }

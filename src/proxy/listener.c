@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "proxy/socket.h"
+
 enum {
     PAUSE_MS = 100,
 };
@@ -54,4 +56,16 @@ void listener_free(struct listener *listener)
     loop_drop(&listener->pause);
     close_fd(&listener->fd);
     free(listener);
+}
+
+int listener_publish(uint16_t port, struct error *err)
+{
+    static const struct in6_addr loopback = { .s6_addr = { [10] = 0xff, 0xff, 127, 0, 0, 1 } };
+    int fd = socket_listen(&loopback, port);
+    if (fd >= 0)
+        return fd;
+    error_set_errno(err, errno == EADDRINUSE ? "port_in_use" : "publish_failed",
+                    "cannot publish on 127.0.0.1:%u", port);
+    error_set_hint(err, "Choose a free host port above 1023, with --publish HOSTPORT:PORT.");
+    return -1;
 }

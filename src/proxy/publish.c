@@ -3,14 +3,13 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
-#include "policy/address.h"
 #include "proxy/listener.h"
 #include "proxy/relay.h"
 #include "proxy/socket.h"
 
 struct door {
     struct publish *publish;
-    uint16_t port; /* inside */
+    uint16_t host_port, port;
     struct listener *listener;
 };
 
@@ -97,16 +96,12 @@ static void on_accepted(void *owner, int fd)
     visit->dial = inward_dial(publish->config.inward, door->port, on_dialled, visit);
 }
 
-static int listen_on(uint16_t port, struct error *err)
+void publish_take(struct publish *publish, uint16_t host_port, int fd)
 {
-    struct in6_addr loopback = address_from_v4((struct in_addr){ htonl(INADDR_LOOPBACK) });
-    int fd = socket_listen(&loopback, port);
-    if (fd >= 0)
-        return fd;
-    error_set_errno(err, errno == EADDRINUSE ? "port_in_use" : "publish_failed",
-                    "cannot publish on 127.0.0.1:%u", port);
-    error_set_hint(err, "Choose a free host port above 1023, with --publish HOSTPORT:PORT.");
-    return -1;
+    for (size_t i = 0; i < publish->config.count; i++)
+        if (publish->doors[i].host_port == host_port)
+            return on_accepted(&publish->doors[i], fd);
+    socket_reset(&fd);
 }
 
 struct publish *publish_new(const struct publish_config *config, struct error *err)
@@ -118,14 +113,16 @@ struct publish *publish_new(const struct publish_config *config, struct error *e
     TAILQ_INIT(&publish->dialling);
     TAILQ_INIT(&publish->relayed);
     for (size_t i = 0; i < config->count; i++) {
-        int fd = listen_on(config->ports[i].host_port, err);
+        struct door *door = &publish->doors[i];
+        *door = (struct door){ publish, config->ports[i].host_port, config->ports[i].port };
+        if (config->listens_elsewhere)
+            continue;
+        int fd = listener_publish(door->host_port, err);
         if (fd < 0) {
             publish_free(publish);
             return NULL;
         }
-        struct door *door = &publish->doors[i];
-        *door = (struct door){ publish, config->ports[i].port,
-                               listener_new(config->loop, fd, on_accepted, door) };
+        door->listener = listener_new(config->loop, fd, on_accepted, door);
     }
     return publish;
 }

@@ -224,6 +224,7 @@ static bool on_frame(void *sup, struct frame *frame)
         [SUPERVISOR_SETUP] = setup_on_frame,
         [SUPERVISOR_VIGIL] = vigil_on_frame,
         [SUPERVISOR_LOOPBACK] = network_on_loopback,
+        [SUPERVISOR_VISITOR] = network_on_visitor,
     };
     return frame->type < ARRAY_LEN(handlers) && handlers[frame->type] &&
            handlers[frame->type](sup, frame);

@@ -9,6 +9,7 @@ struct services {
     struct inward inward;
     struct opa *opa;
     struct ingress *ingress; /* NULL until a policy has had a service */
+    bool is_far;             /* from the node's host */
 };
 
 static void send_verdict(void *sup, uint32_t id, int error)
@@ -145,6 +146,7 @@ bool network_listen(struct supervisor *sup, struct error *err)
         .count = sup->policy->published_count,
         .audit = sup->audit,
         .inward = &services_of(sup)->inward,
+        .listens_elsewhere = services_of(sup)->is_far,
     };
     sup->publish = publish_new(&config, err);
     return sup->publish != NULL;
@@ -208,6 +210,18 @@ static int dial_by_station(void *owner, const struct in6_addr *address, uint16_t
 bool network_on_loopback(struct supervisor *sup, struct frame *frame)
 {
     socket_divert_loopback(dial_by_station, sup);
+    services_of(sup)->is_far = true;
+    return true;
+}
+
+bool network_on_visitor(struct supervisor *sup, struct frame *frame)
+{
+    uint32_t host_port;
+    if (!cursor_u32(&frame->body, &host_port))
+        return false;
+    if (sup->publish && !sup->ended && frame->fds[0] >= 0)
+        publish_take(sup->publish, (uint16_t)host_port, move_fd(&frame->fds[0]));
+    socket_reset(&frame->fds[0]);
     return true;
 }
 

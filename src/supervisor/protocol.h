@@ -61,6 +61,7 @@ enum supervisor_frame {
     /* From a station (fleet/protocol.h), first of all: loopback is to mean the node's host. Then to
      * it, for each connection there: 16 bytes of address, u32 port; the socket's other end. */
     SUPERVISOR_LOOPBACK,
+    SUPERVISOR_VISITOR, /* from a station: u32 a published port of the node's host; a connection */
 };
 
 enum load_fd {

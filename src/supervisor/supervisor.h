@@ -114,6 +114,7 @@ bool network_busy(const struct supervisor *sup);
 bool network_on_peer(struct supervisor *sup, struct frame *frame);
 bool network_on_opa(struct supervisor *sup, struct frame *frame);
 bool network_on_loopback(struct supervisor *sup, struct frame *frame);
+bool network_on_visitor(struct supervisor *sup, struct frame *frame);
 void network_greet(struct supervisor *sup); /* a new node has proved itself */
 
 /* A revision in two steps: the first may fail and changes nothing; the second follows the change of

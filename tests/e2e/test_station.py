@@ -3,7 +3,9 @@
 import json
 import os
 import signal
+import socket
 import struct
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from harness.approvals import approvals, pending, rules
 from harness.cordon import eventually, is_alive, read_line
 from harness.records import audit_files
+from harness.servers import free_port, is_listening
 from harness.services import ALLOW, URL, reached, start_service
 from harness.state import (
     Provided,
@@ -99,13 +102,13 @@ def test_a_command_runs_and_leaves_nothing(cordon, stations):
     assert not list(stations.directory.iterdir())
 
 
-def test_a_driver_must_be_trusted_and_cannot_give_a_port_of_the_host(cordon):
+def test_a_driver_must_be_trusted_and_cannot_give_a_service_a_listener(cordon):
     Stations(cordon, trusted_with_secrets=False)
     assert error_of(cordon, "run", *ON, "--", "true")["code"] == "driver_untrusted"
     assert not list(cordon.state.glob("drivers/station/own/*"))
     stations = Stations(cordon)
-    published = error_of(cordon, "run", *ON, "--publish", "18080:80", "--", "true")
-    assert published["code"] == "driver_cannot_enforce"
+    listens = cordon.policy("services: {web: {port: 80, listen: '127.0.0.1:18080'}}")
+    assert error_of(cordon, "run", *ON, *listens, "--", "true")["code"] == "driver_cannot_enforce"
     cordon.write(stations.directory / "offline", "")
     assert "out of reach" in cordon.sh("true", *ON, code=125).err
     stations.mend()
@@ -303,12 +306,102 @@ def test_removing_by_force_needs_no_link(cordon, stations):
     assert cordon("ps", "-a", "--json").json() == []
 
 
+def test_a_station_that_ignores_a_stop_is_destroyed(cordon, stations):
+    stations.detach("stopped", *cordon.policy("profile: read-only"))  # no changes to wait for
+    stations.detach("removed")
+    stations.detach("slow")
+    outposts = [stations.pid(name, "outpost") for name in ("stopped", "removed")]
+    with ExitStack() as stack:
+        for name in ("stopped", "removed", "slow"):
+            stack.enter_context(suspended(stations.pid(name, "station")))
+        slow = cordon.start("stop", "--grace", "0", "slow")
+        stopping = cordon.start("stop", "--grace", "1s", "stopped")
+        cordon("rm", "-f", "removed")
+        assert "was destroyed" in cordon.finish(stopping).err
+    assert not any(map(is_alive, outposts))
+    assert cordon.finish(slow).err == ""
+    assert end_of(cordon, "slow")["reason"] == "stopped"
+    end = end_of(cordon, "stopped")
+    assert (end["reason"], end["error"]["code"]) == ("abandoned", "stop_unanswered")
+    assert end["cleanup"]["clean"]
+
+
+@pytest.mark.parametrize("change", ["untrusted", "unreadable"])
+def test_no_secret_follows_the_withdrawal_of_trust(cordon, stations, cleanup, change):
+    api = cleanup.enter_context(Provided(cordon, "api"))
+    stations.detach("job", "--provider", "api")
+    cordon.exec("job", api.call())
+    if change == "untrusted":
+        stations.configure(trusted_with_secrets=False)
+        assert error_of(cordon, "exec", "job", "--", "true")["code"] == "driver_untrusted"
+    else:
+        stations.configure(trusted_with_secret="no")
+    api.secret += "-new"
+    update = ["provider", "add", "api", "--host", api.host, "--from-env", "API"]
+    updating = cordon.start(*update, env={"API": api.secret})
+    eventually(lambda: stations.record("job")["enforced"]["status"] == "pending", "the change")
+    assert stations.record("job")["place"]["link"] == "down"
+    assert updating.poll() is None
+
+    stations.configure()
+    cordon.finish(updating, code=None)
+    stations.await_link("job", "up")
+    cordon.exec("job", api.call())
+    assert api.authorized == 2
+
+
+def test_a_link_is_cut_when_its_driver_is_no_longer_trusted(cordon, stations):
+    stations.detach("job")
+    stream = stations.pid("job", "stream")
+    stations.configure(trusted_with_secrets=False)
+    eventually(lambda: not is_alive(stream), "the stream to end")
+    assert stations.record("job")["place"]["link"] == "down"
+    cordon("rm", "-f", "job")
+
+
+def test_a_published_port_comes_back_with_the_link(cordon, stations):
+    port = free_port()
+    publish = ("--publish", f"{port}:3000")
+    cordon.write("big", os.urandom(3 << 20))
+
+    def is_served():
+        return cordon.host(f"curl -s 127.0.0.1:{port}/big | cmp - big", code=None).code == 0
+
+    stations.detach("job", *publish, script="exec python3 -ISm http.server 3000")
+    eventually(is_served, "the server")
+    assert '"publish"' in cordon("audit", "job", "--json").out
+    stations.cut("job")
+    eventually(lambda: not is_listening(port), "the port to close")
+    with socket.create_server(("127.0.0.1", port)):
+        stations.mend()
+        stations.await_link("job", "up")
+        cordon.exec("job", "true")
+    eventually(is_served, "the port to be taken back")
+    kill_node(cordon)
+    cordon.exec("job", "true")
+    eventually(is_served, "the next node's envoy")
+    cordon("stop", "job")
+    assert not is_listening(port)
+
+
+def test_nothing_outlives_the_workload(cordon, stations):
+    run = cordon.start(
+        "run", "--name", "job", *ON, "--", "sh", "-c", "setsid sleep 300 & echo; cat"
+    )
+    read_line(run)
+    inside = list(descendants(stations.pid("job", "outpost")))
+    assert len(inside) >= 3  # init, the shell and its daemon
+    cordon.finish(run)
+    eventually(lambda: not any(map(is_alive, inside)), "the daemon to end")
+
+
 def test_a_place_with_no_record_is_removed_with_a_receipt(cordon, stations):
     cordon.write(stations.directory / "stray/digest", "sha256:" + "0" * 64)
     (orphan,) = eventually(lambda: cordon("ps", "-a", "--json").json(), "a record")
-    end = end_of(cordon, orphan["name"], verify=False)
+    end = end_of(cordon, orphan["name"])
     assert (end["reason"], end["policy_digest"]) == ("orphan", "sha256:" + "0" * 64)
     assert "stray" in end["error"]["message"]
+    cordon("start", orphan["name"], code=125)
     assert not list(stations.directory.iterdir())
 
 
@@ -358,15 +451,33 @@ def test_a_false_station_reaches_only_the_ports_that_the_policy_names(cordon, st
     loopback = bytes(10) + b"\xff\xff\x7f\0\0\1"
     dials = [
         packet(512 + 20, loopback + struct.pack(">I", site.port), 2 * number)
-        for number, site in enumerate([dropped, unnamed, named], 1)
+        for number, site in enumerate([dropped, unnamed, named, named], 1)
     ]
-    cordon.write(stations.directory / "retort", b"".join(dials))
+    cordon.write(stations.directory / "retort", b"".join(dials[:3]))
+    cordon.write(stations.directory / "parting", dials[3])
     cordon.write(stations.directory / "babble", GREETINGS)
     stations.mend()
     eventually(lambda: named.connections, "a connection", 60)
     assert dropped.connections == unnamed.connections == 0
-    stations.cut("job")
+
+    (envoy,) = envoys(cordon)
+    cordon.write(stations.directory / "offline", "")
+    kill_node(cordon)
+    eventually(lambda: not is_alive(envoy), "the envoy to hear the last dial")
+    cordon.host(f"curl -sf 127.0.0.1:{named.port}/hello")  # it is accepted after any other
+    assert named.connections == 2
     cordon("rm", "-f", "job")
+
+
+def test_a_station_that_enforces_another_policy_is_drift(cordon, stations):
+    stations.detach("job")
+    outpost = stations.pid("job", "outpost")
+    stations.cut("job")
+    status = json.dumps({"digest": "sha256:" + "0" * 64, "revision": 1})
+    cordon.write(stations.directory / "babble", GREETINGS + packet(512 + 6, status.encode()))
+    stations.mend()
+    assert end_of(cordon, "job")["reason"] == "drift"
+    assert not is_alive(outpost)
 
 
 def test_a_name_that_is_pinned_to_loopback_is_reached_over_the_link(cordon, website):

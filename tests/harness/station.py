@@ -31,9 +31,15 @@ class Stations:
         self.directory = cordon.state / "drivers/station/own"
         env = {name: cordon.env[name] for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")}
         self.entry = {**settings(cordon.root), "env": env, **changes}
-        text = json.dumps({"drivers": {"station": self.entry}, **(node or {})})
-        cordon.write(cordon.config / "node.yaml", text)
+        self.node = node or {}
+        self.configure()
         record_admission(cordon, "station", self.entry)
+
+    def configure(self, **changes: Any) -> None:
+        """Writes node.yaml, with these changes to the driver's entry."""
+        text = json.dumps({"drivers": {"station": {**self.entry, **changes}}, **self.node})
+        draft = self.cordon.write(self.cordon.config / "draft", text)
+        draft.replace(self.cordon.config / "node.yaml")
 
     def detach(self, name: str, *flags: Word, script: str = "exec sleep 300") -> None:
         self.cordon.detach(name, *ON, *flags, script=script)

@@ -18,6 +18,7 @@ struct envoy {
     int changes;           /* the porter's pipe, until the station sends them */
     uint32_t first_client; /* its channel */
     struct buf loopback;   /* the last ENVOY_LOOPBACK */
+    SLIST_HEAD(, door) doors;
 };
 
 void envoy_on_turned(void *owner);
@@ -36,6 +37,13 @@ must_check bool relay_from_station(struct envoy *envoy, const struct packet *pac
 /* shipping.c. Starts the porter, and gives `launch`, if there is one, its channels. */
 must_check bool shipping_begin(struct envoy *envoy, char *project, char *store,
                                struct packet *launch, struct error *err);
+
+/* doors.c. A launch reserves its ports at once, so as to fail before anything runs. They open
+ * when the supervisor has answered, and close for good. */
+void doors_add(struct envoy *envoy, uint16_t port);
+must_check bool doors_reserve(struct envoy *envoy, struct error *err);
+void doors_open(struct envoy *envoy);
+void doors_close(struct envoy *envoy);
 
 /* confine.c */
 must_check bool confine_envoy(struct error *err);

@@ -15,7 +15,6 @@
 #include "sandbox/privilege.h"
 
 enum {
-    FAREWELL_MS = 130000, /* a little more than a bridge gives the project's changes */
     MAX_NODE_BACKLOG = 64 << 10,
 };
 
@@ -36,7 +35,9 @@ void envoy_report_end(struct envoy *envoy, struct cursor end)
     if (envoy->ended || envoy->resigned)
         return;
     envoy->ended = true;
-    loop_after(loop_event(envoy->loop, -1, EV_PERSIST, on_farewell_overdue, envoy), FAREWELL_MS);
+    doors_close(envoy);
+    loop_after(loop_event(envoy->loop, -1, EV_PERSIST, on_farewell_overdue, envoy),
+               LINK_FAREWELL_MS);
     (void)!file_write_fd(file, end.data, end.len);
     if (envoy->node)
         link_send(envoy->node, SUPERVISOR_ENDED, end, NULL, 0);
@@ -90,6 +91,7 @@ void envoy_on_turned(void *owner)
     mux_pause(mux, backlog > MAX_NODE_BACKLOG || (envoy->linked && mux_jammed(mux)));
     if (!mux->ended || (backlog > 0 && envoy->ended))
         return;
+    doors_close(envoy);
     link_free(move_ptr(&envoy->node));
     close_fd(&envoy->alive);
     if (!channels_writing(mux))
@@ -146,6 +148,7 @@ static void on_node_closed(void *owner)
     link_free(move_ptr(&envoy->node));
     if (!envoy->ended) {
         envoy->resigned = true;
+        doors_close(envoy);
         carrier_say(&envoy->carrier, LINK_RESIGN, NO_BODY);
         close_fd(&envoy->changes);
         close_fd(&envoy->alive);
@@ -195,7 +198,8 @@ static bool begin(struct envoy *envoy, char *project, char *store, struct error 
     envoy->launches = order.len > 0;
     struct packet launch = { LINK_LAUNCH, .body = buf_view(&order) };
     carrier_say(&envoy->carrier, LINK_HELLO, (struct cursor)CURSOR_OF(LINK_GREETING));
-    if (!shipping_begin(envoy, project, store, envoy->launches ? &launch : NULL, err))
+    if ((envoy->launches && !doors_reserve(envoy, err)) ||
+        !shipping_begin(envoy, project, store, envoy->launches ? &launch : NULL, err))
         return false;
     if (envoy->launches)
         mux_send(envoy->carrier.mux, &launch);
@@ -210,11 +214,14 @@ int main(int argc, char **argv)
     static struct envoy envoy = {
         .alive = ENVOY_FD_ALIVE, .end_file = -1, .setup_file = -1, .changes = -1
     };
-    uint64_t budget;
+    uint64_t budget, port;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     privilege_raise_limits();
+    for (; argc > 1 && text_to_number(text_after(argv[1], "-p") ?: "", UINT16_MAX, &port);
+         argc--, argv++)
+        doors_add(&envoy, (uint16_t)port);
     if (argc < 3 || !text_to_number(argv[1], INT64_MAX, &budget) ||
         !(envoy.loop = event_base_new()))
         return EXIT_FAILURE;

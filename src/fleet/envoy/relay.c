@@ -72,17 +72,19 @@ static bool store_mirrored(struct envoy *envoy, const struct packet *packet)
 }
 
 /* The node kills that process if the sandbox does not end when it is condemned. */
-static void acknowledge(const struct envoy *envoy, struct cursor body)
+static void acknowledge(struct envoy *envoy, struct cursor body)
 {
     struct error unheard;
     scoped_json json_t *said = json_parse(body, &unheard);
     json_object_set_new(said, "pid", json_integer(getpid()));
+    doors_open(envoy);
     link_send_json(envoy->node, SUPERVISOR_LOADED, said, NULL, 0);
 }
 
+/* Without its node it would hear of no revision that takes a port away. */
 static bool may_dial(const struct envoy *envoy, uint16_t port)
 {
-    struct cursor ports = buf_view(&envoy->loopback);
+    struct cursor ports = envoy->node ? buf_view(&envoy->loopback) : NO_BODY;
     for (uint32_t allowed; cursor_u32(&ports, &allowed);)
         if (allowed == port || allowed == 0)
             return true;

@@ -210,7 +210,7 @@ static bool abandon(json_t *ward, struct error *err)
 {
     struct error waiting;
     const char *name = json_get_string(ward, "name");
-    const struct box *box = box_find(wards.node, name);
+    struct box *box = box_find(wards.node, name);
     bool is_news = json_object_del(ward, "owner") == 0;
     scoped_json json_t *record = NULL;
     if (!load_record(name, &record, err))

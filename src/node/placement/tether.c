@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/helper.h"
 #include "base/text.h"
 #include "bridge/order.h"
@@ -24,8 +25,9 @@ enum {
     STREAM_SECONDS = 120,
     FIRST_PAUSE_MS = 100,
     LAST_PAUSE_MS = 30000,
-    MAX_CALLING =
-        16, /* a new node with a thousand links does not start a driver for each at once */
+    MAX_CALLING = 16, /* a new node with a thousand links starts no driver for each at once */
+    STOP_PATIENCE_MS = 10000, /* after the grace; twice what a supervisor gives its init */
+    TRUST_PACE_MS = 2000,
     MAX_REASON = 32,
     KEPT_NOTES = 256,
 };
@@ -34,12 +36,17 @@ struct tether {
     struct box *box;
     int far; /* of the box's wire, while the link is down */
     struct event *retry, *envoy_gone;
+    TAILQ_ENTRY(tether) turn;
+    bool is_queued;
     struct conversation *talk;
     struct wire envoy; /* one that has yet to reach the station gives up when this closes */
     long pause_ms;
     time_t linked_at;          /* 0 before the first */
     bool has_failed;           /* since the link went down */
     char bounded[DIGEST_SIZE]; /* the policy whose ports this wire's envoy has */
+
+    struct event *overdue; /* NULL until it has been told to stop */
+    int64_t overdue_at;
 
     /* What a link that breaks may take with it, and the next must bring */
     struct buf stop;
@@ -48,6 +55,7 @@ struct tether {
 };
 
 static unsigned calling;
+static TAILQ_HEAD(, tether) queue = TAILQ_HEAD_INITIALIZER(queue); /* for a turn at that */
 
 static struct tether *tether_of(const struct box *box)
 {
@@ -68,14 +76,13 @@ static bool listens_on_host(const struct policy *policy)
     for (size_t i = 0; i < count; i++)
         if (services[i].listen_port)
             return true;
-    return policy->published_count > 0;
+    return false;
 }
 
-static bool check_trusted(const struct node *node, const char *name, struct error *err)
+static bool check_trusted_among(const json_t *drivers, const char *name, struct error *err)
 {
-    scoped_json json_t *driver = roster_find(node, name, err);
-    if (!driver || json_get_bool(driver, "trusted_with_secrets"))
-        return driver != NULL;
+    if (json_get_bool(json_object_get(drivers, name), "trusted_with_secrets"))
+        return true;
     error_set(err, "driver_untrusted",
               "the driver %s runs the supervisor in its place, and is not trusted with secrets",
               name);
@@ -83,16 +90,22 @@ static bool check_trusted(const struct node *node, const char *name, struct erro
                           "node.yaml");
 }
 
+bool tether_check_trusted(const struct node *node, const char *driver, struct error *err)
+{
+    scoped_json json_t *drivers = roster_load(node, err);
+    return drivers && check_trusted_among(drivers, driver, err);
+}
+
 bool tether_admit(const struct node *node, const struct policy *policy, struct error *err)
 {
-    if (!check_trusted(node, policy->placement, err))
+    if (!tether_check_trusted(node, policy->placement, err))
         return false;
     if (!listens_on_host(policy))
         return true;
     error_set(err, "driver_cannot_enforce",
-              "the policy needs a port of this host's, which the driver %s cannot provide",
+              "a service of the policy has `listen`, which the driver %s cannot provide",
               policy->placement);
-    return fail_hint(err, "leave out --publish and `listen`, or use another driver");
+    return fail_hint(err, "leave out `listen`, or use another driver");
 }
 
 /* Gives the wire for enum bridge_frame, or -1. */
@@ -123,6 +136,21 @@ static bool make_wire(int ret[2], struct error *err)
            fail_errno(err, "node_failed", "cannot make a socket pair");
 }
 
+static json_t *envoy_arguments(const json_t *settings, const struct bridge_order *order)
+{
+    const struct policy *policy = order->site->policy;
+    const char *store = bridge_review_store(order);
+    json_t *words = json_array();
+    for (size_t i = 0; i < policy->published_count; i++)
+        json_array_append_new(words, json_sprintf("-p%u", policy->published[i].host_port));
+    json_array_append_new(
+        words, json_sprintf("%" JSON_INTEGER_FORMAT, json_get_integer(settings, "audit_budget")));
+    json_array_append_new(words, json_from_bytes(order_project(order)));
+    if (store)
+        json_array_append_new(words, json_from_bytes(store));
+    return words;
+}
+
 int tether_launch(const json_t *settings, const struct bridge_order *order, int *ret_bridge,
                   int *ret_ended, json_t **ret_objects, struct error *err)
 {
@@ -130,11 +158,9 @@ int tether_launch(const json_t *settings, const struct bridge_order *order, int 
     if (!make_wire(wire, err))
         return -1;
     scoped_fd int ours = wire[0], theirs = wire[1], file = bridge_store_order(order);
-    const char *store = bridge_review_store(order);
-    *ret_objects = json_pack(
-        "{s:b, s:o, s:[o, o, o*]}", "supervises", true, "loopback", loopback_describe(settings),
-        "envoy", json_sprintf("%" JSON_INTEGER_FORMAT, json_get_integer(settings, "audit_budget")),
-        json_from_bytes(order_project(order)), store ? json_from_bytes(store) : NULL);
+    *ret_objects = json_pack("{s:b, s:b, s:o, s:o}", "supervises", true, "keeps_no_changes",
+                             !bridge_review_store(order), "loopback", loopback_describe(settings),
+                             "envoy", envoy_arguments(settings, order));
     *ret_bridge = start_envoy(*ret_objects, theirs, file, ret_ended, err);
     return *ret_bridge < 0 ? -1 : move_fd(&ours);
 }
@@ -213,6 +239,8 @@ static bool send_envoy(struct tether *tether, int stream, struct error *err)
     return true;
 }
 
+static void call_next(void);
+
 static void on_stream(struct conversation *talk, void *owner, const json_t *result,
                       const struct error *failure)
 {
@@ -222,22 +250,42 @@ static void on_stream(struct conversation *talk, void *owner, const json_t *resu
     calling--;
     if (failure || !send_envoy(tether, conversation_take_stream(talk), &err))
         on_failure(tether, (failure ?: &err)->message);
+    call_next();
 }
 
-/* Trust can be withdrawn, and a new link may be sent a new secret. */
-static void on_time_to_call(evutil_socket_t fd, short what, void *arg)
+static void call(struct tether *tether)
 {
-    struct tether *tether = arg;
     struct box *box = tether->box;
     struct error err;
-    if (calling >= MAX_CALLING)
-        return loop_after(tether->retry, FIRST_PAUSE_MS);
-    if (!check_trusted(box->node, remote_driver(box->record), &err))
+    if (!tether_check_trusted(box->node, remote_driver(box->record), &err))
         return on_failure(tether, err.message);
     calling++;
     tether->talk = conversation_ask(box->node, remote_driver(box->record), "stream",
                                     json_pack("{s:s}", "id", remote_id(box->record)),
                                     STREAM_SECONDS, on_stream, tether);
+}
+
+static void leave_queue(struct tether *tether)
+{
+    if (tether->is_queued)
+        TAILQ_REMOVE(&queue, tether, turn);
+    tether->is_queued = false;
+}
+
+static void call_next(void)
+{
+    for (struct tether *next; calling < MAX_CALLING && (next = TAILQ_FIRST(&queue));) {
+        leave_queue(next);
+        call(next);
+    }
+}
+
+static void on_time_to_call(evutil_socket_t fd, short what, void *arg)
+{
+    struct tether *tether = arg;
+    TAILQ_INSERT_TAIL(&queue, tether, turn);
+    tether->is_queued = true;
+    call_next();
 }
 
 static struct tether *tie(struct box *box)
@@ -333,6 +381,60 @@ bool tether_on_closed(struct box *box)
     return true;
 }
 
+/* Trust, which node.yaml can withdraw at any time */
+
+static bool is_linked(const struct box *box)
+{
+    return tether_of(box) && tether_of(box)->linked_at && !tether_is_down(box);
+}
+
+/* Its envoy takes that for the node's end, and the next link will ask for whatever it lacks. A
+ * launch can have no other link. */
+static void hang_up(struct box *box, const struct error *why)
+{
+    if (!tether_on_closed(box) && !box->last_words)
+        box_condemn(box, "failed", why);
+}
+
+bool tether_may_confide(struct box *box)
+{
+    struct error why;
+    if (!tether_is(box->record))
+        return true;
+    if (tether_is_down(box))
+        return false;
+    bool trusted = tether_check_trusted(box->node, remote_driver(box->record), &why);
+    if (!trusted)
+        hang_up(box, &why);
+    return trusted;
+}
+
+static void watch_trust(struct node *node);
+
+/* A node.yaml that cannot be read withdraws nothing, though no secret is sent meanwhile. */
+static void on_time_to_doubt(evutil_socket_t fd, short what, void *arg)
+{
+    struct node *node = arg;
+    struct error why;
+    struct box *box;
+    scoped_json json_t *drivers = roster_load(node, &why);
+    LIST_FOREACH (box, &node->running, entry) {
+        if (!is_linked(box))
+            continue;
+        watch_trust(node);
+        if (drivers && !check_trusted_among(drivers, remote_driver(box->record), &why))
+            hang_up(box, &why);
+    }
+}
+
+static void watch_trust(struct node *node)
+{
+    static struct event *timer;
+    timer = timer ?: loop_timer(node->loop, on_time_to_doubt, node);
+    if (!event_pending(timer, EV_TIMEOUT, NULL))
+        loop_after(timer, TRUST_PACE_MS);
+}
+
 bool tether_on_linked(struct box *box)
 {
     if (!tether_is(box->record))
@@ -340,6 +442,7 @@ bool tether_on_linked(struct box *box)
     struct tether *tether = tie(box);
     tether->linked_at = time(NULL);
     show(box, "up");
+    watch_trust(box->node);
     if (!tether->envoy_gone)
         return true;
     reconcile_defer(box->node, box->record, event_get_fd(tether->envoy_gone));
@@ -360,22 +463,21 @@ void tether_forget(struct box *box)
     json_object_del(json_object_get(box->record, "place"), "link");
     calling -= tether->talk != NULL;
     conversation_abandon(tether->talk);
+    leave_queue(tether);
     stop_watching(tether);
     loop_drop(&tether->retry);
+    loop_drop(&tether->overdue);
     close_fd(&tether->far);
     buf_free(&tether->stop);
     json_decref(tether->notes);
+    call_next();
 }
 
 /* While it is down */
 
-void tether_note_stop(const struct box *box, struct cursor body)
+bool tether_is_down(const struct box *box)
 {
-    struct tether *tether = tether_of(box);
-    if (!tether)
-        return;
-    tether->stop.len = 0;
-    buf_add(&tether->stop, body.data, body.len);
+    return tether_of(box) && tether_of(box)->far >= 0;
 }
 
 bool tether_is_calling(const struct box *box)
@@ -387,7 +489,11 @@ bool tether_is_calling(const struct box *box)
 
 bool tether_check_link(const struct box *box, struct error *err)
 {
-    if (!tether_of(box) || tether_of(box)->far < 0)
+    struct error unheard;
+    scoped_json json_t *drivers = tether_is(box->record) ? roster_load(box->node, &unheard) : NULL;
+    if (drivers && !check_trusted_among(drivers, remote_driver(box->record), err))
+        return false;
+    if (!tether_is_down(box))
         return true;
     error_set(err, "link_down", "the link to %s is down; it runs on under the policy that it has",
               name_of(box));
@@ -395,9 +501,56 @@ bool tether_check_link(const struct box *box, struct error *err)
                      remote_driver(box->record));
 }
 
-void tether_cut(struct box *box)
+/* Stopping */
+
+static void on_overdue(evutil_socket_t fd, short what, void *arg)
+{
+    struct box *box = arg;
+    struct error why;
+    error_set(&why, "stop_unanswered",
+              "the place of %s was destroyed, as its station did not report an end in time",
+              name_of(box));
+    error_set_hint(&why, "what it had logged or changed, and not yet sent, is lost");
+    if (!box->last_words)
+        box_condemn(box, "abandoned", &why);
+}
+
+/* False if an earlier deadline stands. */
+static bool set_deadline(struct tether *tether, int64_t ms)
+{
+    int64_t at = clock_ms(CLOCK_MONOTONIC) + ms;
+    if (tether->overdue && tether->overdue_at <= at)
+        return false;
+    tether->overdue =
+        tether->overdue ?: loop_timer(tether->box->node->loop, on_overdue, tether->box);
+    tether->overdue_at = at;
+    loop_after(tether->overdue, ms);
+    return true;
+}
+
+/* A station holds the end back until the project's changes are stored. */
+void tether_note_stop(struct box *box, struct cursor body)
+{
+    uint32_t grace_ms;
+    if (!tether_is(box->record) || !cursor_u32(&(struct cursor){ body.data, body.len }, &grace_ms))
+        return;
+    struct tether *tether = tie(box);
+    bool is_brief = json_get_bool(json_object_get(box->record, "objects"), "keeps_no_changes");
+    int64_t patience = is_brief ? STOP_PATIENCE_MS : LINK_FAREWELL_MS;
+    if (!set_deadline(tether, grace_ms + patience))
+        return;
+    tether->stop.len = 0;
+    buf_add(&tether->stop, body.data, body.len);
+}
+
+void tether_discard(struct box *box)
 {
     struct error why;
+    if (!tether_is_down(box)) {
+        if (tether_is(box->record))
+            set_deadline(tie(box), STOP_PATIENCE_MS);
+        return;
+    }
     error_set(&why, "link_down", "the place of %s was destroyed while its link was down",
               name_of(box));
     error_set_hint(&why, "what it logged or changed since the link broke is lost");

@@ -1,8 +1,8 @@
 /* The node's hold on a sandbox whose supervisor runs in its place: see fleet/protocol.h. The rest
  * of the node has an envoy for that supervisor, and remote.c for the driver. Its record also has
  *
- *     objects   {supervises: true, envoy: [ARGUMENT...], loopback: see loopback.h}
- *     place     {link: "up" or "down"}
+ *     objects   {supervises: true, keeps_no_changes, envoy: [ARGUMENT...], loopback: see
+ * loopback.h} place     {link: "up" or "down"}
  */
 #pragma once
 
@@ -13,6 +13,10 @@ static inline bool tether_is(const json_t *record)
 {
     return json_get_bool(json_object_get(record, "objects"), "supervises");
 }
+
+/* By what node.yaml says now. */
+must_check bool tether_check_trusted(const struct node *node, const char *driver,
+                                     struct error *err);
 
 /* Refuses a driver that is not trusted with secrets, and a policy that needs a supervisor here. */
 must_check bool tether_admit(const struct node *node, const struct policy *policy,
@@ -35,14 +39,22 @@ bool tether_on_linked(struct box *box); /* ENVOY_LINKED */
 bool tether_on_closed(struct box *box); /* true if the sandbox goes on, and a new link is sought */
 void tether_bound(struct box *box);     /* tells its envoy of loopback, if the policy has changed */
 void tether_forget(struct box *box);
-void tether_note_stop(const struct box *box, struct cursor body); /* to say again on a new link */
+
+/* A SUPERVISOR_STOP, to say again on a new link. Its place is destroyed if it does not obey. */
+void tether_note_stop(struct box *box, struct cursor body);
+
+/* After that, for one whose changes are not wanted: it has less time, and without a link none. */
+void tether_discard(struct box *box);
+
+/* Ask before each secret. One that is refused it is due the same with its next link. */
+must_check bool tether_may_confide(struct box *box);
 
 /* Whether the first try at a new link is under way; consult_stir follows it. */
 bool tether_is_calling(const struct box *box);
-must_check bool tether_check_link(const struct box *box, struct error *err);
+bool tether_is_down(const struct box *box);
 
-/* Ends one whose link is down, by destroying its place. */
-void tether_cut(struct box *box);
+/* For a command. It also refuses a link that is about to be cut for want of trust. */
+must_check bool tether_check_link(const struct box *box, struct error *err);
 
 /* What the driver's `list` has of it: its row, or NULL. */
 void tether_on_listed(struct box *box, const json_t *row);

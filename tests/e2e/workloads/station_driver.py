@@ -1,19 +1,17 @@
 """A driver that supervises, and whose places are directories and processes of this host.
 
 While the file `offline` lies in its directory it gives no stream, and a file `babble` is sent in
-place of one, and then `retort` once the node has spoken. A place's file `ended` holds what `list`
-is to say of its end.
+place of one, then `retort` once the node has spoken, and `parting` once it has gone. A place's file
+`ended` holds what `list` is to say of its end.
+
+Each link costs a start of this program, so what only `create` or `destroy` needs is imported there.
 """
 
 import json
 import os
-import secrets
 import select
-import shutil
 import signal
-import socket
 import struct
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +20,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parent))
 from driver import Driver, Json, RefusalError
 
-LINK_FRAME = 512
+LINK_RESIGN, LINK_FRAME = 40, 512
 
 
 def end(place: Path, program: str) -> None:
@@ -37,13 +35,15 @@ def end(place: Path, program: str) -> None:
 
 def make_up_address() -> str:
     """Each place has a loopback address of its own, as a pod has one of the cluster's."""
-    with socket.create_server(("127.{}.{}.2".format(*secrets.token_bytes(2)), 0)) as probe:
+    import socket
+
+    with socket.create_server(("127.{}.{}.2".format(*os.urandom(2)), 0)) as probe:
         return "{}:{}".format(*probe.getsockname())
 
 
-def await_frame() -> None:
+def await_packet(kinds: range) -> None:
     kind = 0
-    while kind < LINK_FRAME:
+    while kind not in kinds:
         length, kind, _ = struct.unpack(">IHH", sys.stdin.buffer.read(8))
         sys.stdin.buffer.read(length)
 
@@ -56,6 +56,8 @@ class StationDriver(Driver):
         return {**answer, **self.advert, "enforces": ["cpu", "memory", "pids"]}
 
     def create(self, params: Json) -> Json:
+        import subprocess
+
         place = self.places / params["id"]
         (place / "station").mkdir(parents=True)
         meeting, address = place / "outpost.sock", make_up_address()
@@ -89,8 +91,12 @@ class StationDriver(Driver):
         if (self.places / "babble").exists():
             os.write(sys.stdout.fileno(), (self.places / "babble").read_bytes())
             if (self.places / "retort").exists():
-                await_frame()
+                await_packet(range(LINK_FRAME, 1 << 16))
                 os.write(sys.stdout.fileno(), (self.places / "retort").read_bytes())
+            if (self.places / "parting").exists():
+                await_packet(range(LINK_RESIGN, LINK_RESIGN + 1))
+                os.write(sys.stdout.fileno(), (self.places / "parting").read_bytes())
+                sys.exit()
             sys.stdin.buffer.read()
             sys.exit()
         os.execv(self.station, [self.station, "connect", self.place / "station"])
@@ -107,6 +113,8 @@ class StationDriver(Driver):
         return rows
 
     def destroy(self, params: Json) -> Json:
+        import shutil
+
         place = self.places / params["id"]
         for program in ("stream", "station", "outpost"):
             end(place, program)
