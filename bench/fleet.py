@@ -120,7 +120,9 @@ def read_all(stations: Stations, links: int, quick: bool) -> Readings:
 
 def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
     links = 10 if quick else LINKS
-    stations = Stations(cordon, {"hosts": dict.fromkeys(HOSTS, "127.0.0.1")})
+    stations = Stations(
+        cordon, {"hosts": dict.fromkeys(HOSTS, "127.0.0.1"), "max_sandboxes": 2 * links}
+    )
 
     def launch(number: int) -> None:
         stations.detach(f"s{number}", *SERVICE, script="exec sleep 86400")
