@@ -14,6 +14,7 @@
 #include "node/kept.h"
 #include "node/opa.h"
 #include "node/placement/consult.h"
+#include "node/placement/notes.h"
 #include "node/placement/placement.h"
 #include "node/placement/tether.h"
 #include "node/receipts.h"
@@ -481,7 +482,7 @@ void box_note(struct node *node, json_t *record, const json_t *note)
     const char *name = json_get_string(record, "name");
     struct box *box = find_running(node, name);
     if (box && tether_is(box->record))
-        tether_note(box, note);
+        notes_add(box, note);
     else if (box && box_is_current(box))
         link_send_json(box->link, SUPERVISOR_AUDIT, note, NULL, 0);
     else if (box ? !box_check_current(box, &err) : !receipts_note(node, record, note, &err))

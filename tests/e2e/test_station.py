@@ -88,6 +88,10 @@ def envoys(cordon):
     return [pid for pid, name in cordon.processes().items() if name == "cordon-envoy"]
 
 
+def times_logged(cordon, words):
+    return sum(words in event for event in cordon("audit", "job", "--json").out.splitlines())
+
+
 def end_of(cordon, name, verify=True):
     eventually(lambda: not cordon("ps", "--json").json(), "the end", 60)
     if verify:
@@ -231,9 +235,8 @@ def test_what_the_node_notes_as_the_link_dies_is_logged_once(cordon, stations):
         kill(envoys(cordon)[0])
     cordon.finish(releasing, code=None)
     cordon.exec("job", "true")
-    events = cordon("audit", "job", "--json").out.splitlines()
     for words in ("a hold on the", "the hold is released"):
-        assert len([event for event in events if words in event]) == 1
+        assert times_logged(cordon, words) == 1
 
 
 @pytest.mark.parametrize("envoy_dies", [False, True])
@@ -282,8 +285,17 @@ def test_a_workspace_hold_follows_when_the_link_is_back(cordon, stations):
     stations.cut("job")
     assert error_of(cordon, "hold", "--workspace")["code"] == "link_down"
     assert "held" not in stations.record("job")["enforced"]
+    kill_node(cordon)
     stations.mend()
     eventually(lambda: stations.record("job")["enforced"].get("held"), "the hold")
+    assert times_logged(cordon, "a hold on the") == 1
+
+    cordon("release", "--workspace")
+    cordon("stop", "job")
+    cordon("start", "job")
+    kill_node(cordon)
+    cordon.exec("job", "true")
+    assert times_logged(cordon, "a hold on the") == 1
 
 
 @pytest.mark.parametrize("said", ["stranger", "nonsense"])

@@ -5,6 +5,7 @@ node_sources += files(
   'conversation.c',
   'local.c',
   'loopback.c',
+  'notes.c',
   'opening.c',
   'orphans.c',
   'placement.c',

@@ -16,6 +16,7 @@
 #include "node/peers.h"
 #include "node/placement/consult.h"
 #include "node/placement/loopback.h"
+#include "node/placement/notes.h"
 #include "node/placement/remote.h"
 #include "node/placement/roster.h"
 #include "policy/inbound/inbound.h"
@@ -29,7 +30,6 @@ enum {
     STOP_PATIENCE_MS = 10000, /* after the grace; twice what a supervisor gives its init */
     TRUST_PACE_MS = 2000,
     MAX_REASON = 32,
-    KEPT_NOTES = 256,
 };
 
 struct tether {
@@ -47,11 +47,7 @@ struct tether {
 
     struct event *overdue; /* NULL until it has been told to stop */
     int64_t overdue_at;
-
-    /* What a link that breaks may take with it, and the next must bring */
-    struct buf stop;
-    json_t *notes; /* the last ones, up to `last_note` */
-    uint32_t note_series, last_note;
+    struct buf stop; /* a link that breaks may take it along, and the next must bring it */
 };
 
 static unsigned calling;
@@ -293,32 +289,10 @@ static struct tether *tie(struct box *box)
     struct remote *remote = remote_of(box);
     if (!remote->tether) {
         remote->tether = xnew(struct tether);
-        *remote->tether = (struct tether){ box, .far = -1, .envoy.fd = -1, .notes = json_array(),
-                                           .note_series = arc4random() };
+        *remote->tether = (struct tether){ box, .far = -1, .envoy.fd = -1 };
         remote->tether->retry = loop_timer(box->node->loop, on_time_to_call, remote->tether);
     }
     return remote->tether;
-}
-
-static void send_notes(const struct tether *tether, size_t count)
-{
-    for (; count > 0; count--) {
-        scoped_buf struct buf body = { 0 };
-        buf_put_u32(&body, tether->note_series);
-        buf_put_u32(&body, tether->last_note + 1 - (uint32_t)count);
-        json_write(&body, json_array_get(tether->notes, json_array_size(tether->notes) - count));
-        link_send(tether->box->link, ENVOY_NOTE, buf_view(&body), NULL, 0);
-    }
-}
-
-void tether_note(struct box *box, const json_t *note)
-{
-    struct tether *tether = tie(box);
-    if (json_array_size(tether->notes) == KEPT_NOTES)
-        json_array_remove(tether->notes, 0);
-    json_array_append_new(tether->notes, json_deep_copy(note));
-    tether->last_note++;
-    send_notes(tether, 1);
 }
 
 void tether_bound(struct box *box)
@@ -340,7 +314,7 @@ static void seek(struct box *box, int far, const uint8_t *proof)
     tether_bound(box);
     link_send_secret(box->link, SUPERVISOR_PROVE,
                      (struct cursor){ (const char *)proof, PROOF_SIZE });
-    send_notes(tether, json_array_size(tether->notes));
+    notes_resend(box);
     if (tether->stop.len > 0)
         link_send(box->link, SUPERVISOR_STOP, buf_view(&tether->stop), NULL, 0);
     try_later(tether);
@@ -469,7 +443,6 @@ void tether_forget(struct box *box)
     loop_drop(&tether->overdue);
     close_fd(&tether->far);
     buf_free(&tether->stop);
-    json_decref(tether->notes);
     call_next();
 }
 

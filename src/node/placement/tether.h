@@ -31,9 +31,6 @@ must_check int tether_launch(const json_t *settings, const struct bridge_order *
 /* For a new node. Gives the box, on a link that is yet to be made. */
 struct box *tether_take_back(struct node *node, json_t *record, json_t *recipe, struct error *err);
 
-/* In place of SUPERVISOR_AUDIT, which a link that breaks could lose. */
-void tether_note(struct box *box, const json_t *note);
-
 /* These take any box. */
 bool tether_on_linked(struct box *box); /* ENVOY_LINKED */
 bool tether_on_closed(struct box *box); /* true if the sandbox goes on, and a new link is sought */
