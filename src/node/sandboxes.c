@@ -99,6 +99,13 @@ static bool explain(const struct call *call, struct error *err)
 
 /* All sandboxes */
 
+static json_t *as_listed(const struct node *node, const json_t *record)
+{
+    json_t *copy = setup_fill_in(node, record, false);
+    json_object_del(copy, "ports");
+    return copy;
+}
+
 /* The store has a running sandbox as it was at launch. */
 static void freshen(struct node *node, json_t *records)
 {
@@ -109,9 +116,8 @@ static void freshen(struct node *node, json_t *records)
     for (size_t i = 0; i < json_array_size(records); i++) {
         const char *name = json_get_string(json_array_get(records, i), "name");
         if (json_object_get(live, name))
-            json_array_set_new(records, i, json_copy(json_object_get(live, name)));
-        json_object_del(json_array_get(records, i), "ports");
-        json_array_set_new(records, i, setup_fill_in(node, json_array_get(records, i), false));
+            json_array_set(records, i, json_object_get(live, name));
+        json_array_set_new(records, i, as_listed(node, json_array_get(records, i)));
     }
 }
 
@@ -131,17 +137,49 @@ void boxes_add_usage(struct node *node, json_t *records)
     }
 }
 
+struct listing {
+    const struct node *node;
+    json_t *running; /* by name, as they are listed */
+    struct buf text;
+};
+
+static void list_one(const json_t *stored, void *arg)
+{
+    struct listing *listing = arg;
+    json_t *running = json_object_get(listing->running, json_get_string(stored, "name"));
+    scoped_json json_t *listed = json_incref(running) ?: as_listed(listing->node, stored);
+    buf_add_text(&listing->text, listing->text.len > 1 ? "," : "");
+    json_write(&listing->text, listed);
+}
+
+static bool list_all(const struct call *call, const json_t *running, struct error *err)
+{
+    size_t i;
+    json_t *record;
+    scoped_json json_t *by_name = json_object();
+    json_array_foreach (running, i, record)
+        json_object_set(by_name, json_get_string(record, "name"), record);
+    struct listing listing = { call->node, by_name };
+    buf_add_text(&listing.text, "[");
+    bool whole = store_each(call->node->store, list_one, &listing, err);
+    buf_add_text(&listing.text, "]");
+    if (whole)
+        client_reply_text(call->client, buf_view(&listing.text));
+    buf_free(&listing.text);
+    return whole;
+}
+
 static bool list(const struct call *call, struct error *err)
 {
     if (!consult_ends(call->node, NULL, err) || !placement_measure(call->node, NULL, err))
         return false;
-    enum store_query query = call_says(call, "all") ? STORE_ALL : STORE_RUNNING;
-    json_t *records = store_find(call->node->store, query, NULL, err);
+    scoped_json json_t *records = store_find(call->node->store, STORE_RUNNING, NULL, err);
     if (!records)
         return false;
     freshen(call->node, records);
     boxes_add_usage(call->node, records);
-    return call_reply(call, records);
+    return call_says(call, "all") ? list_all(call, records, err)
+                                  : call_reply(call, json_incref(records));
 }
 
 static bool create(const struct call *call, struct error *err)
