@@ -31,11 +31,21 @@ static bool steers_display(uint32_t point)
            (point >= 0x2066 && point <= 0x2069);
 }
 
+/* Of ASCII, which is nearly all of an audit log. */
+static size_t printable_run(const char *text, size_t len)
+{
+    size_t run = 0;
+    while (run < len && text[run] >= ' ' && text[run] <= '~')
+        run++;
+    return run;
+}
+
 void text_escape(struct buf *out, const char *text, size_t len)
 {
     for (size_t at = 0; at < len;) {
-        uint32_t point = 0;
-        size_t size = text_utf8_char(text + at, len - at, &point);
+        uint32_t point = (uint8_t)text[at];
+        size_t size =
+            printable_run(text + at, len - at) ?: text_utf8_char(text + at, len - at, &point);
         if (size == 0 || point < 0x20 || point == 0x7f)
             buf_printf(out, "\\x%02x", (uint8_t)text[at]);
         else if (steers_display(point))
