@@ -41,6 +41,7 @@ def test_the_pages_of_a_search_hold_each_event_once_newest_first(cordon, website
     ]:
         found = [one["event"] for one in search(cordon, f"sandbox=A&limit=2&{query}")]
         assert found and found[::-1] == list(filter(passes, logs["a"])) != logs["a"]
+    assert len(search(cordon, "sandbox=a,nobody,A")) == len(logs["a"])
 
 
 @pytest.mark.parametrize("account", ["user"], indirect=True)
