@@ -91,17 +91,6 @@ struct verifier *verifier_new(const char *id)
     return verifier;
 }
 
-void verifier_free(struct verifier *verifier)
-{
-    if (!verifier)
-        return;
-    cache_clear(&verifier->tokens);
-    trust_free(&verifier->trust);
-    SSL_CTX_free(verifier->context);
-    free(verifier->id);
-    free(verifier);
-}
-
 /* The chain is judged afterwards, so that a refusal can be explained and audited. The handshake
  * still proves that the client holds the leaf's key. */
 static int postpone(X509_STORE_CTX *chain, void *unused)

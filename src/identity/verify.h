@@ -21,7 +21,6 @@ enum caller_proof {
 
 /* For the sandbox `id`, which is the audience that a token must name. It trusts nobody yet. */
 must_check struct verifier *verifier_new(const char *id);
-void verifier_free(struct verifier *verifier);
 
 /* Takes the sandbox's own SVID and the bundles, all or nothing. `delivery` is three strings: the
  * key and the certificate as base64 DER, then JSON {TRUST_DOMAIN: bundle, or why there is none}. */

@@ -172,16 +172,9 @@ void policy_name_layers(struct policy *policy, const json_t *layers)
     policy->layers = json_incref((json_t *)layers);
 }
 
-struct policy *policy_hold(const struct policy *policy)
-{
-    struct policy *held = (struct policy *)policy;
-    held->holders++;
-    return held;
-}
-
 void policy_free(struct policy *policy)
 {
-    if (!policy || policy->holders-- > 0)
+    if (!policy)
         return;
     file_policy_free(&policy->files);
     free(policy->published);

@@ -44,9 +44,8 @@ struct policy {
     json_t *layers;                 /* from policy_name_layers */
     struct inbound_policy *inbound; /* see policy/inbound/inbound.h; NULL without services */
     json_t *agent;                  /* see compiler/agent.h; NULL without one */
-    char *image;      /* the digest of the one that is its root; NULL for the host's files */
-    char *placement;  /* the name of its driver; NULL for the native one */
-    unsigned holders; /* besides whoever loaded it */
+    char *image;     /* the digest of the one that is its root; NULL for the host's files */
+    char *placement; /* the name of its driver; NULL for the native one */
 };
 
 /* Hashes and reads the canonical JSON that the compiler made. */
@@ -56,8 +55,6 @@ must_check struct policy *policy_load(struct cursor bytes, struct error *err);
 must_check struct policy *policy_from_document(const json_t *document, struct cursor bytes,
                                                struct error *err);
 
-/* What was judged under a revision may outlast it. Each hold is ended by a policy_free. */
-struct policy *policy_hold(const struct policy *policy);
 void policy_free(struct policy *policy);
 
 /* The layer that a rule's id belongs to: workspace, project, agent, flags, provider, approval, or

@@ -216,12 +216,3 @@ void machine_fit(struct machine *machine, const json_t *limits)
         machine->cpus = MIN(howmany(millis, 1000), host_cpus());
     machine->memory_bytes = roundup(machine->memory_bytes, 2 * MIB);
 }
-
-void machine_free(struct machine *machine)
-{
-    free(machine->qemu);
-    free(machine->file_server);
-    free(machine->kernel);
-    strv_free(&machine->modules);
-    *machine = (struct machine){ 0 };
-}

@@ -16,5 +16,3 @@ must_check bool machine_find(const json_t *options, struct machine *ret, struct 
 
 /* Sizes it for `limits` of docs/driver-contract.md, which the outpost enforces within. */
 void machine_fit(struct machine *machine, const json_t *limits);
-
-void machine_free(struct machine *machine);
