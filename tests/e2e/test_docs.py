@@ -1,0 +1,143 @@
+"""The manual's examples, as they are written."""
+
+import re
+import shutil
+import socket
+import textwrap
+
+import pytest
+
+from harness import approvals
+from harness.authority import Authority
+from harness.cordon import eventually
+from harness.stage import CHECKOUT
+
+PAGES = {
+    file.name: file.read_text() for file in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"))
+}
+
+# Commands
+
+COMMAND = r"(?:\w+=\S+ |export \w+=\$\()?cordon [a-z]|echo .* >> ~/.config/cordon/"
+
+# What needs a runtime, an image, a cgroup or a browser is run by the suite that has one.
+ELSEWHERE = r"driver admit|--on |--image |--cpu |--escape|cordon console"
+
+# These show a mistake or a denial.
+STATUSES = {"--alow": 125, "--caller a": 1, "explain URL": 1}
+
+# None of these reaches for the network.
+STAND_INS = {
+    "claude": "echo changed >> README.md; mkdir -p src; touch src/new",
+    "git": 'case $1 in fetch | push) ;; *) exec /usr/bin/git "$@" ;; esac',
+    "gh": "echo a-made-up-token",
+    "aws": "printf 'export AWS_%s=a-made-up-key\\n' ACCESS_KEY_ID SECRET_ACCESS_KEY",
+    "jq": "cat",
+    **dict.fromkeys(["codex", "make", "npm"], "true"),
+}
+
+# What stands for a value of the reader's own, and how a reader would come by one.
+BLANKS = {
+    "NAME": "job",
+    "FILE": "cordon.yaml",
+    "URL": "https://example.com/",
+    "[run's options]": "",
+    **dict.fromkeys(["ID", "4be1c09a77"], "$(cordon approvals | grep -Eom1 '^[0-9a-f]{10}')"),
+    "cordon_…": "$(cordon token create another --role reviewer)",
+    "KEY": "$(cordon receipts job --verify | grep -o 'ed25519:[0-9a-f]*')",
+    "app-5c1f0e9a7b3d2c48/codex": "$(cordon run -- codex; cordon home list | grep -o '.*/codex')",
+}
+
+
+def commands(page):
+    found = re.findall(rf"^ *(?:\$ )?((?:{COMMAND})(?:.*\\\n)*.*)", PAGES[page], re.MULTILINE)
+    return [command for command in found if not re.search(ELSEWHERE, command)]
+
+
+@pytest.fixture
+def reader(cordon, cleanup):
+    """Gives the account what the pages take a reader to have."""
+    for name, script in STAND_INS.items():
+        cordon.write(cordon.root / "tools/bin" / name, f"#!/bin/sh\n{script}\n", 0o755)
+    cordon.env["PATH"] = f"{cordon.root}/tools/bin:{cordon.env['PATH']}"
+    for variable in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GITHUB_TOKEN"):
+        cordon.env[variable] = "a-made-up-key"
+    cordon.env["SSH_AUTH_SOCK"] = str(cordon.outside / "agent")
+    agent = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+    agent.bind(cordon.env["SSH_AUTH_SOCK"])
+    agent.listen()
+    cordon.account.give(cordon.outside / "agent")
+    (cordon.account.mkdir(cordon.home / ".config") / "cordon").symlink_to(
+        cordon.account.mkdir(cordon.config)
+    )
+
+    cordon.write("cordon.yaml", "version: 1\n")
+    cordon.write("build.sh", "#!/bin/sh\n", 0o755)
+    cordon.write("notes.txt", "")
+    endpoint = "{host: api.example.com, port: 443, protocol: graphql, access: full}"
+    cordon.write("api.yaml", f"network_policies: {{api: {{endpoints: [{endpoint}]}}}}")
+    shutil.copytree(CHECKOUT / "examples/mcp", cordon.project / "examples/mcp")
+
+
+@pytest.mark.parametrize("page", filter(commands, PAGES))
+@pytest.mark.usefixtures("reader", "low_ports")  # the pages name their ports
+def test_a_pages_commands_run_in_their_order(cordon, page):
+    written = "\n".join(commands(page))
+    if "--name job" not in written:
+        asks = approvals.rules(cordon, {"ask": {"command": "uname *"}})
+        cordon.detach("job", *asks, script="mkdir /tmp/report; uname -m & uname -r & sleep 300")
+        eventually(lambda: len(approvals.approvals(cordon)) == 2, "something to approve")
+    if "--provider gh " in written and "provider add gh " not in written:
+        cordon("provider", "add", "gh", "--type", "github", "--from-env", "GITHUB_TOKEN")
+    blank = rf"(?<![\w_])({'|'.join(map(re.escape, BLANKS))})(?![\w_])"
+    script, expected = "set -o pipefail\n", ""
+    for number, command in enumerate(commands(page)):
+        script += re.sub(blank, lambda found: BLANKS[found[0]], command)
+        script += f"\necho {number}: $? >> ~/statuses\n"
+        status = next((status for mark, status in STATUSES.items() if mark in command), 0)
+        expected += f"{number}: {status}\n"
+    result = cordon.command(["bash", "-c", script], input=b"another-made-up-key\n")
+    assert cordon.read(cordon.home / "statuses") == expected, result
+
+
+# Files
+
+SETTINGS = (
+    *("approval_timeout", "audit_budget", "drivers", "extra_ca_certs", "hosts", "identity"),
+    *("max_sandboxes", "opa", "upstream_proxy"),
+)
+ENDPOINT = "network_policies:\n a:\n  endpoints:\n  - enforcement: enforce\n"
+HOST = "    host: a.example.com\n    port: 443\n"
+INBOUND = "services: {a: {port: 1, protocol: mcp}}\ninbound_policy:\n  - caller: spiffe://a/b\n"
+AROUND = {  # a part of a policy, by its first key
+    "host": ENDPOINT,
+    "protocol": ENDPOINT + HOST,
+    "persisted_queries": f"{ENDPOINT}{HOST}    protocol: graphql\n    access: full\n",
+    "allow": f"{INBOUND}    protocol: mcp\n",
+}
+
+
+def files(page):
+    """Each example of a file of Cordon's, with its first key."""
+    blocks = re.findall(r"^```yaml\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
+    keyed = ((re.search(r"^\w+", text, re.MULTILINE)[0], text) for text in blocks)
+    return [(key, text) for key, text in keyed if key != "scrape_configs"]
+
+
+@pytest.mark.parametrize("page", filter(files, PAGES))
+def test_a_pages_files_are_accepted(cordon, page, tmp_path):
+    root = cordon.write(cordon.home / "dev-ca.crt", Authority(tmp_path).file.read_bytes())
+    cordon.env["TRACKER_TOKEN"] = cordon.env["OPENAI_API_KEY"] = "a-made-up-key"
+    for key, text in files(page):
+        if key in SETTINGS:
+            cordon.write(cordon.config / "node.yaml", text.replace("/etc/corp/root.pem", str(root)))
+            cordon.sh("true")
+        elif key == "description":
+            cordon.write(cordon.config / "providers/ours.yaml", text)
+            cordon("provider", "add", "ours", "--type", "ours", "--from-env", "TRACKER_TOKEN")
+        elif "\nagent:" in f"\n{text}":
+            cordon.write(cordon.config / "agents/mine.yaml", text)
+            cordon.sh("true", "--agent", "mine")
+        else:
+            whole = AROUND[key] + textwrap.indent(text, "    ") if key in AROUND else text
+            cordon("policy", "check", cordon.write("example.yaml", whole))
