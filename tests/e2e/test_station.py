@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -360,6 +360,24 @@ def test_no_secret_follows_the_withdrawal_of_trust(cordon, stations, cleanup, ch
     stations.await_link("job", "up")
     cordon.exec("job", api.call())
     assert api.authorized == 2
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_trust_must_last_until_the_place_is_reached(cordon, stations, trusted):
+    gate = stations.directory / "gate"
+    cordon.account.mkdir(stations.directory)
+    os.mkfifo(gate)
+    cordon.account.give(gate)
+    run = cordon.start("run", *ON, "--", "echo", "ran")
+
+    def open_gate():
+        with suppress(OSError):  # until the driver waits there
+            return os.open(gate, os.O_WRONLY | os.O_NONBLOCK)
+
+    with open(eventually(open_gate, "the driver"), "w"):
+        stations.configure(trusted_with_secrets=trusted)
+    result = cordon.finish(run, code=0 if trusted else 125)
+    assert result.out == "ran\n" if trusted else "driver_untrusted" in result.err
 
 
 def test_a_link_is_cut_when_its_driver_is_no_longer_trusted(cordon, stations):

@@ -14,6 +14,7 @@
 #include "base/wipe.h"
 #include "node/placement/capabilities.h"
 #include "node/placement/roster.h"
+#include "node/placement/tether.h"
 
 enum {
     MAX_LINE = 16 << 20,
@@ -22,7 +23,9 @@ enum {
 };
 
 struct conversation {
+    const struct node *node;
     char *driver;
+    bool supervises;
     pid_t pid; /* leads a process group; 0 once that is no longer ours to end */
     int fd;
     struct event *readable, *writable, *timer;
@@ -153,9 +156,15 @@ static bool take_answer(struct conversation *talk, const json_t *answer)
         capabilities_read_error(talk->driver, json_object_get(answer, "error"), &err);
         return deliver(talk, NULL, &err);
     }
+    /* A launch's secrets wait for its stream, maybe for minutes, in which trust can be withdrawn.
+     */
+    if (talk->supervises && strcmp(talk->method, "stream") == 0 &&
+        !tether_check_trusted(talk->node, talk->driver, &err))
+        return deliver(talk, NULL, &err);
     if (talk->id > 1)
         return deliver(talk, result, NULL);
     scoped_json json_t *capabilities = capabilities_read(talk->driver, result, &err);
+    talk->supervises = json_get_bool(json_object_get(capabilities, "advert"), "supervises");
     if (!capabilities || !talk->next_method)
         return deliver(talk, capabilities, capabilities ? NULL : &err);
     conversation_call(talk, talk->next_method, move_ptr(&talk->next_params), talk->seconds,
@@ -301,8 +310,8 @@ struct conversation *conversation_open(struct node *node, const char *name, int 
     WIPE_JSON_IF(true);
     struct error err;
     struct conversation *talk = xnew(struct conversation);
-    *talk = (struct conversation){ xstrdup(name), .fd = -1, .out.secret = true, .then = then,
-                                   .owner = owner };
+    *talk = (struct conversation){ node,         xstrdup(name), .fd = -1, .out.secret = true,
+                                   .then = then, .owner = owner };
     talk->timer = evtimer_new(node->loop, on_timer, talk);
     scoped_json json_t *driver = roster_find(node, name, &err);
     scoped_json json_t *params = driver ? introduce(node, name, driver, &err) : NULL;

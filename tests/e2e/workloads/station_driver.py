@@ -2,7 +2,7 @@
 
 While the file `offline` lies in its directory it gives no stream, and a file `babble` is sent in
 place of one, then `retort` once the node has spoken, and `parting` once it has gone. A place's file
-`ended` holds what `list` is to say of its end.
+`ended` holds what `list` is to say of its end. `stream` waits for the end of a FIFO named `gate`.
 
 Each link costs a start of this program, so what only `create` or `destroy` needs is imported there.
 """
@@ -84,6 +84,8 @@ class StationDriver(Driver):
             raise RefusalError("driver_unavailable", "the place is out of reach")
         if not self.place.exists():
             raise RefusalError("driver_failed", "there is no such place")
+        if (self.places / "gate").exists():
+            (self.places / "gate").read_bytes()
         (self.place / "stream.pid").write_text(str(os.getpid()))
         return {}
 
