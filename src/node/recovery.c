@@ -185,12 +185,8 @@ static json_t *dismiss(struct wire *wire, const uint8_t *proof, const struct err
 
 static bool find_by_id(struct node *node, const char *id, json_t **ret, struct error *err)
 {
-    size_t i;
-    json_t *record;
-    scoped_json json_t *records = store_find(node->store, STORE_ALL, NULL, err);
-    json_array_foreach (records, i, record)
-        if (!*ret && strcmp(json_get_string(record, "id") ?: "", id) == 0)
-            *ret = json_incref(record);
+    scoped_json json_t *records = store_find(node->store, STORE_WITH_ID, id, err);
+    *ret = json_incref(json_array_get(records, 0));
     return records != NULL;
 }
 
@@ -248,8 +244,7 @@ bool recovery_end_orphan(struct node *node, const char *id, json_t *record, stru
 /* A user can have any number of stopped sandboxes, so clients are served between batches. */
 struct search {
     struct node *node;
-    struct strv ids;
-    size_t next;
+    DIR *dir;
 };
 
 static bool is_in_use(const struct node *node, const char *id)
@@ -259,7 +254,7 @@ static bool is_in_use(const struct node *node, const char *id)
         for (const struct box *box = lists[i]; box; box = LIST_NEXT(box, entry))
             if (strcmp(json_get_string(box->record, "id"), id) == 0)
                 return true;
-    return false;
+    return node->next_files && strcmp(node->next_files->id, id) == 0;
 }
 
 static bool is_blank(const struct node *node, const char *id, const char *name)
@@ -272,8 +267,7 @@ static bool is_blank(const struct node *node, const char *id, const char *name)
 /* A node makes the next sandbox's files ahead of time, and one that is killed leaves them. */
 static bool sweep_if_unused(struct node *node, const char *id, struct error *err)
 {
-    if (!is_blank(node, id, BOX_POLICY) || !is_blank(node, id, BOX_AUDIT) ||
-        (node->next_files && strcmp(node->next_files->id, id) == 0))
+    if (!is_blank(node, id, BOX_POLICY) || !is_blank(node, id, BOX_AUDIT))
         return true;
     scoped_json json_t *record = NULL;
     scoped_free char *path = box_files_path(node, id, NULL), *home = path_join(path, BOX_HOME);
@@ -284,36 +278,40 @@ static bool sweep_if_unused(struct node *node, const char *id, struct error *err
     return true;
 }
 
+static void look_at(struct node *node, const char *entry)
+{
+    struct error err;
+    if (entry[0] == '.' || removal_resume(node, entry) || has_ended(node, entry) ||
+        is_in_use(node, entry))
+        return;
+    if (!recovery_end_orphan(node, entry, NULL, &err) || !sweep_if_unused(node, entry, &err))
+        fprintf(stderr, "cordond: cannot deal with a possible orphan: %s\n", err.message);
+}
+
 static void search_on(evutil_socket_t fd, short what, void *arg)
 {
     struct search *search = arg;
-    struct error err;
-    for (int i = 0; i < DIRECTORIES_PER_TURN && search->next < search->ids.len; i++) {
-        const char *id = search->ids.items[search->next++];
-        if (!is_in_use(search->node, id) && !(recovery_end_orphan(search->node, id, NULL, &err) &&
-                                              sweep_if_unused(search->node, id, &err)))
-            fprintf(stderr, "cordond: cannot deal with a possible orphan: %s\n", err.message);
+    for (int i = 0; i < DIRECTORIES_PER_TURN; i++) {
+        const struct dirent *entry = readdir(search->dir);
+        if (!entry) {
+            closedir(search->dir);
+            free(search);
+            return;
+        }
+        look_at(search->node, entry->d_name);
     }
-    if (search->next < search->ids.len) {
-        event_base_once(search->node->loop, -1, EV_TIMEOUT, search_on, search,
-                        &(struct timeval){ 0, 1000 });
-        return;
-    }
-    strv_free(&search->ids);
-    free(search);
+    event_base_once(search->node->loop, -1, EV_TIMEOUT, search_on, search,
+                    &(struct timeval){ 0, 1000 });
 }
 
 static void search_for_orphans(struct node *node)
 {
-    struct search *search = xnew(struct search);
-    search->node = node;
     scoped_free char *path = path_join(node->dirs.state, "sandboxes");
     DIR *dir = opendir(path);
-    for (const struct dirent *entry; dir && (entry = readdir(dir));)
-        if (entry->d_name[0] != '.' && !removal_resume(node, entry->d_name))
-            strv_add(&search->ids, entry->d_name);
-    if (dir)
-        closedir(dir);
+    if (!dir)
+        return;
+    struct search *search = xnew(struct search);
+    *search = (struct search){ node, dir };
     search_on(-1, 0, search);
 }
 
