@@ -183,6 +183,13 @@ static void watch_all(const struct init *init, int children, struct buf *set)
         watch(set, process->starter.fd, true, false);
 }
 
+static void hear_children(struct init *init, const struct pollfd *children)
+{
+    struct signalfd_siginfo unused;
+    if (children->revents && read(children->fd, &unused, sizeof unused) > 0)
+        process_reap(init);
+}
+
 static bool dispatch(struct init *init, const struct pollfd *set, struct error *err)
 {
     const struct pollfd *ready = set + 2;
@@ -198,12 +205,15 @@ static bool dispatch(struct init *init, const struct pollfd *set, struct error *
         if ((ready++)->revents)
             process_hear(init, process);
 
-    /* The supervisor first: an exec is judged by the rules that were acknowledged before it. */
+    /* The supervisor first: an exec is judged by the rules that were acknowledged before it. But
+     * a spare that has died must not be given the first command. */
+    bool only_spare = init->spare && LIST_EMPTY(&init->processes);
+    if (only_spare)
+        hear_children(init, &set[1]);
     if ((set[0].revents & ~POLLOUT) && !hear_supervisor(init, err))
         return false;
-    struct signalfd_siginfo unused;
-    if (set[1].revents && read(set[1].fd, &unused, sizeof unused) > 0)
-        process_reap(init);
+    if (!only_spare)
+        hear_children(init, &set[1]);
     return true;
 }
 

@@ -217,6 +217,8 @@ void process_reap(struct init *init)
             continue;
         if (!WIFSTOPPED(status))
             execs_on_death(init, pid);
+        if (!WIFSTOPPED(status) && init->spare && init->spare->pid == pid)
+            process_drop_spare(init);
         struct process *process;
         LIST_FOREACH (process, &init->processes, entry)
             if (process->pid == pid)

@@ -9,6 +9,7 @@ import pytest
 
 from harness import accounts
 from harness.cordon import eventually, is_alive, read_line
+from harness.processes import family
 
 
 def nodes(cordon):
@@ -128,6 +129,23 @@ def test_a_dead_spare_is_not_used(cordon):
         if is_alive(pid):
             kill(pid)
     assert cordon.sh("echo fine").out == "fine\n"
+
+
+def test_a_spare_whose_waiting_process_has_died_makes_another(cordon):
+    cordon.sh("true")
+    node = cordon.node_pid()
+
+    def waiting():
+        """Three generations down: beneath a template and an init."""
+        found = family(node)
+        for _ in range(3):
+            found = {child for pid in found for child in family(pid) - {pid}}
+        return len(found) == 3 and found
+
+    for pid in eventually(waiting, "the spares"):
+        kill(pid)
+    for _ in range(3):
+        assert cordon.sh("echo fine").out == "fine\n"
 
 
 def test_closing_the_first_terminal_ends_nothing(cordon, shell):
