@@ -113,7 +113,11 @@ class Soak:
             with suppress(ProcessLookupError):
                 os.kill(victim, signal.SIGKILL)
             eventually(lambda: not is_alive(victim), "the kill")
-        result = self.cordon.finish(command, code=None)
+        try:
+            result = self.cordon.finish(command, code=None)
+        except subprocess.TimeoutExpired as hang:
+            hang.add_note(self.describe_hang(victim))
+            raise
         assert result.code in ((0, 125, 137, -9) if victim else (0,)), result
         if words[0] == "policy" and result.code == 0:
             self.announce_turn(name)
@@ -127,6 +131,11 @@ class Soak:
         for other, sandbox in list(self.sandboxes.items()):
             if sandbox["state"] == "stopped" and (other not in NAMES or self.random.random() < 0.2):
                 self.retire(other)
+
+    def describe_hang(self, victim):
+        pids = ",".join(str(pid) for top in self.cordon.processes() for pid in family(top))
+        argv = ["ps", "-ww", "--forest", "-o", "pid,ppid,stat,etimes,wchan:24,args", "-p", pids]
+        return f"after killing {victim}:\n{subprocess.check_output(argv, text=True)}"
 
     def settled(self):
         self.sandboxes = {s["name"]: s for s in self.cordon("ps", "--all", "--json").json()}
