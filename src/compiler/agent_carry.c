@@ -77,12 +77,24 @@ static bool is_skill(const char *real)
     return access(manifest, F_OK) == 0;
 }
 
+/* On a driver that shares no files a `deny` is kept as it was written, and may pass a link here. */
+static bool is_denied(struct compilation *c, const char *real)
+{
+    scoped_strv struct strv denied = { 0 };
+    strv_foreach (path, &c->files.deny) {
+        scoped_trail struct trail trail = resolve(&c->resolver, "/", path);
+        strv_add(&denied, trail.real);
+    }
+    return overlaps(&denied, real) || overlaps(&c->files.deny, real) ||
+           overlaps(&c->own_dirs, real);
+}
+
 /* Why it stays outside, or NULL. */
 static const char *objection(struct compilation *c, const char *path, const struct trail *trail)
 {
     if (c->merged.locked_by[SECTION_FILES])
         return "the policy locks files";
-    if (overlaps(&c->files.deny, trail->real) || overlaps(&c->own_dirs, trail->real))
+    if (is_denied(c, trail->real))
         return "denied";
     if (grants_planted_link(c, trail) ||
         (leaves_a_project(c, path, trail) && !is_skill(trail->real)))

@@ -171,6 +171,17 @@ def test_an_agent_brings_its_instructions_and_has_a_new_home(cordon):
 
 
 @pytest.mark.usefixtures("apart")
+def test_what_is_denied_by_way_of_a_link_is_not_sent(cordon):
+    cordon.write(cordon.home / "dotfiles/claude/CLAUDE.md", "instructions\n")
+    cordon.host("ln -s dotfiles/claude ~/.claude")
+    cordon.env["ANTHROPIC_API_KEY"] = "sk-ant-made-up-key"
+    read = ("cat ~/.claude/CLAUDE.md", "--agent", "claude", *ON)
+    assert cordon.sh(*read).out == "instructions\n"
+    denial = cordon.policy("filesystem_policy: {deny: [~/.claude/CLAUDE.md]}")
+    assert "CLAUDE.md (denied)" in cordon.sh(*read, *denial, code=1).err
+
+
+@pytest.mark.usefixtures("apart")
 def test_changes_to_a_copy_come_back_for_review(cordon):
     cordon.host("mkdir -p gone/sub to-file; touch gone/sub/f to-file/f to-dir same theirs")
     script = """
