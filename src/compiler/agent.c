@@ -210,6 +210,49 @@ static void copy_for_home(struct compilation *c, const char *key)
     }
 }
 
+static bool furnishes(const struct compilation *c, const char *dir)
+{
+    static const char *const keys[] = { "files", "mounts", "seed", "drop" };
+    const char *path;
+    const json_t *value;
+    bool found = false;
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        json_object_foreach (json_object_get(c->agent->document, keys[i]), path, value) {
+            scoped_free char *place = path_clean(c->files.home, path);
+            found |= path_within(place, dir);
+        }
+    }
+    return found && path_within(dir, c->files.home);
+}
+
+static void link_grants(struct compilation *c, const struct strv *grants, const char *link,
+                        const char *target)
+{
+    strv_foreach (grant, grants) {
+        scoped_free char *name =
+            path_within(grant, target) ? path_clean(link, path_below(grant, target)) : NULL;
+        if (name && !furnishes(c, name))
+            json_object_set_new_nocheck(c->links, name, json_string_nocheck(grant));
+    }
+}
+
+/* The user's ~/.claude may be a link into their dotfiles, on the way to a grant. The agent needs a
+ * directory there, so each such grant gets a link of its own in that. */
+static void unfold_links(struct compilation *c)
+{
+    const char *link;
+    const json_t *value;
+    scoped_json json_t *links = json_copy(c->links);
+    json_object_foreach (links, link, value) {
+        const char *target = json_string_value(value);
+        if (!furnishes(c, link))
+            continue;
+        json_object_del(c->links, link);
+        link_grants(c, &c->files.read_only, link, target);
+        link_grants(c, &c->files.read_write, link, target);
+    }
+}
+
 bool agent_apply(struct compilation *c)
 {
     struct agent *agent = c->agent;
@@ -238,6 +281,7 @@ bool agent_apply(struct compilation *c)
     copy_for_home(c, "drop");
     agent_carry(c);
     place_hook_cache(c);
+    unfold_links(c);
     return mount_programs(c);
 }
 

@@ -229,6 +229,16 @@ def test_instructions_and_settings_come_along_without_secrets(cordon):
     assert result.out == "" and "CLAUDE.md (denied)" in result.err
 
 
+def test_grants_pass_through_a_linked_directory_of_the_agents(cordon):
+    for name in ("CLAUDE.md", "rules/one", "extra/two", "private"):
+        cordon.write(cordon.home / "dotfiles/claude" / name, f"{name}\n")
+    cordon.host("ln -s dotfiles/claude ~/.claude")
+    granted = cordon.policy("filesystem_policy: {read_only: [~/.claude/rules, ~/.claude/extra]}")
+    script = "cd ~/.claude; cat CLAUDE.md rules/* extra/*; touch new; ! cat private"
+    assert claude(cordon, script, *granted).out == "CLAUDE.md\nrules/one\nextra/two\n"
+    assert claude(cordon, "cat ~/.claude/extra/* || exit 7", code=7).out == ""
+
+
 def test_a_link_among_the_skills_brings_no_more_than_a_grant_does(cordon):
     """What comes along is read as its owner would, and a grant of the system is not."""
     cordon.write(cordon.home / ".claude/skills/one/SKILL.md", "skill\n")
