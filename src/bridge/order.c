@@ -127,6 +127,7 @@ static void single_out(struct file_policy *files, const char *project)
         strv_add(access == FILE_WRITABLE ? &files->read_write : &files->read_only, project);
 }
 
+/* Both ends read the same text, so a mount has the same index at each. */
 static char *luggage_name(size_t index)
 {
     return xasprintf("%zu", index);

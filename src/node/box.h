@@ -41,7 +41,8 @@ void box_relink(struct box *box, int supervisor);
 /* Forgets one that was never stored. Its supervisor tells the client, and ends. */
 void box_abandon(struct box *box);
 
-/* Stores the end of one that this node found dead, once its driver has cleaned up. */
+/* Stores the end of one that this node found dead, once its driver has cleaned up. Until then it
+ * is among the ending, with neither a link nor a recipe. */
 void box_bury(struct node *node, json_t *record, json_t *said, json_t *verdict);
 
 /* By name, after hearing what its supervisor has to say; NULL if it does not run. */

@@ -94,6 +94,8 @@ def test_the_order_and_spelling_of_a_baseline_change_no_digest(cordon, darwin):
     jumbled = {key: [f"/{path}/" for path in reversed(paths)] * 2 for key, paths in DARWIN.items()}
     darwin.order(advert={"os": "darwin", "filesystem_baseline": jumbled})
     assert cordon("policy", "compile", *ON).stdout == first
+    darwin.detach("job")
+    assert darwin.calls("create")[0]["filesystem_baseline"] == jumbled
 
 
 @pytest.mark.parametrize("listed", ["/private/tmp", "/private"])

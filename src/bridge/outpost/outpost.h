@@ -36,7 +36,7 @@ struct outpost {
 void outpost_say(const struct outpost *outpost, enum init_frame type, struct cursor body);
 void outpost_fail(struct outpost *outpost, const struct error *err);
 
-/* building.c. `copy` is where the project was unpacked, or NULL. */
+/* building.c. `store` is where the project and the luggage were unpacked, or NULL. */
 void building_raise(struct outpost *outpost, const char *store);
 void building_raze(struct outpost *outpost); /* returns once nothing is left */
 

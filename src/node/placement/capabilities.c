@@ -119,6 +119,8 @@ json_t *capabilities_read(const char *driver, const json_t *said, struct error *
     json_array_foreach (json_object_get(said, "enforces"), i, feature)
         json_object_set_new(json_object_get(read, "enforces"), json_string_value(feature),
                             json_true());
+    if (json_is_object(json_object_get(said, "filesystem_baseline")))
+        json_object_set(read, "spelling", json_object_get(said, "filesystem_baseline"));
     if (json_is_object(unavailable)) {
         struct error why;
         quote(driver, "driver_unavailable", json_get_string(unavailable, "message"),

@@ -3,8 +3,9 @@
 
 #include "driver/driver.h"
 
-/* Gives {advert, enforces: {FEATURE: true}, protections, unavailable?}. The advert is that of
- * compiler/placement.h, and `unavailable` is an error. */
+/* Gives {advert, enforces: {FEATURE: true}, protections, spelling?, unavailable?}. The advert is
+ * that of compiler/placement.h, `spelling` its baseline as it was said, and `unavailable` an error.
+ */
 must_check json_t *capabilities_read(const char *driver, const json_t *said, struct error *err);
 
 /* A JSON-RPC error object, as an error of ours. */

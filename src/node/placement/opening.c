@@ -115,9 +115,8 @@ int opening_create(struct placement *placement, const struct site *site, struct 
                                              bridge_needs_sockets(layout), err))
         return -1;
     opening->order =
-        json_pack("{s:s, s:O*, s:o, s:o*}", "policy", bytes->data, "filesystem_baseline",
-                  json_object_get(opening->advert, "filesystem_baseline"), "limits",
-                  limits_of(site->policy), "mounts", layout ? bridge_mounts(layout) : NULL);
+        json_pack("{s:s, s:o, s:o*}", "policy", bytes->data, "limits", limits_of(site->policy),
+                  "mounts", layout ? bridge_mounts(layout) : NULL);
     struct place place;
     struct bridge_order order = { site, buf_view(bytes), layout, opening->project };
     if (json_get_bool(opening->advert, "supervises"))
@@ -220,6 +219,14 @@ static void on_created(struct conversation *talk, void *owner, const json_t *res
                       CREATE_SECONDS, on_stream);
 }
 
+/* The baseline goes in the driver's own spelling, which has been found to mean the policy's. */
+static void create(struct conversation *talk, struct opening *opening, const json_t *capabilities)
+{
+    json_object_set(opening->order, "filesystem_baseline",
+                    json_object_get(capabilities, "spelling"));
+    conversation_call(talk, "create", json_incref(opening->order), CREATE_SECONDS, on_created);
+}
+
 /* This is another run of the program than the one that the policy was compiled for. */
 static void on_capabilities(struct conversation *talk, void *owner, const json_t *capabilities,
                             const struct error *failure)
@@ -231,7 +238,7 @@ static void on_capabilities(struct conversation *talk, void *owner, const json_t
     else if (!opening->box)
         opening_free(opening);
     else
-        conversation_call(talk, "create", json_incref(opening->order), CREATE_SECONDS, on_created);
+        create(talk, opening, capabilities);
 }
 
 void opening_conclude(struct placement *placement, struct box *box)
