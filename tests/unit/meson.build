@@ -9,7 +9,7 @@ plain = [
 # Each of these is also linked with its fuzzer, to run that on seeded inputs.
 seeded = [
   'a2a', 'classify', 'conditions', 'export', 'graphql', 'hook', 'identity', 'json_scan', 'link',
-  'lists', 'mcp', 'mesh', 'sniff', 'sse', 'stream', 'target', 'tty', 'websocket',
+  'lists', 'mcp', 'mesh', 'quantity', 'sniff', 'sse', 'stream', 'target', 'tty', 'websocket',
 ]
 
 shared = meson.project_source_root() / '../shared'
@@ -21,6 +21,7 @@ extras = {
   'egress': {'sources': ['net_rig.c']},
   'link': {'sources': ['../../src/supervisor/output_log.c']},
   'publish': {'sources': ['net_rig.c']},
+  'quantity': {'sources': ['../../src/backend/kubernetes/object.c']},
   'trust': {'sources': ['../../src/supervisor/pins.c']},
 }
 

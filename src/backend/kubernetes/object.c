@@ -35,7 +35,11 @@ double object_quantity(const json_t *quantity)
     const char *text = json_string_value(quantity) ?: "";
     char *suffix;
     double number = strtod(text, &suffix);
-    for (size_t i = 0; suffix != text && i < ARRAY_LEN(units); i++)
+    size_t len = (size_t)(suffix - text);
+    /* strtod also reads spaces, hexadecimal and words. An exponent takes the place of a unit. */
+    if (len == 0 || strspn(text, "+-.0123456789eE") < len || (strcspn(text, "eE") < len && *suffix))
+        return -1;
+    for (size_t i = 0; i < ARRAY_LEN(units); i++)
         if (strcmp(suffix, units[i].suffix) == 0 && number * units[i].factor < 0x1p62)
             return number * units[i].factor;
     return -1;
