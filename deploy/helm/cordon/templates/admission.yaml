@@ -29,6 +29,19 @@ spec:
           c.?securityContext.?capabilities.?add.orValue([]).size() == 0)
     - message: a sandbox's containers have no port of their machine
       expression: variables.containers.all(c, c.?ports.orValue([]).all(p, !has(p.hostPort)))
+    - message: a sandbox's containers take no variable from a Secret or a ConfigMap
+      expression: >-
+        variables.containers.all(c,
+          c.?envFrom.orValue([]).size() == 0 &&
+          c.?env.orValue([]).all(e,
+            !e.?valueFrom.?secretKeyRef.hasValue() && !e.?valueFrom.?configMapKeyRef.hasValue()))
+    # The kubelet makes these calls, from its machine and past any NetworkPolicy.
+    - message: a sandbox's probes and hooks name no other host
+      expression: >-
+        variables.containers.all(c,
+          [dyn(c.?livenessProbe), dyn(c.?readinessProbe), dyn(c.?startupProbe),
+           dyn(c.?lifecycle.?postStart), dyn(c.?lifecycle.?preStop)].all(h,
+            h.?httpGet.?host.orValue('') == '' && h.?tcpSocket.?host.orValue('') == ''))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
