@@ -95,8 +95,9 @@ static void set_limit(json_t *workload, const char *resource, const json_t *amou
 static void copy_programs(json_t *spec, json_t *workload, const json_t *options)
 {
     json_t *copier = container(options, "programs", SUPERVISOR_USER,
-                               json_pack("[ssss]", "cp", IMAGE_PROGRAMS "/cordon-outpost",
-                                         IMAGE_PROGRAMS "/cordon-init", COPIED_PROGRAMS));
+                               json_pack("[sssss]", "cp", IMAGE_PROGRAMS "/cordon-outpost",
+                                         IMAGE_PROGRAMS "/cordon-init",
+                                         IMAGE_PROGRAMS "/cordon-gate", COPIED_PROGRAMS));
     mount_empty(spec, copier, "programs", COPIED_PROGRAMS);
     mount_empty(spec, workload, "programs", COPIED_PROGRAMS);
     json_object_set_new(spec, "initContainers", json_pack("[o]", copier));
