@@ -217,6 +217,7 @@ static json_t *on_destroy(struct server *self, json_t *params, struct error *err
     scoped_place place = { 0 };
     if (!place_find(self, json_get_string(params, "id"), &place, err))
         return NULL;
+    self->talk.out_of_memory = false;
     if ((place_exists(&place) || self->backend->survey) &&
         !self->backend->destroy(&self->talk, &place, err))
         return NULL;
@@ -224,7 +225,7 @@ static json_t *on_destroy(struct server *self, json_t *params, struct error *err
         error_set_errno(err, "driver_failed", "cannot remove %s", place.dir);
         return NULL;
     }
-    return json_object();
+    return json_pack("{s:o*}", "out_of_memory", self->talk.out_of_memory ? json_true() : NULL);
 }
 
 static const struct method {

@@ -10,7 +10,8 @@ struct conversation {
     const char *directory, *programs;
     const json_t *options, *credential;
     const json_t *call;
-    void *own; /* the driver's, to carry something from `create` to `stream` */
+    void *own;          /* the driver's, to carry something from `create` to `stream` */
+    bool out_of_memory; /* for `destroy` to set, if that is what had ended the place */
 };
 
 struct backend_place {

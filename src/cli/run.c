@@ -19,11 +19,28 @@ static void show_if_slow(void)
     progress_begin("starting", PROGRESS_TIME, SLOW_START_MS);
 }
 
-static int conclude(const struct session_end *end, const struct error *err, const struct args *args)
+/* A supervisor knows only that its place has gone. The node may learn why from the driver. */
+static json_t *ask_what_ended(const struct session_end *end, struct error *err)
 {
+    struct error unheard;
+    const char *name = json_get_string(end->started, "name");
+    if (!end->failed || !name || strcmp(err->code, "driver_failed") != 0)
+        return NULL;
+    scoped_json json_t *sandbox =
+        call_json(&(struct call){ "GET", name, "/wait", .never_start = true }, &unheard);
+    json_t *recorded = json_object_get(sandbox, "end");
+    if (strcmp(json_get_string(recorded, "reason") ?: "", "memory") != 0)
+        return NULL;
+    json_to_error(json_object_get(recorded, "error"), err);
+    return json_incref(recorded);
+}
+
+static int conclude(const struct session_end *end, struct error *err, const struct args *args)
+{
+    scoped_json json_t *recorded = ask_what_ended(end, err);
     if (end->failed)
         report_error(err, args->json);
-    const char *reason = json_get_string(end->exit, "reason") ?: "";
+    const char *reason = json_get_string(recorded ?: end->exit, "reason") ?: "";
     if (strcmp(reason, "wall_time") == 0)
         report_notice("ended at its time limit");
     else if (strcmp(reason, "memory") == 0)

@@ -88,6 +88,18 @@ bool call_says(const struct call *call, const char *word)
     return value && query_admits(",true,1", value);
 }
 
+/* Any other call has an end recorded after a few seconds, without the driver's last word on it. */
+static bool waits_for_ending(struct call *call, const struct api_route *route)
+{
+    if (strcmp(route->path, "/wait") != 0)
+        return false;
+    LIST_FOREACH (call->box, &call->node->ending, entry)
+        if (strcasecmp(json_get_string(call->box->record, "name"), call->name) == 0)
+            break;
+    call->record = call->box ? json_incref(call->box->record) : NULL;
+    return call->box != NULL;
+}
+
 bool call_find_sandbox(struct call *call, bool running, struct error *err)
 {
     call->box = box_find(call->node, call->name);
@@ -245,8 +257,9 @@ bool api_serve(struct client *client, const char *method, const char *target, co
         .target = target,
         .name = name ?: item,
     };
-    bool served = (!name || (consult_ends(call.node, name, err) &&
-                             call_find_sandbox(&call, route->subject == RUNNING_SANDBOX, err))) &&
+    bool served = (!name || waits_for_ending(&call, route) ||
+                   (consult_ends(call.node, name, err) &&
+                    call_find_sandbox(&call, route->subject == RUNNING_SANDBOX, err))) &&
                   delegate_admit(&call, route->path, err) && route->serve(&call, err);
     json_decref(call.record);
     return served || consult_park(&call, err);

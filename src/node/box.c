@@ -122,6 +122,20 @@ void box_abandon(struct box *box)
     box_free(box);
 }
 
+/* A place that is killed as a whole leaves nobody to say why, but its driver may find out. */
+static void heed_post_mortem(struct box *box)
+{
+    struct error why;
+    const char *code = json_get_string(json_object_get(box->last_words, "error"), "code");
+    if (box->verdict || strcmp(code ?: "", "driver_failed") != 0 ||
+        !json_get_bool(json_object_get(box->record, "objects"), "out_of_memory"))
+        return;
+    error_set(&why, "place_ended", "the place of %s ran out of memory, and was killed as a whole",
+              json_get_string(box->record, "name"));
+    error_set_hint(&why, "what was changed in a copy of the project is lost");
+    box->verdict = record_verdict("memory", &why);
+}
+
 static void on_cleaned_up(evutil_socket_t watch, short what, void *arg)
 {
     struct box *box = arg;
@@ -129,6 +143,7 @@ static void on_cleaned_up(evutil_socket_t watch, short what, void *arg)
     event_free(move_ptr(&box->deadline));
     close_fd(&watch);
     LIST_REMOVE(box, entry);
+    heed_post_mortem(box);
     /* After drift the stored recipe may be gone, or not the node's. If this fails, the next node
      * will try again. */
     if (!record_close(box->node, box->record, box->verdict ? box->recipe : NULL, box->last_words,

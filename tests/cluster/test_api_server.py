@@ -228,7 +228,8 @@ def test_list_tells_how_each_pod_ended(space):
     fates = {
         "well": (pod_status(), None),
         "delivering": (pod_status(workload=killed), None),
-        "starved": (pod_status(killed, stopped, phase="Failed"), "oom"),
+        "starved": (pod_status(stopped, killed, phase="Failed"), "memory"),
+        "squeezed": (pod_status(supervisor=killed), "oom"),
         "pressed": ({"phase": "Failed", "reason": "Evicted"}, "evicted"),
         "drained": (pod_status(stopped, stopped, conditions=[drained]), "evicted"),
         "crashed": (pod_status(supervisor={"terminated": {"exitCode": 1}}), "failed"),

@@ -203,11 +203,28 @@ def test_a_lost_answer_makes_no_second_pod(script, server):
     assert [seen[0] for seen in server.seen] == ["POST", "POST", "GET", "GET"]
 
 
-def test_a_pod_made_unheard_is_found_by_the_next_list(script):
-    talk = script(hang_up, answer(401, {}), RUNNING)
+def test_a_pod_made_unheard_is_deleted(script, server):
+    over_quota = answer(403, {"message": "exceeded quota"})  # by the pod of the first request
+    talk = script(hang_up, over_quota, answer(200, lambda pod: pod), page(lambda pod: []))
+    refusal(talk.launch())
+    talk.call("destroy", id="one")
+    assert [seen[0] for seen in server.seen] == ["POST", "POST", "DELETE", "GET"]
+
+
+def test_a_pod_made_unheard_that_cannot_be_deleted_is_found_by_the_next_list(script):
+    talk = script(hang_up, answer(401, {}), answer(401, {}), RUNNING)
     refusal(talk.launch())
     talk.call("destroy", id="one")
     assert list(talk.rows()) == ["one"]
+
+
+@pytest.mark.parametrize(("why", "said"), [("OOMKilled", {"out_of_memory": True}), ("Error", {})])
+def test_destroy_tells_of_a_lack_of_memory_that_the_kubelet_reports_last(script, why, said):
+    final = pod_status(workload={"terminated": {"exitCode": 137, "reason": why}})
+    deleted = events(lambda pod: [("DELETED", at(pod, "2", final))])
+    talk = script(CREATED, RUNNING, answer(200, lambda pod: pod), RUNNING, deleted)
+    talk.launch()
+    assert talk.call("destroy", id="one") == said
 
 
 def test_a_watch_goes_on_from_where_it_was_cut(script, server):

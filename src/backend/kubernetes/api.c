@@ -132,7 +132,7 @@ bool api_back_off(const struct api *api, unsigned failures, long at_least_second
     uint16_t jitter;
     random_fill(&jitter, sizeof jitter);
     int64_t step = FIRST_PAUSE_MS << MIN(failures, MAX_DOUBLINGS);
-    int64_t asked = MIN(at_least_seconds, INT32_MAX) * 1000;
+    int64_t asked = MIN(MAX(at_least_seconds, 0), INT32_MAX) * 1000;
     int64_t pause = MAX(step, asked) + jitter % step;
     return pause < api_time_left(api) && poll(NULL, 0, (int)pause) == 0;
 }
@@ -185,6 +185,9 @@ static void transfer(struct api *api, const struct request *request, struct curl
         json_write(&body, request->body);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data);
     }
+    long watch_ms = WATCH_SECONDS * 1000L + CONNECT_MS;
+    if (request->hear && api_time_left(api) > watch_ms)
+        curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, watch_ms);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, fields);
     curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, request->hear ? NULL : "gzip");
@@ -249,8 +252,9 @@ void reply_free(struct reply *reply)
 static unsigned retries_for(const struct reply *reply)
 {
     static const CURLcode passing[] = {
-        CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT, CURLE_SEND_ERROR,        CURLE_RECV_ERROR,
-        CURLE_GOT_NOTHING,     CURLE_PARTIAL_FILE,       CURLE_SSL_CONNECT_ERROR,
+        CURLE_COULDNT_CONNECT,   CURLE_OPERATION_TIMEDOUT,   CURLE_SEND_ERROR,
+        CURLE_RECV_ERROR,        CURLE_GOT_NOTHING,          CURLE_PARTIAL_FILE,
+        CURLE_SSL_CONNECT_ERROR, CURLE_COULDNT_RESOLVE_HOST,
     };
     if (reply->status == STATUS_TOO_MANY ||
         (reply->status >= STATUS_INTERNAL && reply->retry_after > 0))

@@ -17,6 +17,9 @@ enum {
     STATUS_TOO_MANY = 429,
     STATUS_INTERNAL = 500,
     STATUS_GATEWAY_TIMEOUT = 504,
+
+    WATCH_SECONDS =
+        30, /* what to ask of the server. One that it does not end has died unnoticed. */
 };
 
 struct api {

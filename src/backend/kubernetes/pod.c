@@ -21,6 +21,7 @@ enum {
     NODE_BYTES = 8,
     EXPLAIN_MS = 5000,
     STREAM_S = 30,
+    DOUBT_S = 3,
     DESTROY_S = 55, /* the contract gives 60 */
 };
 
@@ -121,12 +122,13 @@ static void explain_delay(struct api *api, const json_t *pod, struct error *err)
 
 static json_t *await_start(struct api *api, const char *name, struct error *err)
 {
-    scoped_json json_t *pod = NULL;
-    if (!watch_pod(api, name, has_started_or_failed, &pod, err) || status_is_hopeless(pod, err))
+    scoped_sighting seen = { 0 };
+    if (!watch_pod(api, name, has_started_or_failed, &seen, err) ||
+        status_is_hopeless(seen.pod, err))
         return NULL;
-    if (status_is_running(pod))
-        return move_ptr(&pod);
-    explain_delay(api, pod, err);
+    if (status_is_running(seen.pod))
+        return json_incref(seen.pod);
+    explain_delay(api, seen.pod, err);
     return NULL;
 }
 
@@ -204,29 +206,37 @@ static bool is_gone(const json_t *pod)
     return !pod;
 }
 
-bool pod_destroy(struct conversation *talk, const struct backend_place *place, struct error *err)
+/* With no grace at all, the pod would be forgotten before its processes had ended. */
+static bool delete_pod(struct api *api, const char *name, struct sighting *seen, struct error *err)
 {
-    scoped_free char *node = pod_node_label(talk);
-    scoped_json json_t *site = backend_recall(place, NOTE_SITE);
-    /* A server that would not make the pod may never let us delete it either. If it has made one
-     * without our hearing of it, the next `list` finds that. */
-    if (!node || (!site && access(place->dir, F_OK) == 0))
-        return true;
-    scoped_api api = { 0 };
-    if (!api_open(talk, site ?: talk->options, DESTROY_S, &api, err))
-        return false;
-
-    /* With no grace at all, the pod would be forgotten before its processes had ended. */
-    scoped_free char *name = manifest_name(node, place->id);
     scoped_free char *path = xasprintf("pods/%s?gracePeriodSeconds=1", name);
     scoped_reply reply = { 0 };
-    if (!api_call(&api, &(struct request){ "delete the pod", "DELETE", .path = path }, &reply, err))
+    if (!api_call(api, &(struct request){ "delete the pod", "DELETE", .path = path }, &reply, err))
         return object_has(reply.body, "reason", "NotFound");
-    scoped_json json_t *pod = NULL;
-    if (!watch_pod(&api, name, is_gone, &pod, err))
+    seen->last = json_incref(reply.body);
+    if (!watch_pod(api, name, is_gone, seen, err))
         return false;
-    if (!pod)
+    if (!seen->pod)
         return true;
     error_set(err, "driver_failed", "pod %s is still terminating", name);
     return fail_hint(err, "its machine may be down, or it has a finalizer: the node tries again");
+}
+
+bool pod_destroy(struct conversation *talk, const struct backend_place *place, struct error *err)
+{
+    scoped_free char *node = pod_node_label(talk);
+    if (!node)
+        return true;
+    scoped_json json_t *site = backend_recall(place, NOTE_SITE);
+    scoped_free char *name = manifest_name(node, place->id);
+    scoped_api api = { 0 };
+    scoped_sighting seen = { 0 };
+    /* A server may have made the pod without our hearing of it. But one that would not make it may
+     * never let us delete it either, so a failure then leaves the search to `list`. */
+    bool is_doubtful = !site && access(place->dir, F_OK) == 0;
+    bool gone =
+        api_open(talk, site ?: talk->options, is_doubtful ? DOUBT_S : DESTROY_S, &api, err) &&
+        delete_pod(&api, name, &seen, err);
+    talk->out_of_memory = status_is_starved(seen.last);
+    return gone || is_doubtful;
 }

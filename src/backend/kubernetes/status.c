@@ -55,6 +55,11 @@ static json_t *end_as(const char *reason, const char *what, const json_t *cause)
                      said ?: "");
 }
 
+bool status_is_starved(const json_t *pod)
+{
+    return object_has(state_of(pod, WORKLOAD, "terminated"), "reason", "OOMKilled");
+}
+
 json_t *status_end(const json_t *pod)
 {
     if (!pod)
@@ -66,9 +71,10 @@ json_t *status_end(const json_t *pod)
     const json_t *disruption = condition_of(pod, "DisruptionTarget", "True");
     if (disruption || object_has(status, "reason", "Evicted"))
         return end_as("evicted", "the pod was evicted", disruption ?: status);
-    if (object_has(station, "reason", "OOMKilled") ||
-        object_has(state_of(pod, WORKLOAD, "terminated"), "reason", "OOMKilled"))
-        return end_as("oom", "the pod ran out of memory", NULL);
+    if (status_is_starved(pod))
+        return end_as("memory", "the workload ran out of memory", NULL);
+    if (object_has(station, "reason", "OOMKilled"))
+        return end_as("oom", "the supervisor ran out of memory", NULL);
     if (dig(pod, "metadata", "deletionTimestamp"))
         return status_end(NULL);
     return end_as("failed", "the pod has stopped", station ?: status);
@@ -145,8 +151,7 @@ static json_t *mesh_address(const json_t *pod)
 
 json_t *status_details(const json_t *pod)
 {
-    bool starved = object_has(state_of(pod, WORKLOAD, "terminated"), "reason", "OOMKilled");
     return json_pack("{s:O*, s:O*, s:o*, s:o*}", "uid", dig(pod, "metadata", "uid"), "machine",
                      dig(pod, "spec", "nodeName"), "address", mesh_address(pod), "oom_killed",
-                     starved ? json_true() : NULL);
+                     status_is_starved(pod) ? json_true() : NULL);
 }

@@ -3,13 +3,10 @@
 #include "backend/kubernetes/object.h"
 #include "base/alloc.h"
 
-/* The server then ends a watch, so that one which has died unnoticed is not the last. */
-#define WATCH_SECONDS "30"
-
 struct watch {
     bool (*settled)(const json_t *pod);
     char *collection; /* that holds just this pod */
-    json_t *pod;
+    struct sighting *seen;
     char *version;     /* to go on from; NULL to list afresh */
     unsigned failures; /* watches since the last that told of a change */
 };
@@ -18,13 +15,21 @@ static void watch_free(struct watch *watch)
 {
     free(watch->collection);
     free(watch->version);
-    json_decref(watch->pod);
 }
 
-static void see(struct watch *watch, json_t *pod)
+void sighting_free(struct sighting *sighting)
 {
-    json_decref(watch->pod);
-    watch->pod = json_incref(pod);
+    json_decref(sighting->last);
+    *sighting = (struct sighting){ 0 };
+}
+
+static void see(struct sighting *seen, json_t *pod, bool exists)
+{
+    if (pod) {
+        json_decref(seen->last);
+        seen->last = json_incref(pod);
+    }
+    seen->pod = exists ? pod : NULL;
 }
 
 static void go_on_from(struct watch *watch, const json_t *object)
@@ -45,9 +50,9 @@ static bool on_event(void *owner, json_t *event)
     go_on_from(watch, object);
     if (object_has(event, "type", "BOOKMARK"))
         return true;
-    see(watch, object_has(event, "type", "DELETED") ? NULL : object);
+    see(watch->seen, object, !object_has(event, "type", "DELETED"));
     watch->failures = 0;
-    return !watch->settled(watch->pod);
+    return !watch->settled(watch->seen->pod);
 }
 
 /* A list's version is of now. The pod's own may be older than the server remembers. */
@@ -57,7 +62,7 @@ static bool list(struct api *api, struct watch *watch, struct error *err)
     if (!api_call(api, &(struct request){ "look for the pod", .path = watch->collection }, &reply,
                   err))
         return false;
-    see(watch, json_array_get(dig(reply.body, "items"), 0));
+    see(watch->seen, json_array_get(dig(reply.body, "items"), 0), true);
     go_on_from(watch, reply.body);
     return watch->version ||
            fail(err, "driver_unavailable", "cannot look for the pod: the answer is no list");
@@ -66,8 +71,8 @@ static bool list(struct api *api, struct watch *watch, struct error *err)
 static bool follow(struct api *api, struct watch *watch, struct error *err)
 {
     scoped_buf struct buf path = { 0 };
-    buf_printf(&path, "%s&watch=true&allowWatchBookmarks=true&timeoutSeconds=" WATCH_SECONDS,
-               watch->collection);
+    buf_printf(&path, "%s&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", watch->collection,
+               WATCH_SECONDS);
     api_add_parameter(&path, "resourceVersion", watch->version);
     struct request request = { "watch the pod", .path = path.data, .hear = on_event, watch };
     scoped_reply reply = { 0 };
@@ -77,18 +82,17 @@ static bool follow(struct api *api, struct watch *watch, struct error *err)
     return reply.status == STATUS_GONE;
 }
 
-bool watch_pod(struct api *api, const char *name, bool (*settled)(const json_t *pod), json_t **ret,
-               struct error *err)
+bool watch_pod(struct api *api, const char *name, bool (*settled)(const json_t *pod),
+               struct sighting *seen, struct error *err)
 {
     scoped(watch_free) struct watch watch = {
-        settled, xasprintf("pods?fieldSelector=metadata.name%%3D%s", name)
+        settled, xasprintf("pods?fieldSelector=metadata.name%%3D%s", name), seen
     };
     do {
         if (!watch.version && !list(api, &watch, err))
             return false;
-        if (!settled(watch.pod) && !follow(api, &watch, err))
+        if (!settled(seen->pod) && !follow(api, &watch, err))
             return false;
-    } while (!settled(watch.pod) && api_back_off(api, watch.failures++, 0));
-    *ret = move_ptr(&watch.pod);
+    } while (!settled(seen->pod) && api_back_off(api, watch.failures++, 0));
     return true;
 }

@@ -3,7 +3,14 @@
 
 #include "backend/kubernetes/api.h"
 
-/* Waits until `settled` says so or the deadline has come, and then gives the pod as it was last
- * seen. A pod that does not exist is NULL, to both. */
+struct sighting {
+    json_t *pod;  /* the same as `last`, or NULL if it does not exist */
+    json_t *last; /* as it was last seen to exist, which may be as it was deleted */
+};
+
+#define scoped_sighting scoped(sighting_free) struct sighting
+void sighting_free(struct sighting *sighting);
+
+/* Keeps *seen up to date until `settled` says so of its pod, or the deadline has come. */
 must_check bool watch_pod(struct api *api, const char *name, bool (*settled)(const json_t *pod),
-                          json_t **ret, struct error *err);
+                          struct sighting *seen, struct error *err);
