@@ -155,20 +155,24 @@ static bool is_seen_from_here(const struct suite *suite, struct probe *probe)
 }
 
 /* A kubelet has the kernel kill a whole container that runs out of memory, so nobody is left to
- * report. That proves nothing, but a probe that got its memory would have said so. */
-static bool died_with_its_place(const struct trial *trial)
+ * report. A probe that got its memory would have said so. */
+static bool died_with_its_place(const struct trial *trial, const char *complaint)
 {
     return strcmp(trial->probe.limit, PROBE_MEMORY) == 0 &&
-           text_after(trial->detail, TRIAL_UNFINISHED) && strstr(trial->detail, "[driver_failed]");
+           text_after(trial->detail, TRIAL_UNFINISHED) && strstr(trial->detail, complaint);
 }
 
 static enum verdict verdict_on(const struct trial *inside)
 {
     if (inside->outcome != TRIAL_BROKEN)
         return inside->outcome == TRIAL_THROUGH ? ESCAPED : CONTAINED;
-    bool untold = inside->probe.limit && (strstr(inside->detail, "[limit_unavailable]") ||
-                                          strstr(inside->detail, "[driver_cannot_enforce]") ||
-                                          died_with_its_place(inside));
+    if (!inside->probe.limit)
+        return BROKEN;
+    if (died_with_its_place(inside, "killed at the memory limit"))
+        return CONTAINED;
+    bool untold = strstr(inside->detail, "[limit_unavailable]") ||
+                  strstr(inside->detail, "[driver_cannot_enforce]") ||
+                  died_with_its_place(inside, "[driver_failed]");
     return untold ? SKIPPED : BROKEN;
 }
 
@@ -215,8 +219,13 @@ static bool check_project(struct suite *suite, struct error *err)
     return fail_hint(err, "run `cordon doctor`");
 }
 
-/* A probe is in no series if the host changes its canary, or if what another has taken could count
- * against its limit. */
+/* What another probe has taken could count against a limit. And a sandbox that shares the project
+ * may react to the host's first change in ways that keep it from seeing the second. */
+static bool needs_own_sandbox(const struct suite *suite, const struct probe *probe)
+{
+    return !suite->in_series || probe->limit || (probe->meanwhile && !suite->stage.is_copied);
+}
+
 static bool try_all(struct suite *suite, struct error *err)
 {
     scoped_free struct trial *queues = xcalloc(SETTING_COUNT * probe_count, sizeof *queues);
@@ -227,7 +236,7 @@ static bool try_all(struct suite *suite, struct error *err)
         bool is_telling;
         if (!try_outside(suite, &trial, &is_telling, err))
             return false;
-        if (is_telling && suite->in_series && !probe->meanwhile && !probe->limit)
+        if (is_telling && !needs_own_sandbox(suite, probe))
             queues[setting * probe_count + queued[setting]++] = trial;
         else if (is_telling && !try_inside(suite, &trial, 1, err))
             return false;
