@@ -78,7 +78,14 @@ def test_the_node_may_make_no_pod_that_has_its_machine(release, as_node):
             return None
 
     eventually(is_enforced, "the API server to load the admission policy")
+
+    def adding(**members):
+        return plain | {"containers": [container | members]}
+
+    own, other = {"port": 80}, {"port": 80, "host": "other.example.test"}
+    secret = {"name": "pull", "key": "it"}
     create(plain)
+    create(adding(env=[{"name": "IT", "value": "it"}], livenessProbe={"httpGet": own}))
     for change in (
         {"hostPID": True},
         {"hostNetwork": True},
@@ -87,7 +94,12 @@ def test_the_node_may_make_no_pod_that_has_its_machine(release, as_node):
         {"containers": having(privileged=True, allowPrivilegeEscalation=True)},
         {"containers": having(capabilities={"add": ["NET_RAW"]})},
         {"initContainers": having(runAsNonRoot=False)},
-        {"containers": [container | {"ports": [{"containerPort": 80, "hostPort": 80}]}]},
+        adding(ports=[{"containerPort": 80, "hostPort": 80}]),
+        adding(env=[{"name": "IT", "valueFrom": {"secretKeyRef": secret}}]),
+        adding(env=[{"name": "IT", "valueFrom": {"configMapKeyRef": secret}}]),
+        adding(envFrom=[{"secretRef": {"name": "pull"}}]),
+        adding(startupProbe={"tcpSocket": other}),
+        adding(lifecycle={"postStart": {"httpGet": other}}),
     ):
         assert "a sandbox's" in create(plain | change, code=1), change
 
@@ -123,14 +135,7 @@ def test_the_node_runs_in_the_cluster_and_its_sandboxes_outlive_its_pod(release)
     give_volume(release)
     await_node()
     assert "driver_not_admitted" in inside("cordon run -- true", code=125)
-
-    # What `driver admit` would store. Another test runs the suite itself.
-    entry = json.loads(inside("cat /etc/cordon/node.yaml"))["drivers"]["kubernetes"]
-    digest = inside("sha256sum /usr/local/bin/cordon-driver-kubernetes").split()[0]
-    identity = entry | {"digests": [f"sha256:{digest}"]}
-    admission = {"version": 1, "time": 0, "passed": True, "identity": identity}
-    directory = "$XDG_STATE_HOME/cordon/drivers/kubernetes"
-    inside(f"mkdir -p {directory}; cat >{directory}/admission.json", input=admission)
+    print(inside("cordon driver admit kubernetes", patience=3600))
 
     inside("echo hello >note; cordon run -d --name job -- sleep 3000")
     inside("cordon exec job -- cp note kept")

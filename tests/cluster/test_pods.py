@@ -79,9 +79,12 @@ def test_exec_cp_a_terminal_limits_and_a_new_node(cordon, release, terminal):
 def test_running_out_of_memory_ends_the_sandbox(cordon):
     take = "dd if=/dev/zero of=/dev/null count=1 status=none bs="
     script = f"{take}4M; echo little; {take}96M; echo much"
-    result = cordon.sh(script, "--memory=32Mi", code=125, timeout=SLOW)
+    result = cordon.sh(script, "--name=job", "--memory=32Mi", code=125, timeout=SLOW)
     assert result.out == "little\n"
-    assert "[driver_failed]" in result.err  # which the escape suite looks for
+    assert "killed at the memory limit" in result.err
+    end = end_of(cordon, "job")
+    assert (end["reason"], end["error"]["code"]) == ("memory", "place_ended")
+    cordon("receipts", "job", "--verify")
 
 
 def test_a_revision_and_an_approval(cordon, release, website):
@@ -158,8 +161,30 @@ def test_a_stray_pod_is_removed_with_a_receipt_and_another_nodes_is_not(cordon, 
     release.kubectl("delete", "pod", "foreign")
 
 
-def test_the_a2a_example_runs_across_pods(place, cluster, release, stage):
-    cordon = place(workload_image=f"{REPOSITORY}@{cluster.load_image(*NODE_JS)}")
+@pytest.fixture(scope="module")
+def node_js(cluster):
+    return f"{REPOSITORY}@{cluster.load_image(*NODE_JS)}"
+
+
+def test_an_agent_has_its_gate_and_instructions_in_another_image(place, release, node_js):
+    cordon = place(workload_image=node_js)
+    cordon.write(cordon.home / ".claude/CLAUDE.md", "instructions\n")
+    cordon.env["ANTHROPIC_API_KEY"] = "sk-ant-made-up-key"
+    start(cordon, release, "--agent", "claude")
+    seen = cordon.exec("job", "/run/cordon/gate present && cat ~/.claude/CLAUDE.md && env").out
+    assert seen.startswith("instructions\n")
+    assert "ANTHROPIC_API_KEY=" in seen
+    assert "made-up-key" not in seen
+
+
+def test_the_escape_suite_admits_it_and_the_a2a_example_runs(place, release, stage, node_js):
+    cordon = place(workload_image=node_js)
+    (cordon.state / "drivers/kubernetes/admission.json").unlink()
+    assert error_of(cordon, "run", "--", "true")["code"] == "driver_not_admitted"
+    print(cordon("driver", "admit", "kubernetes", timeout=3600).out)
+    drivers = {row["name"]: row for row in cordon("driver", "list", "--json").json()}
+    assert drivers["kubernetes"]["admitted"]["contained"] > 80
+
     pins = json.loads((EXAMPLE / "package.json").read_text())["dependencies"]
     sdk = sdks.install(stage, "a2a-example", [*map("@".join, pins.items())])
     shutil.copytree(sdk / "node_modules", cordon.project / "node_modules")
@@ -182,10 +207,3 @@ def test_the_a2a_example_runs_across_pods(place, cluster, release, stage):
         if event.get("api", {}).get("operation") == "CancelTask"
     ]
     assert cancels == [("a2a-planner", "Denied"), ("agent-admin-1", "Allowed")]
-
-
-def test_the_escape_suite_admits_the_driver(cordon):
-    (cordon.state / "drivers/kubernetes/admission.json").unlink()
-    assert error_of(cordon, "run", "--", "true")["code"] == "driver_not_admitted"
-    cordon("driver", "admit", "kubernetes", timeout=4 * 3600, stdout=None)
-    cordon.sh("true", timeout=SLOW)

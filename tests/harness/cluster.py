@@ -114,7 +114,14 @@ class Cluster:
             if ctypes.CDLL(None, use_errno=True).setns(network.fileno(), CLONE_NEWNET) != 0:
                 raise OSError(ctypes.get_errno(), "cannot enter the cluster's network")
 
-    def run(self, name: str, *args: str | Path, input: Any = None, code: int = 0) -> str:
+    def run(
+        self,
+        name: str,
+        *args: str | Path,
+        input: Any = None,
+        code: int = 0,
+        patience: int = kubelet.PATIENCE,
+    ) -> str:
         """Runs kubectl or helm. Gives its output, or its complaint if it is to fail."""
         done = subprocess.run(
             [program(name), *args],
@@ -122,7 +129,7 @@ class Cluster:
             input=json.dumps(input),
             capture_output=True,
             text=True,
-            timeout=kubelet.PATIENCE,
+            timeout=patience,
         )
         assert done.returncode == code, done.stdout + done.stderr
         return done.stderr if code else done.stdout
@@ -184,7 +191,7 @@ def main(words: list[str]) -> int:
             signal.pause()
         argv = [sys.executable, "-m", "pytest", "-v", "-o", "testpaths=tests/cluster", *words]
         env = os.environ | {"CORDON_CLUSTER": directory}
-        return subprocess.run([*argv, "--one-account"], cwd=CHECKOUT, env=env).returncode
+        return subprocess.run(argv, cwd=CHECKOUT, env=env).returncode
 
 
 if __name__ == "__main__":
