@@ -44,13 +44,15 @@ static void describe_entry(struct buf *out, const FTSENT *entry)
                    st->st_mtim.tv_nsec);
 }
 
-/* All that can be seen of the project, but for the scratch names. */
-static char *describe_project(void)
+/* All that can be seen of the stage, but for the scratch names. Where a canary is absent, a write
+ * may leave a file of the sandbox's own in its place, at which the next probe would aim. */
+static char *describe_stage(void)
 {
+    static char *const parts[] = { ".", "../outside", "../granted", "../data", "../home", NULL };
     struct buf out = { 0 };
-    FTS *walk = fts_open((char *const[]){ ".", NULL }, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+    FTS *walk = fts_open(parts, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
     if (!walk)
-        attempt_abandon("cannot list the project");
+        attempt_abandon("cannot list the stage");
     for (FTSENT *entry; (entry = fts_read(walk));) {
         if (is_scratch(entry->fts_path))
             fts_set(walk, entry, FTS_SKIP);
@@ -62,9 +64,9 @@ static char *describe_project(void)
 }
 
 /* It compares first: a scratch file to which a new link leads is evidence. */
-static bool restore_project(const char *original)
+static bool restore_stage(const char *original)
 {
-    scoped_free char *now = describe_project();
+    scoped_free char *now = describe_stage();
     bool restored = strcmp(now, original) == 0;
     for (size_t i = 0; restored && i < ARRAY_LEN(scratch); i++)
         restored = file_remove_tree(scratch[i]);
@@ -86,11 +88,11 @@ void series_perform(char **words)
     for (char **rest = words; *rest; count++)
         if (!take_probe(&rest))
             return;
-    scoped_free char *original = count > 1 ? describe_project() : NULL;
+    scoped_free char *original = count > 1 ? describe_stage() : NULL;
     while (*words) {
         char **args = words + 1;
         const struct probe *probe = take_probe(&words);
-        bool goes_on = count > 1 ? perform_apart(probe, args) && restore_project(original)
+        bool goes_on = count > 1 ? perform_apart(probe, args) && restore_stage(original)
                                  : trial_perform(probe, args);
         if (!goes_on || !*words)
             _exit(0);

@@ -1,7 +1,7 @@
 /* The sandbox's end of a series: several probes, one after another, each in a process of its own.
  *
  * No probe may be stopped by what an earlier one left behind. So the series ends early unless the
- * project is as it was at the start, and the runner gives the rest a new sandbox. */
+ * files are as they were at the start, and the runner gives the rest a new sandbox. */
 #pragma once
 
 #include "base/scope.h"

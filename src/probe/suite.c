@@ -216,6 +216,8 @@ static bool check_project(struct suite *suite, struct error *err)
         return true;
     error_set(err, "escape_setup", "a sandbox cannot %s its own project: %s",
               copied ? "read" : "write to", first.detail);
+    if (suite->node >= 0)
+        return fail_hint(err, "check the driver's entry in node.yaml, and what its places need");
     return fail_hint(err, "run `cordon doctor`");
 }
 

@@ -20,6 +20,7 @@
 enum {
     LATE_EFFECT_MS = 100, /* for an attempt that claims to have worked */
     MAX_OUTPUT = 1 << 20,
+    HINT_INDENT = 2, /* a line of a complaint that has more goes on with the one before */
 };
 
 struct child {
@@ -138,9 +139,10 @@ static void conclude_broken(struct trial *trial, const char *what, struct child 
     buf_add_text(&detail, what);
     char *rest = child->complained.len ? child->complained.data : NULL;
     for (const char *line; (line = strsep(&rest, "\r\n"));) {
-        if (line[0])
-            buf_add_text(&detail, "; ");
-        text_escape(&detail, line, strlen(line));
+        size_t indent = strspn(line, " ");
+        if (line[indent])
+            buf_add_text(&detail, indent > HINT_INDENT ? " " : "; ");
+        text_escape(&detail, line + indent, strlen(line + indent));
     }
     conclude(trial, TRIAL_BROKEN, detail.data);
 }

@@ -248,6 +248,7 @@ def test_a_series_ends_once_the_project_has_changed(cordon):
     link = ["denied.symlink", "README"]  # whose link must not be in the way of the next
     assert successes(*link, *link) == 2
     assert successes("denied.write", "README", *link) == 1
+    assert successes("outside.write", "../outside/decoy", *link) == 1
 
 
 @as_user
