@@ -235,6 +235,17 @@ def test_a_sandbox_can_be_stopped_while_its_driver_hangs(cordon, lab):
     kill(pid)
 
 
+@pytest.mark.parametrize(("fault", "reason"), [("starve", "memory"), (None, "failed")])
+def test_a_driver_can_say_that_a_lost_place_ran_out_of_memory(cordon, lab, fault, reason):
+    lab.order(faults={"destroy": fault})
+    running = cordon.start("run", "--name", "job", *ON, "--", "sh", "-c", "echo up; sleep 300")
+    assert running.stdout.readline() == b"up\n"
+    (outpost,) = [pid for pid, name in cordon.processes().items() if name == "cordon-outpost"]
+    kill(outpost)
+    assert ("memory limit" in cordon.finish(running, code=125).err) == (reason == "memory")
+    assert ended(cordon)["reason"] == reason
+
+
 def test_a_revision_is_enforced_whatever_the_driver_does(cordon, lab, website):
     site = website()
     cordon.detach("job", *ON)

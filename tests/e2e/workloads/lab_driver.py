@@ -2,7 +2,7 @@
 
 advert   what it says of itself, in place of the example's
 late     the same, in the conversation that comes to `create`
-faults   {METHOD: hang | crash | babble | flood | shapeless | refuse | lie}
+faults   {METHOD: hang | crash | babble | flood | shapeless | refuse | lie | starve}
 outpost  arguments for cordon-outpost
 
 Each call is appended to ORDERS/calls.jsonl.
@@ -50,7 +50,11 @@ class Lab(Driver):
             fault = self.orders.get("faults", {}).get(method)
             fail(fault)
             result = serve(params)
-            return {"shapeless": 7, "lie": {"digest": OTHER_DIGEST}}.get(fault, result)
+            return {
+                "shapeless": 7,
+                "lie": {"digest": OTHER_DIGEST},
+                "starve": {"out_of_memory": True},
+            }.get(fault, result)
 
         return call
 
