@@ -264,10 +264,19 @@ static bool is_blank(const struct node *node, const char *id, const char *name)
     return lstat(path, &st) == 0 && S_ISREG(st.st_mode) && st.st_size == 0;
 }
 
-/* A node makes the next sandbox's files ahead of time, and one that is killed leaves them. */
+static bool lost_its_node(const struct node *node, const char *id)
+{
+    scoped_json json_t *record = json_pack("{s:s}", "id", id);
+    scoped_json json_t *said = record_last_words(node, record);
+    return strcmp(json_get_string(json_object_get(said, "error"), "code") ?: "", "node_lost") == 0;
+}
+
+/* A node makes the next sandbox's files ahead of time, and one that is killed leaves them; or those
+ * of a launch that it had not stored, whose command has never run. */
 static bool sweep_if_unused(struct node *node, const char *id, struct error *err)
 {
-    if (!is_blank(node, id, BOX_POLICY) || !is_blank(node, id, BOX_AUDIT))
+    if (!is_blank(node, id, BOX_POLICY) ||
+        !(is_blank(node, id, BOX_AUDIT) || lost_its_node(node, id)))
         return true;
     scoped_json json_t *record = NULL;
     scoped_free char *path = box_files_path(node, id, NULL), *home = path_join(path, BOX_HOME);
@@ -281,8 +290,9 @@ static bool sweep_if_unused(struct node *node, const char *id, struct error *err
 static void look_at(struct node *node, const char *entry)
 {
     struct error err;
-    if (entry[0] == '.' || removal_resume(node, entry) || has_ended(node, entry) ||
-        is_in_use(node, entry))
+    if (entry[0] == '.' || removal_resume(node, entry))
+        return;
+    if ((has_ended(node, entry) && !is_blank(node, entry, BOX_POLICY)) || is_in_use(node, entry))
         return;
     if (!recovery_end_orphan(node, entry, NULL, &err) || !sweep_if_unused(node, entry, &err))
         fprintf(stderr, "cordond: cannot deal with a possible orphan: %s\n", err.message);

@@ -128,6 +128,18 @@ def test_the_files_that_a_killed_node_had_ready_are_removed(cordon):
     assert not ready.exists()
 
 
+@pytest.mark.parametrize(("code", "stays"), [("node_lost", False), ("command_not_found", True)])
+def test_the_files_of_a_launch_that_was_never_stored_are_removed(cordon, code, stays):
+    left = cordon.state / "sandboxes/0123456789ab"
+    cordon("node", "start")
+    kill_node(cordon)
+    cordon.write(left / "policy.json", "")
+    cordon.write(left / "audit.jsonl", "{}\n")
+    cordon.write(left / "end.json", f'{{"reason": "failed", "error": {{"code": "{code}"}}}}')
+    cordon("ps")
+    assert left.exists() == stays
+
+
 def test_orphans_are_found_among_many_directories(cordon):
     run = attached(cordon)
     kill_node(cordon)
