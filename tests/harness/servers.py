@@ -102,6 +102,10 @@ class Server(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
+    def __exit__(self, *failure: object) -> None:
+        """The inherited one leaves the thread spinning on a closed socket."""
+        self.close()
+
 
 class Site(Server):
     """Serves the files in `directory` over HTTP/1.1."""
