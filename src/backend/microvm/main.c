@@ -97,9 +97,9 @@ static void stream(struct conversation *talk, const struct backend_place *place,
     if (!start_guest(place, &console, err) || !give_up_privilege(err) ||
         !console_await_guest(&console, err))
         return;
-    backend_begin_stream(talk);
     while (waitpid(-1, NULL, WNOHANG) > 0) /* what staging left */
         continue;
+    backend_begin_stream(talk);
     console_attend(&console);
     exit(EXIT_SUCCESS);
 }
