@@ -218,6 +218,12 @@ def test_a_pod_made_unheard_that_cannot_be_deleted_is_found_by_the_next_list(scr
     assert list(talk.rows()) == ["one"]
 
 
+def test_a_pod_made_unheard_is_not_said_to_be_gone_while_the_server_fails(script):
+    talk = script(hang_up, answer(401, {}), *[answer(503, {})] * 5)
+    refusal(talk.launch())
+    assert "error" in talk.ask("destroy", id="one")
+
+
 @pytest.mark.parametrize(("why", "said"), [("OOMKilled", {"out_of_memory": True}), ("Error", {})])
 def test_destroy_tells_of_a_lack_of_memory_that_the_kubelet_reports_last(script, why, said):
     final = pod_status(workload={"terminated": {"exitCode": 137, "reason": why}})

@@ -18,8 +18,8 @@ enum {
     STATUS_INTERNAL = 500,
     STATUS_GATEWAY_TIMEOUT = 504,
 
-    WATCH_SECONDS =
-        30, /* what to ask of the server. One that it does not end has died unnoticed. */
+    /* What to ask of the server. A watch that it does not end by then has died unnoticed. */
+    WATCH_SECONDS = 30,
 };
 
 struct api {

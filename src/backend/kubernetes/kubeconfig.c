@@ -280,7 +280,9 @@ static bool read_context(const struct files *files, const char *name, struct kub
 static bool read_service_account(struct kubeconfig *config, struct error *err)
 {
     if (access(ACCOUNT, F_OK) < 0) {
-        error_set(err, "driver_unavailable", "there is no kubeconfig, and this is no pod");
+        error_set(
+            err, "driver_unavailable",
+            "there is no kubeconfig in KUBECONFIG or the account's ~/.kube, and this is no pod");
         return fail_hint(err, "set KUBECONFIG in drivers.kubernetes.env of node.yaml");
     }
     const char *host = getenv("KUBERNETES_SERVICE_HOST") ?: "kubernetes.default.svc";

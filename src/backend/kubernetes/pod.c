@@ -207,12 +207,16 @@ static bool is_gone(const json_t *pod)
 }
 
 /* With no grace at all, the pod would be forgotten before its processes had ended. */
-static bool delete_pod(struct api *api, const char *name, struct sighting *seen, struct error *err)
+static bool delete_pod(struct api *api, const char *name, struct sighting *seen, bool *ret_refused,
+                       struct error *err)
 {
     scoped_free char *path = xasprintf("pods/%s?gracePeriodSeconds=1", name);
     scoped_reply reply = { 0 };
-    if (!api_call(api, &(struct request){ "delete the pod", "DELETE", .path = path }, &reply, err))
+    if (!api_call(api, &(struct request){ "delete the pod", "DELETE", .path = path }, &reply,
+                  err)) {
+        *ret_refused = reply.status == STATUS_UNAUTHORIZED || reply.status == STATUS_FORBIDDEN;
         return object_has(reply.body, "reason", "NotFound");
+    }
     seen->last = json_incref(reply.body);
     if (!watch_pod(api, name, is_gone, seen, err))
         return false;
@@ -232,11 +236,12 @@ bool pod_destroy(struct conversation *talk, const struct backend_place *place, s
     scoped_api api = { 0 };
     scoped_sighting seen = { 0 };
     /* A server may have made the pod without our hearing of it. But one that would not make it may
-     * never let us delete it either, so a failure then leaves the search to `list`. */
+     * never let us delete it either, so a refusal then leaves the search to `list`. */
     bool is_doubtful = !site && access(place->dir, F_OK) == 0;
+    bool refused = false;
     bool gone =
         api_open(talk, site ?: talk->options, is_doubtful ? DOUBT_S : DESTROY_S, &api, err) &&
-        delete_pod(&api, name, &seen, err);
+        delete_pod(&api, name, &seen, &refused, err);
     talk->out_of_memory = status_is_starved(seen.last);
-    return gone || is_doubtful;
+    return gone || (is_doubtful && (refused || !api.curl));
 }

@@ -27,7 +27,7 @@ struct watch {
     char *driver;
     struct event *timer;
     bool asking;
-    bool owes;       /* a `destroy` has failed, and no `list` has answered since */
+    bool owes;       /* no `list` has answered since the last `destroy` */
     json_t *ends;    /* {ID: the descriptor of reconcile_defer} */
     json_t *leaving; /* {ID: whether it is still being destroyed}, since the last `list` began */
 };
@@ -87,10 +87,10 @@ static void on_destroyed(struct conversation *talk, void *owner, const json_t *r
                                   failure ? json_from_error(failure) : NULL));
     json_object_set(razing->objects, "out_of_memory", json_object_get(result, "out_of_memory"));
     json_object_set_new(razing->watch->leaving, razing->id, json_false());
+    razing->watch->owes = true;
     if (failure) {
         fprintf(stderr, "cordond: cannot destroy a place: %s\n", failure->message);
         json_object_del(razing->watch->leaving, razing->id);
-        razing->watch->owes = true;
         look_later(razing->watch);
     }
     close_fd(&razing->done);
