@@ -96,6 +96,17 @@ static json_t *keyring_entry(const json_t *provider, const json_t *holding, json
                      variables);
 }
 
+/* One that enables nothing holds no secret, and can go where none may. */
+static bool enables_any(const json_t *keyring)
+{
+    const char *name;
+    const json_t *entry;
+    json_object_foreach (json_object_get(keyring, "providers"), name, entry)
+        if (json_get_bool(entry, "enabled"))
+            return true;
+    return false;
+}
+
 void delivery_send(struct box *box)
 {
     delivery_send_first(box, NULL);
@@ -105,18 +116,20 @@ void delivery_send_first(struct box *box, const json_t *lent)
 {
     const json_t *held = json_object_get(box->recipe, "providers");
     bool revoked = json_object_get(box->record, "hold");
-    if (!json_object_get(box->record, "providers") || !tether_may_confide(box))
+    if (!json_object_get(box->record, "providers"))
         return;
-    box->sent.provider_revision = record_number(box->record, "policy", "provider_revision");
+    json_int_t revision = record_number(box->record, "policy", "provider_revision");
     WIPE_JSON_IF(true);
     const char *name;
     const json_t *holding;
-    scoped_json json_t *keyring =
-        json_pack("{s:I, s:{}}", "revision", box->sent.provider_revision, "providers");
+    scoped_json json_t *keyring = json_pack("{s:I, s:{}}", "revision", revision, "providers");
     json_object_foreach ((json_t *)held, name, holding)
         json_object_set_new(json_object_get(keyring, "providers"), name,
                             keyring_entry(still_bound(box->node, name, holding), holding,
                                           json_object_get(lent, name), revoked));
+    if (enables_any(keyring) && !tether_may_confide(box))
+        return;
+    box->sent.provider_revision = revision;
     scoped_buf struct buf text = { .secret = true };
     json_write(&text, keyring);
     link_send_secret(box->link, SUPERVISOR_KEYRING, buf_view(&text));

@@ -255,6 +255,21 @@ static void remove_stopped(struct client *client, const json_t *record)
         client_refuse(client, &err);
 }
 
+/* A place that has the supervisor runs on, with its secrets, until its driver has destroyed it. */
+static void remove_forced(struct client *client, const json_t *record)
+{
+    struct error cause, err;
+    const json_t *cleanup = json_object_get(json_object_get(record, "objects"), "cleanup");
+    if (!tether_is(record) || !json_object_get(cleanup, "error"))
+        return remove_stopped(client, record);
+    json_to_error(json_object_get(cleanup, "error"), &cause);
+    error_set(&err, "driver_failed", "the place of %s may still be running: %s",
+              json_get_string(record, "name"), cause.message);
+    error_set_hint(&err, "the node destroys it once the driver works; `cordon rm` removes only "
+                         "the record");
+    client_refuse(client, &err);
+}
+
 static bool remove_sandbox(const struct call *call, struct error *err)
 {
     if (!call->box) {
@@ -268,7 +283,7 @@ static bool remove_sandbox(const struct call *call, struct error *err)
         return still_running(call, err, "stop it first, or use `cordon rm -f`");
     box_stop(call->box, "stopped", 0);
     tether_discard(call->box);
-    box_await(call->box, call->client, false, remove_stopped);
+    box_await(call->box, call->client, false, remove_forced);
     return true;
 }
 

@@ -318,6 +318,35 @@ def test_removing_by_force_needs_no_link(cordon, stations):
     assert cordon("ps", "-a", "--json").json() == []
 
 
+def test_removing_by_force_fails_while_the_place_cannot_be_destroyed(cordon, stations):
+    stations.detach("job")
+    outpost, settings = stations.pid("job", "outpost"), cordon.read(cordon.config / "node.yaml")
+    stations.cut("job")
+    cordon.write(cordon.config / "node.yaml", "")
+    assert "may still be running" in error_of(cordon, "rm", "-f", "job")["message"]
+    assert is_alive(outpost) and stations.record("job")["state"] == "stopped"
+    cordon.write(cordon.config / "node.yaml", settings)
+    eventually(lambda: not is_alive(outpost), "the place to go")
+
+
+def test_a_key_is_revoked_in_spite_of_a_mistake_in_the_settings(cordon, stations, cleanup):
+    api = cleanup.enter_context(Provided(cordon, "api"))
+    stations.detach("job", "--provider", "api")
+    cordon.exec("job", api.call())
+    cordon.write(cordon.config / "node.yaml", "drivres: {}")
+    cordon("provider", "disable", "api")
+    cordon.exec("job", api.call() + " || true")
+    assert api.authorized == 1
+
+
+@pytest.mark.usefixtures("stations", "low_ports")
+def test_a_port_that_a_later_link_could_not_take_is_refused(cordon):
+    assert (
+        error_of(cordon, "run", *ON, "--publish", "981", "--", "true")["code"] == "publish_failed"
+    )
+    cordon.sh("true", *ON, "--publish", "9810")
+
+
 def test_a_station_that_ignores_a_stop_is_destroyed(cordon, stations):
     stations.detach("stopped", *cordon.policy("profile: read-only"))  # no changes to wait for
     stations.detach("removed")

@@ -198,12 +198,13 @@ static bool begin(struct envoy *envoy, char *project, char *store, struct error 
     envoy->launches = order.len > 0;
     struct packet launch = { LINK_LAUNCH, .body = buf_view(&order) };
     carrier_say(&envoy->carrier, LINK_HELLO, (struct cursor)CURSOR_OF(LINK_GREETING));
-    if ((envoy->launches && !doors_reserve(envoy, err)) ||
-        !shipping_begin(envoy, project, store, envoy->launches ? &launch : NULL, err))
+    /* The ports come last, since a later envoy must be able to take them without privilege. */
+    if (!shipping_begin(envoy, project, store, envoy->launches ? &launch : NULL, err) ||
+        !confine_envoy(err) || (envoy->launches && !doors_reserve(envoy, err)))
         return false;
     if (envoy->launches)
         mux_send(envoy->carrier.mux, &launch);
-    return confine_envoy(err);
+    return true;
 }
 
 int main(int argc, char **argv)

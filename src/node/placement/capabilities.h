@@ -4,8 +4,7 @@
 #include "driver/driver.h"
 
 /* Gives {advert, enforces: {FEATURE: true}, protections, spelling?, unavailable?}. The advert is
- * that of compiler/placement.h, `spelling` its baseline as it was said, and `unavailable` an error.
- */
+ * that of compiler/placement.h, `spelling` its baseline as said, and `unavailable` an error. */
 must_check json_t *capabilities_read(const char *driver, const json_t *said, struct error *err);
 
 /* A JSON-RPC error object, as an error of ours. */

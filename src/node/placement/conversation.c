@@ -156,8 +156,7 @@ static bool take_answer(struct conversation *talk, const json_t *answer)
         capabilities_read_error(talk->driver, json_object_get(answer, "error"), &err);
         return deliver(talk, NULL, &err);
     }
-    /* A launch's secrets wait for its stream, maybe for minutes, in which trust can be withdrawn.
-     */
+    /* A launch's secrets wait for its stream, and trust can be withdrawn meanwhile. */
     if (talk->supervises && strcmp(talk->method, "stream") == 0 &&
         !tether_check_trusted(talk->node, talk->driver, &err))
         return deliver(talk, NULL, &err);

@@ -1,9 +1,10 @@
 /* The node's hold on a sandbox whose supervisor runs in its place: see fleet/protocol.h. The rest
  * of the node has an envoy for that supervisor, and remote.c for the driver. Its record also has
  *
- *     objects   {supervises: true, keeps_no_changes, envoy: [ARGUMENT...], loopback: see
- * loopback.h} place     {link: "up" or "down"}
- */
+ *     objects   {supervises: true, keeps_no_changes, envoy: [ARGUMENT...], loopback}
+ *     place     {link: "up" or "down"}
+ *
+ * loopback.h describes `loopback`. */
 #pragma once
 
 #include "bridge/bridge.h"
