@@ -139,6 +139,7 @@ def test_each_call_is_one_event_without_its_arguments(cordon):
     refusal = json.loads(cordon.exec("a", rpc("CancelTask", id="t1")).out)["error"]
     assert "layer project, revision 1" in refusal["message"]
 
+    eventually(lambda: len(calls(cordon)) >= 2 and reached(cordon), "a station's copies")
     got, cancelled = calls(cordon)
     assert got["api"] == {"service": {"name": "a2a"}, "operation": "GetTask"}
     assert got["resources"] == [{"name": "t1"}] and got["actor"]["user"]["uid"] == SANDBOXES + "a"
@@ -166,7 +167,7 @@ def test_the_callers_own_rules_apply_too(cordon):
     seen = json.loads(cordon.exec("a", rpc("GetTask", id="t")).out)
     assert ["Cordon-Caller", SANDBOXES + "a"] in seen["headers"]
     assert "(rule out," in cordon.exec("a", rpc("CancelTask", id="t")).out
-    assert len(reached(cordon)) == 1
+    assert len(eventually(lambda: reached(cordon), "a station's copy")) == 1
 
 
 def test_calls_flow_while_the_node_is_down(cordon):
