@@ -272,9 +272,12 @@ def test_an_outpost_is_held_to_the_rules(cordon, false_outpost):
         packet(17, 1 << 20, channels=(2,)),  # credit for input that it was not sent
         packet(16, channels=(4,), more=bytes(300 << 10)),
     ]
+    silent, held = os.pipe()  # at the end of input its channel would close, and ignore a lie
     for lie in lies:
         false_outpost("lie", lie)
-        assert "[driver_failed]" in cordon.sh("true", *ON, code=125).err, lie[:32]
+        assert "[driver_failed]" in cordon.sh("true", *ON, stdin=silent, code=125).err, lie[:32]
+    os.close(silent)
+    os.close(held)
 
 
 @pytest.mark.parametrize(
