@@ -1,4 +1,4 @@
-/* Changing the policy of a sandbox that exists. docs/revisions.md has the steps, and what a crash
+/* Changing the policy of a sandbox that exists. node/version.h has the steps, and what a crash
  * between any two of them comes to. */
 #pragma once
 
