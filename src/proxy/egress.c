@@ -198,6 +198,13 @@ static void refuse_as_too_many(struct connection *conn)
     connection_settle(conn, ENOBUFS);
 }
 
+static void fail_as_unresolved(struct connection *conn)
+{
+    connection_record(
+        conn, &(struct objection){ .rule = conn->rule, .reason = "the name does not resolve" });
+    connection_settle(conn, EHOSTUNREACH);
+}
+
 static void on_reached(void *owner, const struct reach_outcome *outcome)
 {
     struct connection *conn = owner;
@@ -207,6 +214,8 @@ static void on_reached(void *owner, const struct reach_outcome *outcome)
         connection_refuse_by_policy(conn, outcome->verdict, outcome->address);
     else if (outcome->error == ENOBUFS)
         refuse_as_too_many(conn);
+    else if (outcome->unresolved)
+        fail_as_unresolved(conn);
     else if (outcome->why)
         explain_failure(conn, outcome);
     else

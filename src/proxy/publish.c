@@ -44,7 +44,7 @@ static void visit_free(void *arg)
     free(visit);
 }
 
-static bool admit(const struct publish *publish, uint16_t port)
+static bool admit(const struct publish *publish, uint16_t port, int fd)
 {
     struct audit_connection event = {
         .address = "127.0.0.1",
@@ -52,7 +52,7 @@ static bool admit(const struct publish *publish, uint16_t port)
         .rule = "publish",
         .reason = "the port is published",
     };
-    bool room = publish->visit_count < PUBLISH_MAX_CONNECTIONS;
+    bool room = publish->visit_count < PUBLISH_MAX_CONNECTIONS && !socket_crowds(fd, SOCKET_FIRST);
     if (room && audit_connection_allowed(publish->config.audit, &event))
         return true;
     event.rule = room ? AUDIT_FAILURE_RULE : "limit";
@@ -65,7 +65,8 @@ static void on_dialled(void *owner, int fd)
 {
     struct visit *visit = owner;
     struct publish *publish = visit->publish;
-    if (fd < 0) {
+    if (fd < 0 || socket_crowds(fd, SOCKET_SECOND)) {
+        socket_reset(&fd);
         visit_free(visit);
         return;
     }
@@ -85,7 +86,7 @@ static void on_accepted(void *owner, int fd)
 {
     const struct door *door = owner;
     struct publish *publish = door->publish;
-    if (!admit(publish, door->port)) {
+    if (!admit(publish, door->port, fd)) {
         socket_reset(&fd);
         return;
     }

@@ -105,7 +105,7 @@ static void on_proxy_dialled(void *owner, int fd, int error)
 }
 
 /* The operator chose it, so its addresses are not checked. */
-static void on_proxy_resolved(void *owner, const struct addresses *found)
+static void on_proxy_resolved(void *owner, const struct addresses *found, bool crowded)
 {
     struct reach *reach = owner;
     uint16_t port = (uint16_t)json_get_integer(reach->proxy, "port");
@@ -130,7 +130,7 @@ static void find_proxy(struct reach *reach)
         reach->soon = loop_timer(loop_of(reach), on_proxy_unusable, reach);
         loop_after(reach->soon, 0);
     } else if (destination_fixed(&proxy, reach->config->settings, &fixed)) {
-        on_proxy_resolved(reach, &fixed);
+        on_proxy_resolved(reach, &fixed, false);
     } else {
         reach->lookup = resolver_lookup(reach->config->resolver, name, on_proxy_resolved, reach);
     }
@@ -154,7 +154,7 @@ static void on_unresolved(struct reach *reach)
 {
     struct error why;
     if (!reach->proxy) {
-        on_dialled(reach, -1, EHOSTUNREACH);
+        reach->done(reach->owner, &(struct reach_outcome){ -1, EHOSTUNREACH, .unresolved = true });
     } else if (reach->limit == NETWORK_ANY_ADDRESS) {
         find_proxy(reach);
     } else {
@@ -169,7 +169,7 @@ static void on_unresolved(struct reach *reach)
     }
 }
 
-static void on_resolved(void *owner, const struct addresses *found)
+static void on_resolved(void *owner, const struct addresses *found, bool crowded)
 {
     struct reach *reach = owner;
     lookup_free(move_ptr(&reach->lookup));
@@ -190,7 +190,9 @@ static void on_resolved(void *owner, const struct addresses *found)
         }
     }
     bool proxy_chooses = reach->proxy && reach->limit != NETWORK_LISTED_ADDRESSES;
-    if (found->count == 0)
+    if (crowded)
+        on_dialled(reach, -1, ENOBUFS);
+    else if (found->count == 0)
         on_unresolved(reach);
     else if (checked.count == 0 || (proxy_chooses && refused[0]))
         reach->done(reach->owner, &(struct reach_outcome){ -1, EACCES, refusal, refused });

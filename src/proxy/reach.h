@@ -31,12 +31,13 @@ struct network_verdict way_review(const struct reach_config *config, const struc
 /* One of three: connected, refused by the policy, or failed. */
 struct reach_outcome {
     int fd;    /* connected to the upstream, with nothing read from it; or -1 */
-    int error; /* 0, EACCES for a refusal, or ECONNREFUSED, ETIMEDOUT or EHOSTUNREACH */
+    int error; /* 0, EACCES for a refusal, or ECONNREFUSED, ETIMEDOUT, EHOSTUNREACH or ENOBUFS */
 
     struct network_verdict verdict; /* with EACCES: why, and */
     const char *address;            /* at which address */
 
     const struct error *why; /* with another error, if errno does not say it all; else NULL */
+    bool unresolved;         /* with EHOSTUNREACH: the name gave no address */
 };
 
 struct reach;

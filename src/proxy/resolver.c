@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "policy/address.h"
+#include "proxy/socket.h"
 
 enum {
     MAX_QUERIES = 512,
@@ -24,7 +25,7 @@ struct query {
     char *name;
     ares_channel channel; /* NULL once answered */
     struct event *timer;  /* c-ares's next time-out, then the answer's expiry */
-    bool answered;
+    bool answered, crowded;
     struct addresses found;
     int keep_s;
     LIST_HEAD(, watch) watches;
@@ -33,10 +34,10 @@ struct query {
 };
 
 struct lookup {
-    bool waiting;
+    bool waiting, crowded;
     struct addresses found;
     struct event *ready;
-    void (*done)(void *owner, const struct addresses *found);
+    lookup_done *done;
     void *owner;
     LIST_ENTRY(lookup) link;
 };
@@ -57,10 +58,11 @@ static void query_free(struct query *query)
     free(query);
 }
 
-static void lookup_answer(struct lookup *lookup, const struct addresses *found)
+static void lookup_answer(struct lookup *lookup, const struct query *query)
 {
     lookup->waiting = false;
-    lookup->found = *found;
+    lookup->found = query->found;
+    lookup->crowded = query->crowded && query->found.count == 0;
     event_active(lookup->ready, EV_TIMEOUT, 0);
 }
 
@@ -75,7 +77,7 @@ static void query_advance(struct query *query)
     query_hang_up(query);
     struct lookup *lookup;
     LIST_FOREACH (lookup, &query->waiting, link)
-        lookup_answer(lookup, &query->found);
+        lookup_answer(lookup, query);
     if (query->found.count > 0 && query->keep_s > 0 &&
         query->resolver->query_count <= MAX_KEPT_ANSWERS)
         loop_after(query->timer, query->keep_s * 1000L);
@@ -115,6 +117,15 @@ static void on_socket_state(void *arg, ares_socket_t fd, int readable, int writa
     watch->event = loop_event(query->resolver->loop, fd, what, on_query_event, query);
     event_add(watch->event, NULL);
     LIST_INSERT_HEAD(&query->watches, watch, link);
+}
+
+static int on_socket_made(ares_socket_t fd, int type, void *arg)
+{
+    struct query *query = arg;
+    if (!socket_crowds(fd, SOCKET_FIRST))
+        return ARES_SUCCESS;
+    query->crowded = true;
+    return -1;
 }
 
 /* IPv4 leads: a host with a broken IPv6 route would else pay a delay on every connection. */
@@ -164,11 +175,13 @@ static void query_send(struct query *query)
     const int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS |
                       ARES_OPT_SOCK_STATE_CB;
     const struct ares_addrinfo_hints hints = { ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM };
-    if (query->resolver->query_count <= MAX_QUERIES &&
-        ares_init_options(&query->channel, &options, given) == ARES_SUCCESS)
+    query->crowded = query->resolver->query_count > MAX_QUERIES;
+    if (!query->crowded && ares_init_options(&query->channel, &options, given) == ARES_SUCCESS) {
+        ares_set_socket_callback(query->channel, on_socket_made, query);
         ares_getaddrinfo(query->channel, query->name, NULL, &hints, on_answer, query);
-    else
+    } else {
         query->answered = true;
+    }
     query_advance(query);
 }
 
@@ -197,11 +210,10 @@ static void on_lookup_ready(int fd, short what, void *arg)
 {
     struct lookup *lookup = arg;
     struct addresses found = lookup->found;
-    lookup->done(lookup->owner, &found);
+    lookup->done(lookup->owner, &found, lookup->crowded);
 }
 
-struct lookup *resolver_lookup(struct resolver *resolver, const char *name,
-                               void (*done)(void *owner, const struct addresses *found),
+struct lookup *resolver_lookup(struct resolver *resolver, const char *name, lookup_done *done,
                                void *owner)
 {
     struct lookup *lookup = xnew(struct lookup);
@@ -211,7 +223,7 @@ struct lookup *resolver_lookup(struct resolver *resolver, const char *name,
 
     struct query *known = query_find(resolver, name);
     if (known && known->answered) {
-        lookup_answer(lookup, &known->found);
+        lookup_answer(lookup, known);
         return lookup;
     }
     struct query *query = known ? known : query_new(resolver, name);

@@ -18,11 +18,13 @@ struct resolver {
 
 struct lookup;
 
-/* `done` is called once, from the loop, and frees the lookup. The addresses alternate between the
- * families, and there are none if the name could not be resolved. */
+/* The addresses alternate between the families, and there are none if the name could not be
+ * resolved. With `crowded`, that is because too much is under way for a name server to be asked. */
+typedef void lookup_done(void *owner, const struct addresses *found, bool crowded);
+
+/* `done` is called once, from the loop, and frees the lookup. */
 must_check struct lookup *resolver_lookup(struct resolver *resolver, const char *name,
-                                          void (*done)(void *owner, const struct addresses *found),
-                                          void *owner);
+                                          lookup_done *done, void *owner);
 void lookup_free(struct lookup *lookup);
 
 /* After every lookup has been freed. */

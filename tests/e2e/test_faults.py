@@ -8,6 +8,7 @@ import struct
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from harness.approvals import approvals, pending, rules
 from harness.authority import configure, inspect
 from harness.cordon import PATIENCE, eventually, read_line
 from harness.records import limit
-from harness.servers import HOST
+from harness.servers import HOST, free_port
 from harness.services import ALLOW
 
 DAY = 24 * 60 * 60
@@ -129,6 +130,17 @@ def test_no_request_leaves_unaudited_while_the_state_disk_is_full(mount, cordon,
     assert len(allowed) == len(site.requests)
 
 
+@pytest.mark.parametrize(("place", "profile"), [("~", "workspace-write"), (".", "review")])
+def test_removing_a_workload_that_filled_the_state_disk(mount, cordon, site, place, profile):
+    small_disk(cordon, mount, cordon.state)
+    start_pair(cordon, site, "--profile", profile)
+    assert "No space left" in cordon.exec("job", f"cat /dev/zero > {place}/filler", code=1).err
+    assert cordon.sh("touch ran", code=125) and not (cordon.project / "ran").exists()
+    cordon("rm", "--force", "job")
+    assert_well(cordon, site, "neighbour")
+    cordon.sh("true")
+
+
 # Descriptors
 
 HOARDER = """
@@ -191,6 +203,52 @@ def test_a_caller_that_uses_up_a_services_descriptors(cordon, most):
     assert "too many connections" in cordon.audit("job")[-1]["status_detail"]
     assert sum(event["action"] == "Allowed" for event in cordon.audit("b")) > 50
     cordon.exec("b", "true")
+
+
+@pytest.mark.parametrize("most", [300, 301])
+def test_visitors_that_use_up_the_descriptors_of_a_published_port(cordon, cleanup, most):
+    start_node_with(cordon, most)
+    cordon.write("greeter.py", GREETER)
+    port = free_port()
+    cordon.detach("job", "--publish", f"{port}:8080", script="exec python3 -IS greeter.py")
+    eventually(lambda: cordon.inspect("job")["ports"]["listening"], "the server")
+
+    def is_greeted():
+        with suppress(ConnectionResetError):
+            peer = cleanup.enter_context(socket.create_connection(("127.0.0.1", port), PATIENCE))
+            return peer.recv(1) == b"!"
+
+    greeted = sum(bool(is_greeted()) for _ in range(most))
+    assert (most - 128) / 2 - 20 < greeted < (most - 128) / 2
+    assert cordon.audit("job")[-1]["firewall_rule"]["name"] == "limit"
+    cordon.exec("job", "true")
+
+
+ASKER = """
+import socket, sys
+held = [socket.socket() for _ in range(250)]
+for n, peer in enumerate(held):
+    peer.setblocking(False)
+    peer.connect_ex((f"h{n}.example.test", 81))
+print("asked")
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def silent_resolver(low_ports, mount, cordon):
+    mount("--bind", cordon.write("resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf")
+    with socket.socket(type=socket.SOCK_DGRAM) as resolver:
+        resolver.bind(("127.0.0.1", 53))
+        yield resolver
+
+
+def test_look_ups_that_use_up_a_supervisors_descriptors(silent_resolver, cordon):
+    start_node_with(cordon, 300)
+    cordon.detach("job", "--allow", "*.example.test:81")
+    assert read_line(start_python(cordon, ASKER)) == "asked\n"
+    assert "limit" in {event["firewall_rule"]["name"] for event in cordon.audit("job")}
+    cordon.exec("job", "true")
 
 
 def test_a_node_without_descriptors_refuses_launches_and_ends_no_sandbox(cordon, site):
@@ -306,31 +364,30 @@ def test_a_clock_jump_moves_no_deadline(cordon, set_clock, site, days):
 # The network
 
 
-@pytest.mark.usefixtures("low_ports")
-def test_a_dead_resolver(mount, cordon, site):
+def test_a_dead_resolver(silent_resolver, cordon, site):
     """It is silent at first, and then fails each query. Pinned names do not need it."""
-    mount("--bind", cordon.write("resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf")
     inspected, tunnelled = "inspected.example.test", "tunnelled.example.test"
     flags = [*inspect(cordon, site.port, inspected), "--allow", f"{tunnelled}:{site.port}"]
     start_pair(cordon, site, *flags)
-    with socket.socket(type=socket.SOCK_DGRAM) as resolver:
-        resolver.bind(("127.0.0.1", 53))
-        request = cordon.start("exec", "job", "--", *fetch(site, inspected).split())
-        assert select.select([resolver], [], [], PATIENCE)[0]
-        assert_well(cordon, site, "neighbour", "job")
-        tunnel = start_python(cordon, HOARDER, tunnelled, site.port)
+    request = cordon.start("exec", "job", "--", *fetch(site, inspected).split())
+    assert select.select([silent_resolver], [], [], PATIENCE)[0]
+    assert_well(cordon, site, "neighbour", "job")
+    tunnel = start_python(cordon, HOARDER, tunnelled, site.port)
 
-        def both_have_failed():
-            while select.select([resolver], [], [], 0)[0]:
-                query, sender = resolver.recvfrom(512)
-                resolver.sendto(query[:2] + SERVFAIL + query[4:], sender)
-            return len(select.select([request.stdout, tunnel.stdout], [], [], 0)[0]) == 2
+    def both_have_failed():
+        while select.select([silent_resolver], [], [], 0)[0]:
+            query, sender = silent_resolver.recvfrom(512)
+            silent_resolver.sendto(query[:2] + SERVFAIL + query[4:], sender)
+        return len(select.select([request.stdout, tunnel.stdout], [], [], 0)[0]) == 2
 
-        eventually(both_have_failed, "the look-ups to fail")
+    eventually(both_have_failed, "the look-ups to fail")
     error = cordon.finish(request).json()["error"]
     assert error["code"] == "upstream_unreachable" and inspected in error["message"]
     # After two seconds `connect` succeeds, and the failure is a reset.
     assert read_line(tunnel) in ("EHOSTUNREACH\n", "ECONNRESET\n")
+    events = [e for e in cordon.audit("job") if tunnelled in e.get("dst_endpoint", {}).values()]
+    assert [event["activity_name"] for event in events] == ["Open", "Refuse"]
+    assert events[1]["status_detail"] == "the name does not resolve"
 
 
 def test_a_stalled_upstream(cordon, site, serve):
