@@ -56,7 +56,7 @@ static bool from_env(const char *variable, const json_t *secrets, struct buf *te
     json_array_foreach (secrets, i, secret) {
         json_array_foreach (json_object_get(secret, "variables"), j, name) {
             if ((value = getenv(json_string_value(name) ?: ""))) {
-                buf_printf(text, "%s=%s\n", json_string_value(name), value);
+                buf_printf(text, "%s='%s'\n", json_string_value(name), value);
                 break;
             }
         }
@@ -84,8 +84,9 @@ static bool from_terminal(const json_t *secrets, struct buf *text, struct error 
         if (!typed)
             return fail_errno(err, "secret_unavailable", "cannot read from the terminal");
         if (json_array_size(secrets) > 1)
-            buf_printf(text, "%s=", name);
-        buf_printf(text, "%s\n", typed);
+            buf_printf(text, "%s='%s'\n", name, typed);
+        else
+            buf_add_text(text, typed);
         explicit_bzero(typed, strlen(typed));
     }
     return true;

@@ -1,5 +1,6 @@
 #include "compiler/secrets.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -18,12 +19,20 @@ static const char *first_variable(const json_t *secret)
     return json_string_value(json_array_get(json_object_get(secret, "variables"), 0));
 }
 
+static bool opens_quote(struct cursor text)
+{
+    return cursor_take(&text, "\"") || cursor_take(&text, "'");
+}
+
 static bool set_value(json_t *secret, struct cursor text, struct error *err)
 {
     scoped_wiped char *value = xstrndup(text.data, text.len);
     if (strpbrk(value, "\r\n"))
         return refuse(err, "the secret has more than one line",
                       "supply the secret alone, as with `pass show NAME | head -n 1`");
+    if (cursor_unquoted(text).len < text.len)
+        return refuse(err, "the secret is in quotation marks",
+                      "supply the secret alone, as with `jq -r`");
     if (placeholder_find_mark(text))
         return refuse(err, "that is a sandbox's placeholder, not a secret",
                       "supply the real secret, from outside any sandbox");
@@ -31,33 +40,69 @@ static bool set_value(json_t *secret, struct cursor text, struct error *err)
            json_object_set_new(secret, "value", json_string(value)) == 0;
 }
 
-static json_t *secret_named(json_t *secrets, struct cursor name)
+static json_t *secret_named(json_t *secrets, struct cursor name,
+                            int (*compare)(const char *, const char *, size_t))
 {
     size_t i, j;
     json_t *secret, *variable;
     json_array_foreach (secrets, i, secret)
         json_array_foreach (json_object_get(secret, "variables"), j, variable)
             if (json_string_length(variable) == name.len &&
-                strncasecmp(json_string_value(variable), name.data, name.len) == 0)
+                compare(json_string_value(variable), name.data, name.len) == 0)
                 return secret;
     return NULL;
+}
+
+/* Leaves what follows the `=` in `line`. */
+static bool take_name(struct cursor *line, struct cursor *ret)
+{
+    *line = cursor_trimmed(*line);
+    (void)(cursor_take(line, "export ") || cursor_take(line, "export\t"));
+    if (!cursor_until(line, '=', ret))
+        return false;
+    *ret = cursor_trimmed(*ret);
+    return true;
+}
+
+/* Without its quotes, and without a comment, which starts at a `#` after a blank. */
+static struct cursor assigned_value(struct cursor text)
+{
+    struct cursor whole = cursor_trimmed(text), inner = cursor_unquoted(whole);
+    if (inner.len < whole.len)
+        return cursor_trimmed(inner);
+    for (size_t i = 1; i < text.len; i++) {
+        if (text.data[i] != '#' || !isblank((uint8_t)text.data[i - 1]))
+            continue;
+        struct cursor before = cursor_trimmed((struct cursor){ text.data, i });
+        if (!opens_quote(before) || cursor_unquoted(before).len < before.len)
+            return cursor_trimmed(cursor_unquoted(before));
+    }
+    return whole;
 }
 
 /* Other lines are passed over, so that a tool's whole output or a profile's section will do. */
 static bool read_assignment(json_t *secrets, struct cursor line, struct error *err)
 {
     struct cursor name;
-    (void)cursor_take(&line, "export ");
-    if (!cursor_until(&line, '=', &name))
+    if (!take_name(&line, &name))
         return true;
-    json_t *secret = secret_named(secrets, cursor_trimmed(name));
-    struct cursor value = cursor_unquoted(cursor_trimmed(line));
+    json_t *secret = secret_named(secrets, name, strncasecmp);
+    struct cursor value = assigned_value(line);
     if (!secret || value.len == 0)
         return true;
     if (!json_object_get(secret, "value"))
         return set_value(secret, value, err);
     error_set(err, "secret_invalid", "%s is given twice", first_variable(secret));
     return fail_hint(err, "supply one set of secrets, such as a single profile");
+}
+
+/* Letter case counts here, since `token=...` may well be a secret as a whole. */
+static bool has_assignment(json_t *secrets, struct cursor text)
+{
+    for (struct cursor line, name; cursor_line(&text, &line);)
+        if (take_name(&line, &name) && secret_named(secrets, name, strncmp))
+            return true;
+    return false;
 }
 
 bool secrets_read(json_t *secrets, struct cursor text, struct error *err)
@@ -68,19 +113,19 @@ bool secrets_read(json_t *secrets, struct cursor text, struct error *err)
         return refuse(err, "the secret is empty", "check that its source gives it");
     if (memchr(text.data, '\0', text.len) || !text_is_utf8(text.data, text.len))
         return refuse(err, "the secret is not UTF-8 text", "save it as UTF-8, not as UTF-16");
-    if (json_array_size(secrets) == 1)
+    if (json_array_size(secrets) == 1 && !has_assignment(secrets, text))
         return set_value(json_array_get(secrets, 0), text, err);
 
     for (struct cursor line; cursor_line(&text, &line);)
-        if (!read_assignment(secrets, cursor_trimmed(line), err))
+        if (!read_assignment(secrets, line, err))
             return false;
     size_t i;
     const json_t *secret;
     json_array_foreach (secrets, i, secret) {
         if (!json_object_get(secret, "value") && !json_get_bool(secret, "optional")) {
             error_set(err, "secret_invalid", "%s is missing", first_variable(secret));
-            return fail_hint(err, "this type has several secrets: set each variable for "
-                                  "--from-env, or else supply lines of NAME=VALUE");
+            return fail_hint(err, "set each of the type's variables for --from-env, or else supply "
+                                  "lines of NAME=VALUE");
         }
     }
     return true;

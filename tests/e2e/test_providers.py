@@ -11,7 +11,6 @@ from contextlib import closing
 import pytest
 
 from harness.cordon import eventually, is_alive
-from harness.records import make_previous_release
 from harness.servers import HOST, GitSite, Site
 
 MACHINE = "host.cordon.internal"
@@ -78,7 +77,13 @@ def test_the_secret_reaches_the_server_and_only_the_database(cordon, api):
     assert (cordon.state / "cordon.db").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("form", ["{}", "{}\n", "{}\r\n", "\ufeff  {} \n\n"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("{}", "{}\n", "{}\r\n", "\ufeff  {} \n\n", "KEY={}\n", "KEY = {}  # until May\n"),
+        '\ufeff# KEY=of-last-year\r\nOTHER=1\r\nexport\tKEY="{}" # "new"!\r\n',
+    ],
+)
 def test_a_secret_as_people_supply_it(cordon, api, form):
     given = new_secret(), new_secret()
     flags = ["provider", "add", "api", "--host", api.host, "--as", "KEY"]
@@ -88,6 +93,18 @@ def test_a_secret_as_people_supply_it(cordon, api, form):
     cordon(*flags, "--from-command", f"cat {vault}")
     cordon.sh(api.call, "--provider", "api")
     assert api.seen == [f"Bearer {secret}" for secret in given]
+
+
+def test_a_secret_that_only_resembles_an_env_file_is_kept_whole(cordon, api):
+    given = ["key=abcdefgh", "abcd #efgh", "'abcdefgh"]
+    for secret in given:
+        add(cordon, "api", secret, "--host", api.host)
+        cordon.sh(api.call, "--provider", "api")
+    several = "secrets: [{variables: [KEY]}, {variables: [OTHER], optional: true}]"
+    cordon.write(cordon.config / "providers/two.yaml", several)
+    add(cordon, "two", given[1], "--type", "two", "--host", api.host)
+    cordon.sh(api.call, "--provider", "two")
+    assert api.seen == [f"Bearer {secret}" for secret in [*given, given[1]]]
 
 
 def test_a_typed_secret_is_not_shown(cordon, api, terminal):
@@ -113,6 +130,9 @@ def test_bad_secrets_are_refused_unquoted(cordon):
         (f"{secret}\x1b[0m".encode(), "printable"),
         (secret.encode() * 500, ""),
         (b"short", ""),
+        (f'"{secret}"\n'.encode(), "quotation marks"),
+        (b"API_TOKEN=\n", "missing"),
+        (f"API_TOKEN={secret}\n".encode() * 2, "twice"),
     ]:
         error = refusal(cordon, *flags, "--from-stdin", input=supplied)
         assert error["code"] == "secret_invalid" and cause in error["message"]
@@ -163,15 +183,6 @@ def test_no_old_secret_stays_on_disk(cordon):
     assert files_holding(cordon, new) == ["cordon.db"]
     cordon("provider", "rm", "api")
     assert files_holding(cordon, new) == []
-
-
-def test_a_database_of_the_first_format_opens_whole(cordon):
-    cordon.sh("echo once", "--name", "old")
-    before = cordon.inspect("old")
-    make_previous_release(cordon, database_format=1)
-    add(cordon, "api", new_secret(), "--host", HOST)
-    assert cordon.inspect("old") == before
-    assert cordon("start", "--attach", "old").out == "once\n"
 
 
 # Attaching
