@@ -1,19 +1,76 @@
-"""What the previous release stored opens whole."""
+"""What earlier releases stored opens whole."""
 
 import pytest
 
-from harness.records import database, make_previous_release
+from harness.api import mint
+from harness.records import DROP_FORMAT_4, database, make_previous_release
+
+FORMAT = 4
 
 
-@pytest.mark.parametrize("database_format", [1, 2])
-def test_an_earlier_database_opens_whole(cordon, database_format):
-    cordon.sh("echo once", "--name", "old")
-    before = cordon.inspect("old")
-    make_previous_release(cordon, database_format)
-    assert cordon.inspect("old") == before
-    assert cordon("start", "--attach", "old").out == "once\n"
+def add_provider(cordon, name, port):
+    flags = ["--host", f"host.cordon.internal:{port}", "--from-env", "KEY"]
+    cordon("provider", "add", name, *flags, env={"KEY": f"the-key-of-{name}"})
+
+
+def contents(cordon):
+    """Table -> column -> its values"""
+    found = {}
     with database(cordon) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (4,)
+        for (table,) in db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table'"
+        ).fetchall():
+            rows = db.execute(f"SELECT * FROM {table}")
+            names = [column[0] for column in rows.description]
+            found[table] = dict(zip(names, zip(*rows, strict=True), strict=False))
+    return found
+
+
+def shown(cordon):
+    commands = [f"{verb} {name}" for verb in ("inspect", "policy show") for name in ("old", "odd")]
+    commands += ["ps -a", "provider list", "token list", "logs old"]
+    return [cordon(*command.split(), "--json").out for command in commands]
+
+
+@pytest.mark.parametrize("earlier", range(1, FORMAT))
+def test_an_earlier_database_opens_whole(cordon, serve, earlier):
+    heard = []
+
+    def note(peer):
+        heard.append(peer.recv(4096))
+        peer.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+    port = serve(note).port
+    cordon.sh("echo $WORD", "--name", "old", "--env", "WORD=once")
+    cordon.sh("exit 3", "--name", "odd", "--allow", "api.example.test", code=3)
+    if earlier >= 2:
+        add_provider(cordon, "api", port)
+    env = {"CORDON_TOKEN": mint(cordon, "reviewer")} if earlier >= 3 else {}
+    before = shown(cordon)
+    if earlier >= 3:
+        with database(cordon) as db:
+            db.executescript(f"{DROP_FORMAT_4}; PRAGMA user_version = 3")
+    else:
+        make_previous_release(cordon, earlier)
+    stored = contents(cordon)
+    assert len(stored["receipts"]["receipt"]) == 4
+
+    assert shown(cordon) == before
+    for name in ("old", "odd"):
+        report = cordon("receipts", name, "--verify", "--json").json()
+        assert report["receipts"]["signed" if earlier >= 3 else "unsigned"] == 2
+    migrated = contents(cordon)
+    for table, columns in stored.items():
+        assert {name: migrated[table][name] for name in columns} == columns
+    with database(cordon) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (FORMAT,)
+
+    cordon("ps", env=env)
+    assert cordon("start", "--attach", "old").out == "once\n"
+    if earlier < 2:
+        add_provider(cordon, "api", port)
+    cordon.sh(f'curl -sS -H "Key: $KEY" host.cordon.internal:{port}', "--provider", "api")
+    assert b"the-key-of-api" in heard[0]
 
 
 def test_an_unchained_audit_log_goes_on_as_a_chained_one(cordon):
