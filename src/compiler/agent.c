@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wire.h"
+#include "compiler/authored.h"
 #include "compiler/builtin.h"
 #include "policy/provider.h"
 
@@ -53,7 +54,8 @@ static bool find(struct compilation *c, const char *name, bool named, struct buf
     if (!provider_name_is_valid(name))
         return true;
     scoped_free char *path = xasprintf("%s/agents/%s.yaml", c->dirs->config, name);
-    if (!sources_read_file(c, path, text) || (text->data && !parse(c, name, move_ptr(&path), text)))
+    if (!authored_read(path, TREE_MAX_BYTES, text, c->err) ||
+        (text->data && !parse(c, name, move_ptr(&path), text)))
         return false;
     if (c->agent && (named || c->agent->section))
         return true;

@@ -36,12 +36,14 @@ static bool read_flag(const char *key, const struct tree *value, void *driver, s
            json_object_set_new(driver, key, json_boolean(truth)) == 0;
 }
 
+/* Digits with a leading zero, as an account's number may have, stay text. */
 static json_t *scalar_to_json(const struct tree *value)
 {
     struct error unheard;
     uint64_t number;
     bool truth;
-    if (!value->quoted && text_to_number(value->text, INT64_MAX, &number))
+    bool padded = value->text[0] == '0' && value->text[1];
+    if (!value->quoted && !padded && text_to_number(value->text, INT64_MAX, &number))
         return json_integer((json_int_t)number);
     if (schema_bool("", value, &truth, &unheard))
         return json_boolean(truth);

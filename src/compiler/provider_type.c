@@ -1,12 +1,11 @@
 #include "compiler/provider_type.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "compiler/authored.h"
 #include "compiler/builtin.h"
 #include "compiler/url.h"
 #include "policy/provider.h"
@@ -203,18 +202,21 @@ bool provider_type_choose(json_t *provider, const char *config_dir, const char *
         return unknown_type(name, err);
     scoped_free char *path = xasprintf("%s/providers/%s.yaml", config_dir, name);
     scoped_buf struct buf text = { 0 };
-    if (!file_read(AT_FDCWD, path, PROVIDER_MAX_TYPE_BYTES, &text)) {
+    if (!authored_read(path, PROVIDER_MAX_TYPE_BYTES, &text, err))
+        return false;
+    if (!text.data) {
         const struct builtin *builtin = builtin_find(builtin_providers, name);
-        if (errno == ENOENT)
-            return builtin ? json_object_set_new(provider, "type", json_string(builtin->name)) == 0
-                           : unknown_type(name, err);
-        error_set_errno(err, "policy_unreadable", "cannot read %s", path);
-        return fail_hint(err, "make it a regular file of at most %d KiB that you can read",
-                         PROVIDER_MAX_TYPE_BYTES >> 10);
+        return builtin ? json_object_set_new(provider, "type", json_string(builtin->name)) == 0
+                       : unknown_type(name, err);
+    }
+    if (text.len > PROVIDER_MAX_TYPE_BYTES) {
+        error_set(err, "policy_unreadable", "%s is larger than %d KiB", path,
+                  PROVIDER_MAX_TYPE_BYTES >> 10);
+        return fail_hint(err, "make several types of it");
     }
     json_object_set_new(provider, "type", json_string(name));
     json_object_set_new(provider, "type_file", json_escaped(path));
-    json_t *whole = strlen(text.data ?: "") == text.len ? json_string(text.data ?: "") : NULL;
+    json_t *whole = strlen(text.data) == text.len ? json_string(text.data) : NULL;
     return json_object_set_new(provider, "type_text", whole) == 0 ||
            fail_at(err, &((struct origin){ path, 1, 1 }),
                    "save the file as UTF-8, not as UTF-16 or Latin-1", "this is not UTF-8 text");

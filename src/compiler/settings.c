@@ -1,11 +1,10 @@
 #include "compiler/settings.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/path.h"
+#include "compiler/authored.h"
 #include "compiler/authorities.h"
 #include "compiler/driver_settings.h"
 #include "compiler/identity_settings.h"
@@ -186,11 +185,8 @@ json_t *settings_load(const struct dirs *dirs, const char *home, struct error *e
 {
     scoped_free char *path = path_join(dirs->config, "node.yaml");
     scoped_buf struct buf text = { 0 };
-    if (!file_read(AT_FDCWD, path, TREE_MAX_BYTES, &text) && errno != ENOENT && errno != EFBIG) {
-        error_set_errno(err, "policy_unreadable", "cannot read %s", path);
-        error_set_hint(err, "make it a regular file that you can read, or remove it");
+    if (!authored_read(path, TREE_MAX_BYTES, &text, err))
         return NULL;
-    }
     scoped_tree struct tree *root = tree_parse(path, (struct cursor){ text.data, text.len }, err);
     scoped_json json_t *settings = json_pack("{s:{}}", "hosts");
     struct reading reading = { settings, home };

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/wire.h"
 #include "compiler/agent.h"
+#include "compiler/authored.h"
 #include "compiler/image.h"
 #include "compiler/placement.h"
 #include "compiler/trust.h"
@@ -21,18 +22,6 @@ static struct source *add_source(struct compilation *c, const char *name, const 
     return source;
 }
 
-bool sources_read_file(struct compilation *c, const char *path, struct buf *text)
-{
-    if (file_read(AT_FDCWD, path, TREE_MAX_BYTES, text) || errno == EFBIG) {
-        buf_add_text(text, "");
-        return true;
-    }
-    if (errno == ENOENT)
-        return true;
-    error_set_errno(c->err, "policy_unreadable", "cannot read %s", path);
-    return fail_hint(c->err, "make it a regular file that you can read, or remove it");
-}
-
 static bool add_text(struct compilation *c, const char *name, const char *file, struct cursor text)
 {
     return layer_read(&add_source(c, name, c->repository.root)->layer, file, text, c->err);
@@ -42,7 +31,7 @@ static bool add_workspace(struct compilation *c)
 {
     scoped_buf struct buf text = { 0 };
     scoped_free char *path = path_join(c->dirs->config, "policy.yaml");
-    return sources_read_file(c, path, &text) &&
+    return authored_read(path, TREE_MAX_BYTES, &text, c->err) &&
            (!text.data || add_text(c, LAYER_WORKSPACE, path, buf_view(&text)));
 }
 
@@ -60,7 +49,7 @@ static bool add_project_file(struct compilation *c, const char *dir, const char 
     scoped_buf struct buf read = { 0 };
     scoped_free char *path = path_join(dir, PROJECT_POLICY);
     bool supposed = trust == SOURCE_FOUND && dir == root && c->supposed.text.data;
-    if (!supposed && !sources_read_file(c, path, &read))
+    if (!supposed && !authored_read(path, TREE_MAX_BYTES, &read, c->err))
         return false;
     struct cursor text = supposed ? c->supposed.text : (struct cursor){ read.data, read.len };
     if (!text.data)

@@ -21,10 +21,12 @@
 #include "node/token.h"
 #include "node/web/events.h"
 #include "node/web/loopback.h"
+#include "proxy/approval/weight.h"
 #include "proxy/loop.h"
 
 enum {
     MAX_REQUEST_BODY = 32 << 20,
+    MAX_REQUEST_WEIGHT = 256 << 20, /* 2 MiB of arguments that are not UTF-8 take half */
     ACCEPT_PAUSE_MS = 100,
     MAX_CALLS_OF_TOKEN = 256,
     MAX_READERS_BODY = 1 << 20, /* on loopback, for a role that launches nothing */
@@ -339,6 +341,21 @@ static bool serve(struct client *client, const char *method, const char *target,
     return fail_hint(err, "start the node, and send the request again");
 }
 
+static json_t *parse_body(struct cursor body, struct error *err)
+{
+    unsigned depth;
+    if (weigh_json_text(body, &depth) > MAX_REQUEST_WEIGHT) {
+        error_set(err, "request_too_large", "a request may take %d MiB once it is parsed",
+                  MAX_REQUEST_WEIGHT >> 20);
+        error_set_hint(err, "send fewer values");
+        return NULL;
+    }
+    json_t *request = body.len > 0 ? json_parse(body, err) : json_object();
+    if (!request)
+        error_set_hint(err, "send a JSON object, or no body; see docs/api.md");
+    return request;
+}
+
 static void take_request(struct client *client, const struct http_head *head, struct cursor body)
 {
     WIPE_JSON_IF(client->wire.in.secret);
@@ -357,9 +374,7 @@ static void take_request(struct client *client, const struct http_head *head, st
     struct error err;
     scoped_free char *method = xstrndup(head->method.data, head->method.len);
     scoped_free char *target = xstrndup(head->target.data, head->target.len);
-    scoped_json json_t *request = body.len > 0 ? json_parse(body, &err) : json_object();
-    if (!request)
-        error_set_hint(&err, "send a JSON object, or no body; see docs/api.md");
+    scoped_json json_t *request = parse_body(body, &err);
     if (!request || !serve(client, method, target, request, &err))
         client_refuse(client, &err);
 }

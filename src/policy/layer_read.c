@@ -74,6 +74,15 @@ static bool read_ssh_agent(const char *key, const struct tree *value, void *laye
     return schema_bool(key, value, &forward, err) && set(layer, SETTING_SSH_AGENT, value, forward);
 }
 
+/* A missing dash or comma, or a spare one, makes one path that denies none of those meant. */
+static bool runs_on(const char *path)
+{
+    for (const char *at = path; (at = strpbrk(at, " ,;")); at++)
+        if (!at[1] || at[1] == '/' || text_after(at + 1, "./") || text_after(at + 1, "~/"))
+            return true;
+    return false;
+}
+
 static bool read_path(const char *key, const struct tree *value, void *target, struct error *err)
 {
     struct layer *layer = target;
@@ -82,6 +91,11 @@ static bool read_path(const char *key, const struct tree *value, void *target, s
     if (strchr(value->text, '*'))
         return fail_at(err, &value->at, "list each file, or the directory that holds them",
                        "`%s` takes no wildcards, and `%.200s` has one", key, value->text);
+    if (!value->quoted && runs_on(value->text))
+        return fail_at(err, &value->at,
+                       "write `[a, b]`, or start each line with `- ` in the same column and leave "
+                       "out the commas; quote a path that really has this name",
+                       "`%.200s` would be read as one path", value->text);
     if (layer->path_count == LAYER_MAX_PATHS)
         return fail_at(err, &value->at, "list the directories that hold them",
                        "a policy lists at most %d paths", LAYER_MAX_PATHS);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -79,6 +80,20 @@ const char *pattern_add(struct pattern *pattern, const char *glob)
     if (why || expand(pattern, glob, pattern->count + PATTERN_MAX_CHOICES))
         return why;
     return "has braces that stand for more than 64 patterns";
+}
+
+size_t pattern_count_choices(const char *glob)
+{
+    size_t count = 1;
+    if (!strchr(glob, '{') || check_syntax(glob))
+        return count;
+    for (const char *at = glob; *(at = find_token(at, "{"));) {
+        size_t alternatives = 1;
+        while (*(at = find_token(at + 1, ",}")) == ',')
+            alternatives++;
+        count = MIN(count * alternatives, PATTERN_MAX_CHOICES);
+    }
+    return count;
 }
 
 void pattern_free(struct pattern *pattern)

@@ -31,6 +31,9 @@ must_check const char *pattern_add(struct pattern *pattern, const char *glob);
 /* Appends the glob as canonical paths are spelt (protocol/target.h). Gives the same. */
 must_check const char *pattern_spell_path(const char *glob, struct buf *out);
 
+/* How many globs its braces stand for, up to the most that is allowed; 1 if it is no glob. */
+size_t pattern_count_choices(const char *glob);
+
 void pattern_free(struct pattern *pattern);
 
 bool pattern_matches(const struct pattern *pattern, struct cursor text, unsigned flags);

@@ -153,6 +153,8 @@ char *ruling_pitfall(const json_t *ruling)
         return xasprintf("`%s` matches no tool, since a rule sees only the name; for what a tool "
                          "runs, write a `command` rule",
                          tool);
+    if (tool && strpbrk(tool, " ,|"))
+        return xasprintf("`%s` is read as the name of one tool; write a rule for each", tool);
     struct error unused;
     scoped_strv struct strv words = { 0 };
     if (!command || !command_split(command, &words, &unused) || strv_contains(&words, "*") ||

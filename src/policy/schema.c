@@ -194,12 +194,26 @@ static bool has_unseen_character(const char *text)
     return text[0] == ' ' || text_ends_with(text, " ");
 }
 
+/* What a word processor makes of quotation marks. To YAML they are a part of the value. */
+static bool opens_with_curly_quote(const char *text)
+{
+    static const char *const marks[] = { "\u2018", "\u2019", "\u201c", "\u201d", "\u201e" };
+    for (size_t i = 0; i < ARRAY_LEN(marks); i++)
+        if (text_after(text, marks[i]))
+            return true;
+    return false;
+}
+
 bool schema_visible(const char *key, const struct tree *value, struct error *err)
 {
-    return schema_text(key, value, err) &&
-           (!has_unseen_character(value->text) ||
-            fail_at(err, &value->at, "remove it",
-                    "`%.200s` holds a stray space or an invisible character", value->text));
+    if (!schema_text(key, value, err))
+        return false;
+    if (!value->quoted && opens_with_curly_quote(value->text))
+        return fail_at(err, &value->at, "use straight ones: \" or '",
+                       "`%.200s` starts with a curly quotation mark", value->text);
+    return !has_unseen_character(value->text) ||
+           fail_at(err, &value->at, "remove it",
+                   "`%.200s` holds a stray space or an invisible character", value->text);
 }
 
 bool schema_path(const char *key, const struct tree *value, struct error *err)

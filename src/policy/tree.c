@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "policy/pattern.h"
 
 enum {
     NODE_WEIGHT = 16,
@@ -109,12 +110,19 @@ static bool advance(struct reader *reader)
     return yaml_parser_parse(&reader->parser, &reader->event) || fail_syntax(reader);
 }
 
+/* Any text may turn out to be a pattern, whose braces multiply it as aliases do. */
+static size_t own_weight(const struct tree *tree)
+{
+    const char *text = tree->text ?: "";
+    return (NODE_WEIGHT + strlen(text)) * pattern_count_choices(text);
+}
+
 static bool add_weight(struct reader *reader, size_t weight, const struct origin *at)
 {
     reader->weight += weight;
     return reader->weight <= TREE_MAX_WEIGHT ||
-           fail_at(reader->err, at, "use fewer aliases, or split the file",
-                   "the document is larger than %d MiB with its aliases written out",
+           fail_at(reader->err, at, "use fewer aliases and patterns with braces, or split the file",
+                   "the document is larger than %d MiB with its braces and aliases written out",
                    TREE_MAX_WEIGHT >> 20);
 }
 
@@ -222,7 +230,7 @@ static bool read_value(struct reader *reader, unsigned depth, struct tree **ret)
 
     size_t before = reader->weight;
     if (!(given.kind == TREE_TEXT ? read_scalar(reader, tree) : read_items(reader, depth, tree)) ||
-        !add_weight(reader, NODE_WEIGHT + (tree->text ? strlen(tree->text) : 0), &tree->at))
+        !add_weight(reader, own_weight(tree), &tree->at))
         return false;
     tree->weight = reader->weight - before;
     if (anchor) {

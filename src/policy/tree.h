@@ -7,7 +7,7 @@
 enum {
     TREE_MAX_BYTES = 4 << 20,
     TREE_MAX_DEPTH = 32,
-    TREE_MAX_WEIGHT = 16 << 20, /* its text and 16 bytes a value, with aliases written out */
+    TREE_MAX_WEIGHT = 16 << 20, /* its text and 16 bytes a value, braces and aliases written out */
 };
 
 struct origin {
