@@ -101,8 +101,6 @@ must_check bool compiled_set_document(struct compiled *out, const json_t *docume
 
 /* sources.c: the layers that people wrote. */
 must_check bool sources_read(struct compilation *c);
-/* `text` is left without data if there is no such file. One that is too long is the parser's. */
-must_check bool sources_read_file(struct compilation *c, const char *path, struct buf *text);
 must_check bool sources_merge(struct compilation *c);
 void sources_report(struct compilation *c);
 must_check bool sources_add_layer(struct compilation *c, struct layer *layer); /* a chosen one */
@@ -135,7 +133,8 @@ struct trail gitrepo_read_pointer(struct compilation *c, const char *dir, const 
 /* gitothers.c: what is protected of submodules and of the other worktrees. */
 must_check bool gitothers_protect(struct compilation *c);
 
-/* gitsettings.c: the user's identity, and the files that Git's configuration would have it obey. */
+/* gitsettings.c: the user's identity and ignore rules, and the files that Git's configuration would
+ * have it obey. */
 must_check bool gitsettings_read(struct compilation *c);
 must_check bool gitsettings_protect(struct compilation *c); /* only the second */
 
@@ -148,6 +147,8 @@ bool grants_exposed(const struct compilation *c, const char *real);
 const char *grants_planted_link(const struct compilation *c,
                                 const struct trail *trail); /* or NULL */
 void grants_keep_links(struct compilation *c, const struct trail *trail);
+/* Grants a hidden file of the caller's read-only, if that is safe. Gives whether it did. */
+bool grants_lend_file(struct compilation *c, const struct trail *trail);
 
 /* toolchain.c: read-only grants for the command and for the toolchains on its PATH. */
 void toolchain_grant(struct compilation *c);

@@ -1,5 +1,5 @@
 /* Reads Git's configuration as Git would (git-config(1), "FILES" and "Includes"), for two things:
- * who the user is, and which further files the host's Git will obey. */
+ * who the user is and what they ignore, and which further files the host's Git will obey. */
 #include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
@@ -17,9 +17,14 @@ enum {
     MAX_FILES = 256,
 };
 
+enum {
+    CARRIED_IGNORE, /* its place in the table */
+};
+
 static const struct {
     const char *key, *section, *name;
 } carried[] = {
+    [CARRIED_IGNORE] = { "core.excludesfile", "core", "excludesFile" },
     { "user.name", "user", "name" },
     { "user.email", "user", "email" },
     { "init.defaultbranch", "init", "defaultBranch" },
@@ -34,6 +39,7 @@ struct reading {
     struct compilation *c;
     struct config local;
     char *values[ARRAY_LEN(carried)];
+    char *ignore; /* as the user's own files have it, whatever the repository's include */
     unsigned files;
 };
 
@@ -53,6 +59,7 @@ static void config_free(struct config *config)
 static void reading_free(struct reading *reading)
 {
     config_free(&reading->local);
+    free(reading->ignore);
     for (size_t i = 0; i < ARRAY_LEN(carried); i++)
         free(reading->values[i]);
 }
@@ -186,16 +193,39 @@ static bool read_file(struct reading *reading, const char *dir, const char *name
     return load(reading, dir, name, &config) && scan(reading, &config, 0, true);
 }
 
+static char *xdg_git_dir(const struct compilation *c)
+{
+    const char *xdg = caller_variable(c, "XDG_CONFIG_HOME");
+    return xdg && xdg[0] == '/' ? path_join(xdg, "git") : path_join(c->files.home, ".config/git");
+}
+
 static bool read_global(struct reading *reading)
 {
     const struct compilation *c = reading->c;
     const char *only = caller_variable(c, "GIT_CONFIG_GLOBAL");
     if (only)
         return read_file(reading, c->files.workdir, only);
-    const char *xdg = caller_variable(c, "XDG_CONFIG_HOME");
-    return (xdg && xdg[0] == '/' ? read_file(reading, xdg, "git/config")
-                                 : read_file(reading, c->files.home, ".config/git/config")) &&
-           read_file(reading, c->files.home, ".gitconfig");
+    scoped_free char *dir = xdg_git_dir(c);
+    return read_file(reading, dir, "config") && read_file(reading, c->files.home, ".gitconfig");
+}
+
+/* Without the user's ignore rules, `git add -A` would commit what they keep out, and `git clean`
+ * would delete it. Another project's workload may have had a say in their dotfiles, so only a file
+ * that is named like such rules is lent. Gives its path inside, or NULL. */
+static char *lend_ignore_rules(struct compilation *c, const char *setting)
+{
+    if (c->placement.is_apart || !c->repository.git_dir)
+        return NULL;
+    scoped_free char *dir = xdg_git_dir(c);
+    scoped_free char *path =
+        setting ? caller_expand(c, c->repository.root, setting) : path_join(dir, "ignore");
+    scoped_trail struct trail trail = resolve(&c->resolver, "/", path);
+    const char *name = path_name(trail.real);
+    bool usable = S_ISREG(trail.st.st_mode) &&
+                  (file_policy_access(&c->files, trail.real) != FILE_HIDDEN ||
+                   ((strcasestr(name, "ignore") || strcasestr(name, "exclude")) &&
+                    grants_lend_file(c, &trail)));
+    return usable ? xstrdup(trail.real) : NULL;
 }
 
 static char *write_identity(const struct reading *reading)
@@ -221,8 +251,10 @@ static bool read_all(struct reading *reading)
     bool shared =
         repository->git_dir && file_policy_access(&c->files, repository->common_dir) != FILE_HIDDEN;
     if ((shared && !load(reading, repository->common_dir, "config", &reading->local)) ||
-        !read_file(reading, "/etc", "gitconfig") || !read_global(reading) ||
-        !scan(reading, &reading->local, 0, true))
+        !read_file(reading, "/etc", "gitconfig") || !read_global(reading))
+        return false;
+    reading->ignore = move_ptr(&reading->values[CARRIED_IGNORE]);
+    if (!scan(reading, &reading->local, 0, true))
         return false;
     return !strv_contains(&reading->local.keys, "extensions.worktreeconfig") ||
            read_file(reading, repository->git_dir, "config.worktree");
@@ -239,6 +271,8 @@ bool gitsettings_read(struct compilation *c)
     scoped(reading_free) struct reading reading = { .c = c };
     if (!read_all(&reading))
         return false;
+    free(reading.values[CARRIED_IGNORE]);
+    reading.values[CARRIED_IGNORE] = lend_ignore_rules(c, reading.ignore);
     c->out->gitconfig = write_identity(&reading);
     return gitothers_protect(c);
 }

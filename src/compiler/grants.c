@@ -339,18 +339,24 @@ static void grant_git_dirs(struct compilation *c)
                       repository->common_dir);
 }
 
+bool grants_lend_file(struct compilation *c, const struct trail *trail)
+{
+    if (!S_ISREG(trail->st.st_mode) || grants_planted_link(c, trail) ||
+        holder_in(&c->own_dirs, trail->real) || holder_in(&c->files.deny, trail->real) ||
+        file_policy_access(&c->files, trail->real) != FILE_HIDDEN)
+        return false;
+    grants_add_unless_listed(&c->files, trail->real, false);
+    return true;
+}
+
 /* Without it, ssh would ask about every host that the agent is to sign in to. */
 static void grant_known_hosts(struct compilation *c)
 {
     if (!c->merged.settings[SETTING_SSH_AGENT].value)
         return;
     scoped_trail struct trail trail = resolve(&c->resolver, c->files.home, ".ssh/known_hosts");
-    if (S_ISREG(trail.st.st_mode) && !grants_planted_link(c, &trail) &&
-        !holder_in(&c->own_dirs, trail.real) &&
-        file_policy_access(&c->files, trail.real) == FILE_HIDDEN) {
-        grants_add_unless_listed(&c->files, trail.real, false);
+    if (grants_lend_file(c, &trail))
         grants_keep_links(c, &trail);
-    }
 }
 
 static void name_layer(struct compilation *c, const char *path, const struct source *source)

@@ -52,6 +52,48 @@ def test_only_the_identity_of_the_users_config_enters(cordon):
     assert "hunter2" not in settings
 
 
+@pytest.mark.parametrize("place", [".config/git/ignore", "dotfiles/gitignore_global"])
+def test_what_the_user_ignores_everywhere_is_neither_committed_nor_cleaned(cordon, place):
+    rules = cordon.write(cordon.home / place, ".env\n")
+    if "dotfiles" in place:
+        (cordon.home / ".gitignore").symlink_to(place)
+        cordon.host("git config --global core.excludesFile '~/.gitignore'")
+    for name in (".env", "notes"):
+        cordon.write(name, "mine\n")
+    cordon.sh(
+        f"git add -A; git commit -qm all; git clean -fdq; if echo >> {rules}; then exit 9; fi"
+    )
+    assert cordon.host("git ls-files").out.split() == ["README", "notes"]
+    assert cordon.read(".env") == "mine\n"
+
+
+@pytest.mark.parametrize("flags", ["--name=job", "--profile=review", "--worktree", "--agent=codex"])
+def test_the_users_ignore_rules_reach_each_kind_of_sandbox(cordon, flags):
+    cordon.write(cordon.home / ".config/git/ignore", "*.key\n")
+    script = "mkdir -p ~/.config/other; touch ~/.config/git/config; git check-ignore a.key b.txt"
+    assert cordon.sh(script, flags, env={"OPENAI_API_KEY": "made-up-key"}).out == "a.key\n"
+
+
+def test_no_other_file_is_lent_as_ignore_rules(cordon):
+    key = cordon.write(cordon.home / "key", "hunter2\n")
+    rules = cordon.write(cordon.home / "gitignore", "hunter2\n")
+
+    def is_lent(path, *flags):
+        return "hunter2" in cordon.sh(f"cat {path}", *flags, code=None).out
+
+    cordon.write("settings", f"[core]\nexcludesFile = {rules}\n")
+    cordon.host(f"git config include.path ../settings; git config core.excludesFile {rules}")
+    assert not is_lent(rules)
+    cordon.host(f"git config --global core.excludesFile {key}")
+    assert not is_lent(key)
+    (cordon.project / "link").symlink_to(rules)
+    cordon.host(f"git config --global core.excludesFile {cordon.project}/link")
+    assert not is_lent(rules)
+    cordon.host(f"git config --global core.excludesFile {rules}")
+    assert not is_lent(rules, *cordon.policy("filesystem_policy: {deny: [~/gitignore]}"))
+    assert is_lent(rules)
+
+
 def test_the_identity_may_come_from_an_included_file(cordon):
     cordon.write(
         cordon.home / "work.inc", '[user]\r\nname = "Zoë \\"Z\\" Li"\r\nemail = z@work.test\r\n'
