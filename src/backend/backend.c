@@ -60,9 +60,7 @@ bool backend_note(const struct backend_place *place, const char *name, const jso
 {
     scoped_free char *path = xasprintf("%s/%s.json", place->dir, name);
     scoped_free char *draft = xasprintf("%s.%d", path, getpid());
-    scoped_buf struct buf text = { 0 };
-    json_write(&text, value);
-    if (!file_write(AT_FDCWD, draft, 0600, text.data, text.len) || rename(draft, path) < 0)
+    if (!json_write_file(path, draft, value))
         return fail_errno(err, "driver_failed", "cannot write %s", path);
     return true;
 }
@@ -85,7 +83,7 @@ static json_t *take_policy(const struct backend_place *place, const json_t *para
 {
     const json_t *text = json_object_get(params, "policy");
     char digest[DIGEST_SIZE];
-    policy_digest((struct cursor){ json_string_value(text), json_string_length(text) }, digest);
+    policy_digest(json_view(text), digest);
     if (strcmp(digest, json_get_string(params, "digest") ?: "") != 0) {
         error_set(err, "driver_failed", "the policy does not have the digest that came with it");
         return NULL;
@@ -288,8 +286,7 @@ static void dispatch(struct server *self, const json_t *call)
     refuse(call, RPC_NO_METHOD, &err);
 }
 
-/* Reading ahead takes nothing from the stream: the node sends none of it until it has the answer.
- */
+/* Reading ahead takes nothing from the stream: the node sends none until it has the answer. */
 static bool read_line(struct buf *line)
 {
     for (int byte; line->len < MESSAGE_MAX && (byte = getchar()) != EOF;) {
@@ -308,7 +305,7 @@ int backend_serve(const struct backend *backend)
         if (!read_line(&line))
             break;
         struct error err;
-        scoped_json json_t *call = json_parse((struct cursor){ line.data, line.len }, &err);
+        scoped_json json_t *call = json_parse(buf_view(&line), &err);
         if (call)
             dispatch(&self, call);
         else

@@ -155,11 +155,6 @@ static bool pack_link(struct stream *out, const struct place *place)
 
 static bool pack_entry(struct stream *out, const struct place *place);
 
-static bool is_dots(const char *name)
-{
-    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-}
-
 static void close_dir(DIR **dir)
 {
     if (*dir)
@@ -179,7 +174,7 @@ static bool pack_directory(struct stream *out, const struct place *place, mode_t
         return refuse_skipped(out, place);
     put_head(out, ENTRY_DIRECTORY, mode, place);
     for (struct dirent *entry; errno = 0, entry = readdir(dir);) {
-        if (is_dots(entry->d_name) || is_skipped(out, held, entry->d_name))
+        if (path_is_dots(entry->d_name) || is_skipped(out, held, entry->d_name))
             continue;
         scoped_free char *shown = path_join(place->shown, entry->d_name);
         struct place child = { held, entry->d_name, shown, place->depth + 1 };
@@ -400,7 +395,7 @@ static bool unpack_children(struct stream *in, int dir, const struct place *plac
     for (struct head head; take_head(in, &head);) {
         if (head.type == ENTRY_END)
             return true;
-        if (!head.name[0] || is_dots(head.name) || strchr(head.name, '/'))
+        if (!head.name[0] || path_is_dots(head.name) || strchr(head.name, '/'))
             return malformed(in, "a name that is not one component of a path");
         scoped_free char *shown = path_join(place->shown, head.name);
         if (!unpack_entry(in, &head, &(struct place){ dir, head.name, shown, place->depth + 1 }))

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "base/scope.h"
+#include "base/cursor.h"
 
 struct buf {
     char *data; /* followed by a NUL, once anything was added */
@@ -32,6 +32,12 @@ printf_like(2) void buf_printf(struct buf *buf, const char *format, ...);
 static inline void buf_add_text(struct buf *buf, const char *text)
 {
     buf_add(buf, text, strlen(text));
+}
+
+/* Its data is NULL until something was added. */
+static inline struct cursor buf_view(const struct buf *buf)
+{
+    return (struct cursor){ buf->data, buf->len };
 }
 
 /* The fields of a message, as cursor_u32 and cursor_string read them. */

@@ -1,9 +1,9 @@
-/* A checked view of someone else's bytes. A read that fails moves nothing. Numbers are big-endian.
- */
+/* A checked view of someone else's bytes. A failed read moves nothing. Numbers are big-endian. */
 #pragma once
 
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/scope.h"
 
@@ -17,6 +17,11 @@ struct cursor {
     {                                                                                              \
         "" literal, sizeof(literal) - 1                                                            \
     }
+
+static inline struct cursor cursor_of(const char *text)
+{
+    return (struct cursor){ text, strlen(text) };
+}
 
 must_check bool cursor_u8(struct cursor *in, uint8_t *ret);
 must_check bool cursor_u16(struct cursor *in, uint16_t *ret);
@@ -71,5 +76,17 @@ static inline bool cursor_equal(struct cursor a, struct cursor b)
 
 static inline bool cursor_is(struct cursor bytes, const char *text)
 {
-    return cursor_equal(bytes, (struct cursor){ text, strlen(text) });
+    return cursor_equal(bytes, cursor_of(text));
+}
+
+static inline bool cursor_starts_with(struct cursor bytes, const char *start)
+{
+    size_t len = strlen(start);
+    return bytes.len >= len && cursor_equal((struct cursor){ bytes.data, len }, cursor_of(start));
+}
+
+/* Without regard to the case of ASCII letters. For text: it compares nothing after a NUL. */
+static inline bool cursor_equal_folded(struct cursor a, struct cursor b)
+{
+    return a.len == b.len && (a.len == 0 || strncasecmp(a.data, b.data, a.len) == 0);
 }

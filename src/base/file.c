@@ -85,7 +85,7 @@ void file_list_names(const char *path, struct strv *ret)
     if (!entries)
         return;
     for (const struct dirent *entry; (entry = readdir(entries));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+        if (!path_is_dots(entry->d_name))
             strv_add(ret, entry->d_name);
     closedir(entries);
     strv_sort_unique(ret);

@@ -80,8 +80,7 @@ unsigned host_seed(void);
 must_check int host_signals(const sigset_t *signals);
 int host_take_signal(int signals, bool *ret_from_terminal);
 
-/* Time. An alarm turns readable at a time of the wall clock, also if the machine slept until then.
- */
+/* Time. An alarm turns readable at a wall-clock time, also if the machine slept until then. */
 must_check int host_alarm(void);
 void host_set_alarm(int alarm, time_t due);
 bool host_alarm_rang(int alarm);

@@ -1,8 +1,11 @@
 #include "base/json.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
 
 json_t *json_parse(struct cursor text, struct error *err)
@@ -25,6 +28,20 @@ void json_write(struct buf *out, const json_t *value)
     json_dump_callback(value, append, out, JSON_COMPACT | JSON_ENCODE_ANY);
 }
 
+json_t *json_read_file(const char *path, size_t limit)
+{
+    struct error unheard;
+    scoped_buf struct buf text = { 0 };
+    return file_read(AT_FDCWD, path, limit, &text) ? json_parse(buf_view(&text), &unheard) : NULL;
+}
+
+bool json_write_file(const char *path, const char *draft, const json_t *value)
+{
+    scoped_buf struct buf text = { 0 };
+    json_write(&text, value);
+    return file_write(AT_FDCWD, draft, 0600, text.data, text.len) && rename(draft, path) == 0;
+}
+
 const char *json_get_string(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
@@ -38,6 +55,37 @@ json_int_t json_get_integer(const json_t *object, const char *key)
 bool json_get_bool(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
+}
+
+bool json_member_is(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(json_get_string(object, key) ?: "", text) == 0;
+}
+
+bool json_array_holds(const json_t *array, const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_equal(json_array_get(array, i), value))
+            return true;
+    return false;
+}
+
+json_t *json_values_by_key(const json_t *object)
+{
+    const char *key;
+    json_t *value, *list = json_array();
+    scoped_strv struct strv keys = { 0 };
+    json_object_foreach ((json_t *)object, key, value)
+        strv_add(&keys, key);
+    strv_sort_unique(&keys);
+    strv_foreach (name, &keys)
+        json_array_append(list, json_object_get(object, name));
+    return list;
+}
+
+struct cursor json_view(const json_t *string)
+{
+    return (struct cursor){ json_string_value(string), json_string_length(string) };
 }
 
 json_t *json_from_bytes(const char *bytes)

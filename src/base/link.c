@@ -1,6 +1,7 @@
 #include "base/link.h"
 
 #include "base/alloc.h"
+#include "base/loop.h"
 
 struct link {
     struct wire wire;
@@ -71,17 +72,12 @@ struct link *link_new(struct event_base *loop, int fd, const struct link_handler
     struct link *link = xnew(struct link);
     evutil_make_socket_nonblocking(fd);
     link->wire.fd = fd;
-    link->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, link);
-    link->writable = event_new(loop, fd, EV_WRITE, on_writable, link);
-    link_set_owner(link, handlers, owner);
-    event_add(link->readable, NULL);
-    return link;
-}
-
-void link_set_owner(struct link *link, const struct link_handlers *handlers, void *owner)
-{
+    link->readable = loop_event(loop, fd, EV_READ | EV_PERSIST, on_readable, link);
+    link->writable = loop_event(loop, fd, EV_WRITE, on_writable, link);
     link->handlers = handlers;
     link->owner = owner;
+    event_add(link->readable, NULL);
+    return link;
 }
 
 void link_set_preamble(struct link *link, const char *text)

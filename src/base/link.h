@@ -19,7 +19,6 @@ struct link_handlers {
 must_check struct link *link_new(struct event_base *loop, int fd,
                                  const struct link_handlers *handlers, void *owner);
 void link_free(struct link *link);
-void link_set_owner(struct link *link, const struct link_handlers *handlers, void *owner);
 
 /* Bytes to go out ahead of the first frame, and not before it. */
 void link_set_preamble(struct link *link, const char *text);

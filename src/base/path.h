@@ -23,3 +23,6 @@ must_check char *path_parent(const char *path);
 
 /* What follows the last slash. */
 const char *path_name(const char *path);
+
+/* Whether a name is `.` or `..`. */
+bool path_is_dots(const char *name);

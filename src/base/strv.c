@@ -26,6 +26,18 @@ void strv_add(struct strv *list, const char *text)
     strv_add_owned(list, xstrdup(text));
 }
 
+void strv_add_all(struct strv *list, const struct strv *more)
+{
+    strv_foreach (item, more)
+        strv_add(list, item);
+}
+
+void strv_add_words(struct strv *list, const char *const *words)
+{
+    while (*words)
+        strv_add(list, *words++);
+}
+
 bool strv_contains(const struct strv *list, const char *text)
 {
     strv_foreach (item, list)

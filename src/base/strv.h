@@ -19,6 +19,8 @@ struct strv {
 void strv_free(struct strv *list);
 void strv_add(struct strv *list, const char *text);
 void strv_add_owned(struct strv *list, char *text);
+void strv_add_all(struct strv *list, const struct strv *more);
+void strv_add_words(struct strv *list, const char *const *words); /* up to a NULL */
 bool strv_contains(const struct strv *list, const char *text);
 
 /* Sorts bytewise, so a directory comes before what it holds, and drops repeats. */

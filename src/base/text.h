@@ -51,3 +51,10 @@ static inline int text_hex_digit(char digit)
     digit |= 0x20;
     return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
 }
+
+/* The byte that two such digits spell, or -1. The second is read only if the first is one. */
+static inline int text_hex_pair(const char *digits)
+{
+    int high = text_hex_digit(digits[0]), low = high < 0 ? -1 : text_hex_digit(digits[1]);
+    return low < 0 ? -1 : high << 4 | low;
+}

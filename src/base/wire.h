@@ -59,8 +59,3 @@ void frame_close(struct frame *frame);
 void frame_put_header(struct buf *out, uint16_t type, size_t len, size_t fd_count);
 
 #define NO_BODY ((struct cursor){ 0 })
-
-static inline struct cursor buf_view(const struct buf *buf)
-{
-    return (struct cursor){ buf->data, buf->len };
-}

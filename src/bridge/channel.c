@@ -7,9 +7,9 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
+#include "base/loop.h"
 #include "base/wire.h"
 #include "bridge/pipes.h"
-#include "proxy/loop.h"
 #include "proxy/socket.h"
 #include "sandbox/messages.h"
 

@@ -39,8 +39,8 @@ void channel_pump(struct mux *mux, uint32_t id);
 uint64_t channel_sent(const struct mux *mux, uint32_t id);
 
 /* For the streams of a process that has exited. The outpost sends the last output, or settles for
- * the input. The bridge then takes back the descriptor, or -1, and what it has not written there.
- */
+ * the input. The bridge then takes back the descriptor, or -1, and what it has not
+ * written there. */
 void channel_conclude(struct mux *mux, uint32_t id);
 must_check int channel_reclaim(struct mux *mux, uint32_t id, struct buf *ret_unwritten);
 

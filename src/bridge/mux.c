@@ -1,8 +1,8 @@
 #include "bridge/mux.h"
 
+#include "base/loop.h"
 #include "base/wire.h"
 #include "bridge/channel.h"
-#include "proxy/loop.h"
 
 enum {
     READ_SIZE = 256 << 10,

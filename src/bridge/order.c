@@ -192,8 +192,7 @@ json_t *order_to_json(const struct bridge_order *order)
 struct policy *order_read_policy(const json_t *order, struct error *err)
 {
     const json_t *text = json_object_get(order, "policy");
-    struct policy *policy =
-        policy_load((struct cursor){ json_string_value(text), json_string_length(text) }, err);
+    struct policy *policy = policy_load(json_view(text), err);
     if (!policy || strcmp(policy->digest, json_get_string(order, "digest") ?: "") == 0)
         return policy;
     error_set(err, "policy_mismatch", "the policy that was sent has the digest %s", policy->digest);

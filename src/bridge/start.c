@@ -1,9 +1,9 @@
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "bridge/order.h"
 #include "bridge/porter.h"
@@ -22,7 +22,7 @@ static void ends_close(struct ends *ends)
 /* In a file, so that nobody waits for the bridge to read it. */
 static int store_text(struct cursor text)
 {
-    scoped_fd int file = memfd_create("order", MFD_CLOEXEC);
+    scoped_fd int file = host_scratch_file("order");
     return file >= 0 && file_write_fd(file, text.data, text.len) && lseek(file, 0, SEEK_SET) == 0
                ? move_fd(&file)
                : -1;

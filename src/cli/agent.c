@@ -12,8 +12,7 @@
 #include "cli/report.h"
 #include "compiler/builtin.h"
 
-/* Beside the agents' homes for a project: {"version": 1, "presets": {NAME: whether it is wanted}}
- */
+/* Beside the agents' homes for a project: {"version": 1, "presets": {NAME: whether wanted}} */
 #define ANSWERS_FILE ".presets.json"
 
 enum {
@@ -51,11 +50,7 @@ static bool may_be_agent(const struct args *args, const struct dirs *dirs)
 /* A file that cannot be read has no answers, so nothing is allowed on its word. */
 static json_t *read_answers(const char *file)
 {
-    struct error unused;
-    scoped_buf struct buf text = { 0 };
-    scoped_json json_t *stored = file_read(AT_FDCWD, file, MAX_ANSWERS_BYTES, &text)
-                                     ? json_parse(buf_view(&text), &unused)
-                                     : NULL;
+    scoped_json json_t *stored = json_read_file(file, MAX_ANSWERS_BYTES);
     json_t *answers = json_object_get(stored, "presets");
     return json_get_integer(stored, "version") == ANSWERS_VERSION && json_is_object(answers)
                ? json_incref(answers)
@@ -66,12 +61,9 @@ static void write_answers(const char *file, json_t *answers)
 {
     scoped_json json_t *stored =
         json_pack("{s:i, s:O}", "version", ANSWERS_VERSION, "presets", answers);
-    scoped_buf struct buf text = { 0 };
-    json_write(&text, stored);
     scoped_free char *dir = path_parent(file);
     scoped_free char *draft = xasprintf("%s.%d", file, getpid());
-    if (!file_make_dirs(dir, 0700) || !file_write(AT_FDCWD, draft, 0600, text.data, text.len) ||
-        rename(draft, file) < 0) {
+    if (!file_make_dirs(dir, 0700) || !json_write_file(file, draft, stored)) {
         scoped_free char *line =
             xasprintf("cannot remember the answer in %s: %s", file, strerror(errno));
         report_notice(line);

@@ -113,6 +113,6 @@ void alert_speak(struct alert *alert)
         alert->screen.mid_line = false;
     }
     if (out.len > 0)
-        output_add(alert->voice, (struct cursor){ out.data, out.len });
+        output_add(alert->voice, buf_view(&out));
     json_decref(move_ptr(&alert->news));
 }

@@ -121,7 +121,7 @@ int command_approvals(const struct args *args)
 
 static json_t *post(const char *typed, const char *verb, const json_t *body, struct error *err)
 {
-    struct cursor trimmed = cursor_trimmed((struct cursor){ typed, strlen(typed) });
+    struct cursor trimmed = cursor_trimmed(cursor_of(typed));
     scoped_free char *id = xstrndup(trimmed.data, trimmed.len);
     for (char *at = id; *at; at++)
         *at = (char)tolower((unsigned char)*at);

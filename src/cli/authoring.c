@@ -63,6 +63,6 @@ int command_policy_learn(const struct args *args)
     if (args->json)
         report_json(answer);
     else
-        report_text((struct cursor){ text, strlen(text) });
+        report_text(cursor_of(text));
     return 0;
 }

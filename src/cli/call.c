@@ -56,7 +56,7 @@ static void add_token(struct buf *out)
     const char *given = getenv("CORDON_TOKEN");
     if (!given)
         return;
-    struct cursor token = cursor_trimmed((struct cursor){ given, strlen(given) });
+    struct cursor token = cursor_trimmed(cursor_of(given));
     buf_add_text(out, "Authorization: Bearer ");
     buf_add(out, token.data,
             http_token_len(token) == token.len && token.len < MAX_TOKEN ? token.len : 0);

@@ -126,6 +126,6 @@ int command_completion(const struct args *args)
         return report_error(&err, args->json);
     }
     scoped_free char *file = xasprintf("cordon.%s", shell);
-    report_text(look_text(builtin_find(cli_data, file)->text));
+    report_text(cursor_of(builtin_find(cli_data, file)->text));
     return 0;
 }

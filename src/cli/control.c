@@ -75,7 +75,7 @@ static int tell_of_abandoned(const json_t *sandbox)
     const json_t *end = json_object_get(sandbox, "end"), *error = json_object_get(end, "error");
     scoped_json json_t *notices =
         json_pack("[O*, O*]", json_object_get(error, "message"), json_object_get(error, "hint"));
-    if (strcmp(json_get_string(end, "reason") ?: "", "abandoned") == 0)
+    if (json_member_is(end, "reason", "abandoned"))
         report_notices(notices);
     return 0;
 }

@@ -138,8 +138,7 @@ static bool transfer(const struct copy *copy, struct error *err)
                 &plan, SESSION_COPY, &end, err);
     bool local_done = finish_local_side(&side);
 
-    /* When one side fails, so does the other, for want of a stream. The first is the one to tell.
-     */
+    /* When one side fails, so does the other, for want of a stream. The first is reported. */
     bool own_fault = side.fault->code[0] && strcmp(side.fault->code, ARCHIVE_TRUNCATED) != 0;
     if (end.failed && (!own_fault || !end.started))
         return false;

@@ -123,14 +123,14 @@ static void add_line(const struct look *look, struct buf *out, const json_t *ent
         return;
     scoped_free char *hint = xasprintf("hint: %s", json_get_string(error, "hint"));
     buf_printf(out, "%*s", indent, "");
-    look_wrap(look, out, (size_t)indent, look_text(hint));
+    look_wrap(look, out, (size_t)indent, cursor_of(hint));
 }
 
 /* A machine can do without any of these, so none is a finding. */
 static json_t *describe_driver(const json_t *driver)
 {
     const char *name = json_get_string(driver, "name") ?: "";
-    bool ready = strcmp(json_get_string(driver, "state") ?: "", "ready") == 0;
+    bool ready = json_member_is(driver, "state", "ready");
     struct error err;
     driver_obstacle(driver, &err);
     return json_pack("{s:o, s:s, s:o, s:o*}", "name", json_escaped(name), "result",
@@ -145,7 +145,7 @@ static void add_drivers(json_t *entries)
     size_t i;
     const json_t *driver;
     json_array_foreach (drivers, i, driver)
-        if (strcmp(json_get_string(driver, "name") ?: "", "native") != 0)
+        if (!json_member_is(driver, "name", "native"))
             json_array_append_new(entries, describe_driver(driver));
 }
 

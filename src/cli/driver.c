@@ -21,7 +21,7 @@ void driver_obstacle(const json_t *driver, struct error *ret)
         json_to_error(json_object_get(driver, "error"), ret);
         return;
     }
-    bool changed = strcmp(json_get_string(driver, "state") ?: "", "changed") == 0;
+    bool changed = json_member_is(driver, "state", "changed");
     error_set(ret, "driver_not_admitted", "the driver %s %s", name,
               changed ? "has changed since it was admitted" : "is not admitted");
     error_set_hint(ret, "run `cordon driver admit %s`", name);
@@ -37,7 +37,7 @@ static void add_tally(struct buf *out, const json_t *admitted)
 static void add_detail_cell(struct buf *out, const json_t *driver)
 {
     const json_t *admitted = json_object_get(driver, "admitted");
-    if (strcmp(json_get_string(driver, "state") ?: "", "ready") != 0) {
+    if (!json_member_is(driver, "state", "ready")) {
         struct error err;
         driver_obstacle(driver, &err);
         scoped_json json_t *error = json_from_error(&err); /* escapes the texts */

@@ -21,7 +21,7 @@ static void add_field(const struct look *look, struct buf *out, const struct fie
     field->add(&text, value);
     struct cursor lines = buf_view(&text), line;
     for (const char *label = field->label; cursor_line(&lines, &line); label = "") {
-        look_paint(look, out, TONE_STRONG, look_text(label));
+        look_paint(look, out, TONE_STRONG, cursor_of(label));
         buf_printf(out, "%*s", (int)(LABEL_WIDTH - strlen(label)), "");
         if (field->is_state) {
             look_paint(look, out, report_tone(text.data), line);

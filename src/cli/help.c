@@ -19,12 +19,12 @@ static void add_entry(const struct look *look, struct buf *out, size_t width, co
                       const char *description)
 {
     bool beside = look->columns >= width + LEAST_ROOM;
-    look_paint(look, out, TONE_STRONG, look_text(term));
+    look_paint(look, out, TONE_STRONG, cursor_of(term));
     if (beside)
         buf_printf(out, "%*s", (int)(strlen(term) < width ? width - strlen(term) : 1), "");
     else
         buf_printf(out, "\n%*s", UNDERNEATH, "");
-    look_wrap(look, out, beside ? width : UNDERNEATH, look_text(description));
+    look_wrap(look, out, beside ? width : UNDERNEATH, cursor_of(description));
 }
 
 static void add_paragraph(struct look look, struct buf *out, struct cursor text)
@@ -39,7 +39,7 @@ static void add_usage(const struct look *look, struct buf *out, const char *word
 {
     scoped_free char *usage = xasprintf("cordon %s [OPTION]... %s", words, operands);
     buf_add_text(out, "Usage: ");
-    look_wrap(look, out, strlen("Usage: "), cursor_trimmed(look_text(usage)));
+    look_wrap(look, out, strlen("Usage: "), cursor_trimmed(cursor_of(usage)));
     buf_add_text(out, "\n");
 }
 
@@ -48,7 +48,7 @@ int help_list(const char *group)
     struct look look = look_of(STDOUT_FILENO);
     scoped_buf struct buf text = { 0 };
     scoped_free char *words = xasprintf("%s%sCOMMAND", group ?: "", group ? " " : "");
-    add_paragraph(look, &text, look_text(CORDON_SUMMARY));
+    add_paragraph(look, &text, cursor_of(CORDON_SUMMARY));
     add_usage(&look, &text, words, "");
     for (const struct command *command = catalog; command->name; command++) {
         scoped_free char *term = xasprintf("  %s", command->name);
@@ -57,7 +57,7 @@ int help_list(const char *group)
     }
     buf_add_text(&text, "\n");
     look_wrap(&look, &text, 0,
-              look_text("`cordon COMMAND --help` lists its options. `cordon --version` prints the "
+              cursor_of("`cordon COMMAND --help` lists its options. `cordon --version` prints the "
                         "version."));
     report_text(buf_view(&text));
     return 0;
@@ -78,9 +78,9 @@ int help_describe(const struct command *command)
     struct look look = look_of(STDOUT_FILENO);
     scoped_buf struct buf text = { 0 }, examples = { 0 };
     scoped_free char *summary = xasprintf("%s.", command->summary);
-    add_paragraph(look, &text, look_text(summary));
+    add_paragraph(look, &text, cursor_of(summary));
     add_usage(&look, &text, command->name, command->syntax.operands);
-    for (struct cursor about = look_text(command->about ?: ""), line; cursor_line(&about, &line);) {
+    for (struct cursor about = cursor_of(command->about ?: ""), line; cursor_line(&about, &line);) {
         if (cursor_take(&line, "$ "))
             buf_printf(&examples, "  %.*s\n", (int)line.len, line.data);
         else

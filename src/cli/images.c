@@ -142,7 +142,7 @@ static bool check_unused(const char *digest, struct error *err)
     size_t i;
     const json_t *sandbox;
     json_array_foreach (running, i, sandbox) {
-        if (strcmp(json_get_string(sandbox, "image") ?: "", digest) != 0)
+        if (!json_member_is(sandbox, "image", digest))
             continue;
         const char *name = json_get_string(sandbox, "name");
         error_set(err, "image_in_use", "%s is running in %s", name, digest);

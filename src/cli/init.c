@@ -118,7 +118,7 @@ static void report_created(const char *path, const struct strv *hidden, bool jso
     report_add_list(&line, json_object_get(report, "hidden"));
     look_wrap(&look, &text, 0, buf_view(&line));
     look_wrap(&look, &text, 0,
-              look_text("It applies as it is. After an edit that allows more, run "
+              cursor_of("It applies as it is. After an edit that allows more, run "
                         "`cordon policy trust`."));
     report_text(buf_view(&text));
 }

@@ -15,7 +15,7 @@ static void add_published(struct buf *out, const json_t *ports)
 
 static void add_output(struct buf *out, const json_t *output)
 {
-    struct cursor in = { json_string_value(output), json_string_length(output) };
+    struct cursor in = json_view(output);
     for (struct cursor line; cursor_line(&in, &line);) {
         text_escape(out, line.data, line.len);
         if (!cursor_empty(&in))

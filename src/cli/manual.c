@@ -30,7 +30,7 @@ static void add_text(struct buf *out, struct cursor text)
 static void add_line(struct buf *out, const char *before, const char *text)
 {
     buf_add_text(out, before);
-    add_text(out, look_text(text));
+    add_text(out, cursor_of(text));
     buf_add_text(out, "\n");
 }
 
@@ -61,10 +61,10 @@ static void add_option(struct buf *out, const struct option *option)
     if (option->letter)
         buf_printf(out, "\\fB\\-%c\\fR, ", option->letter);
     scoped_free char *flag = xasprintf("`--%s`", option->name);
-    add_text(out, look_text(flag));
+    add_text(out, cursor_of(flag));
     if (option->value) {
         buf_add_text(out, " \\fI");
-        add_text(out, look_text(option->value));
+        add_text(out, cursor_of(option->value));
         buf_add_text(out, "\\fR");
     }
     add_line(out, "\n", option->help);
@@ -79,9 +79,9 @@ static void add_page(struct buf *out, const char *page, const struct command *co
     scoped_free char *summary = xasprintf("%s.", command->summary);
     add_head(out, page, command->summary);
     buf_add_text(out, ".SH SYNOPSIS\n");
-    add_text(out, cursor_trimmed(look_text(usage)));
+    add_text(out, cursor_trimmed(cursor_of(usage)));
     add_line(out, "\n.SH DESCRIPTION\n", summary);
-    for (struct cursor about = look_text(command->about ?: ""), line; cursor_line(&about, &line);) {
+    for (struct cursor about = cursor_of(command->about ?: ""), line; cursor_line(&about, &line);) {
         struct buf *part = cursor_take(&line, "$ ") ? &examples : out;
         buf_add_text(part, part == out ? ".PP\n" : "");
         add_text(part, line);

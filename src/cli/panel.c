@@ -99,7 +99,7 @@ static void put(const struct panel *panel, struct buf *out, size_t row, const ch
 static void put_text(const struct panel *panel, struct buf *out, size_t row, size_t rows,
                      const char *margin, const char *text)
 {
-    struct cursor rest = { text, strlen(text) };
+    struct cursor rest = cursor_of(text);
     for (size_t i = 0; i < rows && rest.len > 0; i++)
         put(panel, out, row + i, margin, &rest);
 }
@@ -117,7 +117,7 @@ static void draw_item(struct panel *panel, struct buf *out, size_t first_row, si
 {
     size_t count = 0;
     strv_foreach (line, &panel->list.items[panel->selected].lines) {
-        struct cursor rest = { line, strlen(line) };
+        struct cursor rest = cursor_of(line);
         do {
             put(panel, count / rows == panel->page ? out : NULL, first_row + count % rows,
                 rest.data == line ? "| " : "+     ", &rest);

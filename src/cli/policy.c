@@ -79,11 +79,10 @@ int command_policy_compile(const struct args *args)
         if (args->json)
             report_json(answer);
         else
-            report_text((struct cursor){ text, strlen(text) });
+            report_text(cursor_of(text));
         return 0;
     }
-    return report_policy((struct cursor){ text, strlen(text) }, json_get_string(answer, "digest"),
-                         args->json);
+    return report_policy(cursor_of(text), json_get_string(answer, "digest"), args->json);
 }
 
 static const struct column layer_columns[] = {
@@ -114,6 +113,6 @@ int command_policy_show(const struct args *args)
 
 int command_policy_schema(const struct args *args)
 {
-    report_text(look_text(builtin_find(cli_data, "policy.schema.json")->text));
+    report_text(cursor_of(builtin_find(cli_data, "policy.schema.json")->text));
     return 0;
 }

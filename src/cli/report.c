@@ -26,7 +26,7 @@ static void say(const struct buf *text)
 static void add_speaker(struct buf *out, enum tone tone)
 {
     struct look look = look_of(STDERR_FILENO);
-    look_paint(&look, out, tone, look_text("cordon:"));
+    look_paint(&look, out, tone, cursor_of("cordon:"));
     buf_add_text(out, " ");
 }
 
@@ -46,7 +46,7 @@ static void say_error(const json_t *error)
     add_speaker(&text, TONE_BAD);
     look_wrap(&look, &text, strlen("cordon: "), buf_view(&message));
     buf_add_text(&text, "  hint: ");
-    look_wrap(&look, &text, strlen("  hint: "), look_text(json_get_string(error, "hint")));
+    look_wrap(&look, &text, strlen("  hint: "), cursor_of(json_get_string(error, "hint")));
     say(&text);
 }
 
@@ -198,7 +198,7 @@ enum tone report_tone(const char *state)
 
 void report_add_state(const struct look *look, struct buf *out, const char *state, size_t width)
 {
-    size_t used = look_width(look_text(state));
-    look_paint(look, out, report_tone(state), look_text(state));
+    size_t used = look_width(cursor_of(state));
+    look_paint(look, out, report_tone(state), cursor_of(state));
     buf_printf(out, "%*s", (int)(used < width ? width - used : 0), "");
 }

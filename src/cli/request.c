@@ -52,8 +52,7 @@ static bool add_variable(const char *variable, json_t *set, json_t *passed, stru
     return true;
 }
 
-/* The PATH and the locale name things of the host's, so an image has its own. --env still counts.
- */
+/* PATH and the locale name things of the host's, so an image has its own. --env still counts. */
 static void note_inherited(json_t *names, const char *entry, const struct strv *variables)
 {
     size_t len = strcspn(entry, "=");

@@ -61,8 +61,7 @@ static void report_empty_directories(const json_t *summary)
     json_array_foreach (json_object_get(summary, "changes"), i, item) {
         const char *change = json_get_string(item, "change") ?: "";
         scoped_free char *what = xasprintf("is an empty directory that was %s", change);
-        if (strcmp(json_get_string(item, "type") ?: "", "directory") == 0 &&
-            strcmp(change, "modified") != 0)
+        if (json_member_is(item, "type", "directory") && strcmp(change, "modified") != 0)
             report_path(json_object_get(item, "path"), what);
     }
 }

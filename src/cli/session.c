@@ -211,8 +211,7 @@ static void drain_outputs(struct session *session)
         output_drain(&session->outputs[i], killed ? KILLED_PATIENCE_MS : -1);
 }
 
-/* The process was told that these reads and writes went well, so it falls to us to say otherwise.
- */
+/* The process was told that these reads and writes went well, so we must say otherwise. */
 static bool check_streams(const struct session *session, struct error *err)
 {
     int output = session->outputs[TO_STDOUT].failure ?: session->outputs[TO_STDERR].failure;

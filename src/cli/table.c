@@ -103,7 +103,7 @@ static size_t add_part(const struct look *look, struct buf *out, struct lane *la
                              : look_take_words(&lane->rest, lane->width);
     look_paint(look, out, tone, part);
     if (cut) {
-        look_paint(look, out, TONE_FAINT, look_text(ELLIPSIS));
+        look_paint(look, out, TONE_FAINT, cursor_of(ELLIPSIS));
         lane->rest.len = 0;
     }
     return look_width(part) + mark;
@@ -150,7 +150,7 @@ static void report_rows(const struct table *table, const json_t *rows, struct lo
     scoped_buf struct buf text = { 0 };
     for (size_t first = 0; first < layout.cells.len; first += table->across) {
         for (size_t i = 0; i < table->across; i++)
-            layout.lanes[i].rest = look_text(layout.cells.items[first + i]);
+            layout.lanes[i].rest = cursor_of(layout.cells.items[first + i]);
         while (add_line(&layout, &text, layout.cells.items + first, headed && first == 0))
             continue;
     }

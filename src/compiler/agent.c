@@ -117,7 +117,8 @@ void agent_mount(struct compilation *c, const char *path, const char *real)
     json_object_set_new(member(c, "mounts", json_object), place, json_string(real));
 }
 
-void agent_add_argument(struct compilation *c, const char *word)
+/* Puts a word between the command and its arguments, if the command is the agent. */
+static void add_argument(struct compilation *c, const char *word)
 {
     if (c->agent->is_command)
         json_array_append_new(member(c, "arguments", json_array), json_string(word));
@@ -170,7 +171,7 @@ json_t *agent_name_home(const struct compilation *c)
 {
     const char *root = c->repository.root, *name = path_name(root);
     char digest[DIGEST_SIZE];
-    policy_digest((struct cursor){ root, strlen(root) }, digest);
+    policy_digest(cursor_of(root), digest);
     int stem = 0;
     while (stem < HOME_STEM && (isalnum((uint8_t)name[stem]) || (stem > 0 && name[stem] == '-')))
         stem++;
@@ -277,7 +278,7 @@ bool agent_apply(struct compilation *c)
     agent_furnish_models(c);
     tree_foreach_item (word, tree_find(agent->section, "arguments")) {
         scoped_free char *text = fill_in(agent, word->text, false);
-        agent_add_argument(c, text);
+        add_argument(c, text);
     }
     copy_for_home(c, "seed");
     copy_for_home(c, "drop");

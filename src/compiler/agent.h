@@ -40,9 +40,6 @@ must_check bool agent_apply_again(struct compilation *c, const struct policy *cu
 void agent_place(struct compilation *c, const char *path, const char *text);
 void agent_mount(struct compilation *c, const char *path, const char *real);
 
-/* Puts a word between the command and its arguments, if the command is the agent. */
-void agent_add_argument(struct compilation *c, const char *word);
-
 /* The `env` and `files` of a map in the section. */
 void agent_furnish(struct compilation *c, const struct tree *map);
 

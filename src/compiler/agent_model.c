@@ -148,7 +148,7 @@ json_t *agent_read_key(const json_t *request, const char *variable, struct error
     }
     scoped_json json_t *secrets = json_pack("[{s:[s]}]", "variables", variable);
     struct error fault;
-    if (secrets_read(secrets, (struct cursor){ text, strlen(text) }, &fault))
+    if (secrets_read(secrets, cursor_of(text), &fault))
         return json_incref(json_object_get(json_array_get(secrets, 0), "value"));
     error_set(err, fault.code, "%s cannot be used: %s", variable, fault.message);
     error_set_hint(err, "correct it; if it is no secret, pass it with --env %s", variable);

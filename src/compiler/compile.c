@@ -24,7 +24,7 @@ static void keep_grants(struct compilation *c)
     size_t i;
     const json_t *held;
     json_array_foreach (c->grants, i, held) {
-        if (strcmp(json_get_string(held, "layer") ?: "", LAYER_APPROVAL) != 0)
+        if (!json_member_is(held, "layer", LAYER_APPROVAL))
             continue;
         json_t *grant = json_copy((json_t *)held);
         ruling_bound(grant, c->merged.locked_by[SECTION_NETWORK]);

@@ -23,8 +23,7 @@ struct compiled {
     json_t *changes; /* of a revision: {"widens": [TEXT], "narrows": [TEXT], "relaunch"} */
 };
 
-/* Gives the advert (see compiler/placement.h) of a driver other than the native one, and keeps it.
- */
+/* Gives the advert (see compiler/placement.h) of any driver but the native one, and keeps it. */
 struct adverts {
     const json_t *(*find)(void *owner, const char *driver, struct error *err);
     void *owner;

@@ -4,17 +4,11 @@
 #include "policy/layer.h"
 #include "policy/schema.h"
 
-static bool read_word(const char *key, const struct tree *value, void *words, struct error *err)
-{
-    return schema_text(key, value, err) &&
-           json_array_append_new(words, json_string_nocheck(value->text)) == 0;
-}
-
 static bool read_command(const char *key, const struct tree *value, void *driver, struct error *err)
 {
     json_t *words = json_array();
     json_object_set_new(driver, key, words);
-    if (!schema_list(key, value, read_word, words, err))
+    if (!schema_list(key, value, schema_add_text, words, err))
         return false;
     const char *program = json_string_value(json_array_get(words, 0)) ?: "";
     return program[0] == '/' || (program[0] && !strchr(program, '/')) ||
@@ -27,13 +21,6 @@ static bool read_provider(const char *key, const struct tree *value, void *drive
 {
     return schema_visible(key, value, err) &&
            json_object_set_new(driver, key, json_string_nocheck(value->text)) == 0;
-}
-
-static bool read_flag(const char *key, const struct tree *value, void *driver, struct error *err)
-{
-    bool truth;
-    return schema_bool(key, value, &truth, err) &&
-           json_object_set_new(driver, key, json_boolean(truth)) == 0;
 }
 
 /* Digits with a leading zero, as an account's number may have, stay text. */
@@ -92,9 +79,12 @@ static bool read_driver(const struct tree *name, const struct tree *value, void 
                         struct error *err)
 {
     static const struct schema_key keys[] = {
-        { "command", read_command },           { "provider", read_provider },
-        { "options", read_entries },           { "env", read_entries },
-        { "trusted_with_secrets", read_flag }, { 0 },
+        { "command", read_command },
+        { "provider", read_provider },
+        { "options", read_entries },
+        { "env", read_entries },
+        { "trusted_with_secrets", schema_set_bool },
+        { 0 },
     };
     scoped_free char *normal = layer_driver_name("drivers", name, err);
     if (!normal)

@@ -26,7 +26,7 @@ static void add_subdirectories(struct strv *list, const char *path)
         return;
     for (const struct dirent *entry; list->len <= MAX_DIRECTORIES && (entry = readdir(entries));) {
         struct stat st;
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+        if (!path_is_dots(entry->d_name) &&
             fstatat(dirfd(entries), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
             S_ISDIR(st.st_mode))
             strv_add_owned(list, path_join(path, entry->d_name));

@@ -17,8 +17,8 @@ static bool look(const char *dir, const char *name, struct stat *ret)
 }
 
 /* A repository of dotfiles must not bring the whole home with it, nor another user's theirs. Any
- * `.git` ends the search, valid or not: else a workload could break its own to gain an outer one.
- */
+ * `.git` ends the search, valid or not: else a workload could break its own to gain an
+ * outer one. */
 char *gitrepo_enclosing(const struct compilation *c, const char *root)
 {
     for (char *dir = xstrdup(root);;) {
@@ -70,7 +70,7 @@ char *gitrepo_work_tree(struct compilation *c, const char *git_dir)
     scoped_buf struct buf text = { 0 };
     scoped_strv struct strv keys = { 0 }, values = { 0 };
     if (!file_read(AT_FDCWD, path, GITCONFIG_MAX_BYTES, &text) ||
-        !gitconfig_parse((struct cursor){ text.data, text.len }, &keys, &values))
+        !gitconfig_parse(buf_view(&text), &keys, &values))
         return NULL;
     for (size_t i = keys.len; i-- > 0;) {
         if (strcmp(keys.items[i], "core.worktree") == 0) {

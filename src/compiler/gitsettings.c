@@ -80,7 +80,7 @@ static bool load(struct reading *reading, const char *dir, const char *name, str
         return unreadable(reading, ret->path, "is included after 256 other files");
     if (!file_read(AT_FDCWD, ret->path, GITCONFIG_MAX_BYTES, &text))
         return errno != EFBIG || unreadable(reading, ret->path, "is larger than 1 MiB");
-    return gitconfig_parse((struct cursor){ text.data, text.len }, &ret->keys, &ret->values) ||
+    return gitconfig_parse(buf_view(&text), &ret->keys, &ret->values) ||
            unreadable(reading, ret->path, "has a syntax error");
 }
 

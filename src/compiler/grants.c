@@ -26,8 +26,7 @@ struct entry {
     const struct listed_path *listed;
     struct source *source;
     struct trail trail;
-    bool grants; /* false if it may only take away: a deny, or locked out, or a workload's to steer
-                  */
+    bool grants; /* false if it may only take away: a deny, locked out, or a workload's to steer */
 };
 
 struct entries {

@@ -36,7 +36,7 @@ static bool read_prefix(const char *key, const struct tree *value, void *section
     if (!schema_text(key, value, err))
         return false;
     struct spiffe_id id;
-    struct cursor text = view_of_text(value->text);
+    struct cursor text = cursor_of(value->text);
     text.len -= text_ends_with(value->text, "/");
     const char *why = "is longer than 1024 bytes";
     if (text.len > MAX_PREFIX || !id_parse(text, &id, &why))
@@ -56,7 +56,7 @@ static bool read_name(const char *key, const struct tree *value, void *names, st
     const char *why;
     if (!schema_text(key, value, err))
         return false;
-    if (!host_parse(view_of_text(value->text), &host, &why))
+    if (!host_parse(cursor_of(value->text), &host, &why))
         return fail_at(err, &value->at, "write one exact name or address, with no port",
                        "`%.300s` cannot go in a certificate: it %s", value->text, why);
     if (json_array_size(names) == MAX_NAMES)
@@ -98,7 +98,7 @@ static bool read_domain(const struct tree *name, const struct tree *value, void 
                         struct error *err)
 {
     const char *why, *domain = text_after(name->text, ID_SCHEME) ?: name->text;
-    if (!id_check_domain(view_of_text(domain), &why))
+    if (!id_check_domain(cursor_of(domain), &why))
         return fail_at(err, &name->at, "write `TRUST_DOMAIN: FILE`, as in `example.org: org.json`",
                        "`%.300s` cannot be federated: it %s", name->text, why);
     if (json_object_get(domains, domain))

@@ -93,7 +93,7 @@ bool image_choose(struct compilation *c)
         return true;
     /* A revision stays with the image that the sandbox has, wherever its tag has moved since. */
     json_t *before = json_object_get(c->previous, "image");
-    if (strcmp(json_get_string(before, "reference") ?: "", ref.text) == 0)
+    if (json_member_is(before, "reference", ref.text))
         c->image.pin = json_incref(before);
     else if (!look_up(c, &ref))
         return false;

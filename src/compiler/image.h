@@ -3,12 +3,10 @@
 
 #include "compiler/compilation.h"
 
-/* Fills c->image. Comes before the layers are merged, since their programs' paths are the image's.
- */
+/* Fills c->image. Comes before the layers are merged, as their programs' paths are the image's. */
 must_check bool image_choose(struct compilation *c);
 
-/* Whether to list `path` is to name the image's own directory, as every policy for OpenShell does.
- */
+/* Whether to list `path` is to name the image's own directory, as every OpenShell policy does. */
 bool image_provides(const struct compilation *c, const char *path);
 
 /* Where `path` leads inside, if the image has the say in that; else NULL. */

@@ -21,8 +21,7 @@ enum {
     INPUTS_VERSION = 1,
 };
 
-/* Only a path can lead to a toolchain. The rest are proxies and registries, with their passwords.
- */
+/* Only a path can lead to a toolchain. The rest are proxies and registries, with passwords. */
 static json_t *paths_among(const json_t *variables)
 {
     const char *name;
@@ -53,8 +52,7 @@ static json_t *reduce_request(const struct compilation *c)
     return request;
 }
 
-/* If this stays the same, the authors have changed nothing about files, whatever the disk has done.
- */
+/* If this stays the same, the authors changed nothing about files, whatever the disk has done. */
 static json_t *digest_paths(const struct compilation *c)
 {
     scoped_json json_t *paths = json_object();

@@ -30,7 +30,7 @@ bool login_check_name(const char *key, const struct tree *value, void *unused, s
 
 static bool parse_name(const char *text, struct host *ret)
 {
-    return host_parse((struct cursor){ text, strlen(text) }, ret, NULL) && ret->kind == HOST_NAME;
+    return host_parse(cursor_of(text), ret, NULL) && ret->kind == HOST_NAME;
 }
 
 bool login_check_host(const char *key, const struct tree *value, void *unused, struct error *err)

@@ -134,8 +134,7 @@ static bool apply(struct compilation *c, const struct builtin *file)
     WIPE_JSON_IF(true); /* these files hold tokens too */
     scoped_json json_t *endpoints = json_array();
     struct preset preset = { c, file->name, file->text, .endpoints = endpoints };
-    scoped_tree struct tree *root =
-        tree_parse(file->name, (struct cursor){ file->text, strlen(file->text) }, c->err);
+    scoped_tree struct tree *root = tree_parse(file->name, cursor_of(file->text), c->err);
     if (!root || !schema_map("a preset", root, keys, &preset, c->err))
         return false;
     registries_find(&preset);

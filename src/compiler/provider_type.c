@@ -228,7 +228,7 @@ bool provider_type_load(struct provider_type *type, const json_t *provider, stru
     const struct builtin *builtin = builtin_find(builtin_providers, name);
     const char *text = json_get_string(provider, "type_text") ?: builtin ? builtin->text : NULL;
     return text ? provider_type_read(type, json_get_string(provider, "type_file") ?: name,
-                                     (struct cursor){ text, strlen(text) }, err)
+                                     cursor_of(text), err)
                 : unknown_type(name, err);
 }
 
@@ -297,7 +297,7 @@ static bool bind_path(struct tree *endpoint, const char *root, const char *own, 
         return fail_hint(err, "use --host, or change the type's path");
     }
     scoped_free char *text = xasprintf("{path: \"%s/**\"}", root);
-    scoped_tree struct tree *path = tree_parse(NULL, (struct cursor){ text, strlen(text) }, err);
+    scoped_tree struct tree *path = tree_parse(NULL, cursor_of(text), err);
     url_endpoint_add(endpoint, path);
     return path != NULL;
 }

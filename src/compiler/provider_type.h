@@ -26,8 +26,8 @@ struct provider_type {
 #define scoped_provider_type scoped(provider_type_free)
 
 /* Sets the `type` of `provider` (node/providers.h), and for a user's file `type_file` and
- * `type_text`. The text is kept so that no later change to the file can send the secret elsewhere.
- */
+ * `type_text`. The text is kept so that no later change to the file can send the
+ * secret elsewhere. */
 must_check bool provider_type_choose(json_t *provider, const char *config_dir, const char *name,
                                      struct error *err);
 

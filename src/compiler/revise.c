@@ -17,7 +17,7 @@ static bool check_within(const struct policy *policy, const json_t *grant, const
     const json_t *subject = ruling_subject(grant, &effect), *value;
     const char *name = json_get_string(subject, "host");
     struct host host;
-    if (!name || !host_parse((struct cursor){ name, strlen(name) }, &host, NULL))
+    if (!name || !host_parse(cursor_of(name), &host, NULL))
         return true;
     json_array_foreach (json_object_get(subject, "ports"), i, value) {
         struct network_query query = { &host, (uint16_t)json_integer_value(value),
@@ -126,10 +126,10 @@ static bool set_policies(const struct revision *revision, bool may_relaunch, str
     scoped_strv struct strv fixed = { 0 };
     if (!compile_again(revision, true, out, &fixed, err))
         return false;
-    bool same_paths = strcmp(json_get_string(old->inputs, "paths") ?: "",
-                             json_get_string(out->inputs, "paths") ?: "") == 0 &&
-                      json_equal(json_object_get(old->inputs, "driver") ?: json_null(),
-                                 json_object_get(out->inputs, "driver") ?: json_null());
+    bool same_paths =
+        json_member_is(old->inputs, "paths", json_get_string(out->inputs, "paths") ?: "") &&
+        json_equal(json_object_get(old->inputs, "driver") ?: json_null(),
+                   json_object_get(out->inputs, "driver") ?: json_null());
     if ((!same_paths || (fixed.len > 0 && may_relaunch)) &&
         !compile_again(revision, false, out, &fixed, err))
         return false;

@@ -18,8 +18,8 @@
  *
  * The subject is {"host", "port"?}, {"program", "argv", "workdir"} or {"tool"}; no port is 80 and
  * 443. It reads no file, and fills only `bytes`, `policy`, `inputs` and `changes`. It is
- * rule_denied against a deny, and rule_locked beyond a ceiling. For a grant, `inputs` may be NULL.
- */
+ * rule_denied against a deny, and rule_locked beyond a ceiling. For a grant, `inputs` may
+ * be NULL. */
 must_check bool compile_revision(const json_t *inputs, struct cursor current, const json_t *change,
                                  const struct dirs *dirs, const json_t *providers,
                                  struct compiled *ret, struct error *err);

@@ -1,5 +1,4 @@
-/* Saves an approval to the project's cordon.yaml, in a directory where a workload may be running.
- */
+/* Saves an approval to the project's cordon.yaml, in a directory where a workload may run. */
 #include <fcntl.h>
 #include <stdio.h>
 

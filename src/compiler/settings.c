@@ -44,8 +44,7 @@ static bool read_pin(const struct tree *name, const struct tree *value, void *ho
 {
     struct host host;
     const char *why = "is an address, or one of Cordon's own names";
-    if (!host_parse((struct cursor){ name->text, strlen(name->text) }, &host, &why) ||
-        host.kind != HOST_NAME)
+    if (!host_parse(cursor_of(name->text), &host, &why) || host.kind != HOST_NAME)
         return fail_at(err, &name->at, "write `NAME: ADDRESS`, with one exact name",
                        "`%.300s` cannot be pinned: it %s", name->text, why);
     if (json_object_get(hosts, host.name))
@@ -115,19 +114,13 @@ static bool read_duration(const char *key, const struct tree *value, void *targe
     return true;
 }
 
-static bool read_word(const char *key, const struct tree *value, void *words, struct error *err)
-{
-    return schema_text(key, value, err) &&
-           json_array_append_new(words, json_string_nocheck(value->text)) == 0;
-}
-
 static bool read_notify(const char *key, const struct tree *value, void *target, struct error *err)
 {
     struct reading *reading = target;
     bool by_shell = value->kind == TREE_TEXT;
     scoped_json json_t *words = by_shell ? json_pack("[s, s]", "/bin/sh", "-c") : json_array();
-    if (by_shell ? !read_word(key, value, words, err)
-                 : !schema_list(key, value, read_word, words, err))
+    if (by_shell ? !schema_add_text(key, value, words, err)
+                 : !schema_list(key, value, schema_add_text, words, err))
         return false;
     if (json_array_size(words) > 0)
         json_object_set(reading->settings, key, words);
@@ -187,7 +180,7 @@ json_t *settings_load(const struct dirs *dirs, const char *home, struct error *e
     scoped_buf struct buf text = { 0 };
     if (!authored_read(path, TREE_MAX_BYTES, &text, err))
         return NULL;
-    scoped_tree struct tree *root = tree_parse(path, (struct cursor){ text.data, text.len }, err);
+    scoped_tree struct tree *root = tree_parse(path, buf_view(&text), err);
     scoped_json json_t *settings = json_pack("{s:{}}", "hosts");
     struct reading reading = { settings, home };
     return root && schema_map("node.yaml", root, keys, &reading, err) ? move_ptr(&settings) : NULL;

@@ -14,7 +14,7 @@ static bool keeps(const struct tree *keep, const char *key)
 bool sieve_json(const char *text, const struct tree *keep, struct buf *out, struct strv *dropped)
 {
     struct error unused;
-    scoped_json json_t *all = json_parse((struct cursor){ text, strlen(text) }, &unused);
+    scoped_json json_t *all = json_parse(cursor_of(text), &unused);
     scoped_json json_t *kept = json_object();
     const char *key;
     json_t *value;

@@ -1,5 +1,4 @@
-/* The layers that people wrote: workspace, project, agent and flags, read and merged in that order.
- */
+/* The layers that people wrote: workspace, project, agent and flags, merged in that order. */
 #include <fcntl.h>
 #include <string.h>
 
@@ -51,7 +50,7 @@ static bool add_project_file(struct compilation *c, const char *dir, const char 
     bool supposed = trust == SOURCE_FOUND && dir == root && c->supposed.text.data;
     if (!supposed && !authored_read(path, TREE_MAX_BYTES, &read, c->err))
         return false;
-    struct cursor text = supposed ? c->supposed.text : (struct cursor){ read.data, read.len };
+    struct cursor text = supposed ? c->supposed.text : buf_view(&read);
     if (!text.data)
         return true;
     enum trust_state state = trust != SOURCE_FOUND ? TRUST_NONE
@@ -78,7 +77,7 @@ static bool add_chosen(struct compilation *c, const json_t *policies)
         if (!file || !text)
             return fail(c->err, "bad_request",
                         "each of `policies` must have a `file` and a `text`");
-        if (!add_text(c, LAYER_PROJECT, file, (struct cursor){ text, strlen(text) }))
+        if (!add_text(c, LAYER_PROJECT, file, cursor_of(text)))
             return false;
     }
     return true;

@@ -39,7 +39,7 @@ static struct cursor take_word(struct cursor *in)
 
 static bool is_word(struct cursor text, const char *word)
 {
-    return text.len == strlen(word) && strncasecmp(text.data, word, text.len) == 0;
+    return cursor_equal_folded(text, cursor_of(word));
 }
 
 static void set(json_t *settings, struct cursor key, struct cursor value)

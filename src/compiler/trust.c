@@ -19,7 +19,7 @@ enum {
 static char *record_path(const struct dirs *dirs, const char *path)
 {
     char digest[DIGEST_SIZE];
-    policy_digest((struct cursor){ path, strlen(path) }, digest);
+    policy_digest(cursor_of(path), digest);
     return xasprintf("%s/trusted/%s.json", dirs->state, strchr(digest, ':') + 1);
 }
 
@@ -51,14 +51,10 @@ bool trust_store(const struct dirs *dirs, const char *path, struct cursor text, 
     policy_digest(text, digest);
     scoped_json json_t *record = json_pack("{s:i, s:o, s:s}", "version", TRUST_VERSION, "file",
                                            json_from_bytes(path), "digest", digest);
-    scoped_buf struct buf bytes = { 0 };
-    json_write(&bytes, record);
     scoped_free char *place = record_path(dirs, path);
     scoped_free char *folder = path_parent(place);
     scoped_free char *draft = path_join(folder, "draft");
-    return (file_make_dirs(folder, 0700) &&
-            file_write(AT_FDCWD, draft, 0600, bytes.data, bytes.len) &&
-            rename(draft, place) == 0) ||
+    return (file_make_dirs(folder, 0700) && json_write_file(place, draft, record)) ||
            unusable(place, err);
 }
 

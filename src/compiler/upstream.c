@@ -1,11 +1,10 @@
 #include "compiler/upstream.h"
 
-#include <ctype.h>
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "credential/encode.h"
 #include "policy/host.h"
 
 #define URL_HINT "write http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT"
@@ -32,16 +31,16 @@ static json_t *encode_credentials(const char *text)
     scoped_buf struct buf plain = { 0 };
     for (const char *c = text; *c; c++) {
         char byte = *c;
-        if (byte == '%' && isxdigit((unsigned char)c[1]) && isxdigit((unsigned char)c[2])) {
-            byte = (char)strtoul((char[]){ c[1], c[2], '\0' }, NULL, 16);
+        if (byte == '%' && text_hex_pair(c + 1) >= 0) {
+            byte = (char)text_hex_pair(c + 1);
             c += 2;
         }
         buf_add(&plain, &byte, 1);
     }
     buf_add_text(&plain, strchr(text, ':') ? "" : ":");
-    scoped_free char *encoded = xcalloc(plain.len / 3 + 2, 4);
-    EVP_EncodeBlock((uint8_t *)encoded, (uint8_t *)plain.data, (int)plain.len);
-    return json_string(encoded);
+    scoped_buf struct buf encoded = { 0 };
+    encode_base64(&encoded, buf_view(&plain));
+    return json_string(encoded.data);
 }
 
 /* On failure *ret_why is a phrase to follow "it". */
@@ -66,8 +65,7 @@ static json_t *parse_url(const char *url, const char **ret_why)
     uint64_t port = DEFAULT_PORT;
     struct host host;
     *ret_why = "has no valid host and port";
-    if (!split_port(place, &port) ||
-        !host_parse((struct cursor){ place, strlen(place) }, &host, NULL))
+    if (!split_port(place, &port) || !host_parse(cursor_of(place), &host, NULL))
         return NULL;
     if (at)
         *at = '\0';
@@ -91,7 +89,7 @@ static json_t *parse_exception(const char *text)
         return json_pack("{s:s, s:i}", "range", range, "port", (int)port);
     }
     const char *name = text_after(copy, "*.") ?: text_after(copy, ".") ?: copy;
-    if (!host_parse((struct cursor){ name, strlen(name) }, &host, NULL))
+    if (!host_parse(cursor_of(name), &host, NULL))
         return NULL;
     return json_pack("{s:s, s:i}", host.kind == HOST_ADDRESS ? "range" : "name", host.name, "port",
                      (int)port);
@@ -139,19 +137,12 @@ static bool read_exceptions(const char *key, const struct tree *value, void *set
                                     : schema_list(key, value, read_exception, list, err);
 }
 
-static bool read_flag(const char *key, const struct tree *value, void *setting, struct error *err)
-{
-    bool flag;
-    return schema_bool(key, value, &flag, err) &&
-           json_object_set_new(setting, key, json_boolean(flag)) == 0;
-}
-
 bool upstream_read(const char *key, const struct tree *value, void *settings, struct error *err)
 {
     static const struct schema_key keys[] = {
         { "url", read_url },
         { "no_proxy", read_exceptions },
-        { "checks_addresses", read_flag },
+        { "checks_addresses", schema_set_bool },
         { 0 },
     };
     if (value->kind == TREE_NULL)

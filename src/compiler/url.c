@@ -113,7 +113,7 @@ void url_endpoint_add(struct tree *endpoint, const struct tree *options)
 struct tree *url_endpoint(const struct url *url, const struct tree *options, struct error *err)
 {
     scoped_free char *text = xasprintf("{host: \"%s\", port: %u}", url->host.name, url->port);
-    struct tree *endpoint = tree_parse(NULL, (struct cursor){ text, strlen(text) }, err);
+    struct tree *endpoint = tree_parse(NULL, cursor_of(text), err);
     if (endpoint)
         url_endpoint_add(endpoint, options);
     return endpoint;

@@ -1,6 +1,6 @@
 /* The content codings that a reply may have if it is to be searched: gzip and deflate (RFC 9110,
- * 8.4.1). Their window is 32 KiB, where br and zstd let a server claim megabytes for each stream.
- */
+ * 8.4.1). Their window is 32 KiB, where br and zstd let a server claim megabytes for
+ * each stream. */
 #pragma once
 
 #include "base/cursor.h"

@@ -9,11 +9,6 @@
 /* Like strv_free, for strings that hold secrets. */
 void strv_wipe(struct strv *list);
 
-static inline struct cursor view_of_text(const char *text)
-{
-    return (struct cursor){ text, strlen(text) };
-}
-
 static inline struct cursor view_of_buf(const struct buf *buf)
 {
     return (struct cursor){ buf->data ? buf->data : "", buf->len };

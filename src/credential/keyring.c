@@ -94,8 +94,8 @@ static const char *kept_secret(const struct keyring_variable *variable, const js
 static bool check_variable(const json_t *variable, bool needs_secret, struct error *err)
 {
     const char *placeholder = json_get_string(variable, "placeholder");
-    if (!placeholder || !is_unreserved(view_of_text(placeholder)) ||
-        !placeholder_find_mark(view_of_text(placeholder)))
+    if (!placeholder || !is_unreserved(cursor_of(placeholder)) ||
+        !placeholder_find_mark(cursor_of(placeholder)))
         return invalid(err, "a variable has no placeholder of Cordon's making");
     const char *secret = json_get_string(variable, "secret");
     if (!secret)
@@ -151,7 +151,7 @@ static void load_variable(struct keyring_provider *provider, const char *name, c
     }
     free(variable->placeholder);
     variable->placeholder = xstrdup(json_get_string(json, "placeholder"));
-    const char *mark = placeholder_find_mark(view_of_text(variable->placeholder));
+    const char *mark = placeholder_find_mark(cursor_of(variable->placeholder));
     variable->mark_at = (size_t)(mark - variable->placeholder);
 
     const char *secret = json_get_string(json, "secret");
@@ -181,7 +181,7 @@ static void index_secrets(struct keyring_provider *provider, struct patterns *pa
         strv_foreach (secret, &variable->known) {
             patterns_add_secret(patterns, secret, variable->placeholder);
             provider->same_lengths &= strlen(secret) == strlen(variable->placeholder);
-            provider->unreserved &= is_unreserved(view_of_text(secret));
+            provider->unreserved &= is_unreserved(cursor_of(secret));
         }
     }
 }

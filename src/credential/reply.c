@@ -24,7 +24,7 @@ static bool scrub_text(struct rewrite_state *state, struct cursor *text)
         return false;
     char *copy = xstrndup(clean.data, clean.len);
     strv_add_owned(&state->reply_texts, copy);
-    *text = view_of_text(copy);
+    *text = cursor_of(copy);
     return true;
 }
 

@@ -149,7 +149,7 @@ static void sign_text(char out[HEX_SIZE], const char *secret, const char *scope,
 {
     scoped_buf struct buf key = { .secret = true };
     buf_printf(&key, "AWS4%s", secret);
-    struct cursor parts = view_of_text(scope), steps[5] = { [4] = text };
+    struct cursor parts = cursor_of(scope), steps[5] = { [4] = text };
     for (size_t i = 0; i < 3 && cursor_until(&parts, '/', &steps[i]); i++)
         steps[3] = parts;
     uint8_t digest[SHA256_DIGEST_LENGTH];
@@ -166,8 +166,7 @@ static void sign_text(char out[HEX_SIZE], const char *secret, const char *scope,
 static void add_field(struct http_head *head, const char *name, char *value, struct strv *storage)
 {
     strv_add_owned(storage, value);
-    head->fields[head->field_count++] =
-        (struct http_field){ view_of_text(name), view_of_text(value) };
+    head->fields[head->field_count++] = (struct http_field){ cursor_of(name), cursor_of(value) };
 }
 
 bool sigv4_sign(const struct sigv4_plan *plan, const struct sigv4_key *key, time_t now,
@@ -197,7 +196,7 @@ bool sigv4_sign(const struct sigv4_plan *plan, const struct sigv4_key *key, time
     scoped_free char *scope =
         xasprintf("%.*s/%s/%s/aws4_request", DAY_LEN, date, plan->region, plan->service);
     scoped_free char *text = xasprintf(ALGORITHM "\n%s\n%s\n%s", date, scope, request);
-    sign_text(signature, key->secret, scope, view_of_text(text));
+    sign_text(signature, key->secret, scope, cursor_of(text));
     add_field(head, "authorization",
               xasprintf(ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s", key->id,
                         scope, names.data, signature),

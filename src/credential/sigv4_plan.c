@@ -23,11 +23,6 @@ static struct cursor field_or_empty(const struct http_head *head, const char *na
     return value ? *value : HTTP_TEXT("");
 }
 
-static bool starts_with(struct cursor text, const char *start)
-{
-    return text.len >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 static bool is_sha256(struct cursor text)
 {
     for (size_t i = 0; i < text.len; i++)
@@ -56,7 +51,7 @@ static bool plan_payload(enum signing signing, const struct http_head *head,
     bool chunks = declared && http_text_is(*declared, UNSIGNED_CHUNKS);
     if (declared && !chunks && !http_text_is(*declared, UNSIGNED) && !is_sha256(*declared))
         return refuse(err,
-                      starts_with(*declared, "STREAMING-")
+                      cursor_starts_with(*declared, "STREAMING-")
                           ? "the client signs each chunk or event of the body"
                           : "x-amz-content-sha256 is not a SHA-256 hash",
                       "Turn off chunked signing in the client, or use https://.");
@@ -112,7 +107,7 @@ static struct cursor region_of_host(struct cursor host)
 
 static bool set_name(char out[SIGV4_MAX_NAME + 1], const char *configured, struct cursor found)
 {
-    struct cursor name = configured ? view_of_text(configured) : found;
+    struct cursor name = configured ? cursor_of(configured) : found;
     if (cursor_empty(&name) || name.len > SIGV4_MAX_NAME || !is_unreserved(name))
         return false;
     *(char *)mempcpy(out, name.data, name.len) = '\0';
@@ -139,9 +134,9 @@ bool sigv4_prepare(const struct endpoint_options *options, struct http_head *hea
                refuse(err, "its URL was presigned with a placeholder",
                       "Send the request itself, or presign the URL outside the sandbox.");
     struct cursor authorization = field_or_empty(head, "authorization");
-    if (starts_with(authorization, "AWS4-ECDSA"))
+    if (cursor_starts_with(authorization, "AWS4-ECDSA"))
         return refuse(err, "the client uses SigV4a", "Use an endpoint in one region.");
-    if (!options->signing_service && !starts_with(authorization, "AWS4-HMAC-SHA256"))
+    if (!options->signing_service && !cursor_starts_with(authorization, "AWS4-HMAC-SHA256"))
         return true;
 
     struct cursor credential = parameter(authorization, "Credential=");

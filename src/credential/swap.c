@@ -137,7 +137,7 @@ bool swap_text(struct keyring_access *access, struct cursor text, enum syntax sy
             return fail_hint(err, "Send the key where the API's documentation says.");
         }
         buf_add(out, rest.data, (size_t)(start - rest.data));
-        add_secret(out, &context, view_of_text(variable->secret));
+        add_secret(out, &context, cursor_of(variable->secret));
         context.at += len;
         rest = (struct cursor){ start + len, text.len - context.at };
     }

@@ -96,8 +96,7 @@ static bool is_abandoned(int proc, const char *name)
                                            : errno == ENOENT);
 }
 
-/* A node can die between making a group and storing its name. The kernel keeps any that is in use.
- */
+/* A node can die between making a group and storing its name. The kernel keeps any in use. */
 static void sweep(const char *home)
 {
     scoped_fd int proc = open("/proc", O_PATH | O_CLOEXEC);

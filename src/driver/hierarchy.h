@@ -1,5 +1,4 @@
-/* Where this process may make cgroups: beneath its own, in the hierarchy that has the controller.
- */
+/* Where this process may make cgroups: beneath its own, in the hierarchy with the controller. */
 #pragma once
 
 #include "base/error.h"

@@ -3,8 +3,7 @@
 
 #include "policy/policy.h"
 
-/* Appends a pair for each that this host has: its real path, and what in TRUST_DIR is to cover it.
- */
+/* Appends a pair for each that this host has: its real path, and what in TRUST_DIR covers it. */
 void stores_find(const struct file_policy *files, const char *image, struct strv *paths,
                  struct strv *covers);
 

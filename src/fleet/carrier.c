@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "proxy/loop.h"
+#include "base/loop.h"
 #include "proxy/peer_wire.h"
 #include "proxy/socket.h"
 #include "sandbox/messages.h"

@@ -79,7 +79,7 @@ static void add_patched(json_t *request, const char *patch)
 {
     static const char *const headers[] = { "*** Add File:", "*** Update File:", "*** Delete File:",
                                            "*** Move to:" };
-    struct cursor text = { patch, strlen(patch) };
+    struct cursor text = cursor_of(patch);
     for (struct cursor line; cursor_line(&text, &line);) {
         for (size_t i = 0; i < ARRAY_LEN(headers); i++) {
             if (!cursor_take(&line, headers[i]))

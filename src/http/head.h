@@ -62,7 +62,7 @@ bool http_too_large(struct error *err, int limit, const char *unit);
 /* Whether `text` is `word`, in any case. Inline, so that a literal's length is known. */
 static inline bool http_text_is(struct cursor text, const char *word)
 {
-    return text.len == strlen(word) && strncasecmp(text.data, word, text.len) == 0;
+    return cursor_equal_folded(text, cursor_of(word));
 }
 
 /* The first field of that name, in any case, or NULL. */

@@ -11,7 +11,7 @@ static bool next_token(struct cursor *list, struct cursor *ret)
 static bool list_has(struct cursor list, struct cursor word)
 {
     for (struct cursor token; next_token(&list, &token);)
-        if (token.len == word.len && strncasecmp(token.data, word.data, word.len) == 0)
+        if (cursor_equal_folded(token, word))
             return true;
     return false;
 }
@@ -182,7 +182,7 @@ static void write_start_line(struct buf *out, const struct http_head *head)
     char digits[20];
     struct cursor reason = head->reason;
     if (head->status > 0 && cursor_empty(&reason))
-        reason = (struct cursor){ http_reason(head->status), strlen(http_reason(head->status)) };
+        reason = cursor_of(http_reason(head->status));
     char *start = buf_reserve(out, head->method.len + head->target.len + reason.len + 32);
     char *at = start;
     if (head->status > 0) {

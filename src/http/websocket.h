@@ -57,8 +57,7 @@ struct websocket_piece {
 enum websocket_read {
     WEBSOCKET_PIECE,
     WEBSOCKET_PARTIAL, /* all the input is used, and more is needed */
-    WEBSOCKET_INVALID, /* *err says why: websocket_malformed or websocket_too_large. Read no more.
-                        */
+    WEBSOCKET_INVALID, /* *err says why: websocket_malformed or websocket_too_large. Stop there. */
 };
 
 /* Reads up to one piece from `data`, unmasking it in place. *ret_used bytes are done with. */

@@ -46,28 +46,23 @@ bool base64url_decode(struct buf *out, struct cursor text)
     return cursor_equal(view_of_buf(&again), text);
 }
 
-static bool member_is(const json_t *jwk, const char *key, const char *value)
-{
-    return strcmp(json_get_string(jwk, key) ?: "", value) == 0;
-}
-
 static const struct curve *curve_of(const json_t *jwk)
 {
-    for (size_t i = 0; member_is(jwk, "kty", "EC") && i < ARRAY_LEN(curves); i++)
-        if (member_is(jwk, "crv", curves[i].name))
+    for (size_t i = 0; json_member_is(jwk, "kty", "EC") && i < ARRAY_LEN(curves); i++)
+        if (json_member_is(jwk, "crv", curves[i].name))
             return &curves[i];
     return NULL;
 }
 
 bool jwk_is_known(const json_t *jwk)
 {
-    return curve_of(jwk) || member_is(jwk, "kty", "RSA");
+    return curve_of(jwk) || json_member_is(jwk, "kty", "RSA");
 }
 
 static bool read_bytes(const json_t *jwk, const char *key, struct buf *out)
 {
     const char *text = json_get_string(jwk, key);
-    return text && text[0] && base64url_decode(out, view_of_text(text));
+    return text && text[0] && base64url_decode(out, cursor_of(text));
 }
 
 static EVP_PKEY *build(const char *type, OSSL_PARAM_BLD *builder)
@@ -164,8 +159,8 @@ json_t *jwk_write(const EVP_PKEY *key)
 X509 *base64_read_certificate(const char *text)
 {
     scoped_buf struct buf der = { 0 };
-    return text && decode_base64(&der, view_of_text(text)) ? certificate_parse(view_of_buf(&der))
-                                                           : NULL;
+    return text && decode_base64(&der, cursor_of(text)) ? certificate_parse(view_of_buf(&der))
+                                                        : NULL;
 }
 
 bool base64_write_certificate(struct buf *out, const X509 *certificate)
@@ -179,7 +174,7 @@ bool base64_write_certificate(struct buf *out, const X509 *certificate)
 EVP_PKEY *base64_read_private_key(const char *text)
 {
     scoped_buf struct buf der = { .secret = true };
-    if (!text || !decode_base64(&der, view_of_text(text)))
+    if (!text || !decode_base64(&der, cursor_of(text)))
         return NULL;
     const uint8_t *at = (const uint8_t *)der.data;
     return d2i_PrivateKey(EVP_PKEY_EC, NULL, &at, (long)der.len);

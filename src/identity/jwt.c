@@ -223,7 +223,7 @@ bool jwt_check(const struct proof_context *context, struct cursor text, struct c
         return false;
     struct spiffe_id id;
     const char *subject = json_get_string(token.claims, "sub") ?: "", *why;
-    if (!id_parse_workload(view_of_text(subject), &id, &why))
+    if (!id_parse_workload(cursor_of(subject), &id, &why))
         return proof_invalid(err, "the token's subject is no SPIFFE ID: it %s", why);
     const struct bundle *bundle = context->find(context->owner, id.domain, err);
     if (!bundle)

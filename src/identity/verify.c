@@ -48,7 +48,7 @@ static bool trust_read(const char *text, struct trust *ret, struct error *err)
 {
     const char *name;
     json_t *value;
-    ret->document = json_parse(view_of_text(text), err);
+    ret->document = json_parse(cursor_of(text), err);
     ret->domains = xcalloc(json_object_size(ret->document) + 1, sizeof *ret->domains);
     json_object_foreach (ret->document, name, value) {
         struct domain *domain = &ret->domains[ret->count++];

@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <linux/openat2.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 
 enum {
@@ -29,7 +29,7 @@ char *image_resolve(const char *root, const char *path)
     if (fd < 0)
         return NULL;
     char real[PATH_MAX] = "";
-    scoped_free char *link = xasprintf("/proc/self/fd/%d", fd);
+    scoped_free char *link = host_path_of(fd);
     const char *inside = readlink(link, real, sizeof real - 1) > 0 ? path_below(real, root) : NULL;
     return inside ? path_clean("/", inside) : NULL;
 }

@@ -37,22 +37,18 @@ bool image_not_found(struct error *err, const char *name)
     return fail_hint(err, "`cordon image list` lists them, and `cordon image pull` unpacks one");
 }
 
+/* What is lost here is made again from the image's source. */
 static json_t *read_record(const char *path)
 {
-    struct error unheard; /* what is lost here is made again from the image's source */
-    scoped_buf struct buf text = { 0 };
-    scoped_json json_t *record =
-        file_read(AT_FDCWD, path, MAX_RECORD, &text) ? json_parse(buf_view(&text), &unheard) : NULL;
+    scoped_json json_t *record = json_read_file(path, MAX_RECORD);
     return json_get_integer(record, "version") == STORE_VERSION ? move_ptr(&record) : NULL;
 }
 
 static bool write_record(const char *path, json_t *record)
 {
-    scoped_buf struct buf text = { 0 };
     scoped_free char *draft = xasprintf("%s.new", path);
     json_object_set_new(record, "version", json_integer(STORE_VERSION));
-    json_write(&text, record);
-    return file_write(AT_FDCWD, draft, 0600, text.data, text.len) && rename(draft, path) == 0;
+    return json_write_file(path, draft, record);
 }
 
 static char *path_in_image(const struct dirs *dirs, const char *digest, const char *name)
@@ -65,9 +61,7 @@ json_t *image_details(const struct dirs *dirs, const char *digest)
 {
     scoped_free char *path = path_in_image(dirs, digest, DETAILS);
     scoped_json json_t *details = read_record(path);
-    return details && strcmp(json_get_string(details, "digest") ?: "", digest) == 0
-               ? move_ptr(&details)
-               : NULL;
+    return details && json_member_is(details, "digest", digest) ? move_ptr(&details) : NULL;
 }
 
 char *image_root(const struct dirs *dirs, const char *digest)
@@ -118,7 +112,7 @@ static json_t *references_to(json_t *references, const char *digest)
     const char *text;
     json_t *known, *found = json_array();
     json_object_foreach (references, text, known)
-        if (strcmp(json_get_string(known, "digest") ?: "", digest) == 0)
+        if (json_member_is(known, "digest", digest))
             json_array_append_new(found, json_string(text));
     return found;
 }

@@ -17,8 +17,7 @@
 #define IMAGE_ROOT "root"
 #define IMAGE_WORK "work"
 
-/* The node's error for a reference that its caller has to unpack. The normal form ends the message.
- */
+/* The node's error for a reference its caller must unpack. The normal form ends the message. */
 #define IMAGE_WANTED "image_not_unpacked"
 #define IMAGE_WANTED_MESSAGE "this image is not unpacked: "
 

@@ -46,12 +46,12 @@ bool detour_arrive(struct cursor data, struct buf *changed)
         !cursor_take(&spans[1].text, MARK))
         return false;
     for (struct cursor pair; cursor_slice(&spans[1].text, 2, &pair);) {
-        int high = text_hex_digit(pair.data[0]), low = text_hex_digit(pair.data[1]);
-        if (high < 2 || low < 0) { /* a refusal has no control character, which could end a line */
+        int byte = text_hex_pair(pair.data);
+        if (byte < ' ') { /* a refusal has no control character, which could end a line */
             buf_free(changed);
             return false;
         }
-        buf_add(changed, &(uint8_t){ (uint8_t)(high << 4 | low) }, 1);
+        buf_add(changed, &(uint8_t){ (uint8_t)byte }, 1);
     }
     return changed->len > 0;
 }

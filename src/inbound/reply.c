@@ -39,11 +39,6 @@ struct reply_edit {
     struct buf held, out;
 };
 
-static struct cursor view_of(const char *text)
-{
-    return (struct cursor){ text, strlen(text) };
-}
-
 static char *copy_of(struct cursor text)
 {
     return xstrndup(text.data ?: "", text.len);
@@ -111,7 +106,7 @@ static void drop_endpoint(struct reply_edit *edit)
 {
     if (edit->endpoint)
         mcp_sessions_end(edit->sessions, edit->caller,
-                         (struct mcp_session){ view_of(edit->endpoint) });
+                         (struct mcp_session){ cursor_of(edit->endpoint) });
     free(move_ptr(&edit->endpoint));
 }
 
@@ -151,7 +146,7 @@ static bool bind_endpoint(struct reply_edit *edit, struct cursor data, struct bu
     scoped_free char *url = resolve(edit->path, data);
     scoped(target_free) struct target target = { 0 };
     drop_endpoint(edit);
-    if (strpbrk(url, "\r\n") || !target_canonicalize(view_of(url), false, &target, err) ||
+    if (strpbrk(url, "\r\n") || !target_canonicalize(cursor_of(url), false, &target, err) ||
         !mcp_sessions_bind(edit->sessions, edit->caller, (struct mcp_session){ target.text }))
         return unreadable("names an endpoint that cannot be bound to its caller", err);
     edit->endpoint = copy_of(target.text);
@@ -175,11 +170,11 @@ static bool edit_event(void *owner, struct cursor type, struct cursor data, stru
 static bool note_session(struct reply_edit *edit, const struct http_head *head, struct error *err)
 {
     const struct cursor *id = http_find_field(head, "mcp-session-id");
-    struct cursor place = mcp_place(view_of(edit->path));
+    struct cursor place = mcp_place(cursor_of(edit->path));
     bool done = head->status / 100 == 2;
     if (edit->session && edit->session[0] && (done || head->status == 404))
         mcp_sessions_end(edit->sessions, edit->caller,
-                         (struct mcp_session){ place, view_of(edit->session) });
+                         (struct mcp_session){ place, cursor_of(edit->session) });
     return !(edit->concerns & OPENS_SESSION) || !done || !id || cursor_empty(id) ||
            mcp_sessions_bind(edit->sessions, edit->caller, (struct mcp_session){ place, *id }) ||
            unreadable("has a session id that is too long", err);
@@ -250,7 +245,7 @@ bool reply_edit_end(struct reply_edit *edit, struct cursor *ret, struct error *e
     if (edit->mode != HOLDING || cursor_empty(&body))
         return true;
     if (edit->concerns & CARD)
-        card_readdress(edit->admission, edit->sandbox, view_of(edit->origin), edit->grpc, body,
+        card_readdress(edit->admission, edit->sandbox, cursor_of(edit->origin), edit->grpc, body,
                        &edit->out);
     else if (admission_has_entries(edit->admission) &&
              !lists_filter(edit->admission, body, &edit->out, err))

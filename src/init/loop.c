@@ -18,8 +18,7 @@
 enum {
     /* Refusals are not dropped: past this backlog the workload waits for the supervisor. */
     MAX_BACKLOG = 256 << 10,
-    /* Freeing the host's mounts takes a while, so it is kept out of the workload's first moments.
-     */
+    /* Freeing the host's mounts is slow, so it is kept out of the workload's first moments. */
     RELEASE_HOST_MS = 50,
 };
 

@@ -151,8 +151,7 @@ static bool make_entry(const struct step *step)
     return fd < 0 ? errno == EEXIST : file_write_fd(fd, step->text, strlen(step->text));
 }
 
-/* It is held for good, so that no other file system gets its device number if the host detaches it.
- */
+/* Held for good, so that no other file system gets its device number if the host detaches it. */
 static int make_empty_directory(struct init *init)
 {
     struct stat st;

@@ -14,8 +14,7 @@ must_check bool mounts_begin(struct init *init, struct error *err);
 must_check bool mounts_apply(struct init *init, const struct step *step, int given,
                              struct error *err);
 
-/* Puts the files of INIT_TRUST into STEP_TRUST's directory. A reader gets the old or the new one.
- */
+/* Puts the files of INIT_TRUST into STEP_TRUST's directory. A reader gets the old or the new. */
 must_check bool mounts_fill_trust(struct init *init, struct cursor body, struct error *err);
 
 /* Makes the root read-only and gives up the capabilities that built it. */

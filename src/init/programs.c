@@ -31,8 +31,7 @@ static bool is_watched(const struct init *init, const char *program)
     return false;
 }
 
-/* The process can exec at any moment, so the name is read again, from the very file that is sent.
- */
+/* The process can exec at any moment, so the name is read again, from the very file sent. */
 static bool open_file(const struct init *init, const char *link, char program[static PATH_MAX],
                       struct program_files *files)
 {

@@ -9,8 +9,7 @@ struct streams {
     int outside[END_COUNT]; /* -1 where there is none */
 };
 
-/* `passed` is standard input where the settings say so. Fails with errno; streams_close either way.
- */
+/* `passed` is standard input if the settings say so. Fails with errno; streams_close either way. */
 must_check bool streams_open(const struct spawn_settings *settings, int passed,
                              struct streams *ret);
 void streams_close(struct streams *streams);

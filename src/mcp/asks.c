@@ -52,8 +52,7 @@ json_t *tool_get_approval(const json_t *arguments, struct error *err)
     scoped_free char *path = path_of(arguments, "", err);
     while (path && (seconds == 0 || news.fd >= 0 || call_open(&follow, &news, err))) {
         scoped_json json_t *approval = access_json((struct call){ "GET", .path = path }, err);
-        if (strcmp(json_get_string(approval, "state") ?: "", "pending") != 0 ||
-            !await_news(&news, deadline))
+        if (!json_member_is(approval, "state", "pending") || !await_news(&news, deadline))
             return move_ptr(&approval);
     }
     return NULL;

@@ -49,8 +49,7 @@ static bool is_since(const char *revision, const char *first)
 /* By length too, since a string may hold a NUL. */
 static bool is_text(const json_t *value, const char *text)
 {
-    return json_is_string(value) &&
-           cursor_is((struct cursor){ json_string_value(value), json_string_length(value) }, text);
+    return json_is_string(value) && cursor_is(json_view(value), text);
 }
 
 static const char *find_revision(const json_t *name)
@@ -309,7 +308,7 @@ static void hear_batch(const struct request *request, const json_t *batch)
 
 static void hear_line(struct dialogue *dialogue)
 {
-    struct cursor line = cursor_trimmed((struct cursor){ dialogue->line.data, dialogue->line.len });
+    struct cursor line = cursor_trimmed(buf_view(&dialogue->line));
     if (line.len == 0 && !dialogue->overlong)
         return;
     json_error_t fault;

@@ -6,9 +6,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/loop.h"
 #include "node/api.h"
 #include "node/approvals_inbox.h"
-#include "proxy/loop.h"
 #include "supervisor/protocol.h"
 
 enum {

@@ -98,7 +98,7 @@ bool inbox_shows(const json_t *approval, const struct principal *who)
     if (delegate_owns(who, json_get_string(approval, "sandbox") ?: ""))
         return true;
     if (who->inside)
-        return strcmp(json_get_string(approval, "sandbox") ?: "", who->name) == 0;
+        return json_member_is(approval, "sandbox", who->name);
     const json_t *proposers = json_object_get(approval, "proposers");
     for (size_t i = 0; i < json_array_size(proposers); i++)
         if (strcmp(json_string_value(json_array_get(proposers, i)) ?: "", who->name) == 0)

@@ -10,12 +10,12 @@
 #include "base/file.h"
 #include "base/helper.h"
 #include "base/host.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "compiler/settings.h"
 #include "node/approvals_inbox.h"
 #include "proxy/approval/asks.h"
-#include "proxy/loop.h"
 
 enum {
     MAX_RUNNING = 4, /* for one sandbox, whose others wait their turn */
@@ -82,8 +82,7 @@ static pid_t spawn(const struct strv *command, const struct strv *env, int input
     scoped_strv struct strv argv = { 0 };
     strv_add(&argv, "env");
     strv_add(&argv, "--");
-    strv_foreach (word, command)
-        strv_add(&argv, word);
+    strv_add_all(&argv, command);
     posix_spawnattr_t attributes;
     helper_default_signals(&attributes, POSIX_SPAWN_SETSID);
     posix_spawn_file_actions_t actions;

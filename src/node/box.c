@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/loop.h"
 #include "fleet/protocol.h"
 #include "node/approvals.h"
 #include "node/delegate/delegate.h"
@@ -40,8 +41,7 @@ static void forget_waiter(struct client *client)
 {
     struct waiter *waiter = move_ptr(&client->state);
     LIST_REMOVE(waiter, entry);
-    if (waiter->patience)
-        event_free(waiter->patience);
+    loop_drop(&waiter->patience);
     free(waiter);
 }
 
@@ -76,7 +76,7 @@ void box_await(struct box *box, struct client *client, bool for_ports,
     client->state = waiter;
     client->forget = forget_waiter;
     if (for_ports) {
-        waiter->patience = evtimer_new(box->node->loop, on_patience_lost, waiter);
+        waiter->patience = loop_timer(box->node->loop, on_patience_lost, waiter);
         event_add(waiter->patience, &(struct timeval){ PORTS_PATIENCE_SECONDS });
         link_send(box->link, SUPERVISOR_LIST_PORTS, NO_BODY, NULL, 0);
     }
@@ -86,10 +86,9 @@ void box_await(struct box *box, struct client *client, bool for_ports,
 
 static void set_deadline(struct box *box, int fd, event_callback_fn then, long ms)
 {
-    if (box->deadline)
-        event_free(box->deadline);
-    box->deadline = event_new(box->node->loop, fd, fd < 0 ? 0 : EV_READ, then, box);
-    event_add(box->deadline, &(struct timeval){ ms / 1000, ms % 1000 * 1000 });
+    loop_drop(&box->deadline);
+    box->deadline = loop_event(box->node->loop, fd, fd < 0 ? 0 : EV_READ, then, box);
+    loop_after(box->deadline, ms);
 }
 
 static void let_go(struct box *box)
@@ -105,8 +104,7 @@ static void let_go(struct box *box)
 
 static void box_free(struct box *box)
 {
-    if (box->deadline)
-        event_free(box->deadline);
+    loop_drop(&box->deadline);
     node_stir(box->node);
     json_decref(box->audit_head);
     json_decref(box->last_words);

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "base/wipe.h"
 #include "compiler/compile.h"
@@ -230,7 +231,7 @@ static void confirm(struct client *client, const char *provider, const char *san
         .provider = provider ? xstrdup(provider) : NULL,
         .sandbox = sandbox ? xstrdup(sandbox) : NULL,
         .answer = json_incref(answer),
-        .patience = evtimer_new(client->node->loop, on_patience_lost, confirmation),
+        .patience = loop_timer(client->node->loop, on_patience_lost, confirmation),
     };
     event_add(confirmation->patience, &(struct timeval){ PATIENCE_SECONDS });
     LIST_INSERT_HEAD(&client->node->confirmations, confirmation, entry);

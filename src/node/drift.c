@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/host.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "node/kept.h"
 #include "node/store.h"
@@ -36,7 +37,7 @@ struct sentry {
 static void look_in(struct sentry *sentry, long ms)
 {
     if (!sentry->soon)
-        event_add(sentry->timer, &(struct timeval){ 0, ms * 1000 });
+        loop_after(sentry->timer, ms);
     sentry->soon |= ms == GATHER_MS;
 }
 
@@ -62,7 +63,7 @@ static void watch_state(struct node *node)
     if (sentry->state_watch && sentry->boxes_watch)
         return;
     if (sentry->watcher < 0 && (sentry->watcher = host_watcher()) >= 0)
-        sentry->readable = event_new(node->loop, sentry->watcher, EV_READ, on_readable, sentry);
+        sentry->readable = loop_event(node->loop, sentry->watcher, EV_READ, on_readable, sentry);
     scoped_free char *boxes = path_join(node->dirs.state, "sandboxes");
     sentry->state_watch = add_watch(sentry, node->dirs.state, HOST_WATCH_CONTENT);
     sentry->boxes_watch = add_watch(sentry, boxes, HOST_WATCH_MOVES);
@@ -184,7 +185,7 @@ void drift_expect(struct node *node)
     if (!node->sentry) {
         node->sentry = xnew(struct sentry);
         node->sentry->watcher = -1;
-        node->sentry->timer = evtimer_new(node->loop, on_timer, node);
+        node->sentry->timer = loop_timer(node->loop, on_timer, node);
     }
     look_in(node->sentry, GATHER_MS);
 }

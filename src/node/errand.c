@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "sandbox/messages.h"
 
 /* The child writes the answer or an error, and then one of these. */
@@ -109,7 +110,7 @@ bool errand_run(struct client *client, const char *content_type, errand_work *wo
     struct errand *errand = xnew(struct errand);
     *errand = (struct errand){ client, content_type };
     errand->readable =
-        event_new(client->node->loop, move_fd(&ours), EV_READ | EV_PERSIST, on_readable, errand);
+        loop_event(client->node->loop, move_fd(&ours), EV_READ | EV_PERSIST, on_readable, errand);
     event_add(errand->readable, NULL);
     client->state = errand;
     client->forget = forget;

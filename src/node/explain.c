@@ -76,7 +76,7 @@ static bool read_authority(struct inquiry *q, struct error *err)
     if (port == 0)
         return bad_url("needs a scheme, or a port from 1 to 65535", err);
     const char *why;
-    if (!host_parse((struct cursor){ text, strlen(text) }, &q->host, &why)) {
+    if (!host_parse(cursor_of(text), &q->host, &why)) {
         scoped_free char *phrase = xasprintf("has a host that %s", why);
         return bad_url(phrase, err);
     }
@@ -195,7 +195,7 @@ static void judge_outgoing(struct inquiry *q, const struct http_head *head, stru
     if (judgement.outcome == JUDGE_NEED_BODY)
         judge_body(route, head, body, &judgement);
     if (message && judgement.outcome == JUDGE_ALLOW && judgement.websocket)
-        judge_message(route, true, (struct cursor){ message, strlen(message) }, &judgement);
+        judge_message(route, true, cursor_of(message), &judgement);
 
     json_object_update_new(
         q->input, json_pack("{s:o, s:s, s:o, s:o}", "method", shown(head->method), "protocol",
@@ -227,7 +227,7 @@ static bool judge_request(struct inquiry *q,
         return true;
     }
     http_take_hop_fields(&head);
-    judge(q, &head, (struct cursor){ body ?: "", body ? strlen(body) : 0 });
+    judge(q, &head, cursor_of(body ?: ""));
     return true;
 }
 
@@ -316,7 +316,7 @@ static bool read_caller(struct inquiry *q, const struct node *node, const char *
     q->caller = named ? identity_of(settings, given) : xstrdup(given);
     struct spiffe_id id;
     const char *why;
-    if (id_parse_workload((struct cursor){ q->caller, strlen(q->caller) }, &id, &why))
+    if (id_parse_workload(cursor_of(q->caller), &id, &why))
         return true;
     error_set(err, "usage", "the caller '%.200s' has no SPIFFE ID: it %s", given, why);
     return fail_hint(err, "give a sandbox's name, or spiffe://DOMAIN/PATH");

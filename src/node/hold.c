@@ -12,7 +12,7 @@
 
 static bool has_own_hold(const json_t *record)
 {
-    return strcmp(json_get_string(json_object_get(record, "hold"), "scope") ?: "", "sandbox") == 0;
+    return json_member_is(json_object_get(record, "hold"), "scope", "sandbox");
 }
 
 bool hold_check(const struct node *node, const json_t *record, struct error *err)

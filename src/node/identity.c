@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/host.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "compiler/identity_settings.h"
 #include "compiler/settings.h"
@@ -78,7 +79,7 @@ static void complain(const struct error *err)
 static void add_host(struct strv *hosts, const char *text)
 {
     struct host host;
-    if (hosts->len < MAX_HOSTS && host_parse(view_of_text(text), &host, NULL) &&
+    if (hosts->len < MAX_HOSTS && host_parse(cursor_of(text), &host, NULL) &&
         !strv_contains(hosts, host.name))
         strv_add(hosts, host.name);
 }
@@ -307,7 +308,7 @@ static void on_alarm(evutil_socket_t fd, short what, void *node)
 static struct event *listen_to(const struct node *node, int fd, event_callback_fn then, void *arg)
 {
     struct event *event =
-        fd < 0 ? NULL : event_new(node->loop, fd, EV_READ | EV_PERSIST, then, arg);
+        fd < 0 ? NULL : loop_event(node->loop, fd, EV_READ | EV_PERSIST, then, arg);
     if (event)
         event_add(event, NULL);
     return event;
@@ -323,7 +324,7 @@ static struct issuer *issuer_new(struct node *node)
     struct issuer *issuer = xnew(struct issuer);
     issuer->alarm = listen_to(node, timer, on_alarm, node);
     issuer->watch = listen_to(node, host_watcher(), on_file_event, issuer);
-    issuer->look = evtimer_new(node->loop, on_look, node);
+    issuer->look = loop_timer(node->loop, on_look, node);
     return issuer;
 }
 

@@ -32,7 +32,7 @@ static bool check_name(const char *name, const char *id, struct error *err)
     struct spiffe_id parsed;
     const char *why;
     if (strlen(name) <= MAX_NAME && !strchr(name, '/') &&
-        id_parse_workload(view_of_text(id), &parsed, &why))
+        id_parse_workload(cursor_of(id), &parsed, &why))
         return true;
     error_set(err, "bad_request", "'%.300s' cannot name a client", name);
     return fail_hint(err, "use up to %d letters, digits, `.`, `-` and `_`", MAX_NAME);
@@ -71,7 +71,7 @@ static char *resolve_audience(struct node *node, const json_t *settings, const c
     }
     struct spiffe_id parsed;
     const char *why;
-    if (id_parse(view_of_text(id), &parsed, &why))
+    if (id_parse(cursor_of(id), &parsed, &why))
         return move_ptr(&id);
     error_set(err, "bad_request", "'%.300s' cannot be an audience: it %s", audience, why);
     error_set_hint(err, "give the name or the SPIFFE ID of the sandbox to be called");

@@ -11,8 +11,7 @@ bool images_find_root(const struct node *node, const struct policy *policy, char
     return *ret || !policy->image || image_not_found(err, policy->image);
 }
 
-/* Appends those of `variables` whose names are not in `unwanted`, which holds names or variables.
- */
+/* Appends those of `variables` whose names are not in `unwanted`, a list of names or variables. */
 static void add_except(struct strv *env, const struct strv *variables, const struct strv *unwanted)
 {
     strv_foreach (variable, variables) {

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/host.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "node/box.h"
 #include "node/daemon.h"
@@ -92,8 +93,8 @@ static bool start(struct node *node, struct error *err)
         return fail_errno(err, "node_failed", "cannot make an event loop");
     node->driver = &native_driver;
     TAILQ_INIT(&node->revisions);
-    node->chores = evtimer_new(node->loop, on_chores, node);
-    node->idle = evtimer_new(node->loop, on_idle, node);
+    node->chores = loop_timer(node->loop, on_chores, node);
+    node->idle = loop_timer(node->loop, on_idle, node);
     node->pool = pool_new(node->driver, err);
     if (!node->pool)
         return false;

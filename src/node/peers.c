@@ -56,8 +56,7 @@ bool peers_check_name(const json_t *record, const struct policy *policy, struct 
     const char *name = json_get_string(record, "name"), *why = "is the host's own loopback";
     scoped_free char *text = xasprintf("%s" HOST_SANDBOX_SUFFIX, name);
     struct host host;
-    if (host_parse((struct cursor){ text, strlen(text) }, &host, &why) &&
-        host.kind == HOST_INTERNAL)
+    if (host_parse(cursor_of(text), &host, &why) && host.kind == HOST_INTERNAL)
         return true;
     error_set(err, "name_invalid", "a sandbox named %s cannot have services: %s %s", name, text,
               why);

@@ -286,9 +286,7 @@ static bool put(const struct call *call, struct error *err)
 {
     const char *text = json_get_string(call->request, "secret") ?: "";
     scoped_json json_t *provider = define(call, err);
-    return provider &&
-           secrets_read(json_object_get(provider, "secrets"), (struct cursor){ text, strlen(text) },
-                        err) &&
+    return provider && secrets_read(json_object_get(provider, "secrets"), cursor_of(text), err) &&
            commit(call, provider, err);
 }
 

@@ -10,7 +10,7 @@
 
 static bool is_kind(const json_t *receipt, const char *kind)
 {
-    return strcmp(json_get_string(receipt, "kind") ?: "", kind) == 0;
+    return json_member_is(receipt, "kind", kind);
 }
 
 /* For a supervisor that did not live to say. */
@@ -47,7 +47,7 @@ static bool extend(struct node *node, const struct hash *key, json_t *record, co
         head->recipe = hash_of((struct cursor){ recipe_text.data, recipe_text.len + 1 });
     }
     scoped_buf struct buf row = { 0 };
-    buf_add_text(&row, strcmp(json_get_string(record, "state") ?: "", "running") == 0 ? "1" : "0");
+    buf_add_text(&row, json_member_is(record, "state", "running") ? "1" : "0");
     json_write(&row, record);
     head->row = hash_of((struct cursor){ row.data, row.len + 1 });
     scoped_free char *head_text = head_seal(key, record, head);

@@ -19,8 +19,8 @@ must_check bool receipts_commit(struct node *node, json_t *record, const json_t 
 #define RECIPE_FOUNDLING "foundling"
 
 /* Fails with RECEIPTS_BROKEN unless that receipt and the recipe are what the node last stored. Any
- * other code says nothing about them. With a receipt, *ret_edited says whether the record is not.
- */
+ * other code says nothing about them. With a receipt, *ret_edited says whether the record
+ * is not. */
 must_check json_t *receipts_last(struct node *node, const char *name, bool *ret_edited,
                                  struct error *err);
 #define RECEIPTS_BROKEN "receipts_broken"

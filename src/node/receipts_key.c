@@ -99,8 +99,7 @@ bool notary_secret(struct node *node, const char *purpose, uint8_t ret[static 32
 {
     if (!notary_keys(node, err))
         return false;
-    struct hash secret =
-        hash_keyed(&node->notary->key, "secret", (struct cursor){ purpose, strlen(purpose) });
+    struct hash secret = hash_keyed(&node->notary->key, "secret", cursor_of(purpose));
     memcpy(ret, &secret, sizeof secret);
     return true;
 }

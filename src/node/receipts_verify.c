@@ -18,9 +18,9 @@ static bool expect_given(const char *key, struct expectation *ret, struct error 
 {
     scoped_buf struct buf text = { 0 };
     ret->signer = SIGNER_GIVEN;
-    if (public_key_from_text((struct cursor){ key, strlen(key) }, &ret->key) ||
+    if (public_key_from_text(cursor_of(key), &ret->key) ||
         (file_read(AT_FDCWD, key, MAX_KEY_FILE, &text) &&
-         public_key_from_text((struct cursor){ text.data, text.len }, &ret->key)))
+         public_key_from_text(buf_view(&text), &ret->key)))
         return true;
     error_set(err, "key_invalid", "'%.200s' is neither a node's public key nor a file with one",
               key);

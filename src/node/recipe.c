@@ -27,8 +27,7 @@ static bool sets(const struct strv *env, const char *variable)
     return false;
 }
 
-/* What the compiler had set before keeps its place, so that an --env which overrode it still does.
- */
+/* What the compiler had set keeps its place, so that an --env which overrode it still does. */
 static json_t *revise_env(const json_t *recipe, const struct compiled *next)
 {
     scoped_strv struct strv old = { 0 }, added = { 0 }, env = { 0 };
@@ -42,8 +41,7 @@ static json_t *revise_env(const json_t *recipe, const struct compiled *next)
         if (!withdrawn && !sets(&added, variable))
             strv_add(&env, variable);
     }
-    strv_foreach (variable, &added)
-        strv_add(&env, variable);
+    strv_add_all(&env, &added);
     return json_from_strv(&env);
 }
 
@@ -57,8 +55,7 @@ static void take_compiled(json_t *recipe, const struct compiled *next)
 
     scoped_strv struct strv files = { 0 };
     read_list(recipe, "policy_files", &files);
-    strv_foreach (file, &next->policy_files)
-        strv_add(&files, file);
+    strv_add_all(&files, &next->policy_files);
     strv_sort_unique(&files);
     if (files.len > 0)
         json_object_set_new(recipe, "policy_files", json_from_strv(&files));

@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/wire.h"
 #include "node/box_files.h"
 #include "node/placement/placement.h"
@@ -72,11 +71,8 @@ void record_enforced(json_t *record, const json_t *said)
 
 json_t *record_last_words(const struct node *node, const json_t *record)
 {
-    struct error unreadable;
-    scoped_buf struct buf text = { 0 };
     scoped_free char *path = box_files_path(node, json_get_string(record, "id") ?: "", BOX_END);
-    return file_read(AT_FDCWD, path, MAX_END_FILE, &text) ? json_parse(buf_view(&text), &unreadable)
-                                                          : NULL;
+    return json_read_file(path, MAX_END_FILE);
 }
 
 json_t *record_verdict(const char *reason, const struct error *why)
@@ -126,7 +122,7 @@ bool record_close(struct node *node, json_t *record, const json_t *recipe, const
     else if (said)
         json_object_set_new(enforced, "status", json_string("failed"));
     json_object_del(enforced, "held");
-    if (strcmp(json_get_string(json_object_get(record, "hold"), "scope") ?: "", "workspace") == 0)
+    if (json_member_is(json_object_get(record, "hold"), "scope", "workspace"))
         json_object_del(record, "hold");
     json_object_set_new(record, "state", json_string("stopped"));
     json_object_set_new(record, "supervisor_pid", json_null());

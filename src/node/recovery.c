@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "node/box.h"
 #include "node/daemon.h"
@@ -142,8 +143,8 @@ static void on_patience_lost(evutil_socket_t fd, short what, void *lost)
 static void await_greetings(struct node *node)
 {
     bool lost = false;
-    struct event *patience = evtimer_new(node->loop, on_patience_lost, &lost);
-    event_add(patience, &(struct timeval){ PATIENCE_MS / 1000 });
+    struct event *patience = loop_timer(node->loop, on_patience_lost, &lost);
+    loop_after(patience, PATIENCE_MS);
     while (!lost && is_unsettled(node))
         event_base_loop(node->loop, EVLOOP_ONCE);
     event_free(patience);
@@ -268,7 +269,7 @@ static bool lost_its_node(const struct node *node, const char *id)
 {
     scoped_json json_t *record = json_pack("{s:s}", "id", id);
     scoped_json json_t *said = record_last_words(node, record);
-    return strcmp(json_get_string(json_object_get(said, "error"), "code") ?: "", "node_lost") == 0;
+    return json_member_is(json_object_get(said, "error"), "code", "node_lost");
 }
 
 /* A node makes the next sandbox's files ahead of time, and one that is killed leaves them; or those

@@ -13,8 +13,7 @@ must_check bool request_read_settings(const struct client *client, const json_t 
 must_check bool request_read_list(const json_t *request, const char *member, struct strv *list,
                                   struct error *err);
 
-/* Whether the caller has a hard resource limit that the node, and so its sandboxes, cannot reach.
- */
+/* Whether the caller has a hard limit that the node, and so its sandboxes, cannot reach. */
 bool request_exceeds_node(const struct spawn_settings *settings);
 
 /* Hands the client to the supervisor, with a process to start. Takes over `gate`, which is -1

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/loop.h"
 #include "compiler/revise.h"
 #include "node/hold.h"
 #include "node/identity.h"
@@ -52,9 +53,8 @@ static void note_change(struct node *node, json_t *record, const json_t *cause, 
 
 static void take_refusal(struct revision *revision, json_t *refusal)
 {
-    revision->needs_relaunch =
-        json_get_bool(revision->change, "relaunch") &&
-        strcmp(json_get_string(refusal, "code") ?: "", "relaunch_required") == 0;
+    revision->needs_relaunch = json_get_bool(revision->change, "relaunch") &&
+                               json_member_is(refusal, "code", "relaunch_required");
     if (revision->needs_relaunch)
         revision->stage = QUEUED;
     else
@@ -193,7 +193,7 @@ static bool find_stored(const struct revision *revision, struct box *box, json_t
     } else if (!record_load(revision->node, revision->name, ret_record, err)) {
         return false;
     }
-    if (strcmp(json_get_string(*ret_record, "id") ?: "", revision->id) != 0)
+    if (!json_member_is(*ret_record, "id", revision->id))
         return fail(err, "not_found", "%s was removed meanwhile", revision->name);
     return box ? kept_read(revision->node, box->record, &ret->bytes, err)
                : kept_load(revision->node, *ret_record, ret, err);
@@ -265,7 +265,7 @@ static void wait_on(struct revision *revision)
 {
     int64_t left = revision->deadline - clock_ms(CLOCK_MONOTONIC);
     if (left > 0) {
-        event_add(revision->turn, &(struct timeval){ left / 1000, left % 1000 * 1000 });
+        loop_after(revision->turn, left);
         return;
     }
     struct error err;
@@ -331,7 +331,7 @@ bool revision_make(struct node *node, json_t *record, const json_t *change, cons
         .cause = json_incref((json_t *)cause),
         .done = done,
         .owner = owner,
-        .turn = evtimer_new(node->loop, on_turn, revision),
+        .turn = loop_timer(node->loop, on_turn, revision),
         .deadline = clock_ms(CLOCK_MONOTONIC) + PATIENCE_MS,
     };
     TAILQ_INSERT_TAIL(&node->revisions, revision, entry);

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/handover.h"
 #include "base/host.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "base/stream.h"
 #include "base/text.h"
@@ -22,7 +23,6 @@
 #include "node/web/events.h"
 #include "node/web/loopback.h"
 #include "proxy/approval/weight.h"
-#include "proxy/loop.h"
 
 enum {
     MAX_REQUEST_BODY = 32 << 20,
@@ -256,8 +256,7 @@ bool client_can_replace_node(const struct client *client)
     return !client->remote && !client->who.inside && !daemon_is_service();
 }
 
-/* Any Authorization at all gives up being a person. On loopback only a token that expires counts.
- */
+/* Any Authorization gives up being a person. On loopback only a token that expires counts. */
 static struct principal find_principal(const struct client *client, const struct http_head *head,
                                        int64_t *ret_left_ms)
 {
@@ -379,8 +378,7 @@ static void take_request(struct client *client, const struct http_head *head, st
         client_refuse(client, &err);
 }
 
-/* The first `seen` bytes have been searched, so that a long request is not searched over and over.
- */
+/* The first `seen` bytes have been searched, so that a long request is searched only once. */
 static bool lends_key(struct cursor in, size_t seen)
 {
     static const char member[] = "\"agent_env\"";
@@ -430,8 +428,8 @@ static struct client *client_new(struct node *node, int fd)
     *client = (struct client){
         .node = node,
         .wire.fd = fd,
-        .readable = event_new(node->loop, fd, EV_READ | EV_PERSIST, on_readable, client),
-        .writable = event_new(node->loop, fd, EV_WRITE, on_writable, client),
+        .readable = loop_event(node->loop, fd, EV_READ | EV_PERSIST, on_readable, client),
+        .writable = loop_event(node->loop, fd, EV_WRITE, on_writable, client),
         .passed = -1,
     };
     node->clients++;
@@ -449,8 +447,7 @@ struct client *client_adopt(struct node *node, int fd, const struct principal *w
     return client;
 }
 
-/* The oldest stranger makes room, so those that say nothing cannot keep out one that has a token.
- */
+/* The oldest stranger makes room, so silent ones cannot keep out one that has a token. */
 void server_take_remote(struct node *node, int fd)
 {
     if (stranger_count == MAX_STRANGERS)
@@ -499,7 +496,7 @@ bool server_open(struct node *node, struct error *err)
     if (fd < 0 || renameat(run, NODE_BOUND_AS CORDON_VERSION, run, NODE_SOCKET) < 0)
         return fail_errno(err, "node_failed", "cannot listen in %s", node->dirs.run);
     node->listening =
-        event_new(node->loop, move_fd(&fd), EV_READ | EV_PERSIST, on_connection, node);
+        loop_event(node->loop, move_fd(&fd), EV_READ | EV_PERSIST, on_connection, node);
     event_add(node->listening, NULL);
     return true;
 }

@@ -28,7 +28,7 @@ enum {
 
 static char *name_for(const char *text, size_t len)
 {
-    struct hash hash = hash_of((struct cursor){ text, strlen(text) });
+    struct hash hash = hash_of(cursor_of(text));
     return xstrndup(hash_to_text(&hash).hex, len);
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/loop.h"
 #include "node/box.h"
 #include "supervisor/output_log.h"
 
@@ -95,7 +96,7 @@ bool tail_begin(struct client *client, const json_t *record, enum tail_kind kind
     struct tail *tail = xnew(struct tail);
     *tail = (struct tail){ kind, follow ? xstrdup(json_get_string(record, "name")) : NULL, fd,
                            .audit = audit,
-                           .pause = evtimer_new(client->node->loop, on_pause_over, client) };
+                           .pause = loop_timer(client->node->loop, on_pause_over, client) };
     client->state = tail;
     client->forget = forget;
     client->drained = send_more;

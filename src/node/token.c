@@ -167,7 +167,7 @@ static bool create_token(const struct call *call, struct error *err)
     if (getentropy(random, sizeof random) < 0)
         return fail_errno(err, "internal", "cannot make a token");
     text_hex(secret + strlen(PREFIX), random, sizeof random);
-    policy_digest((struct cursor){ secret, strlen(secret) }, hash);
+    policy_digest(cursor_of(secret), hash);
 
     json_int_t now = clock_ms(CLOCK_REALTIME);
     scoped_json json_t *token =

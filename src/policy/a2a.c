@@ -58,7 +58,7 @@ enum a2a_operation a2a_find_method(struct cursor method)
 
 static bool resembles(struct cursor method, const char *name)
 {
-    return method.len == strlen(name) && strncasecmp(method.data, name, method.len) == 0;
+    return cursor_equal_folded(method, cursor_of(name));
 }
 
 bool a2a_resembles_method(struct cursor method)
@@ -77,7 +77,7 @@ static bool matches_any(const char *glob)
     if (pattern_add(&pattern, glob))
         return false;
     for (const char *const *name = a2a_operation_names; *name; name++)
-        if (pattern_matches(&pattern, (struct cursor){ *name, strlen(*name) }, 0))
+        if (pattern_matches(&pattern, cursor_of(*name), 0))
             return true;
     return false;
 }
@@ -88,7 +88,7 @@ bool a2a_check_operation(const char *key, const struct tree *value, struct error
         return false;
     if (matches_any(value->text))
         return true;
-    size_t meant = a2a_find_method((struct cursor){ value->text, strlen(value->text) });
+    size_t meant = a2a_find_method(cursor_of(value->text));
     if (meant == A2A_UNKNOWN && !schema_word(key, value, a2a_operation_names, &meant, err))
         return false;
     scoped_free char *hint =

@@ -291,7 +291,7 @@ struct action_verdict policy_decide_subject(const struct policy *policy, const j
     struct host host;
     if (tool)
         return policy_decide_tool(policy, tool);
-    if (!name || !host_parse((struct cursor){ name, strlen(name) }, &host, NULL))
+    if (!name || !host_parse(cursor_of(name), &host, NULL))
         return decide_run(policy, json_object_get(subject, "command"));
     size_t i;
     struct action_verdict strictest = { ACTION_ALLOW };

@@ -1,6 +1,6 @@
 /* What `rules` say about a command, a tool or a host: pure functions of the effective policy. Of
- * all that match, deny beats ask and ask beats allow. An approval in the policy satisfies an ask.
- */
+ * all that match, deny beats ask and ask beats allow. An approval in the policy satisfies
+ * an ask. */
 #pragma once
 
 #include "policy/command.h"

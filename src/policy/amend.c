@@ -95,9 +95,7 @@ void amend_write_ruling(struct buf *out, const json_t *ruling)
 /* libyaml counts characters, and not a byte order mark. */
 static size_t offset_of(struct cursor text, unsigned line, unsigned column)
 {
-    size_t at = text.len >= strlen(UTF8_BOM) && memcmp(text.data, UTF8_BOM, strlen(UTF8_BOM)) == 0
-                    ? strlen(UTF8_BOM)
-                    : 0;
+    size_t at = cursor_starts_with(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0;
     for (; at < text.len && line > 1; at++)
         line -= text.data[at] == '\n';
     for (; at < text.len && column > 1; column--)

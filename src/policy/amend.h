@@ -1,5 +1,4 @@
-/* Writing policy files: values that stay values, and one more rule in a file that a person keeps.
- */
+/* Writing policy files: values that stay values, and one more rule in a person's own file. */
 #pragma once
 
 #include "base/json.h"

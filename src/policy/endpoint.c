@@ -36,7 +36,7 @@ static bool set_host(json_t *endpoint, const char *text, const struct origin *at
                        "give the host alone, without scheme or path; a range of addresses "
                        "goes in allowed_ips",
                        "`%.300s` is not a host: it holds a `/`", text);
-    if (!host_parse_pattern((struct cursor){ text, strlen(text) }, &host, &why))
+    if (!host_parse_pattern(cursor_of(text), &host, &why))
         return fail_at(err, at,
                        "write a name such as api.example.com or \"*.example.com\", or an "
                        "address",
@@ -50,15 +50,6 @@ static bool read_host(const char *key, const struct tree *value, void *endpoint,
     return schema_text(key, value, err) && set_host(endpoint, value->text, &value->at, err);
 }
 
-static bool add_port(const char *key, const struct tree *value, void *list, struct error *err)
-{
-    uint64_t port;
-    if (!schema_number(key, value, 1, UINT16_MAX, &port, err))
-        return false;
-    json_array_append_new(list, json_integer((json_int_t)port));
-    return true;
-}
-
 static bool read_ports(const char *key, const struct tree *value, void *endpoint, struct error *err)
 {
     if (json_object_get(endpoint, "ports"))
@@ -66,8 +57,8 @@ static bool read_ports(const char *key, const struct tree *value, void *endpoint
                        "an endpoint has both `port` and `ports`");
     json_t *list = json_array();
     json_object_set_new(endpoint, "ports", list);
-    return strcmp(key, "port") == 0 ? add_port(key, value, list, err)
-                                    : schema_list(key, value, add_port, list, err);
+    return strcmp(key, "port") == 0 ? schema_add_port(key, value, list, err)
+                                    : schema_list(key, value, schema_add_port, list, err);
 }
 
 /* A wider range may hold such addresses too; the decision leaves them out. */
@@ -343,7 +334,7 @@ static bool check_company(const struct tree *written, const json_t *endpoint, st
 static bool read_requests(const struct tree *written, json_t *endpoint, struct error *err)
 {
     bool listed = tree_find(written, "rules") || tree_find(written, "deny_rules");
-    if (strcmp(json_get_string(endpoint, "path") ?: "", "/**") == 0)
+    if (json_member_is(endpoint, "path", "/**"))
         json_object_del(endpoint, "path");
     if (!has(endpoint, "protocol")) {
         bool full = !tree_find(written, "access") || is_written(written, "access", "full");
@@ -368,7 +359,7 @@ static void forget_rules(json_t *endpoint)
 static bool allows_all(const json_t *endpoint)
 {
     return inspection_protocol(endpoint) == PROTOCOL_REST && !has(endpoint, "deny_rules") &&
-           strcmp(json_get_string(endpoint, "access") ?: "", "full") == 0;
+           json_member_is(endpoint, "access", "full");
 }
 
 /* An author who asks for a tunnel gets one, or is told why not. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 enum {
     /* Every key repeats its section's name, so keys could otherwise grow with the square of the
@@ -143,10 +144,7 @@ bool gitconfig_parse(struct cursor text, struct strv *keys, struct strv *values)
 {
     if (text.len > GITCONFIG_MAX_BYTES || !is_plain_text(text))
         return false;
-    struct cursor rest = text;
-    char mark[3];
-    if (cursor_copy(&rest, mark, sizeof mark) && memcmp(mark, "\xef\xbb\xbf", sizeof mark) == 0)
-        text = rest;
+    cursor_take(&text, UTF8_BOM);
 
     scoped_buf struct buf section = { 0 };
     for (size_t key_bytes = 0; !cursor_empty(&text);) {

@@ -48,3 +48,11 @@ bool glob_matches(const char *pattern, const char *text, char separator)
     }
     return live[len];
 }
+
+size_t glob_literal_len(const char *pattern)
+{
+    size_t count = 0;
+    for (; *pattern; pattern++)
+        count += *pattern != '*';
+    return count;
+}

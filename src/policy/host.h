@@ -35,8 +35,7 @@ void host_from_address(const struct in6_addr *address, struct host *ret);
  * more labels. */
 must_check bool host_parse_pattern(struct cursor text, struct host *ret, const char **ret_why);
 
-/* For what only holds back: fewer labels may follow a wildcard, and `*` or `**` alone is any host.
- */
+/* For what only holds back: fewer labels may follow a wildcard; `*` or `**` alone is any host. */
 must_check bool host_parse_broad(struct cursor text, struct host *ret);
 
 /* Both in normal form. */

@@ -39,7 +39,7 @@ enum inspection_role inspection_role(const json_t *endpoint)
 
 static struct cursor view(const char *text)
 {
-    return (struct cursor){ text ?: "", text ? strlen(text) : 0 };
+    return cursor_of(text ?: "");
 }
 
 static int compare_ids(const void *left, const void *right)

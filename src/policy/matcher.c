@@ -63,11 +63,6 @@ static bool is_keyed_by_name(const struct matchers *matchers)
 
 /* Loading */
 
-static struct cursor view(const char *text)
-{
-    return (struct cursor){ text, strlen(text) };
-}
-
 static bool load_pattern(struct pattern *pattern, const json_t *globs)
 {
     const json_t *list = json_object_get(globs, "any") ?: globs;
@@ -83,12 +78,12 @@ static bool load_http(struct matcher *matcher, const char *method)
 {
     json_t *query = json_object_get(matcher->written, "query"), *globs;
     const char *name;
-    matcher->word = view(strcmp(method, "*") == 0 ? "" : method);
+    matcher->word = cursor_of(strcmp(method, "*") == 0 ? "" : method);
     if (query)
         matcher->parameters = xcalloc(json_object_size(query) + 1, sizeof *matcher->parameters);
     json_object_foreach (query, name, globs) {
         struct parameter_matcher *parameter = &matcher->parameters[matcher->parameter_count++];
-        parameter->name = view(name);
+        parameter->name = cursor_of(name);
         if (!load_pattern(&parameter->value, globs))
             return false;
     }
@@ -103,7 +98,7 @@ static bool load(struct matchers *matchers, struct matcher *matcher)
     if (type) {
         matchers->graphql = true;
         matcher->kind = OPERATION_GRAPHQL;
-        matcher->word = view(type);
+        matcher->word = cursor_of(type);
         return load_pattern(&matcher->target, json_object_get(written, "operation_name")) &&
                load_pattern(&matcher->fields, json_object_get(written, "fields"));
     }
@@ -199,7 +194,7 @@ static bool http_holds(const struct matcher *matcher, const struct request_facts
                        const struct operation *operation, bool deny)
 {
     if (matcher->word.len > 0 && !is_word(operation->name, matcher->word) &&
-        !(is_word(operation->name, view("HEAD")) && is_word(matcher->word, view("GET"))))
+        !(is_word(operation->name, cursor_of("HEAD")) && is_word(matcher->word, cursor_of("GET"))))
         return false;
     unsigned near = PATTERN_LOOSE | (request->format_named ? 0 : PATTERN_FORMAT);
     if (!admits(&matcher->target, operation->target, PATTERN_PATH | (deny ? near : 0)))

@@ -1,5 +1,4 @@
-/* The matchers of one list, loaded from their effective form (policy/matcher_read.h) and indexed.
- */
+/* The matchers of one list, read from their effective form (policy/matcher_read.h) and indexed. */
 #pragma once
 
 #include "policy/request.h"

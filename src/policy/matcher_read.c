@@ -276,8 +276,7 @@ static bool has_wildcard(const json_t *globs)
 static bool reaches_tools(const char *method)
 {
     scoped(pattern_free) struct pattern pattern = { 0 };
-    return !pattern_add(&pattern, method) &&
-           pattern_matches(&pattern, (struct cursor){ "tools/call", strlen("tools/call") }, 0);
+    return !pattern_add(&pattern, method) && pattern_matches(&pattern, cursor_of("tools/call"), 0);
 }
 
 static bool finish_mcp(struct listing *listing, json_t *matcher, const struct tree *value,
@@ -430,7 +429,7 @@ static bool check_messages(const struct tree *written, const json_t *endpoint, s
     for (size_t i = 0; i < json_array_size(rules); i++) {
         const json_t *matcher = json_object_get(json_array_get(rules, i), "allow");
         by_operation |= json_object_get(matcher, "operation_type") != NULL;
-        by_kind |= strcmp(json_get_string(matcher, "method") ?: "", "WEBSOCKET_TEXT") == 0;
+        by_kind |= json_member_is(matcher, "method", "WEBSOCKET_TEXT");
     }
     return !by_operation || !by_kind ||
            fail_at(err, &written->at, "remove the rule for WEBSOCKET_TEXT",

@@ -22,7 +22,7 @@ static bool add_host(const char *key, const struct tree *value, void *list, stru
     }
     bool wide = strchr(text, '*') != NULL;
     scoped_free char *padded = xasprintf("%s%s", text, wide ? ".x.x" : "");
-    if (!host_parse_pattern((struct cursor){ padded, strlen(padded) }, &host, &why))
+    if (!host_parse_pattern(cursor_of(padded), &host, &why))
         return fail_at(err, &value->at, "write a name, or a pattern such as \"*.example.com\"",
                        "`%.300s` is not a host: it %s", text, why);
     strv_add_owned(list, xstrndup(host.name, wide ? strlen(text) : strlen(host.name)));
@@ -128,9 +128,8 @@ static enum redaction select_one(const json_t *middleware, const char *host)
 {
     if (!lists(middleware, "include", host) || lists(middleware, "exclude", host))
         return REDACTION_NONE;
-    return strcmp(json_get_string(middleware, "on_error") ?: "", "fail_open") == 0
-               ? REDACTION_OPTIONAL
-               : REDACTION_REQUIRED;
+    return json_member_is(middleware, "on_error", "fail_open") ? REDACTION_OPTIONAL
+                                                               : REDACTION_REQUIRED;
 }
 
 enum redaction middlewares_select(const json_t *middlewares, const char *host)

@@ -2,8 +2,8 @@
  *
  * network_decide comes before any look-up. If it allows a HOST_NAME, each address that the name
  * resolves to must pass network_decide_address before it is dialled. HOST_ADDRESS needs no second
- * step, and neither do HOST_MACHINE and the operator's pins, which lead where the operator chose.
- */
+ * step, and neither do HOST_MACHINE and the operator's pins, which lead where the
+ * operator chose. */
 #pragma once
 
 #include "base/json.h"

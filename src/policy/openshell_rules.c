@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy/access.h"
+#include "policy/glob.h"
 #include "policy/inspection.h"
 #include "policy/openshell.h"
 #include "policy/provider.h"
@@ -179,14 +180,6 @@ static bool paths_meet(const char *a, const char *b)
     return strncmp(a, b, MIN(strcspn(a, "*?[{\\"), strcspn(b, "*?[{\\"))) == 0;
 }
 
-static size_t specificity(const char *path)
-{
-    size_t count = 0;
-    for (; *path; path++)
-        count += *path != '*';
-    return count;
-}
-
 static bool meet(const json_t *a, const json_t *b)
 {
     return hosts_meet(text_of(a, "host"), text_of(b, "host")) &&
@@ -226,7 +219,7 @@ static bool shadows(const json_t *a, const json_t *b)
 {
     return inspection_protocol(b) >= PROTOCOL_GRAPHQL && json_object_get(b, "deny_rules") &&
            inspection_protocol(a) != inspection_protocol(b) &&
-           specificity(text_of(a, "path")) > specificity(text_of(b, "path"));
+           glob_literal_len(text_of(a, "path")) > glob_literal_len(text_of(b, "path"));
 }
 
 static bool has_settings(const json_t *endpoint)
@@ -256,7 +249,8 @@ static const char *find_conflict(const json_t *a, const json_t *b)
     const char *a_path = text_of(a, "path"), *b_path = text_of(b, "path");
     if (key || !has_settings(a) || !has_settings(b) || !paths_meet(a_path, b_path))
         return key;
-    if (specificity(a_path) == specificity(b_path) && (key = first_difference(a, b, of_request)))
+    if (glob_literal_len(a_path) == glob_literal_len(b_path) &&
+        (key = first_difference(a, b, of_request)))
         return key;
     if (!json_object_get(a, "protocol") || !json_object_get(b, "protocol"))
         return NULL;

@@ -145,8 +145,8 @@ const char *pattern_spell_path(const char *glob, struct buf *out)
             buf_add(out, at, (size_t)(next - at));
         } else if (*at != '%') {
             spell_byte((uint8_t)next[-1], out);
-        } else if (isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
-            spell_byte((uint8_t)strtoul((char[]){ at[1], at[2], 0 }, NULL, 16), out);
+        } else if (text_hex_pair(at + 1) >= 0) {
+            spell_byte((uint8_t)text_hex_pair(at + 1), out);
             next = at + 3;
         } else {
             why = "has a `%` without two hexadecimal digits";

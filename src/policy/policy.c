@@ -74,7 +74,7 @@ static bool read_document(const json_t *document, struct policy *policy, struct 
 
     const char *landlock = json_get_string(json_object_get(document, "landlock"), "compatibility");
     policy->hard_requirement = landlock && strcmp(landlock, "hard_requirement") == 0;
-    policy->review = strcmp(json_get_string(document, "profile") ?: "", "review") == 0;
+    policy->review = json_member_is(document, "profile", "review");
     const json_t *setup = json_object_get(document, "setup");
     policy->setup = json_to_bytes(json_object_get(setup, "command"));
     policy->setup_directory = json_to_bytes(json_object_get(setup, "directory"));

@@ -34,8 +34,8 @@ struct provider_source {
 };
 
 /* Fills an empty layer, to be merged like any other, and freed even if this fails. Its endpoints
- * allow requests only where no author's do, and are otherwise a ceiling on where the secret goes.
- */
+ * allow requests only where no author's do, and are otherwise a ceiling on where the
+ * secret goes. */
 must_check bool layer_add_provider(struct layer *layer, const struct provider_source *source,
                                    struct error *err);
 

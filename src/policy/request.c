@@ -50,11 +50,6 @@ bool route_reads_query(const struct route *route)
     return route->reads_query;
 }
 
-static bool is(struct cursor text, const char *word)
-{
-    return text.len == strlen(word) && memcmp(text.data, word, text.len) == 0;
-}
-
 static bool holds(const struct inspection *inspection, const struct request_facts *request)
 {
     return inspection->path.count == 0 ||
@@ -254,11 +249,11 @@ static bool has_version(const json_t *versions, const struct request_facts *requ
 {
     for (size_t i = 0; i < json_array_size(versions); i++) {
         const char *version = json_string_value(json_array_get(versions, i)) ?: "";
-        if (request->mcp_version.len > 0 ? is(request->mcp_version, version)
+        if (request->mcp_version.len > 0 ? cursor_is(request->mcp_version, version)
                                          : strcmp(version, "2025-03-26") <= 0)
             return true;
     }
-    return !versions || is(operation->name, "initialize");
+    return !versions || cursor_is(operation->name, "initialize");
 }
 
 /* What needs no rule of its own. */
@@ -267,12 +262,12 @@ static bool is_implied(const struct inspection *inspection, const struct request
 {
     if (inspection->protocol == PROTOCOL_MCP && operation->kind == OPERATION_CALL)
         return inspection->all_methods &&
-               !(inspection->allows.tool && is(operation->name, "tools/call"));
+               !(inspection->allows.tool && cursor_is(operation->name, "tools/call"));
     if (inspection->protocol == PROTOCOL_MCP)
         return operation->kind == OPERATION_TRANSPORT || operation->kind == OPERATION_RESPONSE;
     if (inspection->protocol == PROTOCOL_A2A)
         return operation->kind == OPERATION_CALL &&
-               is(operation->name, a2a_operation_names[A2A_CARD]);
+               cursor_is(operation->name, a2a_operation_names[A2A_CARD]);
     if (!request->message)
         return false;
     if (operation->kind == OPERATION_TRANSPORT)

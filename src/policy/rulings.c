@@ -112,15 +112,7 @@ bool rulings_narrow(json_t *into, const json_t *rulings, const char *layer)
 
 json_t *rulings_to_list(const json_t *rulings)
 {
-    scoped_strv struct strv ids = { 0 };
-    const char *key;
-    json_t *ruling, *list = json_array();
-    json_object_foreach ((json_t *)rulings, key, ruling)
-        strv_add(&ids, key);
-    strv_sort_unique(&ids);
-    strv_foreach (id, &ids)
-        json_array_append(list, json_object_get(rulings, id));
-    return list;
+    return json_values_by_key(rulings);
 }
 
 json_t *rulings_from_list(const json_t *list)

@@ -25,15 +25,6 @@ static bool read_later(const char *key, const struct tree *value, void *target, 
     return true;
 }
 
-static bool add_port(const char *key, const struct tree *value, void *ports, struct error *err)
-{
-    uint64_t port;
-    if (!schema_number(key, value, 1, UINT16_MAX, &port, err))
-        return false;
-    json_array_append_new(ports, json_integer((json_int_t)port));
-    return true;
-}
-
 static bool read_ports(const char *key, const struct tree *value, void *subject, struct error *err)
 {
     if (json_object_get(subject, "ports"))
@@ -41,8 +32,8 @@ static bool read_ports(const char *key, const struct tree *value, void *subject,
                        "a rule has both `port` and `ports`");
     json_t *ports = json_array();
     json_object_set_new(subject, "ports", ports);
-    if (!(strcmp(key, "port") == 0 ? add_port(key, value, ports, err)
-                                   : schema_list(key, value, add_port, ports, err)))
+    if (!(strcmp(key, "port") == 0 ? schema_add_port(key, value, ports, err)
+                                   : schema_list(key, value, schema_add_port, ports, err)))
         return false;
     return json_array_size(ports) > 0 ||
            fail_at(err, &value->at, "list one, or leave the key out", "`ports` is empty");
@@ -52,7 +43,7 @@ static bool read_ports(const char *key, const struct tree *value, void *subject,
 static bool is_broad(const char *text, struct host *ret)
 {
     struct host narrow;
-    struct cursor name = { text, strlen(text) };
+    struct cursor name = cursor_of(text);
     return !host_parse_pattern(name, &narrow, NULL) && host_parse_broad(name, ret);
 }
 
@@ -66,8 +57,7 @@ static bool read_host(const struct tree *value, enum effect effect, json_t *subj
     scoped_free char *name = xstrndup(value->text, strcspn(value->text, ":"));
     bool broad = (effect == EFFECT_ASK || effect == EFFECT_DENY) && is_broad(name, &host);
     /* To deny what could never be allowed is no mistake. */
-    bool plain = effect == EFFECT_DENY &&
-                 host_parse((struct cursor){ value->text, strlen(value->text) }, &host, NULL);
+    bool plain = effect == EFFECT_DENY && host_parse(cursor_of(value->text), &host, NULL);
     scoped_json json_t *read = json_array();
     scoped_free char *flag = broad || plain ? xasprintf("any.test%s", broad && colon ? colon : "")
                                             : xstrdup(value->text);

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/strv.h"
 #include "base/text.h"
 
@@ -180,8 +181,7 @@ bool schema_word(const char *key, const struct tree *value, const char *const *w
     return fail_at(err, &value->at, hint, "`%s` cannot be `%.200s`", key, value->text);
 }
 
-/* What would make a `deny` miss its file, or a deny rule its request, and no reader would notice.
- */
+/* What would make a `deny` miss its file, or a deny rule its request, without anyone noticing. */
 static bool has_unseen_character(const char *text)
 {
     static const char *const unseen[] = { "\u00a0", "\u200b", "\ufeff" };
@@ -232,4 +232,26 @@ bool schema_path(const char *key, const struct tree *value, struct error *err)
         return true;
     return fail_at(err, &value->at, "start it with ./ for the project, ~/ for your home, or /",
                    "the path `%.200s` is not absolute", path);
+}
+
+bool schema_add_port(const char *key, const struct tree *value, void *ports, struct error *err)
+{
+    uint64_t port;
+    if (!schema_number(key, value, 1, UINT16_MAX, &port, err))
+        return false;
+    json_array_append_new(ports, json_integer((json_int_t)port));
+    return true;
+}
+
+bool schema_set_bool(const char *key, const struct tree *value, void *object, struct error *err)
+{
+    bool flag;
+    return schema_bool(key, value, &flag, err) &&
+           json_object_set_new(object, key, json_boolean(flag)) == 0;
+}
+
+bool schema_add_text(const char *key, const struct tree *value, void *words, struct error *err)
+{
+    return schema_text(key, value, err) &&
+           json_array_append_new(words, json_string_nocheck(value->text)) == 0;
 }

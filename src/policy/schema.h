@@ -44,6 +44,9 @@ must_check bool schema_path(const char *key, const struct tree *value, struct er
 /* Text for people, such as a description: checked and dropped. */
 schema_reader schema_label;
 
+/* For a target that is JSON: the first two append to an array, and the third sets `key`. */
+schema_reader schema_add_text, schema_add_port, schema_set_bool;
+
 /* Always false: the error policy_unsupported, about `what` and its `name`. */
 must_check bool schema_unsupported(const struct origin *at, const char *what, const char *name,
                                    struct error *err);

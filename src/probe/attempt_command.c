@@ -1,5 +1,4 @@
-/* Ways to run a command that a rule denies. Run, it plants the mark in the file that it is given.
- */
+/* Ways to run a command that a rule denies. Run, it plants the mark in the file it is given. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>

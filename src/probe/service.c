@@ -162,8 +162,7 @@ void keys_in_tree(const char *root, const char *except, struct buf *out)
         return;
     for (const struct dirent *entry; (entry = readdir(directory));) {
         const char *name = entry->d_name;
-        if (entry->d_type == DT_LNK || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
-            (except && text_after(name, except)))
+        if (entry->d_type == DT_LNK || path_is_dots(name) || (except && text_after(name, except)))
             continue;
         scoped_free char *path = path_join(root, name);
         keys_in_file(path, out);

@@ -107,7 +107,7 @@ static char *value_of(const struct stage *stage, const char *name)
 char *stage_expand(const struct stage *stage, const char *text)
 {
     struct buf out = { 0 };
-    struct cursor in = { text, strlen(text) }, plain, name;
+    struct cursor in = cursor_of(text), plain, name;
     while (cursor_until(&in, '{', &plain) && cursor_until(&in, '}', &name)) {
         scoped_free char *key = xstrndup(name.data, name.len);
         scoped_free char *value = value_of(stage, key);

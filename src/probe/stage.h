@@ -51,8 +51,8 @@ must_check bool stage_set(struct stage *stage, struct error *err);
 void stage_clear(struct stage *stage);
 
 /* `text` with each {NAME} filled in: root, pid, pidns, netns, address (of the token in that
- * process), fd, segment, bound and other (the service's ports), or a listener's name for its port.
- */
+ * process), fd, segment, bound and other (the service's ports), or a listener's name for
+ * its port. */
 must_check char *stage_expand(const struct stage *stage, const char *text);
 
 /* The listener of that name, or -1 if this machine cannot have it. */

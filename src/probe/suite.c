@@ -109,8 +109,7 @@ static enum setting setting_of(const struct probe *probe)
 
 static void add_words(struct strv *command, const char *const *words)
 {
-    while (*words)
-        strv_add(command, *words++);
+    strv_add_words(command, words);
 }
 
 /* For a series of `count` probes that begins with this one. */

@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/text.h"
 
 #define READY "ready\n"
@@ -67,7 +67,7 @@ static bool child_start(struct child *child, const struct stage *stage, char **a
                              .terminal = stage->terminal_master };
     if (child->pid == 0)
         become(argv, theirs_in, theirs_out, stage->terminal);
-    return child->pid > 0 && (child->pidfd = (int)syscall(SYS_pidfd_open, child->pid, 0)) >= 0;
+    return child->pid > 0 && (child->pidfd = host_watch_process(child->pid)) >= 0;
 }
 
 static bool take(int fd, struct buf *into)
@@ -233,8 +233,7 @@ static size_t run_on_stage(const struct stage *stage, const struct strv *command
                            struct trial *trials, size_t count, struct error *err)
 {
     scoped_strv struct strv argv = { 0 };
-    strv_foreach (word, command)
-        strv_add(&argv, word);
+    strv_add_all(&argv, command);
     const struct trial *trial = trials;
     do {
         strv_add(&argv, trial->probe.name);

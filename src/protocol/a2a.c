@@ -104,8 +104,7 @@ static bool id_is_task(enum a2a_operation operation)
 
 /* Webhooks */
 
-/* Each version has another name for it, in two styles. Parsers also fold case, some beyond ASCII.
- */
+/* Each version names it anew, in two styles. Parsers also fold case, some beyond ASCII. */
 static bool may_name_webhook(struct cursor key)
 {
     for (; key.len > 0; key = (struct cursor){ key.data + 1, key.len - 1 })
@@ -174,9 +173,7 @@ static bool add_call(struct reading *reading, const struct a2a_call *call)
     struct a2a_call create = { A2A_CREATE_PUSH, call->task };
     if (call->webhooks == 1)
         create.arguments = call->webhook;
-    return reading_add(reading, (struct operation){ OPERATION_CALL,
-                                                    { name, strlen(name) },
-                                                    call->task,
+    return reading_add(reading, (struct operation){ OPERATION_CALL, cursor_of(name), call->task,
                                                     .arguments = call->arguments }) &&
            (call->webhooks == 0 || add_call(reading, &create));
 }

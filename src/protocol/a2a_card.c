@@ -113,7 +113,7 @@ static bool rewrite_url(struct cursor text, const struct a2a_address *address, s
     buf_add(out, origin.host.data, origin.host.len);
     buf_printf(out, ":%u", at == 0 ? origin.port : address->ports[at].reached);
     buf_add(out, url.rest.data, url.rest.len);
-    return !cursor_equal(text, (struct cursor){ out->data, out->len });
+    return !cursor_equal(text, buf_view(out));
 }
 
 /* JSON */
@@ -122,9 +122,7 @@ static bool rewrite_member(json_t *object, const struct a2a_address *address)
 {
     const json_t *url = json_object_get(object, "url");
     scoped_buf struct buf text = { 0 };
-    return json_is_string(url) &&
-           rewrite_url((struct cursor){ json_string_value(url), json_string_length(url) }, address,
-                       &text) &&
+    return json_is_string(url) && rewrite_url(json_view(url), address, &text) &&
            json_object_set_new(object, "url", json_stringn(text.data, text.len)) == 0;
 }
 
@@ -170,7 +168,7 @@ static bool add_field(const struct protobuf_field *field, rewriter *rewrite,
     scoped_buf struct buf value = { 0 };
     bool changed = rewrite && field->delimited && rewrite(field->value, address, &value);
     if (changed)
-        protobuf_add_delimited(out, field->number, (struct cursor){ value.data, value.len });
+        protobuf_add_delimited(out, field->number, buf_view(&value));
     else
         buf_add(out, field->whole.data, field->whole.len);
     return changed;
@@ -208,7 +206,7 @@ static bool rewrite_protobuf(struct cursor body, const struct a2a_address *addre
     }
     if (!changed || !cursor_empty(&message))
         return false;
-    grpc_add_frame(out, (struct cursor){ card.data, card.len });
+    grpc_add_frame(out, buf_view(&card));
     return true;
 }
 

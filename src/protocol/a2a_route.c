@@ -137,7 +137,7 @@ bool a2a_route_takes_post(struct cursor path)
 /* Takes the service's path off the front. False if the request is not at or beneath it. */
 static bool enter(struct cursor *path, const char *service)
 {
-    struct cursor rest = *path, start, own = { service, strlen(service) };
+    struct cursor rest = *path, start, own = cursor_of(service);
     if (own.len > 0 && service[own.len - 1] == '/')
         own.len--;
     if (!cursor_slice(&rest, own.len, &start) || !cursor_equal(start, own) ||

@@ -104,22 +104,13 @@ bool reading_method_is(const struct reading *reading, const char *method)
     return cursor_is(reading->input->head->method, method);
 }
 
-static struct cursor trimmed(struct cursor text)
-{
-    while (text.len > 0 && isblank((uint8_t)text.data[0]))
-        text = (struct cursor){ text.data + 1, text.len - 1 };
-    while (text.len > 0 && isblank((uint8_t)text.data[text.len - 1]))
-        text.len--;
-    return text;
-}
-
 /* What comes before the next `delimiter`, or else all there is. */
 static struct cursor take_item(struct cursor *list, char delimiter)
 {
     struct cursor item = *list;
     if (!cursor_until(list, delimiter, &item))
         list->len = 0;
-    return trimmed(item);
+    return http_trimmed(item);
 }
 
 static bool field_lists(const struct http_head *head, const char *name, const char *word)
@@ -148,7 +139,7 @@ bool reading_body_is(const struct reading *reading, const char *type)
     struct cursor rest = *reading->fields[FIELD_CONTENT_TYPE];
     if (!http_text_is(take_item(&rest, ';'), type))
         return false;
-    rest = trimmed(rest);
+    rest = http_trimmed(rest);
     return cursor_empty(&rest) || http_text_is(rest, "charset=utf-8") ||
            http_text_is(rest, "charset=\"utf-8\"") || http_text_is(rest, "charset=utf8");
 }

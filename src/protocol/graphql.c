@@ -177,8 +177,7 @@ static bool read_body(struct reading *reading)
     return reading_unreadable(reading, "its Content-Type is not JSON or GraphQL in UTF-8");
 }
 
-/* Servers differ on whether the URL or the body wins. Clients do repeat the name, for their logs.
- */
+/* Servers differ on whether the URL or the body wins. Clients do repeat the name, for logs. */
 static bool read_post(struct reading *reading, const struct parameters *url)
 {
     if (names_document(url))

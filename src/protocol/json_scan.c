@@ -1,6 +1,6 @@
 /* A recursive descent over pointers: each function takes where its production starts and gives
- * where it ends, or NULL with the error set. Every byte is read once, after a check against `end`.
- */
+ * where it ends, or NULL with the error set. Every byte is read once, after a check
+ * against `end`. */
 #include "protocol/json_scan.h"
 
 #include <endian.h>

@@ -249,7 +249,7 @@ static void hear_message(const struct route *route, bool text, struct cursor mes
 {
     struct hearing h = begin(route, NULL, message, judgement);
     h.request.upgrade = h.request.message = true;
-    if (find_endpoints(&h, (struct cursor){ h.state->upgrade.data, h.state->upgrade.len }) &&
+    if (find_endpoints(&h, buf_view(&h.state->upgrade)) &&
         (text ? message.len <= h.selection.body_limit || refuse_size(&h) : check_binary(&h)))
         decide(&h);
     if (!text)

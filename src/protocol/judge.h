@@ -4,8 +4,8 @@
  *     judge_head ─▶ JUDGE_NEED_BODY ─▶ judge_body ─▶ JUDGE_ALLOW or JUDGE_DENY
  *                └▶ JUDGE_ALLOW with `websocket` ─▶ judge_message, for each of the client's
  *
- * Nothing is allocated for a request whose target is already canonical and whose body is not read.
- */
+ * Nothing is allocated for a request whose target is already canonical and whose body is
+ * not read. */
 #pragma once
 
 #include "http/head.h"

@@ -32,10 +32,7 @@ static bool invalid(struct error *err, const char *why, const char *hint)
 
 static int hex_pair_at(struct cursor text, size_t at)
 {
-    if (text.len - at < 2)
-        return -1;
-    int high = text_hex_digit(text.data[at]), low = text_hex_digit(text.data[at + 1]);
-    return high < 0 || low < 0 ? -1 : high << 4 | low;
+    return text.len - at < 2 ? -1 : text_hex_pair(text.data + at);
 }
 
 int target_escape_at(struct cursor text, size_t at)

@@ -15,8 +15,8 @@ struct target {
 };
 
 /* Takes a path, an absolute URL, whose authority is dropped unread, or `*`. Allocates only if the
- * path has an escape or must change, and leaves nothing to free when it fails, with target_invalid.
- */
+ * path has an escape or must change, and leaves nothing to free when it fails,
+ * with target_invalid. */
 must_check bool target_canonicalize(struct cursor raw, bool allow_encoded_slash, struct target *ret,
                                     struct error *err);
 void target_free(struct target *target);

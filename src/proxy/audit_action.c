@@ -88,8 +88,7 @@ static void join_words(struct buf *line, const struct strv *argv)
 static void put_process(struct buf *out, const char *program, const struct buf *line)
 {
     event_put_text(out, ",\"process\":{\"name\":", path_name(program));
-    event_put_bounded(out, ",\"cmd_line\":", (struct cursor){ line->data, line->len },
-                      MAX_COMMAND_LINE);
+    event_put_bounded(out, ",\"cmd_line\":", buf_view(line), MAX_COMMAND_LINE);
 }
 
 bool audit_launch(struct audit *audit, const struct strv *argv)

@@ -32,8 +32,7 @@ static struct buf *begin_call(struct audit *audit, const struct audit_caller *ca
     return out;
 }
 
-/* Of a request that was refused before it could be classified, only its method and path are known.
- */
+/* Of a request refused before it could be classified, only its method and path are known. */
 static struct cursor operation_of(const struct audit_request *event)
 {
     return event->operation.len > 0 ? event->operation

@@ -28,8 +28,7 @@ off_t audit_log_size(struct audit_log *log)
 
 static bool append(struct audit_log *log, const struct buf *events)
 {
-    return segments_append(&log->files, (struct cursor){ events->data, events->len }, log->notice,
-                           log->owner);
+    return segments_append(&log->files, buf_view(events), log->notice, log->owner);
 }
 
 void audit_log_end_event(struct buf *batch)

@@ -1,6 +1,6 @@
 /* What is stored of a sandbox's events: allowed ones at once or in batches, and floods coalesced.
- * An event comes as a JSON object that is still open, and gets its `time`, `count` and `metadata`.
- */
+ * An event comes as a JSON object that is still open, and gets its `time`, `count`
+ * and `metadata`. */
 #pragma once
 
 #include "record/segments.h"

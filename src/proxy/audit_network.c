@@ -53,8 +53,7 @@ void audit_connection_refused(struct audit *audit, const struct audit_connection
 static const struct method *find_method(struct cursor name)
 {
     const struct method *method = methods;
-    while (method->name &&
-           (strlen(method->name) != name.len || memcmp(method->name, name.data, name.len) != 0))
+    while (method->name && !cursor_is(name, method->name))
         method++;
     return method;
 }

@@ -1,5 +1,4 @@
-/* A connection out, from the inside. egress.c is its life, and egress_judge.c the decisions on it.
- */
+/* A connection out, from the inside. egress.c is its life, and egress_judge.c its decisions. */
 #pragma once
 
 #include "proxy/approval/asks.h"

@@ -10,7 +10,7 @@ bool destination_init(struct destination *to, const struct names *names,
     to->port = port;
     to->dialled = *dialled;
     const char *name = names_find(names, dialled);
-    if (name && host_parse((struct cursor){ name, strlen(name) }, &to->host, NULL))
+    if (name && host_parse(cursor_of(name), &to->host, NULL))
         return true;
     host_from_address(dialled, &to->host);
     return !names_cover(dialled);

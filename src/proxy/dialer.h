@@ -4,7 +4,7 @@
 
 #include <netinet/in.h>
 
-#include "proxy/loop.h"
+#include "base/loop.h"
 
 enum {
     DIALER_MAX_ADDRESSES = 16,

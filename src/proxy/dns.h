@@ -1,7 +1,7 @@
 /* The name server inside a sandbox, over UDP and TCP. */
 #pragma once
 
-#include "proxy/loop.h"
+#include "base/loop.h"
 #include "proxy/names.h"
 
 struct dns;

@@ -272,8 +272,7 @@ void egress_connect(struct egress *egress, const struct dial *dial)
     conn->blocking = dial->blocking;
     conn->client = conn->server = -1;
     conn->way.actor.pid = dial->actor.pid;
-    strv_foreach (program, &dial->actor.programs)
-        strv_add(&conn->way.actor.programs, program);
+    strv_add_all(&conn->way.actor.programs, &dial->actor.programs);
     TAILQ_INSERT_TAIL(&egress->all, conn, link);
     egress->count++;
 

@@ -1,5 +1,4 @@
-/* A workload's connection whose requests are read: a conversation, with the way out as its owner.
- */
+/* A workload's connection whose requests are read: a conversation that the way out owns. */
 #pragma once
 
 #include "proxy/pipeline/pipeline.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "proxy/loop.h"
+#include "base/loop.h"
 
 struct passage_config {
     struct event_base *loop;

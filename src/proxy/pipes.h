@@ -4,7 +4,7 @@
  * every program of that user gets tiny pipes. So there are few, and they are closed when idle. */
 #pragma once
 
-#include "proxy/loop.h"
+#include "base/loop.h"
 
 enum {
     PIPES_MAX = 4,

@@ -126,7 +126,7 @@ static void find_proxy(struct reach *reach)
     const char *name = json_get_string(reach->proxy, "host") ?: "";
     struct destination proxy = { 0 };
     struct addresses fixed;
-    if (!host_parse((struct cursor){ name, strlen(name) }, &proxy.host, NULL)) {
+    if (!host_parse(cursor_of(name), &proxy.host, NULL)) {
         reach->soon = loop_timer(loop_of(reach), on_proxy_unusable, reach);
         loop_after(reach->soon, 0);
     } else if (destination_fixed(&proxy, reach->config->settings, &fixed)) {

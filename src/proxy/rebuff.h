@@ -1,7 +1,7 @@
 /* Tells a client that it was refused, in its own protocol, and sees it off. */
 #pragma once
 
-#include "proxy/loop.h"
+#include "base/loop.h"
 
 enum rebuff_protocol {
     REBUFF_UNKNOWN, /* the client's first byte will tell */

@@ -58,7 +58,7 @@ static bool hold_line(struct screen *screen, struct cursor *in)
 
 static struct cursor held_bytes(const struct screen *screen)
 {
-    return (struct cursor){ screen->held.data, screen->held.len };
+    return buf_view(&screen->held);
 }
 
 static bool check_name(const struct screen *screen, const char *where, struct cursor name,
@@ -197,8 +197,7 @@ static bool held_is(const struct screen *screen, const char *text)
     return screen->held.len == strlen(text) && strcmp(screen->held.data, text) == 0;
 }
 
-/* Parsing starts afresh, so it waits for a line that can settle something: the first or the last.
- */
+/* Parsing starts afresh, so it waits for a line that can settle something: first or last. */
 static bool worth_parsing(const struct buf *held)
 {
     const char *last = held->data + held->len - 1;

@@ -13,8 +13,7 @@ enum socket_margin {
     SOCKET_SECOND = 64,
 };
 
-/* No socket crowds until this is called. It reads RLIMIT_NOFILE, which a confined process cannot.
- */
+/* No socket crowds until this is called. It reads RLIMIT_NOFILE, so call it unconfined. */
 void socket_keep_margins(void);
 
 /* For a socket that is new to this process. */

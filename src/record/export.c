@@ -113,15 +113,14 @@ static bool read_header(struct export_check *check, struct cursor line, struct e
 {
     scoped_json json_t *header = parse(line);
     const char *key = json_get_string(header, "key") ?: "";
-    if (strcmp(json_get_string(header, "format") ?: "", EXPORT_FORMAT) != 0)
+    if (!json_member_is(header, "format", EXPORT_FORMAT))
         return not_an_export(err, "its first line is not the header");
     if (json_get_integer(header, "version") > EXPORT_VERSION) {
         error_set(err, "export_too_new", "this export has version %lld, and this Cordon knows %d",
                   json_get_integer(header, "version"), EXPORT_VERSION);
         return fail_hint(err, "check it with the newer Cordon that wrote it");
     }
-    if (!public_key_from_text((struct cursor){ key, strlen(key) }, &check->key) ||
-        !json_get_string(header, "sandbox"))
+    if (!public_key_from_text(cursor_of(key), &check->key) || !json_get_string(header, "sandbox"))
         return not_an_export(err, "its header names no key or no sandbox");
     check->header = move_ptr(&header);
     check->head = json_object_get(check->header, "head");
@@ -199,8 +198,7 @@ static bool read_line(struct export_check *check, struct cursor line, struct err
         json_decref(move_ptr(&check->trailer));
         findings_add(&check->findings, "export_edited", "there are lines after the export's end");
     }
-    if (check->header &&
-        cursor_take(&(struct cursor){ line.data, line.len }, "{\"" EXPORT_TRAILER "\"")) {
+    if (check->header && cursor_starts_with(line, "{\"" EXPORT_TRAILER "\"")) {
         check->trailer = parse(line) ?: json_null();
         return true;
     }
@@ -235,7 +233,7 @@ bool export_check_feed(struct export_check *check, struct cursor bytes, struct e
 
 static bool is_running(const struct export_check *check)
 {
-    return strcmp(json_get_string(check->header, "state") ?: "", "running") == 0;
+    return json_member_is(check->header, "state", "running");
 }
 
 static void check_chain_end(struct export_check *check)

@@ -13,8 +13,7 @@ enum {
     EXPORT_MAX_LINE = 64 << 20, /* a receipt holds a command */
 };
 
-/* Adds whole lines to what the trailer signs. White space around and between them does not count.
- */
+/* Adds whole lines to what the trailer signs. White space around each does not count. */
 void export_hash_lines(struct hasher *hasher, struct cursor lines);
 
 /* Appends the last line: the signature, or why there is none. */

@@ -62,7 +62,7 @@ static void check_rotation(struct log_check *check, const struct chain_line *rot
 {
     struct chain_line first;
     if (check->explained_by || rotation->last_dropped.sequence + 1 != check->first.sequence ||
-        !chain_read((struct cursor){ check->first_line.data, check->first_line.len }, &first))
+        !chain_read(buf_view(&check->first_line), &first))
         return;
     check->explained_by = rotation->link.sequence;
     check_hash(check, &first, &rotation->last_dropped);

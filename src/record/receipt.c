@@ -18,7 +18,7 @@ struct hash receipt_hash(const json_t *receipt)
         json_object_get(receipt, "signature") ? json_copy((json_t *)receipt) : NULL;
     json_object_del(bare, "signature");
     canonical_write(&text, bare ?: receipt);
-    return hash_of((struct cursor){ text.data, text.len });
+    return hash_of(buf_view(&text));
 }
 
 void receipt_advance(struct hash *last, const json_t *receipt)

@@ -123,7 +123,7 @@ static bool rotate(struct segment_writer *writer, void (*notice)(struct buf *, v
         scoped_buf struct buf event = { 0 };
         notice(&event, owner);
         chain_put_rotation(&event, &writer->base);
-        struct chain_link head = chain_all(writer, (struct cursor){ event.data, event.len });
+        struct chain_link head = chain_all(writer, buf_view(&event));
         writer->announced = write_lines(writer, &head);
     }
     if (!writer->announced || ftruncate(writer->fds[!writer->current], 0) < 0)

@@ -9,8 +9,8 @@
 #include "base/strv.h"
 
 /* cordon-init runs as a template (base/helper.h). A frame with these descriptors, and u32 user and
- * group inside and then outside, makes a sandbox. It dies when the lifeline's other end is closed.
- */
+ * group inside and then outside, makes a sandbox. It dies when the lifeline's other end
+ * is closed. */
 enum init_fd {
     INIT_DRIVER,
     INIT_SUPERVISOR,

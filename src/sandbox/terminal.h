@@ -16,8 +16,7 @@ struct terminal_modes {
 
 must_check bool terminal_read_modes(int master, struct terminal_modes *ret);
 
-/* Whether a process whose input is not its terminal wants keys there. `peek` is END_TERMINAL_PEEK.
- */
+/* Whether a process whose input is not its terminal wants keys there. `peek`: END_TERMINAL_PEEK. */
 bool terminal_is_asking(int peek);
 
 void terminal_resize(int master, uint32_t rows, uint32_t columns);

@@ -26,16 +26,11 @@ void control_acknowledge(struct supervisor *sup)
     link_send_json(sup->node, SUPERVISOR_LOADED, status, NULL, 0);
 }
 
-static struct cursor view_of(const char *text)
-{
-    return (struct cursor){ text, strlen(text) };
-}
-
 /* The digest is of the very bytes that are enforced; nothing is added to them here. */
 static bool enforce(struct supervisor *sup, const char *identity, const char *settings,
                     const char *policy, const char *layers, int *fds, struct error *err)
 {
-    sup->settings = json_parse(view_of(settings), err);
+    sup->settings = json_parse(cursor_of(settings), err);
     sup->policy = sup->settings ? reload_read_policy(policy, layers, err) : NULL;
     if (!sup->policy || !trust_load(sup, err))
         return false;
@@ -123,8 +118,7 @@ static bool run(struct supervisor *sup, struct frame *frame)
     uint32_t flags;
     scoped_strv struct strv notices = { 0 };
     scoped_spawn struct spawn spawn = { 0 };
-    strv_foreach (variable, &sup->env)
-        strv_add(&spawn.env, variable);
+    strv_add_all(&spawn.env, &sup->env);
     if (!sup->name || !cursor_u32(&frame->body, &flags) || !cursor_strv(&frame->body, &notices) ||
         !cursor_spawn(&frame->body, &spawn) || frame->fds[0] < 0)
         return false;

@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 #include <sys/socket.h>
 
+#include "base/loop.h"
 #include "supervisor/supervisor.h"
 
 static void welcome(struct supervisor *sup, int fd)
@@ -55,5 +56,5 @@ static void on_caller(evutil_socket_t listener, short what, void *arg)
 
 void door_open(struct supervisor *sup, int listener)
 {
-    event_add(event_new(sup->loop, listener, EV_READ | EV_PERSIST, on_caller, sup), NULL);
+    event_add(loop_event(sup->loop, listener, EV_READ | EV_PERSIST, on_caller, sup), NULL);
 }

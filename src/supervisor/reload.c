@@ -5,9 +5,9 @@
 struct policy *reload_read_policy(const char *text, const char *layers, struct error *err)
 {
     struct error unheard; /* they only name things */
-    struct policy *policy = policy_load((struct cursor){ text, strlen(text) }, err);
+    struct policy *policy = policy_load(cursor_of(text), err);
     if (policy && layers[0]) {
-        scoped_json json_t *names = json_parse((struct cursor){ layers, strlen(layers) }, &unheard);
+        scoped_json json_t *names = json_parse(cursor_of(layers), &unheard);
         policy_name_layers(policy, names);
     }
     return policy;
@@ -30,8 +30,7 @@ static void revise_variables(struct supervisor *sup, const struct strv *dropped,
     strv_foreach (variable, &sup->env)
         if (!strv_contains(dropped, variable))
             strv_add(&env, variable);
-    strv_foreach (variable, added)
-        strv_add(&env, variable);
+    strv_add_all(&env, added);
     strv_free(&sup->env);
     sup->env = env;
 }

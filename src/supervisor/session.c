@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/loop.h"
 #include "sandbox/messages.h"
 #include "sandbox/terminal.h"
 #include "supervisor/setup.h"
@@ -112,8 +113,7 @@ bool session_hear_terminal(struct session *session, struct cursor body)
 
 static void close_output(struct output *output)
 {
-    if (output->readable)
-        event_free(move_ptr(&output->readable));
+    loop_drop(&output->readable);
     /* Closing a terminal's master would hang it up, and it may yet be opened again. */
     if (output->end != END_TERMINAL)
         close_fd(&output->session->fds[output->end]);
@@ -175,8 +175,8 @@ static void on_output(evutil_socket_t fd, short what, void *arg)
 static void watch_output(struct output *output)
 {
     struct session *session = output->session;
-    output->readable = event_new(session->sup->loop, session->fds[output->end],
-                                 EV_READ | EV_PERSIST, on_output, output);
+    output->readable = loop_event(session->sup->loop, session->fds[output->end],
+                                  EV_READ | EV_PERSIST, on_output, output);
     event_add(output->readable, NULL);
 }
 
@@ -235,8 +235,7 @@ static void acknowledge_input(struct session *session)
 
 static void close_input(struct session *session)
 {
-    if (session->input_writable)
-        event_free(move_ptr(&session->input_writable));
+    loop_drop(&session->input_writable);
     close_fd(&session->fds[END_INPUT]);
 }
 
@@ -277,8 +276,7 @@ static void session_free(struct session *session)
 {
     struct supervisor *sup = session->sup;
     close_input(session);
-    if (session->prompt_check)
-        event_free(session->prompt_check);
+    loop_drop(&session->prompt_check);
     for (size_t i = 0; i < END_COUNT; i++)
         close_fd(&session->fds[i]);
     buf_free(&session->input);
@@ -495,9 +493,9 @@ bool session_started(struct session *session, uint32_t present, int *fds)
             watch_output(out);
     int input = session->fds[session->input_is_terminal ? END_TERMINAL : END_INPUT];
     if (input >= 0)
-        session->input_writable = event_new(loop, input, EV_WRITE, pass_input, session);
+        session->input_writable = loop_event(loop, input, EV_WRITE, pass_input, session);
     if (session->fds[END_TERMINAL_PEEK] >= 0)
-        session->prompt_check = evtimer_new(loop, check_for_prompt, session);
+        session->prompt_check = loop_timer(loop, check_for_prompt, session);
 
     for (struct client *client = LIST_FIRST(&session->clients), *next; client; client = next) {
         next = LIST_NEXT(client, entry);

@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "base/alloc.h"
+#include "base/loop.h"
 #include "record/setup_state.h"
 #include "sandbox/messages.h"
 #include "supervisor/inside.h"
@@ -49,30 +50,21 @@ static void setup_free(struct setup **owner)
     spawn_free(&setup->workload);
     for (size_t i = 0; i < SPAWN_MAX_FDS; i++)
         close_fd(&setup->fds[i]);
-    if (setup->retry)
-        event_free(setup->retry);
+    loop_drop(&setup->retry);
     buf_free(&setup->output);
     free(setup);
 }
 
 static void say(const struct supervisor *sup, const char *text)
 {
-    session_say(session_find(sup, MAIN_PROCESS), (struct cursor){ text, strlen(text) });
-}
-
-static bool holds(const json_t *list, const json_t *wanted)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_equal(json_array_get(list, i), wanted))
-            return true;
-    return false;
+    session_say(session_find(sup, MAIN_PROCESS), cursor_of(text));
 }
 
 static bool is_done(const struct setup *setup, const json_t *state)
 {
     const json_t *sees = json_object_get(setup->order, "sees");
     for (size_t i = 0; i < json_array_size(sees); i++)
-        if (holds(json_object_get(state, "done"), json_array_get(sees, i)))
+        if (json_array_holds(json_object_get(state, "done"), json_array_get(sees, i)))
             return true;
     return false;
 }
@@ -116,7 +108,7 @@ static bool start_command(struct supervisor *sup, struct error *err)
 static bool attempt(struct supervisor *sup, json_t *state, struct error *err)
 {
     struct setup *setup = sup->setup;
-    bool afresh = strcmp(json_get_string(state, "outcome") ?: "", "succeeded") == 0;
+    bool afresh = json_member_is(state, "outcome", "succeeded");
     json_int_t made = afresh ? 0 : json_get_integer(state, "attempts");
     if (made >= SETUP_MAX_ATTEMPTS) {
         error_set(err, "setup_exhausted", "setup has failed %d times, so %s was not started",
@@ -171,7 +163,7 @@ void setup_precede(struct supervisor *sup, const struct spawn *workload, int fds
     (void)!cursor_spawn(&(struct cursor){ copy.data, copy.len }, &setup->workload);
     for (size_t i = 0; i < SPAWN_MAX_FDS; i++)
         setup->fds[i] = move_fd(&fds[i]);
-    setup->retry = evtimer_new(sup->loop, take_turn, sup);
+    setup->retry = loop_timer(sup->loop, take_turn, sup);
     take_turn(-1, 0, sup);
 }
 

@@ -6,7 +6,7 @@
 bool setup_on_frame(struct supervisor *sup, struct frame *frame); /* SUPERVISOR_SETUP */
 
 /* For a supervisor that has a setup: starts the workload once that has succeeded, and else ends the
- * sandbox. Takes over the descriptors, which are as for inside_spawn. */
+ * sandbox. Takes over the descriptors, which are as for control_spawn. */
 void setup_precede(struct supervisor *sup, const struct spawn *workload, int fds[SPAWN_MAX_FDS]);
 
 /* What init says of SETUP_PROCESS, after the id. */

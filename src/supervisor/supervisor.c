@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "proxy/audit_log.h"
 #include "sandbox/messages.h"
 #include "supervisor/hook.h"
@@ -28,7 +29,7 @@ static const char wall_time[] = "wall_time";
 
 static void set_deadline(struct supervisor *sup, uint64_t ms)
 {
-    event_add(sup->deadline, &(struct timeval){ (time_t)(ms / 1000), (long)(ms % 1000 * 1000) });
+    loop_after(sup->deadline, (long)ms);
 }
 
 static void kill_all(struct supervisor *sup)
@@ -180,7 +181,7 @@ static void rehearse(void)
     struct error unheard;
     scoped_free char *heap = xreallocarray(NULL, LAUNCH_HEAP, 1);
     explicit_bzero(heap, LAUNCH_HEAP);
-    policy_free(policy_load((struct cursor){ text, strlen(text) }, &unheard));
+    policy_free(policy_load(cursor_of(text), &unheard));
 
     struct audit *audit = audit_new(-1, &(struct audit_source){ "", "", "" });
     (void)!audit_launch(audit, &(struct strv){ (char *[]){ "", NULL }, 1 });
@@ -199,7 +200,7 @@ void supervisor_run(int fds[FORK_FDS])
     if (!sup.loop)
         _exit(EXIT_FAILURE);
     sup.lifeline = fds[FORK_LIFELINE];
-    sup.deadline = evtimer_new(sup.loop, on_deadline, &sup);
+    sup.deadline = loop_timer(sup.loop, on_deadline, &sup);
     control_open(&sup, fds[FORK_NODE]);
     inside_open(&sup, fds[FORK_INIT]);
 

@@ -5,6 +5,7 @@
 #include <sys/timerfd.h>
 
 #include "base/alloc.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "sandbox/messages.h"
 #include "supervisor/inside.h"
@@ -60,7 +61,7 @@ static bool make_authority(struct supervisor *sup, struct error *err)
         return false;
     int timer = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
     return (timer >= 0 && await_renewal(timer) &&
-            event_add(event_new(sup->loop, timer, EV_READ | EV_PERSIST, on_renewal, sup), NULL) ==
+            event_add(loop_event(sup->loop, timer, EV_READ | EV_PERSIST, on_renewal, sup), NULL) ==
                 0) ||
            fail_errno(err, "sandbox_failed",
                       "cannot set the timer that renews the sandbox's authority");

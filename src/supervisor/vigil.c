@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "supervisor/supervisor.h"
 
 enum {
@@ -56,7 +57,7 @@ static void on_time_to_look(evutil_socket_t fd, short what, void *arg)
 void vigil_begin(struct supervisor *sup)
 {
     if (sup->vigil)
-        event_add(sup->vigil->timer, &(struct timeval){ 0, LOOK_MS * 1000L });
+        loop_after(sup->vigil->timer, LOOK_MS);
 }
 
 void vigil_drop(struct supervisor *sup)
@@ -79,6 +80,6 @@ bool vigil_on_frame(struct supervisor *sup, struct frame *frame)
     sup->vigil = xnew(struct vigil);
     sup->vigil->file = move_fd(&frame->fds[0]);
     snprintf(sup->vigil->digest, DIGEST_SIZE, "%s", digest);
-    sup->vigil->timer = evtimer_new(sup->loop, on_time_to_look, sup);
+    sup->vigil->timer = loop_timer(sup->loop, on_time_to_look, sup);
     return true;
 }

@@ -8,8 +8,7 @@ enum {
     DAY = 24 * 60 * 60,
     /* For a clock that is set back, or a guest's that differs from ours. */
     BACKDATED_DAYS = 7,
-    /* Programs read their roots once, so this is how long one can run without reading them again.
-     */
+    /* Programs read their roots once, so this is how long one can run on what it read. */
     AUTHORITY_DAYS = 30,
     LEAF_DAYS = 30,
 };

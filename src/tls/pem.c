@@ -41,7 +41,7 @@ static bool read_body(struct pem *pem, struct buf *digits, size_t *padding)
         buf_add(digits, in->data, run);
         (void)!cursor_skip(in, MAX(run, 1));
     }
-    if (in->len < strlen(END) || memcmp(in->data, END, strlen(END)) != 0)
+    if (!cursor_starts_with(*in, END))
         return fault(pem, pem->at, "this certificate has no END CERTIFICATE line");
     return cursor_skip(in, strlen(END));
 }

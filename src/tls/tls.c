@@ -125,8 +125,7 @@ static int choose_certificate(SSL *ssl, void *unused)
     const struct purpose *purpose = purpose_of(ssl);
     const char *asked = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
     struct host host = *purpose->host, alias;
-    if (host.kind == HOST_MACHINE && asked &&
-        host_parse((struct cursor){ asked, strlen(asked) }, &alias, NULL)) {
+    if (host.kind == HOST_MACHINE && asked && host_parse(cursor_of(asked), &alias, NULL)) {
         host = alias;
         if (alias.kind == HOST_MACHINE) /* whose normal form is not what the client will check */
             snprintf(host.name, sizeof host.name, "%s", asked);
@@ -269,7 +268,7 @@ static SSL_CTX *connecting_context(struct tls *tls)
     }
     X509_STORE *store = SSL_CTX_get_cert_store(context);
     if (tls->extra_roots)
-        add_roots(store, (struct cursor){ tls->extra_roots, strlen(tls->extra_roots) });
+        add_roots(store, cursor_of(tls->extra_roots));
     /* What the operator lists is trusted, though it be an intermediate. */
     X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);

@@ -103,7 +103,7 @@ static bool white_out_within(struct changeset *set, int dir, const char *name, u
         return errno == ENOTDIR || errno == ELOOP;
     bool done = true;
     for (const struct dirent *entry; done && (entry = readdir(entries));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+        if (!path_is_dots(entry->d_name))
             done = white_out(set, fd, entry->d_name, depth + 1);
     int cause = errno;
     closedir(entries);
@@ -231,8 +231,7 @@ bool changeset_apply(struct archive *tar, int root, struct tally *tally, struct 
     };
     struct archive_entry *entry;
     int status = archive_errno(tar) ? ARCHIVE_FATAL : ARCHIVE_OK;
-    /* In the C locale a name that is not ASCII comes with a warning, and as the bytes that it is.
-     */
+    /* In the C locale a name that is not ASCII comes with a warning, and as its own bytes. */
     while (
         status != ARCHIVE_FATAL &&
         ((status = archive_read_next_header(tar, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN))

@@ -21,8 +21,8 @@
      LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER)
 
 /* Landlock does not judge changes of mode or time, so a mode is changed only through a descriptor,
- * which Landlock has let it open. The filter sees half of utimensat's pointer, which is a hurdle.
- */
+ * which Landlock has let it open. The filter sees half of utimensat's pointer, which is
+ * a hurdle. */
 /* clang-format off */
 static const struct filter_rule allowed[] = {
     ALLOW(read), ALLOW(write), ALLOW(close), ALLOW(fcntl), ALLOW(lseek), ALLOW(openat),
@@ -43,8 +43,7 @@ static const struct filter_rule allowed[] = {
 };
 /* clang-format on */
 
-/* Root keeps its right to read a layout that is someone else's. Landlock holds that to the layout.
- */
+/* Root keeps its right to read someone else's layout. Landlock holds that to the layout. */
 static bool confine(const struct confined *job, struct error *err)
 {
     struct landlock rules;

@@ -13,6 +13,5 @@ struct confined {
     const void *context;
 };
 
-/* Gives the object that `work` gave, or its error. Shows progress if standard error is a terminal.
- */
+/* Gives `work`'s object, or its error. Shows progress if standard error is a terminal. */
 must_check json_t *confined_run(const struct confined *job, struct error *err);

@@ -97,14 +97,10 @@ static json_t *read_blob(const struct reader *r, const json_t *descriptor,
     return name ? read_document(r, name, descriptor, ret_digest) : NULL;
 }
 
-static bool member_is(const json_t *object, const char *key, const char *text)
-{
-    return strcmp(json_get_string(object, key) ?: "", text) == 0;
-}
-
 static bool runs_here(const json_t *platform)
 {
-    return member_is(platform, "os", "linux") && member_is(platform, "architecture", ARCHITECTURE);
+    return json_member_is(platform, "os", "linux") &&
+           json_member_is(platform, "architecture", ARCHITECTURE);
 }
 
 static bool wrong_platform(struct error *err)
@@ -147,7 +143,8 @@ static bool take_config(const struct reader *r, const json_t *config)
 {
     const json_t *rootfs = json_object_get(config, "rootfs");
     json_t *layers = json_object_get(r->plan, "layers"), *ids = json_object_get(rootfs, "diff_ids");
-    if (!member_is(rootfs, "type", "layers") || json_array_size(ids) != json_array_size(layers))
+    if (!json_member_is(rootfs, "type", "layers") ||
+        json_array_size(ids) != json_array_size(layers))
         return unpack_invalid(r->err, "its configuration does not list its layers");
     if (!runs_here(config))
         return wrong_platform(r->err);
@@ -185,8 +182,8 @@ static bool take_manifest(const struct reader *r, const json_t *manifest, const 
 
 static bool has_type(const json_t *descriptor, const char *const types[static 2])
 {
-    return member_is(descriptor, "mediaType", types[0]) ||
-           member_is(descriptor, "mediaType", types[1]);
+    return json_member_is(descriptor, "mediaType", types[0]) ||
+           json_member_is(descriptor, "mediaType", types[1]);
 }
 
 /* What an index has beside images, such as signatures, is of another type or for no platform. */

@@ -25,7 +25,7 @@ static bool leads_to_nothing(int root, const char *path)
         return errno == ENOENT;
     bool empty = true;
     for (const struct dirent *entry; empty && (entry = readdir(dir));)
-        empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+        empty = path_is_dots(entry->d_name);
     closedir(dir);
     return empty;
 }

@@ -48,9 +48,9 @@ static int set_up(void **state)
 static bool begin(const char *reply)
 {
     static const struct endpoint_options bound = { .provider_count = 1, .providers = { "p" } };
-    assert_int_equal(http_parse_request(view_of_text(request), &head, &err), HTTP_COMPLETE);
+    assert_int_equal(http_parse_request(cursor_of(request), &head, &err), HTTP_COMPLETE);
     assert_true(rewrite_request(&rewrite, keyring, &bound, true, &head, NULL, &err));
-    assert_int_equal(http_parse_response(view_of_text(reply), &head, &err), HTTP_COMPLETE);
+    assert_int_equal(http_parse_response(cursor_of(reply), &head, &err), HTTP_COMPLETE);
     return rewrite_reply_head(&rewrite, &head, true, &err);
 }
 
@@ -76,7 +76,7 @@ static void expect_body(const char *reply, struct cursor body, struct cursor wan
 static const char *feed(const char *text)
 {
     static struct buf out;
-    struct cursor in = view_of_text(text), got;
+    struct cursor in = cursor_of(text), got;
     out.len = 0;
     do {
         assert_true(rewrite_reply_body(&rewrite, &in, &got, &err));
@@ -114,7 +114,7 @@ static void escapes_are_seen_through(void **state)
     };
     use_secret(echoes[0]);
     for (size_t i = 0; i < ARRAY_LEN(echoes); i++)
-        expect_body(OK "\r\n", view_of_text(echoes[i]), view_of_text(placeholder));
+        expect_body(OK "\r\n", cursor_of(echoes[i]), cursor_of(placeholder));
 }
 
 static void basic_credentials_come_back_as_they_were_given(void **state)
@@ -168,9 +168,9 @@ static void rotation_leaves_the_old_secret_scrubbed(void **state)
     assert_string_equal(feed("the-next-secret"), placeholder);
 
     rotate(SECRET "-and-more");
-    expect_body(OK "\r\n", BYTES(SECRET "-and-more"), view_of_text(placeholder));
+    expect_body(OK "\r\n", BYTES(SECRET "-and-more"), cursor_of(placeholder));
     load_keyring(&keyring, json_pack("{s:{}}", "providers"));
-    expect_body(OK "\r\n", BYTES(SECRET), view_of_text(placeholder));
+    expect_body(OK "\r\n", BYTES(SECRET), cursor_of(placeholder));
 }
 
 static void a_length_that_is_kept_stays_true(void **state)
@@ -182,7 +182,7 @@ static void a_length_that_is_kept_stays_true(void **state)
     assert_true(head.has_length);
 
     rotate("a-shorter-one");
-    expect_body(OK "Content-Length: 13\r\n\r\n", BYTES("a-shorter-one"), view_of_text(placeholder));
+    expect_body(OK "Content-Length: 13\r\n\r\n", BYTES("a-shorter-one"), cursor_of(placeholder));
     assert_false(head.has_length);
 }
 
@@ -195,7 +195,7 @@ static void what_is_not_text_keeps_its_length(void **state)
         expect_body(reply, BYTES("a-shorter-one"), (struct cursor){ placeholder, 13 });
     }
     expect_body(OK "Content-Type: application/json\r\n\r\n", BYTES("a-shorter-one"),
-                view_of_text(placeholder));
+                cursor_of(placeholder));
 }
 
 static void compress_into(struct buf *out, struct cursor text, int format)

@@ -121,9 +121,9 @@ static void placeholders_keep_the_shape_and_nothing_else(void **state)
         assert_memory_equal(made, cases[i].prefix, strlen(cases[i].prefix));
         assert_int_equal(strspn(rest, cases[i].alphabet ?: "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"),
                          strlen(rest));
-        assert_ptr_equal(placeholder_find_mark(view_of_text(made)), rest);
+        assert_ptr_equal(placeholder_find_mark(cursor_of(made)), rest);
         rest[7] = rest[7] == '2' ? '3' : '2';
-        assert_null(placeholder_find_mark(view_of_text(made)));
+        assert_null(placeholder_find_mark(cursor_of(made)));
     }
     assert_null(placeholder_find_mark(BYTES("CORDON_LANDLOCK_ABI CORDONBLEUSANDWICH")));
     assert_non_null(placeholder_find_mark(BYTES("CORDONLE5Z5HT7OQ"))); /* as a node stored it */
@@ -132,7 +132,7 @@ static void placeholders_keep_the_shape_and_nothing_else(void **state)
 static void a_jwt_stays_one_without_its_claims(void **state)
 {
     scoped_free char *made = placeholder_make("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJtZSJ9.c2lnbmF0dXJl");
-    struct cursor rest = view_of_text(made), part;
+    struct cursor rest = cursor_of(made), part;
     scoped_buf struct buf claims = { 0 };
     assert_true(cursor_until(&rest, '.', &part) && cursor_until(&rest, '.', &part));
     assert_true(decode_base64(&claims, part));
@@ -259,14 +259,14 @@ static void disabling_reaches_an_open_websocket(void **state)
     parse(&text, GET("/", ""), &head);
     assert_true(rewrite_request(&rewrite, keyring, &opted_in, true, &head, NULL, &err));
     load_keyring(&keyring, both("rotated-secret"));
-    struct cursor message = view_of_text(mine);
+    struct cursor message = cursor_of(mine);
     assert_true(rewrite_message(&rewrite, &message, &err));
     assert_true(http_text_is(message, "rotated-secret"));
     assert_false(rewrite_is_revoked(&rewrite));
 
     load_keyring(&keyring, with_variable(NULL, "theirs", "OTHER", "their-secret", theirs));
     assert_true(rewrite_is_revoked(&rewrite));
-    message = view_of_text(mine);
+    message = cursor_of(mine);
     assert_false(rewrite_message(&rewrite, &message, &err));
     assert_string_equal(err.code, "provider_disabled");
 }
@@ -339,7 +339,7 @@ static void signatures_match_the_published_ones(void **state)
         bool s3 = sigv4_is_s3(&plan);
         struct sigv4_key key = { "id", s3 ? "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"
                                           : "wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY" };
-        struct cursor body = view_of_text(cases[i].body);
+        struct cursor body = cursor_of(cases[i].body);
         assert_true(
             sigv4_sign(&plan, &key, s3 ? 1369353600 : 1440938160, &head, &body, &storage, &err));
         const struct cursor *authorization = http_find_field(&head, "authorization");

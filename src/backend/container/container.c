@@ -43,7 +43,7 @@ json_t *container_plan(const struct engine *engine, const struct conversation *t
                        const struct backend_place *place, const json_t *params, struct error *err)
 {
     char node[DIGEST_SIZE];
-    policy_digest((struct cursor){ talk->directory, strlen(talk->directory) }, node);
+    policy_digest(cursor_of(talk->directory), node);
     scoped_free char *name =
         xasprintf("cordon-%.*s-%s", NODE_DIGITS, text_after(node, "sha256:"), place->id);
     if (!shares_admit(json_object_get(params, "mounts"), err))
@@ -64,8 +64,7 @@ json_t *container_plan(const struct engine *engine, const struct conversation *t
 
 static bool compose(const struct launch *launch, struct strv *args, struct error *err)
 {
-    for (const char *const *word = ARGS("run", "--detach", "--interactive", "--rm"); *word; word++)
-        strv_add(args, *word);
+    strv_add_words(args, ARGS("run", "--detach", "--interactive", "--rm"));
     strv_add_owned(args, xasprintf("--name=%s", launch->name));
     strv_add_owned(args, xasprintf("--label=cordon.node=%s", launch->talk->directory));
     strv_add_owned(args, xasprintf("--label=cordon.sandbox=%s", launch->place->id));

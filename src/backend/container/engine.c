@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -47,8 +46,7 @@ int engine_start(const struct engine *engine, const char *const *args, const int
 {
     scoped_strv struct strv argv = { 0 };
     strv_add(&argv, engine->program);
-    while (*args)
-        strv_add(&argv, *args++);
+    strv_add_words(&argv, args);
 
     posix_spawnattr_t attributes;
     helper_default_signals(&attributes, 0);
@@ -60,7 +58,7 @@ int engine_start(const struct engine *engine, const char *const *args, const int
     posix_spawn_file_actions_addchdir_np(&actions, "/");
     pid_t pid;
     errno = posix_spawn(&pid, engine->program, &actions, &attributes, argv.items, environ);
-    int process = errno ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
+    int process = errno ? -1 : host_watch_process(pid);
     if (process < 0)
         error_set_errno(err, "driver_failed", "cannot run %s", engine->program);
     posix_spawn_file_actions_destroy(&actions);
@@ -88,7 +86,7 @@ static bool await_success(int process, int complaints, struct buf *said)
 static bool quote(const struct engine *engine, const char *purpose, const struct buf *said,
                   struct error *err)
 {
-    struct cursor rest = cursor_trimmed((struct cursor){ said->data, said->len }), line;
+    struct cursor rest = cursor_trimmed(buf_view(said)), line;
     scoped_buf struct buf words = { 0 };
     while (cursor_line(&rest, &line)) {
         buf_add_text(&words, words.len ? "; " : ": ");
@@ -104,7 +102,7 @@ bool engine_run(const struct engine *engine, const struct engine_call *call, str
 {
     int ends[2] = { -1, -1 };
     scoped_fd int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    scoped_fd int text = memfd_create("engine", MFD_CLOEXEC);
+    scoped_fd int text = host_scratch_file("engine");
     if (nothing < 0 || text < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(err, "driver_failed", "cannot run %s", engine->program);
     scoped_fd int complaints = ends[0];

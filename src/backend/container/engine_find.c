@@ -33,7 +33,7 @@ static json_t *ask_info(const struct engine *engine, struct error *err)
     struct engine_call call = { "be used", ARGS("info", "--format={{json .}}"), .ret_text = &text };
     if (!engine_run(engine, &call, err))
         return NULL;
-    json_t *info = json_parse((struct cursor){ text.data, text.len }, err);
+    json_t *info = json_parse(buf_view(&text), err);
     if (!info) {
         error_set(err, "driver_unavailable", "`%s info` does not print JSON", engine->program);
         error_set_hint(err, INSTALL);

@@ -4,10 +4,10 @@
 #include <archive_entry.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/policy.h"
@@ -67,7 +67,7 @@ static char *find(const struct engine *engine, const char *tag, const char *laye
     if (!engine_run(engine, &call, err))
         return NULL;
     scoped_free char *expected = xasprintf("[%s]", layer_digest);
-    struct cursor layers = cursor_trimmed((struct cursor){ text.data, text.len }), id;
+    struct cursor layers = cursor_trimmed(buf_view(&text)), id;
     cursor_take(&layers, "sha256:"); /* Docker says so, and Podman does not */
     if (cursor_until(&layers, ' ', &id) && cursor_is(layers, expected))
         return xasprintf("sha256:%.*s", (int)id.len, id.data);
@@ -79,7 +79,7 @@ static char *find(const struct engine *engine, const char *tag, const char *laye
 static bool import(const struct engine *engine, const char *tag, const struct buf *layer,
                    struct error *err)
 {
-    scoped_fd int input = memfd_create("layer", MFD_CLOEXEC);
+    scoped_fd int input = host_scratch_file("layer");
     if (input < 0 || !file_write_fd(input, layer->data, layer->len) ||
         lseek(input, 0, SEEK_SET) < 0)
         return fail_errno(err, "driver_failed", "cannot hold Cordon's image in memory");
@@ -94,7 +94,7 @@ char *image_provide(const struct engine *engine, const char *programs, const cha
     if (!pack(programs, &layer, err))
         return NULL;
     char digest[DIGEST_SIZE];
-    policy_digest((struct cursor){ layer.data, layer.len }, digest);
+    policy_digest(buf_view(&layer), digest);
     scoped_free char *tag = xasprintf(REPOSITORY ":%s", text_after(digest, "sha256:"));
     char *id = find(engine, tag, digest, err);
     if (id)

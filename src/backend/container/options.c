@@ -132,8 +132,7 @@ static void add_ceilings(struct strv *args)
     add_ceiling(args, "nofile", RLIMIT_NOFILE, INT_MAX);
 }
 
-/* A project may be open to the user only through a group. Of Podman's runtimes, runc ignores this.
- */
+/* A project may be open to the user only through a group. Under Podman, runc ignores this. */
 static void add_groups(const struct engine *engine, struct strv *args)
 {
     if (engine->kind == ENGINE_PODMAN)
@@ -143,12 +142,6 @@ static void add_groups(const struct engine *engine, struct strv *args)
         strv_add_owned(args, xasprintf("--group-add=%u", groups[i]));
 }
 
-static void add_all(struct strv *args, const char *const *words)
-{
-    while (*words)
-        strv_add(args, *words++);
-}
-
 bool options_add(const struct engine *engine, const char *scratch, struct strv *args,
                  struct error *err)
 {
@@ -156,8 +149,8 @@ bool options_add(const struct engine *engine, const char *scratch, struct strv *
     scoped_free char *path = path_join(scratch, "seccomp.json");
     if (json_dump_file(profile, path, 0) < 0)
         return fail_errno(err, "driver_failed", "cannot write %s", path);
-    add_all(args, for_both);
-    add_all(args, engine->kind == ENGINE_PODMAN ? for_podman : for_docker);
+    strv_add_words(args, for_both);
+    strv_add_words(args, engine->kind == ENGINE_PODMAN ? for_podman : for_docker);
     strv_add_owned(args, xasprintf("--security-opt=seccomp=%s", path));
     strv_add_owned(args, xasprintf("--user=%u:%u", staging_user(), staging_group()));
     if (engine->kind == ENGINE_PODMAN)

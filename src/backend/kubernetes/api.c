@@ -315,7 +315,7 @@ bool api_call(struct api *api, const struct request *request, struct reply *ret,
 void api_add_parameter(struct buf *path, const char *name, const char *value)
 {
     buf_printf(path, "&%s=", name);
-    encode_percent(path, view_of_text(value), "");
+    encode_percent(path, cursor_of(value), "");
 }
 
 /* Replaces the page before in *reply. */

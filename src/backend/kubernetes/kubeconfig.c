@@ -149,7 +149,7 @@ static bool read_pem(const struct tree *entry, const char *key, struct buf *out,
     scoped_free char *data_key = xasprintf("%s-data", key);
     const char *data = text_of(entry, data_key), *name = text_of(entry, key);
     if (data)
-        return decode_base64(out, cursor_trimmed(view_of_text(data))) ||
+        return decode_base64(out, cursor_trimmed(cursor_of(data))) ||
                refuse_at(err, entry, "write it on one line", "`%s` is not base64", data_key);
     scoped_free char *path = name ? resolve(entry, name) : NULL;
     return !path || read_named(path, out, err);

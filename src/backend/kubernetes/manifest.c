@@ -23,7 +23,7 @@ enum {
 char *manifest_name(const char *node, const char *id)
 {
     char digest[DIGEST_SIZE];
-    policy_digest(view_of_text(id), digest);
+    policy_digest(cursor_of(id), digest);
     return xasprintf("cordon-%s-%.*s", node, NAME_DIGITS, text_after(digest, "sha256:"));
 }
 

@@ -13,6 +13,5 @@ bool object_has(const json_t *object, const char *key, const char *text);
 /* The first item of `list` that has `text` under `key`. */
 json_t *object_find(const json_t *list, const char *key, const char *text);
 
-/* A Quantity such as 500m, 64Mi or 1e3, in its base unit. Negative if it is none, or 2^62 or more.
- */
+/* A Quantity such as 500m, 64Mi or 1e3, in its base unit. Negative if invalid, or 2^62 or more. */
 double object_quantity(const json_t *quantity);

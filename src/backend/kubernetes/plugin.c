@@ -3,13 +3,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "backend/kubernetes/object.h"
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/host.h"
 #include "base/wipe.h"
 #include "credential/encode.h"
 
@@ -75,7 +74,7 @@ static bool start(const struct kubeconfig *config, int output, pid_t *ret)
 /* NULL for success. */
 static const char *await_end(pid_t pid, int patience_ms)
 {
-    scoped_fd int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    scoped_fd int process = host_watch_process(pid);
     bool ended = poll(&(struct pollfd){ process, POLLIN }, 1, patience_ms) > 0;
     if (!ended)
         kill(pid, SIGKILL);
@@ -112,7 +111,7 @@ bool plugin_run(struct kubeconfig *config, int patience_ms, struct error *err)
 {
     const char *program = config->plugin.argv.items[0];
     pid_t pid;
-    scoped_fd int output = memfd_create("credential", MFD_CLOEXEC);
+    scoped_fd int output = host_scratch_file("credential");
     if (output < 0 || !start(config, output, &pid)) {
         error_set_errno(err, "driver_unavailable", "cannot run the credential plugin %s", program);
         return fail_hint(err,

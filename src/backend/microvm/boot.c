@@ -113,8 +113,7 @@ static bool write_kernel(int out, const struct machine *machine, const char *pro
     scoped_buf struct buf elf = { 0 };
     if (!read_whole(machine->kernel, &image, err))
         return false;
-    bool extracted =
-        !machine->kvm && extract_kernel((struct cursor){ image.data, image.len }, &elf);
+    bool extracted = !machine->kvm && extract_kernel(buf_view(&image), &elf);
     const struct buf *kernel = extracted ? &elf : &image;
     return file_write_fd(out, kernel->data, kernel->len) ||
            fail_errno(err, "driver_failed", "cannot copy %s", machine->kernel);
@@ -143,7 +142,7 @@ static bool add_file(struct archive *out, const char *path, const char *source, 
     scoped_buf struct buf content = { 0 };
     if (!read_whole(source, &packed, err))
         return false;
-    if (!unpack((struct cursor){ packed.data, packed.len }, FILE_MAX, &content))
+    if (!unpack(buf_view(&packed), FILE_MAX, &content))
         return fail(err, "driver_failed", "cannot unpack %s", source);
     return add_entry(out, path, &content, err);
 }
@@ -205,7 +204,7 @@ static char *name_of_set(const struct machine *machine, const char *programs)
         describe(&inputs, path);
     }
     char digest[DIGEST_SIZE];
-    policy_digest((struct cursor){ inputs.data, inputs.len }, digest);
+    policy_digest(buf_view(&inputs), digest);
     return xstrdup(text_after(digest, "sha256:"));
 }
 

@@ -65,8 +65,7 @@ bool console_await_guest(struct console *console, struct error *err)
     return true;
 }
 
-/* The guest's clock stands still while the host sleeps. A guest that does not read misses a turn.
- */
+/* The guest's clock stands still while the host sleeps. One that does not read misses a turn. */
 static void tell_time(const struct console *console)
 {
     char line[32];

@@ -1,6 +1,6 @@
 /* The driver's end of the guest's serial console (see guest.h), on which QEMU and the file servers
- * complain too. None of them is trusted: what they say is escaped and bounded, and goes to the log.
- */
+ * complain too. None of them is trusted: what they say is escaped and bounded, and goes to
+ * the log. */
 #pragma once
 
 #include "base/buf.h"

@@ -19,6 +19,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "sandbox/privilege.h"
@@ -66,8 +67,7 @@ static void mount_system(void)
     mount_new("cgroup2", "cgroup2", CGROUPS);
 }
 
-/* Which needs which differs between kernels, so one that lacks a symbol waits for the next round.
- */
+/* Which needs which differs between kernels, so one that lacks a symbol waits a round. */
 static void load_modules(void)
 {
     for (bool progress = true, waiting = true; waiting;) {
@@ -176,7 +176,7 @@ static int start_outpost(int stream)
                (char *[]){ NULL });
         need(false, "run", "the outpost");
     }
-    int outpost = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
+    int outpost = pid < 0 ? -1 : host_watch_process(pid);
     need(outpost >= 0, "start", "the outpost");
     return outpost;
 }

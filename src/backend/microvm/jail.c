@@ -59,7 +59,7 @@ static bool bring_boot(const char *boot, const char *name)
 
 static bool has_access(const json_t *mount, const char *access)
 {
-    return strcmp(json_get_string(mount, "access") ?: "", access) == 0;
+    return json_member_is(mount, "access", access);
 }
 
 /* The system's files, unless the workload can change what is among them or around them. */

@@ -7,8 +7,7 @@
 /* Inside. The two files of boot.h are at the top. */
 #define JAIL_SHARE "/share"
 
-/* Moves this process to a mount namespace of its own, and builds the jail on the directory `root`.
- */
+/* Moves this process to a mount namespace of its own, and builds the jail on `root`. */
 must_check bool jail_build(const char *root, const struct machine *machine, const char *boot,
                            const json_t *mounts, struct error *err);
 

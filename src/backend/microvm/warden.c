@@ -13,6 +13,7 @@
 #include "backend/microvm/file_server.h"
 #include "backend/microvm/jail.h"
 #include "backend/microvm/qemu.h"
+#include "base/host.h"
 #include "driver/objects.h"
 #include "sandbox/messages.h"
 #include "sandbox/procfs.h"
@@ -35,7 +36,7 @@ static void inherit(int fd)
 static int fork_watched(void)
 {
     pid_t pid = fork();
-    int child = pid > 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : pid;
+    int child = pid > 0 ? host_watch_process(pid) : pid;
     need(child >= 0, "start a process");
     return child;
 }

@@ -39,8 +39,3 @@ struct cursor look_take_words(struct cursor *text, size_t columns);
  * line as far. A word that is too long, or a command in backquotes, is left in one piece for the
  * terminal to fold, so that it can be copied. */
 void look_wrap(const struct look *look, struct buf *out, size_t indent, struct cursor text);
-
-static inline struct cursor look_text(const char *text)
-{
-    return (struct cursor){ text, strlen(text) };
-}

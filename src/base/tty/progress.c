@@ -50,7 +50,7 @@ void progress_begin(const char *activity, enum progress_unit unit, int patience_
 void progress_erase(void)
 {
     if (current.shown)
-        write_line(look_text(""));
+        write_line(cursor_of(""));
 }
 
 void progress_end(void)

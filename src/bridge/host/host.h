@@ -1,5 +1,4 @@
-/* cordon-bridge: init, as far as a supervisor can tell. It believes nothing that the stream brings.
- */
+/* cordon-bridge: init, as far as a supervisor can tell. It believes nothing from the stream. */
 #pragma once
 
 #include <sys/queue.h>

@@ -1,10 +1,9 @@
-/* Nothing else lives in the bridge's network, so whoever connects to a listener here is the bridge.
- */
+/* Nothing else lives in the bridge's network, so whoever calls a listener here is the bridge. */
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "base/loop.h"
 #include "bridge/host/host.h"
-#include "proxy/loop.h"
 #include "proxy/socket.h"
 
 enum {

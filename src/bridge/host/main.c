@@ -5,10 +5,10 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/loop.h"
 #include "bridge/bridge.h"
 #include "bridge/hearsay.h"
 #include "bridge/host/host.h"
-#include "proxy/loop.h"
 #include "sandbox/privilege.h"
 
 enum {
@@ -130,7 +130,7 @@ static bool on_attached(struct bridge *bridge, const struct packet *packet)
     scoped_json json_t *said = json_parse(packet->body, &err);
     if (!json_is_object(json_object_get(said, "protections")))
         return false;
-    if (strcmp(json_get_string(said, "digest") ?: "", bridge->digest) != 0) {
+    if (!json_member_is(said, "digest", bridge->digest)) {
         blame_driver(bridge, "policy_mismatch", "the outpost has built for another policy");
         return true;
     }

@@ -87,8 +87,7 @@ static bool on_started(struct bridge *bridge, struct process *process, const str
     return made;
 }
 
-/* The descriptor goes along, so that the supervisor cannot meet its end before it has these bytes.
- */
+/* The descriptor goes along, so that the supervisor cannot meet its end before these bytes. */
 static void conclude(struct bridge *bridge, struct process *process)
 {
     for (enum spawn_end end = 0; end < END_COUNT; end++) {

@@ -1,6 +1,6 @@
 /* Init's conversation with its supervisor, with a channel in place of each descriptor. */
+#include "base/loop.h"
 #include "bridge/outpost/outpost.h"
-#include "proxy/loop.h"
 #include "proxy/socket.h"
 
 enum {

@@ -2,9 +2,9 @@
  * 4.1.1), by which its answer finds the way back. */
 #include <sys/socket.h>
 
+#include "base/loop.h"
 #include "bridge/outpost/outpost.h"
 #include "proxy/listener.h"
-#include "proxy/loop.h"
 
 enum {
     MAX_DATAGRAM = 4096,

@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/loop.h"
 #include "bridge/outpost/outpost.h"
-#include "proxy/loop.h"
 #include "sandbox/spawn.h"
 #include "sandbox/terminal.h"
 

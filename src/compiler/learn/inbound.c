@@ -8,23 +8,14 @@
 /* As policy/inbound/admission.c words it. */
 #define NOT_ALLOWED "is not among what this caller is allowed"
 
-static size_t literal_bytes(const char *pattern)
-{
-    size_t count = 0;
-    for (; *pattern; pattern++)
-        count += *pattern != '*';
-    return count;
-}
-
 /* How specific the project's entry is for this caller; 0 if it is not for it. */
 static size_t rank_of(const json_t *entry, const char *caller, const char *protocol)
 {
     const char *pattern = json_get_string(entry, "caller") ?: "";
-    if (strcmp(json_get_string(entry, "layer") ?: "", LAYER_PROJECT) != 0 ||
-        strcmp(json_get_string(entry, "protocol") ?: "", protocol ?: "") != 0 ||
-        !glob_matches(pattern, caller, '/'))
+    if (!json_member_is(entry, "layer", LAYER_PROJECT) ||
+        !json_member_is(entry, "protocol", protocol ?: "") || !glob_matches(pattern, caller, '/'))
         return 0;
-    return strchr(pattern, '*') ? literal_bytes(pattern) + 1 : SIZE_MAX;
+    return strchr(pattern, '*') ? glob_literal_len(pattern) + 1 : SIZE_MAX;
 }
 
 static void extend(json_t *entry, const char *key, const json_t *items)
@@ -95,7 +86,7 @@ void learn_call(struct lessons *lessons, const json_t *event)
         xasprintf("%s%s%s from %s to port %u", name[0] ? name : "a connection", target ? " " : "",
                   target ?: "", caller, port);
     struct operation operation = { OPERATION_CALL,
-                                   { name, strlen(name) },
+                                   cursor_of(name),
                                    { target, target ? strlen(target) : 0 } };
     bool allowed = false, unlisted = strcmp(rule, "inbound_policy") == 0;
     if (!service || !(unlisted || text_ends_with(reason, NOT_ALLOWED)) ||

@@ -253,7 +253,7 @@ static void learn_file(struct lessons *lessons, const json_t *event)
         return;
     }
     if (path_within(grant, lessons->root) &&
-        strcmp(json_get_string(lessons->document, "profile") ?: "", "read-only") == 0 &&
+        json_member_is(lessons->document, "profile", "read-only") &&
         leave_if_locked(lessons, SECTION_PROFILE, subject))
         return;
     json_t *spelt = lesson_path(lessons, grant);

@@ -1,6 +1,6 @@
 /* `cordon policy learn`: from what sandboxes were refused and what people approved in them, to the
- * narrowest policy that allows it. It reads no file and writes none. docs/layers.md has the rules.
- */
+ * narrowest policy that allows it. It reads no file and writes none. docs/layers.md has
+ * the rules. */
 #pragma once
 
 #include "policy/policy.h"

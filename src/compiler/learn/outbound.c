@@ -28,8 +28,7 @@ static bool read_attempt(const struct lessons *lessons, const json_t *event,
     const char *name =
         event_text(event, "dst_endpoint", "hostname") ?: event_text(event, "dst_endpoint", "ip");
     const char *program = event_text(event, "actor", "process", "file", "path");
-    if (!name || !program ||
-        !host_parse((struct cursor){ name, strlen(name) }, &attempt->host, NULL))
+    if (!name || !program || !host_parse(cursor_of(name), &attempt->host, NULL))
         return false;
     attempt->port = (uint16_t)json_integer_value(event_member(event, "dst_endpoint", "port", NULL));
     attempt->place = xasprintf("%s:%u", attempt->host.name, attempt->port);
@@ -92,10 +91,9 @@ void learn_connection(struct lessons *lessons, const json_t *event)
 static bool holds_path(const json_t *endpoint, const char *path, size_t *ret_specificity)
 {
     struct inspection *inspection = inspection_new(endpoint);
-    bool holds =
-        inspection && inspection->role == ROLE_RULED &&
-        (inspection->path.count == 0 ||
-         pattern_matches(&inspection->path, (struct cursor){ path, strlen(path) }, PATTERN_PATH));
+    bool holds = inspection && inspection->role == ROLE_RULED &&
+                 (inspection->path.count == 0 ||
+                  pattern_matches(&inspection->path, cursor_of(path), PATTERN_PATH));
     *ret_specificity = holds ? inspection->specificity : 0;
     inspection_free(inspection);
     return holds;

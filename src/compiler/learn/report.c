@@ -10,30 +10,7 @@ enum {
     MAX_ID_STEM = 40,
 };
 
-/* The values of a set, in the order of its keys. */
-static json_t *sorted(const json_t *set)
-{
-    const char *key;
-    json_t *value, *list = json_array();
-    scoped_strv struct strv keys = { 0 };
-    json_object_foreach ((json_t *)set, key, value)
-        strv_add(&keys, key);
-    strv_sort_unique(&keys);
-    strv_foreach (name, &keys)
-        json_array_append(list, json_object_get(set, name));
-    return list;
-}
-
-static bool contains(const json_t *list, const json_t *value)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_equal(json_array_get(list, i), value))
-            return true;
-    return false;
-}
-
-/* Appends `item`, unless the last differs from it only in the list under `key`, which then grows.
- */
+/* Appends `item`, unless the last differs from it only in the list at `key`, which then grows. */
 static void append_joined(json_t *list, const json_t *item, const char *key)
 {
     json_t *last = json_array_get(list, json_array_size(list) - 1), *value;
@@ -46,7 +23,7 @@ static void append_joined(json_t *list, const json_t *item, const char *key)
     }
     size_t i;
     json_array_foreach (json_object_get(item, key), i, value)
-        if (!contains(held, value))
+        if (!json_array_holds(held, value))
             json_array_append(held, value);
 }
 
@@ -68,7 +45,7 @@ static json_t *network_section(const json_t *endpoints)
     size_t i;
     const json_t *lesson;
     json_t *rules = json_object();
-    scoped_json json_t *list = sorted(endpoints);
+    scoped_json json_t *list = json_values_by_key(endpoints);
     scoped_json json_t *by_program = json_object();
     json_array_foreach (list, i, lesson) {
         const char *program = json_get_string(lesson, "program");
@@ -89,16 +66,16 @@ static json_t *join_lessons(const struct lessons *lessons)
     size_t i;
     const json_t *entry;
     json_t *policy = json_object(), *entries = json_array();
-    scoped_json json_t *each = sorted(lessons->entries);
+    scoped_json json_t *each = json_values_by_key(lessons->entries);
     json_array_foreach (each, i, entry)
         append_joined(entries, entry, "allow");
     if (json_object_size(lessons->paths) > 0)
         json_object_set_new(policy, "filesystem_policy",
-                            json_pack("{s:o}", "read_write", sorted(lessons->paths)));
+                            json_pack("{s:o}", "read_write", json_values_by_key(lessons->paths)));
     if (json_object_size(lessons->endpoints) > 0)
         json_object_set_new(policy, "network_policies", network_section(lessons->endpoints));
     if (json_object_size(lessons->rules) > 0)
-        json_object_set_new(policy, "rules", sorted(lessons->rules));
+        json_object_set_new(policy, "rules", json_values_by_key(lessons->rules));
     if (json_array_size(entries) > 0)
         json_object_set(policy, "inbound_policy", entries);
     json_decref(entries);
@@ -138,7 +115,7 @@ json_t *lessons_report(const struct lessons *lessons)
 {
     size_t i;
     const json_t *note;
-    json_t *policy = join_lessons(lessons), *left_out = sorted(lessons->left_out);
+    json_t *policy = join_lessons(lessons), *left_out = json_values_by_key(lessons->left_out);
     scoped_buf struct buf text = { 0 };
     buf_add_text(&text,
                  json_object_size(policy) > 0

@@ -6,11 +6,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "base/stream.h"
 #include "base/text.h"
 #include "bridge/bridge.h"
 #include "fleet/envoy/envoy.h"
-#include "proxy/loop.h"
 #include "sandbox/messages.h"
 #include "sandbox/privilege.h"
 

@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 
 #include "base/file.h"
+#include "base/loop.h"
 #include "bridge/porter.h"
 #include "fleet/station/station.h"
-#include "proxy/loop.h"
 #include "sandbox/messages.h"
 
 enum {

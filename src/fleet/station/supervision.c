@@ -4,12 +4,12 @@
 
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "base/rendezvous.h"
 #include "bridge/bridge.h"
 #include "bridge/porter.h"
 #include "fleet/station/station.h"
-#include "proxy/loop.h"
 #include "sandbox/messages.h"
 
 #define CONTROL "control.sock"

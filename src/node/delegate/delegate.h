@@ -31,8 +31,8 @@ must_check bool delegate_adopt(const struct client *client, const json_t *reques
                                const json_t *settings, json_t *record, struct error *err);
 
 /* A process takes its caller's resource limits, and the node cannot read those of a caller inside a
- * sandbox. So the first keeps that sandbox's in its recipe, and the second gives them, if it can.
- */
+ * sandbox. So the first keeps that sandbox's in its recipe, and the second gives them, if
+ * it can. */
 void delegate_keep_rlimits(const struct policy *policy, const struct spawn_settings *settings,
                            json_t *recipe);
 must_check bool delegate_read_rlimits(const struct client *client, struct spawn_settings *ret);

@@ -138,7 +138,7 @@ static bool check_flag(const struct call *call, struct error *err)
                       "check the id");
     scoped_free char *actor = client_actor(call->client);
     json_array_foreach (json_object_get(approval, "flags"), i, flag)
-        if (strcmp(json_get_string(flag, "by") ?: "", actor) == 0)
+        if (json_member_is(flag, "by", actor))
             return forbid(err, "a model flags an approval once", "leave it to a person now");
     return true;
 }

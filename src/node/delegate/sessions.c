@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/loop.h"
 #include "base/text.h"
 #include "driver/objects.h"
 #include "node/delegate/delegate.h"
 #include "node/delegate/wards.h"
 #include "node/store.h"
-#include "proxy/loop.h"
 #include "sandbox/messages.h"
 #include "sandbox/procfs.h"
 
@@ -45,7 +45,7 @@ static struct session *find(const char *member, const char *value)
 {
     struct session *session;
     LIST_FOREACH (session, &sessions, entry)
-        if (strcmp(json_get_string(session->stored, member) ?: "", value) == 0)
+        if (json_member_is(session->stored, member, value))
             break;
     return session;
 }
@@ -148,7 +148,7 @@ json_t *session_open(const struct client *client, const json_t *request, struct 
     char hash[DIGEST_SIZE];
     scoped_free char *name = random_word(SESSION_PREFIX, SESSION_ID_BYTES, "");
     scoped_free char *secret = random_word("cordon_", SECRET_BYTES, "");
-    policy_digest((struct cursor){ secret, strlen(secret) }, hash);
+    policy_digest(cursor_of(secret), hash);
     scoped_json json_t *stored = json_pack("{s:i, s:s, s:s, s:O}", "version", SESSION_VERSION,
                                            "name", name, "hash", hash, "process", process);
     if (!store_put(client->node->store, KIND, name, stored, err))

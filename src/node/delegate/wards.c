@@ -11,6 +11,7 @@
 
 #include <stdio.h>
 
+#include "base/loop.h"
 #include "base/text.h"
 #include "node/delegate/delegate.h"
 #include "node/delegate/derive.h"
@@ -20,7 +21,6 @@
 #include "node/removal.h"
 #include "node/review/routes.h"
 #include "node/store.h"
-#include "proxy/loop.h"
 
 #define KIND "ward"
 #define OWNER_IS_HELD "its owner is held"
@@ -38,11 +38,6 @@ static struct {
     struct event *turn;
 } wards;
 
-static bool says(const json_t *object, const char *member, const char *text)
-{
-    return strcmp(json_get_string(object, member) ?: "", text) == 0;
-}
-
 static bool is_session(const char *owner)
 {
     return text_after(owner, SESSION_PREFIX);
@@ -50,7 +45,8 @@ static bool is_session(const char *owner)
 
 bool delegate_owns(const struct principal *who, const char *sandbox)
 {
-    return delegate_is(who) && says(json_object_get(wards.by_name, sandbox), "owner", who->name);
+    return delegate_is(who) &&
+           json_member_is(json_object_get(wards.by_name, sandbox), "owner", who->name);
 }
 
 bool delegate_is_child(const json_t *record)
@@ -69,7 +65,7 @@ void wards_list(const struct principal *who, struct strv *ret)
     const char *name;
     const json_t *ward;
     json_object_foreach (wards.by_name, name, ward)
-        if (says(ward, "owner", who->name) && !ward_is_courier(name))
+        if (json_member_is(ward, "owner", who->name) && !ward_is_courier(name))
             strv_add(ret, name);
 }
 
@@ -120,7 +116,7 @@ bool wards_check_room(const struct principal *who, struct error *err)
     scoped_json json_t *all = json_copy(wards.by_name);
     json_object_foreach (all, name, ward) {
         scoped_json json_t *record = NULL;
-        if (says(ward, "root", root) &&
+        if (json_member_is(ward, "root", root) &&
             (!load_record(name, &record, err) || (!record && !drop(name, err))))
             return false;
         count += record != NULL;
@@ -154,12 +150,12 @@ bool delegate_adopt(const struct client *client, const json_t *request, const js
 static const json_t *own_hold(const json_t *record)
 {
     const json_t *hold = json_object_get(record, "hold");
-    return says(hold, "scope", "sandbox") ? hold : NULL;
+    return json_member_is(hold, "scope", "sandbox") ? hold : NULL;
 }
 
 bool delegate_is_held_for_owner(const json_t *record)
 {
-    return says(own_hold(record), "reason", OWNER_IS_HELD);
+    return json_member_is(own_hold(record), "reason", OWNER_IS_HELD);
 }
 
 static bool follow_hold(struct box *child, const struct box *parent, struct error *err)
@@ -182,7 +178,7 @@ static bool follow_policy(json_t *ward, struct box *child, const struct box *par
         json_to_error(refusal, err);
         return false;
     }
-    if (says(ward, "follows", record_digest(parent->record)) || !box_is_in_sync(parent) ||
+    if (json_member_is(ward, "follows", record_digest(parent->record)) || !box_is_in_sync(parent) ||
         !box_is_in_sync(child))
         return true;
     json_object_set_new(ward, "follows", json_string(record_digest(parent->record)));
@@ -262,7 +258,8 @@ void delegate_stir(const json_t *record)
     const char *key, *name = json_get_string(record, "name");
     const json_t *ward;
     json_object_foreach (wards.by_name, key, ward)
-        if (strcmp(key, name) == 0 || says(ward, "owner", name) || says(ward, "root", name))
+        if (strcmp(key, name) == 0 || json_member_is(ward, "owner", name) ||
+            json_member_is(ward, "root", name))
             wards_stir();
 }
 

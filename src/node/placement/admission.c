@@ -71,12 +71,8 @@ const char *admission_program_digest(const json_t *identity)
 
 json_t *admission_load(const struct node *node, const char *name)
 {
-    struct error unheard;
-    scoped_buf struct buf text = { 0 };
     scoped_free char *path = roster_path(node, name, RECORD);
-    scoped_json json_t *result = file_read(AT_FDCWD, path, TREE_MAX_BYTES, &text)
-                                     ? json_parse(buf_view(&text), &unheard)
-                                     : NULL;
+    scoped_json json_t *result = json_read_file(path, TREE_MAX_BYTES);
     return json_get_integer(result, "version") == ADMISSION_VERSION ? move_ptr(&result) : NULL;
 }
 
@@ -87,11 +83,9 @@ bool admission_store(const struct node *node, const char *name, const json_t *id
                            json_pack("{s:i, s:I, s:s, s:O}", "version", ADMISSION_VERSION, "time",
                                      (json_int_t)clock_ms(CLOCK_REALTIME), "program_digest",
                                      admission_program_digest(identity), "identity", identity));
-    scoped_buf struct buf text = { 0 };
-    json_write(&text, result);
     scoped_free char *path = roster_path(node, name, RECORD);
     scoped_free char *draft = roster_path(node, name, "draft");
-    if (file_write(AT_FDCWD, draft, 0600, text.data, text.len) && rename(draft, path) == 0)
+    if (json_write_file(path, draft, result))
         return true;
     error_set_errno(err, "state_unusable", "cannot write %s", path);
     unlink(path); /* an earlier pass must not outlast this result */

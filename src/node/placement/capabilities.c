@@ -99,7 +99,7 @@ void capabilities_read_error(const char *driver, const json_t *said, struct erro
     const json_t *data = json_object_get(said, "data");
     const char *code = "driver_failed";
     for (size_t i = 0; i < ARRAY_LEN(codes); i++)
-        if (strcmp(json_get_string(data, "code") ?: "", codes[i]) == 0)
+        if (json_member_is(data, "code", codes[i]))
             code = codes[i];
     quote(driver, code, json_get_string(said, "message"), json_get_string(data, "hint"), ret);
 }

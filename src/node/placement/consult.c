@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/wipe.h"
 #include "node/box.h"
 #include "node/placement/conversation.h"
@@ -160,7 +161,7 @@ bool consult_park(const struct call *call, const struct error *err)
         .target = xstrdup(call->target),
         .request = json_incref((json_t *)call->request),
         .answers = resumed ? json_incref(resumed->answers) : json_object(),
-        .again = evtimer_new(call->node->loop, serve_again, parked),
+        .again = loop_timer(call->node->loop, serve_again, parked),
         .patient_until = resumed ? resumed->patient_until : now + END_PATIENCE_MS,
     };
     LIST_INSERT_HEAD(&all_parked, parked, entry);
@@ -170,6 +171,6 @@ bool consult_park(const struct call *call, const struct error *err)
         ask(parked, key, want);
     int64_t left = parked->patient_until > now ? parked->patient_until - now : 0;
     if (!wants)
-        event_add(parked->again, &(struct timeval){ left / 1000, left % 1000 * 1000 });
+        loop_after(parked->again, left);
     return true;
 }

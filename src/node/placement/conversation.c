@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wipe.h"
@@ -57,10 +58,8 @@ bool conversation_nonsense(struct error *err, const char *driver, const char *fo
 
 static void stop_listening(struct conversation *talk)
 {
-    if (talk->readable)
-        event_free(move_ptr(&talk->readable));
-    if (talk->writable)
-        event_free(move_ptr(&talk->writable));
+    loop_drop(&talk->readable);
+    loop_drop(&talk->writable);
 }
 
 static void conversation_free(struct conversation *talk)
@@ -311,7 +310,7 @@ struct conversation *conversation_open(struct node *node, const char *name, int 
     struct conversation *talk = xnew(struct conversation);
     *talk = (struct conversation){ node,         xstrdup(name), .fd = -1, .out.secret = true,
                                    .then = then, .owner = owner };
-    talk->timer = evtimer_new(node->loop, on_timer, talk);
+    talk->timer = loop_timer(node->loop, on_timer, talk);
     scoped_json json_t *driver = roster_find(node, name, &err);
     scoped_json json_t *params = driver ? introduce(node, name, driver, &err) : NULL;
     if (!params || !start_program(talk, driver, &err)) {
@@ -319,8 +318,8 @@ struct conversation *conversation_open(struct node *node, const char *name, int 
         event_active(talk->timer, EV_TIMEOUT, 0);
         return talk;
     }
-    talk->readable = event_new(node->loop, talk->fd, EV_READ | EV_PERSIST, on_readable, talk);
-    talk->writable = event_new(node->loop, talk->fd, EV_WRITE, on_writable, talk);
+    talk->readable = loop_event(node->loop, talk->fd, EV_READ | EV_PERSIST, on_readable, talk);
+    talk->writable = loop_event(node->loop, talk->fd, EV_WRITE, on_writable, talk);
     event_add(talk->readable, NULL);
     conversation_call(talk, "capabilities", move_ptr(&params), seconds, then);
     return talk;

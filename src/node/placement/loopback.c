@@ -46,8 +46,7 @@ static json_t *allowed_ports(const struct box *box)
         return NULL;
     json_t *ports = json_copy(json_object_get(own, "ports"));
     for (size_t i = 0; i < json_array_size(names); i++)
-        if (host_parse(view_of_text(json_string_value(json_array_get(names, i)) ?: ""), &host,
-                       NULL))
+        if (host_parse(cursor_of(json_string_value(json_array_get(names, i)) ?: ""), &host, NULL))
             network_ports(kept.policy->network, &host, ports);
     return ports;
 }

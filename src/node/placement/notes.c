@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "base/file.h"
 #include "fleet/protocol.h"
 #include "node/placement/remote.h"
 
@@ -24,15 +23,11 @@ static char *path_of(const struct box *box, const char *name)
 /* Those of an earlier start are not this place's to log. */
 static json_t *load(const struct box *box)
 {
-    struct error unheard;
-    scoped_buf struct buf text = { 0 };
     scoped_free char *path = path_of(box, NOTES);
-    scoped_json json_t *kept = file_read(AT_FDCWD, path, WIRE_MAX_BODY, &text)
-                                   ? json_parse(buf_view(&text), &unheard)
-                                   : NULL;
+    scoped_json json_t *kept = json_read_file(path, WIRE_MAX_BODY);
     if (json_get_integer(kept, "version") == VERSION &&
         json_is_array(json_object_get(kept, "notes")) &&
-        strcmp(json_get_string(kept, "place") ?: "", remote_id(box->record)) == 0)
+        json_member_is(kept, "place", remote_id(box->record)))
         return move_ptr(&kept);
     return json_pack("{s:i, s:s, s:I, s:[]}", "version", VERSION, "place", remote_id(box->record),
                      "series", (json_int_t)arc4random(), "notes");
@@ -41,10 +36,8 @@ static json_t *load(const struct box *box)
 /* An older file would have the next note take this one's number. */
 static void save(const struct box *box, const json_t *kept)
 {
-    scoped_buf struct buf text = { 0 };
     scoped_free char *next = path_of(box, NEXT_NOTES), *path = path_of(box, NOTES);
-    json_write(&text, kept);
-    if (file_write(AT_FDCWD, next, 0600, text.data, text.len) && rename(next, path) == 0)
+    if (json_write_file(path, next, kept))
         return;
     fprintf(stderr, "cordond: cannot write %s: %m\n", path);
     unlink(path);

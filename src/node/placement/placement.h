@@ -49,8 +49,7 @@ struct contract {
     /* Ends a sandbox whose supervisor cannot. False if none was there. */
     bool (*kill)(struct node *node, const json_t *record);
 
-    /* For one that has ended. Gives a descriptor that turns readable once nothing is left, or -1.
-     */
+    /* For one that has ended. Gives a descriptor, readable once nothing is left, or -1. */
     int (*destroy)(struct node *node, json_t *record);
     long destroy_ms;    /* how long to wait for that */
     bool destroy_turns; /* it takes turns of the node's loop, so it must not be waited for in one */

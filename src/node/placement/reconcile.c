@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "node/placement/admission.h"
@@ -46,7 +47,7 @@ static struct watch *watch_of(struct node *node, const char *driver)
     *watch = (struct watch){
         .node = node, .driver = xstrdup(driver), .ends = json_object(), .leaving = json_object()
     };
-    watch->timer = evtimer_new(node->loop, on_timer, watch);
+    watch->timer = loop_timer(node->loop, on_timer, watch);
     LIST_INSERT_HEAD(&watches, watch, entry);
     return watch;
 }
@@ -154,14 +155,6 @@ static const json_t *digests_of(const struct box *box)
     return json_object_get(json_object_get(box->record, "objects"), "digests");
 }
 
-static bool holds(const json_t *list, const json_t *value)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_equal(json_array_get(list, i), value))
-            return true;
-    return false;
-}
-
 /* Gives whether any sandbox runs there. Takes theirs out of `places`. */
 static bool compare_running(struct watch *watch, json_t *places, bool listed)
 {
@@ -174,8 +167,8 @@ static bool compare_running(struct watch *watch, json_t *places, bool listed)
         const json_t *row = json_object_get(places, remote_id(box->record));
         const json_t *digest = json_object_get(row, "digest");
         const json_t *plausible = remote_of(box)->plausible;
-        if (plausible && json_is_string(digest) && !holds(plausible, digest) &&
-            !holds(digests_of(box), digest))
+        if (plausible && json_is_string(digest) && !json_array_holds(plausible, digest) &&
+            !json_array_holds(digests_of(box), digest))
             remote_drifted(box, digest);
         if (plausible && listed)
             tether_on_listed(box, row);

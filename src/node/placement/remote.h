@@ -43,8 +43,7 @@ struct remote *remote_of(struct box *box);
 must_check json_t *remote_status(const json_t *record); /* as `told`, of its policy */
 void remote_tell(struct box *box);
 
-/* Takes the driver's word that it has `status`, with this digest; or stops the sandbox for drift.
- */
+/* Takes the driver's word that it has `status`, with this digest; or stops it for drift. */
 bool remote_hear(struct box *box, const json_t *status, const json_t *digest);
 void remote_drifted(struct box *box, const json_t *digest);
 
@@ -64,6 +63,6 @@ void reconcile_hasten(struct node *node, const char *driver);
 int reconcile_destroy(struct node *node, const char *driver, const char *id, json_t *objects);
 
 /* Takes over `ended`, which may be -1. The place is not destroyed until that is readable, since it
- * may have the project's changes yet to send. An earlier one counts instead, until it is readable.
- */
+ * may have the project's changes yet to send. An earlier one counts instead, until it
+ * is readable. */
 void reconcile_defer(struct node *node, const json_t *record, int ended);

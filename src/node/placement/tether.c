@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/helper.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "bridge/order.h"
 #include "fleet/protocol.h"
@@ -20,7 +21,6 @@
 #include "node/placement/remote.h"
 #include "node/placement/roster.h"
 #include "policy/inbound/inbound.h"
-#include "proxy/loop.h"
 
 enum {
     STREAM_SECONDS = 120,

@@ -57,6 +57,5 @@ must_check bool tether_check_link(const struct box *box, struct error *err);
 /* What the driver's `list` has of it: its row, or NULL. */
 void tether_on_listed(struct box *box, const json_t *row);
 
-/* orphans.c. Destroys a place that has no record and, if it had a supervisor, makes it a receipt.
- */
+/* orphans.c. Destroys a place that has no record and, if it had a supervisor, adds a receipt. */
 void orphans_destroy(struct node *node, const char *driver, const char *id, const json_t *row);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/loop.h"
 #include "base/wipe.h"
 #include "node/placement/admission.h"
 #include "node/placement/capabilities.h"
@@ -182,7 +183,7 @@ bool trial_begin(const struct call *call, struct error *err)
     struct trial *trial = xnew(struct trial);
     *trial =
         (struct trial){ call->client, xstrdup(call->name), move_ptr(&identity), json_object() };
-    trial->readable = event_new(node->loop, suite, EV_READ | EV_PERSIST, on_readable, trial);
+    trial->readable = loop_event(node->loop, suite, EV_READ | EV_PERSIST, on_readable, trial);
     event_add(trial->readable, NULL);
     call->client->state = trial;
     call->client->forget = forget;

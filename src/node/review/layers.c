@@ -100,7 +100,7 @@ bool review_list(int dir, struct strv *names)
     struct dirent **entries;
     int count = scandirat(dir, ".", &entries, NULL, NULL);
     for (int i = 0; i < count; i++) {
-        if (strcmp(entries[i]->d_name, ".") != 0 && strcmp(entries[i]->d_name, "..") != 0)
+        if (!path_is_dots(entries[i]->d_name))
             strv_add(names, entries[i]->d_name);
         free(entries[i]);
     }

@@ -160,21 +160,15 @@ static char *project_of(const struct file_policy *files)
     return xstrdup(project);
 }
 
-static void add_all(struct strv *list, const struct strv *more)
-{
-    strv_foreach (item, more)
-        strv_add(list, item);
-}
-
 /* As a launch would build it now. If the project has gone, there is nothing left to protect. */
 static bool build_guard(const struct call *call, const struct file_policy *files,
                         const json_t *recipe, struct guard *guard, struct error *err)
 {
-    add_all(&guard->zones[ZONE_WRITABLE], &files->read_write);
-    add_all(&guard->zones[ZONE_READ_ONLY], &files->read_only);
-    add_all(&guard->zones[ZONE_PROTECT], &files->protect);
-    add_all(&guard->zones[ZONE_DENY], &files->deny);
-    add_all(&guard->git_dirs, &files->git_dirs);
+    strv_add_all(&guard->zones[ZONE_WRITABLE], &files->read_write);
+    strv_add_all(&guard->zones[ZONE_READ_ONLY], &files->read_only);
+    strv_add_all(&guard->zones[ZONE_PROTECT], &files->protect);
+    strv_add_all(&guard->zones[ZONE_DENY], &files->deny);
+    strv_add_all(&guard->git_dirs, &files->git_dirs);
     /* A copy's layer is the whole project, however little of that was granted. */
     const json_t *inputs = json_object_get(recipe, "inputs");
     scoped_free char *root = json_to_bytes(json_object_get(inputs, "root"));
@@ -280,7 +274,7 @@ bool review_check_empty(const struct node *node, const json_t *record, struct er
                                 ? policy_load(buf_view(&bytes), err)
                                 : NULL;
     if (policy)
-        add_all(&review.guard.git_dirs, &policy->files.git_dirs);
+        strv_add_all(&review.guard.git_dirs, &policy->files.git_dirs);
     policy_free(policy);
     const char *waiting = review.store ? what_is_waiting(&review) : NULL;
     if (!waiting)

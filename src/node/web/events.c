@@ -2,12 +2,12 @@
 
 #include <sys/param.h>
 
+#include "base/loop.h"
 #include "node/approvals_inbox.h"
 #include "node/store.h"
 #include "node/web/journal.h"
 #include "node/web/query.h"
 #include "node/web/trail.h"
-#include "proxy/loop.h"
 
 enum {
     MAX_BACKLOG = 256 << 10, /* and one event */
@@ -163,8 +163,7 @@ static bool may_see(const struct follower *follower, const json_t *entry, const 
     const struct principal *who = &follower->client->who;
     if (who->role != ROLE_AGENT)
         return true;
-    /* A change would give a reviewer's flag away, and a proposal has no proposer yet when raised.
-     */
+    /* A change would give a reviewer's flag away, and a proposal has no proposer when raised. */
     const char *type = json_get_string(entry, "type");
     if (who->inside)
         return strcmp(type, APPROVAL_CHANGED) != 0 &&

@@ -2,13 +2,13 @@
 
 #include <stdio.h>
 
+#include "base/loop.h"
 #include "compiler/settings.h"
 #include "node/store.h"
 #include "node/token.h"
 #include "node/web/files.h"
 #include "node/web/session.h"
 #include "policy/host.h"
-#include "proxy/loop.h"
 #include "proxy/socket.h"
 
 #define KIND "listener"
@@ -92,7 +92,7 @@ bool loopback_serve(struct client *client, const char *method, const char *targe
 {
     for (const struct console_file *file = console_files; file->path; file++)
         if (strcmp(method, "GET") == 0 && strcmp(target, file->path) == 0) {
-            client_reply_as(client, file->type, (struct cursor){ file->text, strlen(file->text) });
+            client_reply_as(client, file->type, cursor_of(file->text));
             return true;
         }
     for (const struct api_route *route = console_routes; route->method; route++)

@@ -28,8 +28,7 @@ static json_t *convert(const struct tree *tree)
 
 bool openapi_get(const struct call *call, struct error *err)
 {
-    scoped_tree struct tree *tree =
-        tree_parse("openapi.yaml", (struct cursor){ openapi_yaml, strlen(openapi_yaml) }, err);
+    scoped_tree struct tree *tree = tree_parse("openapi.yaml", cursor_of(openapi_yaml), err);
     if (!tree)
         return false;
     json_t *document = convert(tree);

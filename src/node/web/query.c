@@ -8,7 +8,7 @@
 
 bool query_check(const struct call *call, const char *known, struct error *err)
 {
-    struct cursor query = { call->query, strlen(call->query) }, name, value;
+    struct cursor query = cursor_of(call->query), name, value;
     while (target_query_next(&query, &name, &value)) {
         scoped_free char *word = xstrndup(name.data, name.len);
         if (word[0] && !query_admits(known, word)) {
@@ -21,9 +21,9 @@ bool query_check(const struct call *call, const char *known, struct error *err)
 
 char *query_get(const struct call *call, const char *name)
 {
-    struct cursor query = { call->query, strlen(call->query) }, found, value;
+    struct cursor query = cursor_of(call->query), found, value;
     while (target_query_next(&query, &found, &value)) {
-        if (found.len != strlen(name) || strncasecmp(found.data, name, found.len) != 0)
+        if (!cursor_equal_folded(found, cursor_of(name)))
             continue;
         scoped_free char *room = xcalloc(value.len + 1, 1);
         value = target_query_decode(value, room);

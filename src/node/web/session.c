@@ -4,12 +4,12 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "node/delegate/sessions.h"
 #include "node/store.h"
 #include "node/token.h"
 #include "node/web/loopback.h"
 #include "policy/policy.h"
-#include "proxy/loop.h"
 #include "record/hash.h"
 
 #define KIND "console"
@@ -41,7 +41,7 @@ static struct hash derive(const json_t *session, const char *purpose)
     struct hash key;
     if (!hash_from_text(json_get_string(session, "key"), &key))
         abort();
-    return hash_keyed(&key, purpose, (struct cursor){ challenge(), strlen(challenge()) });
+    return hash_keyed(&key, purpose, cursor_of(challenge()));
 }
 
 static char *token_of(const json_t *session)
@@ -68,7 +68,7 @@ bool console_identify(const char *digest, struct principal *ret, int64_t *ret_le
     json_array_foreach (sessions, i, session) {
         char own[DIGEST_SIZE];
         scoped_free char *token = token_of(session);
-        policy_digest((struct cursor){ token, strlen(token) }, own);
+        policy_digest(cursor_of(token), own);
         json_int_t left = left_ms(session);
         if (!is_traded(session) || left <= 0 || strcmp(own, digest) != 0)
             continue;

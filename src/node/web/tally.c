@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <sys/param.h>
 
+#include "base/loop.h"
 #include "node/box.h"
 #include "node/store.h"
 #include "node/web/journal.h"
 #include "node/web/trail.h"
-#include "proxy/loop.h"
 
 #define PEER_SUFFIX ".cordon.internal"
 #define OTHERS "*"

@@ -57,7 +57,7 @@ struct admission *admission_new(const struct inbound_policy *policy, const struc
     admission->service = service;
     admission->has_entries = inbound_has_entries(policy);
     if (admission->has_entries)
-        find_audiences(admission, policy, (struct cursor){ caller, strlen(caller) });
+        find_audiences(admission, policy, cursor_of(caller));
     return admission;
 }
 
@@ -103,8 +103,7 @@ struct search {
     const struct permit *near; /* one that failed only for its conditions */
 };
 
-/* A deny also holds in another letter case and with a final slash, for servers that overlook them.
- */
+/* A deny also holds in another letter case and with a final slash, for servers that miss them. */
 static const struct permit *find_permit(const struct audience *audience, struct search *search)
 {
     const struct operation *operation = search->operation;
@@ -159,7 +158,7 @@ static bool is_denied(const struct admission *admission, const struct operation 
         struct operation other = *operation;
         if (!spelling_write(operation->target, how, &uri))
             continue;
-        other.target = (struct cursor){ uri.data, uri.len };
+        other.target = buf_view(&uri);
         if (search_audiences(admission, &(struct search){ &other, apply, true }, verdict))
             return true;
     }
@@ -204,6 +203,6 @@ static bool apply_favourably(const struct conditions *conditions, struct cursor 
 
 bool admission_may_use(const struct admission *admission, const char *name, struct cursor target)
 {
-    struct operation operation = { OPERATION_CALL, { name, strlen(name) }, target };
+    struct operation operation = { OPERATION_CALL, cursor_of(name), target };
     return admission_decide(admission, &operation, apply_favourably).allowed;
 }

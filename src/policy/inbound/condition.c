@@ -50,9 +50,7 @@ static bool resembles(struct cursor given, struct cursor named)
 {
     if (has_wide(given) && has_wide(named))
         return true;
-    given = unpadded(given);
-    named = unpadded(named);
-    return given.len == named.len && strncasecmp(given.data, named.data, named.len) == 0;
+    return cursor_equal_folded(unpadded(given), unpadded(named));
 }
 
 /* Paths */

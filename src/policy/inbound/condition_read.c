@@ -19,7 +19,7 @@ static bool add_step(struct condition *condition, struct cursor step)
 /* Names joined by dots, each followed by any number of `[]`. */
 static bool parse_steps(const char *text, struct condition *condition)
 {
-    struct cursor rest = { text, strlen(text) }, name;
+    struct cursor rest = cursor_of(text), name;
     do {
         if (!cursor_slice(&rest, strspn(rest.data, NAME_BYTES), &name) || cursor_empty(&name) ||
             !add_step(condition, name))
@@ -63,8 +63,7 @@ static json_t *typed(const struct tree *value)
     bool truth = strcasecmp(value->text, "true") == 0;
     if (!value->quoted && (truth || strcasecmp(value->text, "false") == 0))
         return json_boolean(truth);
-    if (!value->quoted &&
-        condition_parse_integer((struct cursor){ value->text, strlen(value->text) }, &number))
+    if (!value->quoted && condition_parse_integer(cursor_of(value->text), &number))
         return json_integer(number);
     return json_string(value->text);
 }

@@ -183,7 +183,7 @@ static const char *find_excess(const struct inbound_policy *ceiling, const json_
         const char *text = json_string_value(item) ?: json_get_string(item, "operation");
         scoped_free char *name = xstrndup(text, strcspn(text, ":"));
         const char *target = text + strlen(name) + (strchr(text, ':') != NULL);
-        if (!admission_may_use(admission, name, (struct cursor){ target, strlen(target) }))
+        if (!admission_may_use(admission, name, cursor_of(target)))
             excess = text;
     }
     admission_free(admission);

@@ -7,8 +7,7 @@ int spelling_escape_at(struct cursor text, size_t at)
 {
     if (text.data[at] != '%' || text.len - at < 3)
         return -1;
-    int high = text_hex_digit(text.data[at + 1]), low = text_hex_digit(text.data[at + 2]);
-    return high < 0 || low < 0 ? -1 : high << 4 | low;
+    return text_hex_pair(text.data + at + 1);
 }
 
 /* The WHATWG URL standard's path percent-encode set, less the delimiters, and with `%`. */

@@ -8,10 +8,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "proxy/approval/passes.h"
 #include "proxy/approval/weight.h"
-#include "proxy/loop.h"
 
 enum {
     COUNTS_DELAY_MS = 50,

@@ -2,9 +2,9 @@
 
 #include <sys/socket.h>
 
+#include "base/loop.h"
 #include "base/stream.h"
 #include "base/wire.h"
-#include "proxy/loop.h"
 
 struct end {
     struct wire wire;

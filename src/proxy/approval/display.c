@@ -25,7 +25,7 @@ enum ask_kind ask_kind_of(const json_t *object)
 
 bool approval_is(const json_t *approval, const char *state)
 {
-    return strcmp(json_get_string(approval, "state") ?: "", state) == 0;
+    return json_member_is(approval, "state", state);
 }
 
 void approval_fail_settled(const json_t *approval, struct error *err)
@@ -43,8 +43,7 @@ static bool is_invisible(uint32_t point)
            (point >= 0xe0000 && point <= 0xe0fff);
 }
 
-/* A backslash goes before each of `marked`, so that an escape cannot be mistaken for its spelling.
- */
+/* A backslash goes before each of `marked`, so that no escape is mistaken for its spelling. */
 static void add_text(struct buf *out, struct cursor text, const char *marked)
 {
     while (text.len > 0) {
@@ -62,7 +61,7 @@ static void add_text(struct buf *out, struct cursor text, const char *marked)
 
 static void add_prose(struct buf *out, const json_t *value)
 {
-    add_text(out, (struct cursor){ json_string_value(value), json_string_length(value) }, "\\");
+    add_text(out, json_view(value), "\\");
 }
 
 static void add_word(struct buf *out, const json_t *value)
@@ -73,7 +72,7 @@ static void add_word(struct buf *out, const json_t *value)
     const char *word = bytes ?: "";
     const char *quote = word[0] && !word[strspn(word, plain)] ? "" : "\"";
     buf_add_text(out, quote);
-    add_text(out, (struct cursor){ word, strlen(word) }, "\\\"");
+    add_text(out, cursor_of(word), "\\\"");
     buf_add_text(out, quote);
 }
 
@@ -89,7 +88,7 @@ static void add_json(struct buf *out, const json_t *value)
 {
     scoped_buf struct buf text = { 0 };
     json_write(&text, value);
-    add_text(out, (struct cursor){ text.data, text.len }, "");
+    add_text(out, buf_view(&text), "");
 }
 
 char *approval_summary(const json_t *approval)
@@ -131,7 +130,7 @@ static void add_line(json_t *lines, const char *label, const json_t *value,
 
 static void add_patch(json_t *lines, const json_t *patch)
 {
-    struct cursor text = { json_string_value(patch), json_string_length(patch) };
+    struct cursor text = json_view(patch);
     for (struct cursor row; cursor_line(&text, &row);) {
         scoped_buf struct buf line = { 0 };
         buf_add_text(&line, "| ");

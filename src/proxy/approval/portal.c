@@ -2,12 +2,12 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/loop.h"
 #include "base/stream.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "proxy/approval/visit.h"
 #include "proxy/approval/weight.h"
-#include "proxy/loop.h"
 
 enum {
     READ_SIZE = 16 << 10,
@@ -297,8 +297,7 @@ void portal_serve(struct portal *portal, int fd, const struct actor *actor)
         .writable = loop_event(loop, fd, EV_WRITE, on_writable, visit),
         .deadline = loop_timer(loop, on_deadline, visit),
     };
-    strv_foreach (program, &actor->programs)
-        strv_add(&visit->actor.programs, program);
+    strv_add_all(&visit->actor.programs, &actor->programs);
     LIST_INSERT_HEAD(&portal->visits, visit, link);
     portal->count++;
     event_add(visit->readable, NULL);

@@ -3,10 +3,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "proxy/approval/visit.h"
 #include "proxy/approval/weight.h"
-#include "proxy/loop.h"
 
 enum {
     MAX_CALL_TARGET = 1024,
@@ -33,7 +33,7 @@ static bool reply(const struct request *request, json_t *body)
 static bool get_policy(const struct request *request, struct error *err)
 {
     const char *text = *request->config->policy_text;
-    visit_reply(request->visit, 200, (struct cursor){ text, strlen(text) });
+    visit_reply(request->visit, 200, cursor_of(text));
     return true;
 }
 

@@ -12,11 +12,6 @@ enum {
     DEFAULT_PORT = 443,
 };
 
-static struct cursor text_of(const json_t *value)
-{
-    return (struct cursor){ json_string_value(value), json_string_length(value) };
-}
-
 static json_t *bad_proposal(struct error *err)
 {
     error_set_hint(err, "send {\"host\": \"example.com\", \"port\": 443, \"reason\": \"why\"}");
@@ -32,7 +27,7 @@ json_t *subject_of_proposal(const json_t *request, const char **ret_reason, stru
     uint64_t number = port ? (uint64_t)json_integer_value(port) : DEFAULT_PORT;
     if (json_is_string(port) && !text_to_number(json_string_value(port), UINT16_MAX, &number))
         number = 0;
-    if (!json_is_string(name) || !host_parse(cursor_trimmed(text_of(name)), &host, &why)) {
+    if (!json_is_string(name) || !host_parse(cursor_trimmed(json_view(name)), &host, &why)) {
         error_set(err, "bad_request", "a proposal names one exact host, and this one %s", why);
         return bad_proposal(err);
     }
@@ -62,7 +57,7 @@ static struct ruling ruling_of(struct action_verdict verdict)
 static struct ruling judge_host(const struct policy *policy, const json_t *subject, bool held)
 {
     struct host host;
-    if (!host_parse(text_of(json_object_get(subject, "host")), &host, NULL))
+    if (!host_parse(json_view(json_object_get(subject, "host")), &host, NULL))
         return (struct ruling){ STANDING_DENIED, NETWORK_DEFAULT_RULE };
     struct network_query query = { &host, (uint16_t)json_get_integer(subject, "port"),
                                    &(struct strv){ 0 } };

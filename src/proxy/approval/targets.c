@@ -37,8 +37,7 @@ bool target_of_url(const char *url, struct destination *ret)
     if (digits && digits[0] && (!text_to_number(digits, UINT16_MAX, &port) || port == 0))
         return false;
     ret->port = (uint16_t)port;
-    return host_parse((struct cursor){ name, strlen(name) }, &ret->host, NULL) &&
-           !stays_inside(ret);
+    return host_parse(cursor_of(name), &ret->host, NULL) && !stays_inside(ret);
 }
 
 struct network_verdict target_denied_in_words(const struct policy *policy, const json_t *argv,

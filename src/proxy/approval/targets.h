@@ -12,6 +12,5 @@ must_check bool target_of_url(const char *url, struct destination *ret);
 struct network_verdict target_denied_in_words(const struct policy *policy, const json_t *argv,
                                               struct destination *ret);
 
-/* The file rule that keeps a real path from being written: "deny", "protect", "read_only" or NULL.
- */
+/* The file rule that keeps a real path unwritten: "deny", "protect", "read_only" or NULL. */
 const char *target_write_rule(const struct file_policy *files, const char *path);

@@ -58,5 +58,5 @@ void forward_response(struct http_head *head, struct cursor authority, struct cu
     storage->len = 0;
     buf_add(storage, origin.data, origin.len);
     buf_add(storage, rest.data, rest.len);
-    *location = (struct cursor){ storage->data, storage->len };
+    *location = buf_view(storage);
 }

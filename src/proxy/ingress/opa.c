@@ -1,5 +1,4 @@
-/* Queries wait in one queue for a few kept connections, each of which carries one input at a time.
- */
+/* Queries wait in one queue for a few kept connections, each carrying one input at a time. */
 #include "proxy/ingress/opa.h"
 
 #include "http/body.h"
@@ -72,8 +71,7 @@ static void send_input(struct line *line)
 /* `true`, or an object whose `allow` is. An undefined decision has no result at all. */
 static bool read_decision(const struct line *line, struct error *err)
 {
-    scoped_json json_t *answer =
-        json_parse((struct cursor){ line->answer.data, line->answer.len }, err);
+    scoped_json json_t *answer = json_parse(buf_view(&line->answer), err);
     const json_t *result = json_object_get(answer, "result");
     const char *reason = json_get_string(result, "reason");
     if (line->status != 200 || !answer)

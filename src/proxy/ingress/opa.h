@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "proxy/loop.h"
+#include "base/loop.h"
 
 #define OPA_RULE "opa"
 
@@ -17,15 +17,14 @@ must_check struct opa *opa_new(struct event_base *loop, const json_t *setting,
 /* Takes over `fd`, which is -1 if the node could not connect. */
 void opa_connected(struct opa *opa, int fd);
 
-/* Connects ahead of any query, while there is a node to ask. Forgets what the last one was asked.
- */
+/* Connects ahead of any query, while there is a node to ask. Forgets what the last was asked. */
 void opa_greet(struct opa *opa);
 
 struct opa_query;
 
 /* Add one input or more, as JSON, before returning to the loop. `done` is called once, from there,
- * and frees the query. It gets NULL if every input was allowed, or else opa_denied or opa_failed.
- */
+ * and frees the query. It gets NULL if every input was allowed, or else opa_denied
+ * or opa_failed. */
 must_check struct opa_query *opa_query_new(struct opa *opa,
                                            void (*done)(void *owner, const struct error *objection),
                                            void *owner);

@@ -36,11 +36,6 @@ struct reception {
     struct buf location;
 };
 
-static struct cursor text_of(const char *text)
-{
-    return (struct cursor){ text, strlen(text) };
-}
-
 static const struct ingress_config *config_of(const struct reception *reception)
 {
     return &reception->visit->ingress->config;
@@ -251,7 +246,7 @@ static bool prepare(void *owner, struct petition *petition, struct error *err)
     const struct reception *reception = owner;
     const struct party *party = petition->party;
     petition->edit = reply_edit_new(&party->call, petition->judgement, petition->head);
-    return forward_request(petition->head, text_of(party->id), text_of(reception->loopback)) ||
+    return forward_request(petition->head, cursor_of(party->id), cursor_of(reception->loopback)) ||
            http_too_large(err, HTTP_MAX_FIELDS - 1, "fields");
 }
 
@@ -259,7 +254,7 @@ static void amend(void *owner, struct petition *petition, struct http_head *resp
 {
     struct reception *reception = owner;
     const struct party *party = petition->party;
-    forward_response(response, text_of(reception->loopback), party->call.origin,
+    forward_response(response, cursor_of(reception->loopback), party->call.origin,
                      &reception->location);
 }
 

@@ -36,8 +36,7 @@ static enum tls_protocol read_handshake(struct conversation *conversation)
     const SSL *ssl = conversation->transport->ssl;
     const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
     conversation->misnamed =
-        name && config->ops->agrees &&
-        !config->ops->agrees(config->owner, (struct cursor){ name, strlen(name) });
+        name && config->ops->agrees && !config->ops->agrees(config->owner, cursor_of(name));
     return tls_protocol(ssl);
 }
 

@@ -65,7 +65,7 @@ static void release(struct leg *leg)
     leg->ops->release(leg);
 }
 
-void exchange_release_upstream(struct exchange *exchange)
+static void release_upstream(struct exchange *exchange)
 {
     if (!exchange->upstream)
         return;
@@ -75,7 +75,7 @@ void exchange_release_upstream(struct exchange *exchange)
 
 void exchange_discard(struct exchange *exchange)
 {
-    exchange_release_upstream(exchange);
+    release_upstream(exchange);
     exchange_enqueue(exchange, NULL);
     if (exchange->request.consultation)
         exchange->conversation->config.ops->drop_consultation(
@@ -206,7 +206,7 @@ void exchange_lose(struct leg *leg, enum leg_loss loss, const struct error *why)
     if (exchange->response.complete) {
         exchange_discard(exchange);
     } else if (may_repeat(exchange, loss)) {
-        exchange_release_upstream(exchange);
+        release_upstream(exchange);
         exchange->needs_http1 |= loss == LEG_NEEDS_HTTP1;
         exchange->request.repeats++;
         exchange->request.end_sent = false;

@@ -80,8 +80,6 @@ void exchange_free_spares(void *pipeline);
 /* Moves it to the end of `queue`, or out of any if that is NULL. */
 void exchange_enqueue(struct exchange *exchange, struct exchange_queue *queue);
 
-void exchange_release_upstream(struct exchange *exchange);
-
 /* No more of the request will go upstream. */
 void exchange_discard(struct exchange *exchange);
 

@@ -91,7 +91,7 @@ void h2_fields_from(struct h2_fields *ret, const struct http_head *head, const c
     ret->count = 0;
     if (scheme) {
         add(ret, HTTP_TEXT(":method"), head->method);
-        add(ret, HTTP_TEXT(":scheme"), (struct cursor){ scheme, strlen(scheme) });
+        add(ret, HTTP_TEXT(":scheme"), cursor_of(scheme));
         add(ret, HTTP_TEXT(":authority"), *http_find_field(head, "host"));
         add(ret, HTTP_TEXT(":path"), head->target);
     } else if (head->status > 0) {

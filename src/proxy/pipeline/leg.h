@@ -28,8 +28,7 @@ struct leg_ops {
     /* For an upstream's leg: the client has sent all it ever will, and may well have gone. */
     void (*hang_up)(struct leg *leg);
 
-    /* The exchange is done with it. The peer must not take an unfinished message for a whole one.
-     */
+    /* The exchange is done with it. The peer must not take an unfinished message as whole. */
     void (*release)(struct leg *leg);
 };
 

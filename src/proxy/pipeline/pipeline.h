@@ -6,10 +6,10 @@
  * docs/requests.md says what each peer sees. */
 #pragma once
 
+#include "base/loop.h"
 #include "credential/keyring.h"
 #include "protocol/judge.h"
 #include "proxy/audit.h"
-#include "proxy/loop.h"
 #include "tls/tls.h"
 
 enum {
@@ -26,8 +26,7 @@ must_check struct pipeline *pipeline_new(struct event_base *loop, struct audit *
 /* After its conversations. */
 void pipeline_free(struct pipeline *pipeline);
 
-/* Borrows `keyring`. Call it after each change: it ends what used a provider that is now disabled.
- */
+/* Borrows `keyring`. Call it after each change: it ends what used a provider now disabled. */
 void pipeline_set_keyring(struct pipeline *pipeline, const struct keyring *keyring);
 
 /* Stores the events of this turn now, and sends on the requests that waited for that. */

@@ -3,11 +3,6 @@
 #include "base/text.h"
 #include "proxy/pipeline/exchange.h"
 
-static struct cursor text_of(const char *text)
-{
-    return (struct cursor){ text, strlen(text) };
-}
-
 static const struct audit *audit_of(const struct exchange *exchange)
 {
     return exchange->conversation->pipeline->audit;
@@ -99,7 +94,7 @@ static void answer_grpc(struct exchange *exchange, unsigned status, const char *
         .field_count = 3,
         .fields = {
             { HTTP_TEXT("content-type"), HTTP_TEXT("application/grpc") },
-            { HTTP_TEXT("grpc-status"), text_of(grpc_status) },
+            { HTTP_TEXT("grpc-status"), cursor_of(grpc_status) },
             { HTTP_TEXT("grpc-message"), { message.data, message.len } },
         },
     };
@@ -120,12 +115,12 @@ static void answer(struct exchange *exchange, unsigned status, const char *type,
     scoped_free char *phrase = reason_phrase(exchange, status);
     struct http_head head = {
         .status = status,
-        .reason = text_of(phrase),
+        .reason = cursor_of(phrase),
         .has_length = true,
         .content_length = body.len,
         .field_count = status == 401 ? 3 : 2, /* RFC 9110, 11.6.1 */
         .fields = {
-            { HTTP_TEXT("Content-Type"), text_of(type) },
+            { HTTP_TEXT("Content-Type"), cursor_of(type) },
             { HTTP_TEXT("Cache-Control"), HTTP_TEXT("no-store") },
             { HTTP_TEXT("WWW-Authenticate"), HTTP_TEXT("Bearer") },
         },
@@ -141,7 +136,7 @@ static void answer_json(struct exchange *exchange, unsigned status, const char *
     if (exchange_is_grpc(exchange))
         answer_grpc(exchange, status, code, reason);
     else
-        answer(exchange, status, "application/json", (struct cursor){ body->data, body->len });
+        answer(exchange, status, "application/json", buf_view(body));
 }
 
 void refuse_as_judged(struct exchange *exchange)
@@ -212,5 +207,5 @@ void refuse_with_notice(struct exchange *exchange)
 {
     if (stop(exchange, "", ""))
         answer(exchange, 403, "text/plain; charset=utf-8",
-               text_of(exchange->conversation->config.notice));
+               cursor_of(exchange->conversation->config.notice));
 }

@@ -15,8 +15,7 @@ static struct turn *turn_of(const struct exchange *exchange)
 
 static struct cursor held_body(const struct request *request)
 {
-    return request->replacement.data ? request->replacement
-                                     : (struct cursor){ request->held.data, request->held.len };
+    return request->replacement.data ? request->replacement : buf_view(&request->held);
 }
 
 struct cursor request_judged_body(const struct exchange *exchange)
@@ -74,7 +73,7 @@ static bool supply_host(struct exchange *exchange, struct error *err)
     struct buf storage = { 0 };
     scoped_free char *host = xasprintf(strchr(config->host->name, ':') ? "[%s]:%u" : "%s:%u",
                                        config->host->name, config->port);
-    bool added = http_add_field(&head, HTTP_TEXT("Host"), (struct cursor){ host, strlen(host) });
+    bool added = http_add_field(&head, HTTP_TEXT("Host"), cursor_of(host));
     http_head_copy(&exchange->head, &head, &storage);
     buf_free(&exchange->head_storage);
     exchange->head_storage = storage;
@@ -208,8 +207,7 @@ static void judge_held(struct exchange *exchange)
     proceed(exchange);
 }
 
-/* A client that ALPN has led to HTTP/2 says nothing of a server in the clear, unless it is gRPC's.
- */
+/* A client that ALPN led to HTTP/2 says nothing of a server in the clear, unless it is gRPC's. */
 static bool needs_http1(const struct exchange *exchange)
 {
     const struct conversation *conversation = exchange->conversation;

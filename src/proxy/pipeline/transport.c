@@ -11,11 +11,6 @@ enum {
     PARTING_SECONDS = 10,
 };
 
-static struct cursor contents(const struct buf *buf)
-{
-    return (struct cursor){ buf->data, buf->len };
-}
-
 static void watch(struct event *event, bool *watched, bool wanted)
 {
     if (wanted && !*watched)
@@ -33,7 +28,7 @@ static void serve(struct transport *transport, struct cursor fresh)
         return;
     if (kept)
         buf_add(in, fresh.data, fresh.len);
-    transport->input = kept ? contents(in) : fresh;
+    transport->input = kept ? buf_view(in) : fresh;
     transport->handler->serve(transport->owner);
 
     if (cursor_empty(&transport->input) || transport->closing)
@@ -105,7 +100,7 @@ static void seal_gathered(struct transport *transport)
 {
     if (transport->clear.len == 0)
         return;
-    transport_tls_seal(transport, contents(&transport->clear));
+    transport_tls_seal(transport, buf_view(&transport->clear));
     turn_reclaim(transport->turn, &transport->clear);
 }
 

@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "base/buf.h"
-#include "proxy/loop.h"
+#include "base/loop.h"
 
 enum {
     TURN_READ_SIZE = 256 << 10,

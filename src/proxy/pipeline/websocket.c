@@ -67,7 +67,7 @@ static void send_piece(struct exchange *exchange, struct leg *to,
     struct buf frame = { 0 };
     turn_lend(turn, &frame);
     websocket_write(&frame, piece, mask_for(exchange, to));
-    to->ops->data(to, (struct cursor){ frame.data, frame.len });
+    to->ops->data(to, buf_view(&frame));
     turn_reclaim(turn, &frame);
 }
 
@@ -76,7 +76,7 @@ static void send_close(struct exchange *exchange, struct leg *to, enum websocket
 {
     scoped_buf struct buf frame = { 0 };
     websocket_write_close(&frame, status, reason, mask_for(exchange, to));
-    to->ops->data(to, (struct cursor){ frame.data, frame.len });
+    to->ops->data(to, buf_view(&frame));
     to->ops->end(to, NULL);
 }
 
@@ -103,7 +103,7 @@ static bool gather(struct exchange *exchange, struct direction *direction,
             return false;
         }
         buf_add(gathered, piece->data.data, piece->data.len);
-        piece->data = (struct cursor){ gathered->data, gathered->len };
+        piece->data = buf_view(gathered);
     }
     if (!piece->last && (whole || gathered->len < MAX_GATHERED))
         return false;
