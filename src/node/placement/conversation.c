@@ -15,7 +15,6 @@
 #include "base/wipe.h"
 #include "node/placement/capabilities.h"
 #include "node/placement/roster.h"
-#include "node/placement/tether.h"
 
 enum {
     MAX_LINE = 16 << 20,
@@ -157,7 +156,7 @@ static bool take_answer(struct conversation *talk, const json_t *answer)
     }
     /* A launch's secrets wait for its stream, and trust can be withdrawn meanwhile. */
     if (talk->supervises && strcmp(talk->method, "stream") == 0 &&
-        !tether_check_trusted(talk->node, talk->driver, &err))
+        !roster_check_trusted(talk->node, talk->driver, &err))
         return deliver(talk, NULL, &err);
     if (talk->id > 1)
         return deliver(talk, result, NULL);

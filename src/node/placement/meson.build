@@ -3,6 +3,7 @@ node_sources += files(
   'capabilities.c',
   'consult.c',
   'conversation.c',
+  'envoy.c',
   'local.c',
   'loopback.c',
   'notes.c',

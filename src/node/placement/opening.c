@@ -11,6 +11,7 @@
 #include "node/peers.h"
 #include "node/placement/admission.h"
 #include "node/placement/capabilities.h"
+#include "node/placement/envoy.h"
 #include "node/placement/remote.h"
 #include "node/placement/tether.h"
 #include "node/pool.h"
@@ -56,7 +57,7 @@ static json_t *vet(const struct node *node, const struct policy *policy, const j
         return NULL;
     scoped_json json_t *admission = admission_check(node, policy->placement, err);
     return admission && capabilities_check_enough(capabilities, policy, false, err) &&
-                   (!json_get_bool(advert, "supervises") || tether_admit(node, policy, err))
+                   (!json_get_bool(advert, "supervises") || envoy_admit(node, policy, err))
                ? move_ptr(&admission)
                : NULL;
 }
@@ -120,8 +121,8 @@ int opening_create(struct placement *placement, const struct site *site, struct 
     struct place place;
     struct bridge_order order = { site, buf_view(bytes), layout, opening->project };
     if (json_get_bool(opening->advert, "supervises"))
-        return tether_launch(placement->settings, &order, &opening->bridge, &opening->ended,
-                             &opening->objects, err);
+        return envoy_launch(placement->settings, &order, &opening->bridge, &opening->ended,
+                            &opening->objects, err);
     opening->bridge = bridge_start(&order, &place, &opening->ended, err);
     return opening->bridge < 0 ? -1 : pool_supervise(placement->node->pool, &place, err);
 }

@@ -134,3 +134,20 @@ void roster_add_all_programs(const json_t *settings, struct strv *ret)
         roster_add_programs(driver, ret);
     }
 }
+
+bool roster_check_trusted_among(const json_t *drivers, const char *name, struct error *err)
+{
+    if (json_get_bool(json_object_get(drivers, name), "trusted_with_secrets"))
+        return true;
+    error_set(err, "driver_untrusted",
+              "the driver %s runs the supervisor in its place, and is not trusted with secrets",
+              name);
+    return fail_hint(err, "if your keys may go there, add `trusted_with_secrets: true` to it in "
+                          "node.yaml");
+}
+
+bool roster_check_trusted(const struct node *node, const char *driver, struct error *err)
+{
+    scoped_json json_t *drivers = roster_load(node, err);
+    return drivers && roster_check_trusted_among(drivers, driver, err);
+}

@@ -12,6 +12,12 @@
 must_check json_t *roster_load(const struct node *node, struct error *err);
 must_check json_t *roster_find(const struct node *node, const char *name, struct error *err);
 
+/* Whether a driver may be given secrets: by node.yaml as it is now, or as roster_load gave it. */
+must_check bool roster_check_trusted(const struct node *node, const char *driver,
+                                     struct error *err);
+must_check bool roster_check_trusted_among(const json_t *drivers, const char *name,
+                                           struct error *err);
+
 /* {VARIABLE: secret}, or null for a driver with no provider. */
 must_check json_t *roster_credential(const struct node *node, const json_t *driver,
                                      struct error *err);

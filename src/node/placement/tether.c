@@ -5,22 +5,20 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 
 #include "base/clock.h"
-#include "base/helper.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "bridge/order.h"
+#include "bridge/bridge.h"
 #include "fleet/protocol.h"
 #include "node/identity.h"
 #include "node/peers.h"
 #include "node/placement/consult.h"
+#include "node/placement/envoy.h"
 #include "node/placement/loopback.h"
 #include "node/placement/notes.h"
 #include "node/placement/remote.h"
 #include "node/placement/roster.h"
-#include "policy/inbound/inbound.h"
 
 enum {
     STREAM_SECONDS = 120,
@@ -61,104 +59,6 @@ static struct tether *tether_of(const struct box *box)
 static const char *name_of(const struct box *box)
 {
     return json_get_string(box->record, "name");
-}
-
-/* Launching */
-
-static bool listens_on_host(const struct policy *policy)
-{
-    size_t count;
-    const struct service *services = inbound_services(policy->inbound, &count);
-    for (size_t i = 0; i < count; i++)
-        if (services[i].listen_port)
-            return true;
-    return false;
-}
-
-static bool check_trusted_among(const json_t *drivers, const char *name, struct error *err)
-{
-    if (json_get_bool(json_object_get(drivers, name), "trusted_with_secrets"))
-        return true;
-    error_set(err, "driver_untrusted",
-              "the driver %s runs the supervisor in its place, and is not trusted with secrets",
-              name);
-    return fail_hint(err, "if your keys may go there, add `trusted_with_secrets: true` to it in "
-                          "node.yaml");
-}
-
-bool tether_check_trusted(const struct node *node, const char *driver, struct error *err)
-{
-    scoped_json json_t *drivers = roster_load(node, err);
-    return drivers && check_trusted_among(drivers, driver, err);
-}
-
-bool tether_admit(const struct node *node, const struct policy *policy, struct error *err)
-{
-    if (!tether_check_trusted(node, policy->placement, err))
-        return false;
-    if (!listens_on_host(policy))
-        return true;
-    error_set(err, "driver_cannot_enforce",
-              "a service of the policy has `listen`, which the driver %s cannot provide",
-              policy->placement);
-    return fail_hint(err, "leave out `listen`, or use another driver");
-}
-
-/* Gives the wire for enum bridge_frame, or -1. */
-static int start_envoy(const json_t *objects, int supervisor, int order, int *ret_ended,
-                       struct error *err)
-{
-    int wire[2] = { -1, -1 }, alive[2] = { -1, -1 };
-    scoped_strv struct strv argv = { 0 };
-    strv_add(&argv, "cordon-envoy");
-    bool ready = order >= 0 && json_to_strv(json_object_get(objects, "envoy"), &argv) &&
-                 socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, wire) == 0 &&
-                 pipe2(alive, O_CLOEXEC) == 0;
-    scoped_fd int ours = wire[0], theirs = wire[1], ended = alive[0], held = alive[1];
-    if (!ready) {
-        error_set_errno(err, "sandbox_failed", "cannot make the wires to an envoy");
-        return -1;
-    }
-    int fds[] = { theirs, supervisor, held, order };
-    if (helper_start(argv.items, fds, ARRAY_LEN(fds), false, err) < 0)
-        return -1;
-    *ret_ended = move_fd(&ended);
-    return move_fd(&ours);
-}
-
-static bool make_wire(int ret[2], struct error *err)
-{
-    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ret) == 0 ||
-           fail_errno(err, "node_failed", "cannot make a socket pair");
-}
-
-static json_t *envoy_arguments(const json_t *settings, const struct bridge_order *order)
-{
-    const struct policy *policy = order->site->policy;
-    const char *store = bridge_review_store(order);
-    json_t *words = json_array();
-    for (size_t i = 0; i < policy->published_count; i++)
-        json_array_append_new(words, json_sprintf("-p%u", policy->published[i].host_port));
-    json_array_append_new(
-        words, json_sprintf("%" JSON_INTEGER_FORMAT, json_get_integer(settings, "audit_budget")));
-    json_array_append_new(words, json_from_bytes(order_project(order)));
-    if (store)
-        json_array_append_new(words, json_from_bytes(store));
-    return words;
-}
-
-int tether_launch(const json_t *settings, const struct bridge_order *order, int *ret_bridge,
-                  int *ret_ended, json_t **ret_objects, struct error *err)
-{
-    int wire[2];
-    if (!make_wire(wire, err))
-        return -1;
-    scoped_fd int ours = wire[0], theirs = wire[1], file = bridge_store_order(order);
-    *ret_objects = json_pack("{s:b, s:b, s:o, s:o}", "supervises", true, "keeps_no_changes",
-                             !bridge_review_store(order), "loopback", loopback_describe(settings),
-                             "envoy", envoy_arguments(settings, order));
-    *ret_bridge = start_envoy(*ret_objects, theirs, file, ret_ended, err);
-    return *ret_bridge < 0 ? -1 : move_fd(&ours);
 }
 
 /* Seeking a new link */
@@ -223,7 +123,7 @@ static bool send_envoy(struct tether *tether, int stream, struct error *err)
     int ended;
     scoped_fd int no_order = open("/dev/null", O_RDONLY | O_CLOEXEC);
     int envoy =
-        start_envoy(json_object_get(box->record, "objects"), tether->far, no_order, &ended, err);
+        envoy_start(json_object_get(box->record, "objects"), tether->far, no_order, &ended, err);
     if (envoy < 0)
         return false;
     tether->envoy = (struct wire){ .fd = envoy };
@@ -253,7 +153,7 @@ static void call(struct tether *tether)
 {
     struct box *box = tether->box;
     struct error err;
-    if (!tether_check_trusted(box->node, remote_driver(box->record), &err))
+    if (!roster_check_trusted(box->node, remote_driver(box->record), &err))
         return on_failure(tether, err.message);
     calling++;
     tether->talk = conversation_ask(box->node, remote_driver(box->record), "stream",
@@ -324,7 +224,7 @@ static bool prepare(struct node *node, const json_t *record, uint8_t *ret_proof,
                     struct error *err)
 {
     return record_proof(node, json_get_string(record, "id"), ret_proof, err) &&
-           make_wire(ret_wire, err);
+           envoy_make_wire(ret_wire, err);
 }
 
 struct box *tether_take_back(struct node *node, json_t *record, json_t *recipe, struct error *err)
@@ -377,7 +277,7 @@ bool tether_may_confide(struct box *box)
         return true;
     if (tether_is_down(box))
         return false;
-    bool trusted = tether_check_trusted(box->node, remote_driver(box->record), &why);
+    bool trusted = roster_check_trusted(box->node, remote_driver(box->record), &why);
     if (!trusted)
         hang_up(box, &why);
     return trusted;
@@ -396,7 +296,7 @@ static void on_time_to_doubt(evutil_socket_t fd, short what, void *arg)
         if (!is_linked(box))
             continue;
         watch_trust(node);
-        if (drivers && !check_trusted_among(drivers, remote_driver(box->record), &why))
+        if (drivers && !roster_check_trusted_among(drivers, remote_driver(box->record), &why))
             hang_up(box, &why);
     }
 }
@@ -464,7 +364,7 @@ bool tether_check_link(const struct box *box, struct error *err)
 {
     struct error unheard;
     scoped_json json_t *drivers = tether_is(box->record) ? roster_load(box->node, &unheard) : NULL;
-    if (drivers && !check_trusted_among(drivers, remote_driver(box->record), err))
+    if (drivers && !roster_check_trusted_among(drivers, remote_driver(box->record), err))
         return false;
     if (!tether_is_down(box))
         return true;

@@ -7,27 +7,12 @@
  * loopback.h describes `loopback`. */
 #pragma once
 
-#include "bridge/bridge.h"
 #include "node/box.h"
 
 static inline bool tether_is(const json_t *record)
 {
     return json_get_bool(json_object_get(record, "objects"), "supervises");
 }
-
-/* By what node.yaml says now. */
-must_check bool tether_check_trusted(const struct node *node, const char *driver,
-                                     struct error *err);
-
-/* Refuses a driver that is not trusted with secrets, and a policy that needs a supervisor here. */
-must_check bool tether_admit(const struct node *node, const struct policy *policy,
-                             struct error *err);
-
-/* In place of a bridge and a supervisor: gives the wire to the latter, or -1. The others are as
- * from bridge_start, and *ret_objects is for the record. */
-must_check int tether_launch(const json_t *settings, const struct bridge_order *order,
-                             int *ret_bridge, int *ret_ended, json_t **ret_objects,
-                             struct error *err);
 
 /* For a new node. Gives the box, on a link that is yet to be made. */
 struct box *tether_take_back(struct node *node, json_t *record, json_t *recipe, struct error *err);
