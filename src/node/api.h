@@ -1,7 +1,7 @@
 /* The routes of docs/api.md. */
 #pragma once
 
-#include "node/server.h"
+#include "node/client.h"
 
 /* If it is true, the client has been answered or will be. If not, it is still the caller's. */
 must_check bool api_serve(struct client *client, const char *method, const char *target,

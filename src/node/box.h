@@ -3,8 +3,8 @@
 
 #include "base/link.h"
 #include "node/box_files.h"
+#include "node/client.h"
 #include "node/record.h"
-#include "node/server.h"
 
 struct box {
     LIST_ENTRY(box) entry;

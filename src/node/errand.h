@@ -2,7 +2,7 @@
  * even if the client or the node leaves meanwhile. */
 #pragma once
 
-#include "node/server.h"
+#include "node/client.h"
 
 /* Runs in the child, which has the node's memory and none of its descriptors. */
 typedef bool errand_work(void *arg, struct buf *answer, struct error *err);

@@ -66,7 +66,7 @@ static bool put(struct node *node, json_t *record, struct box *box, json_t *hold
     if (box)
         box_sync(box);
     if (box && hold)
-        server_dismiss(json_get_string(record, "name"), true);
+        clients_dismiss(json_get_string(record, "name"), true);
     note(node, record, hold, why);
     return true;
 }

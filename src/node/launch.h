@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/compile.h"
-#include "node/server.h"
+#include "node/client.h"
 
 must_check bool launch_new(struct client *client, const json_t *request, struct error *err);
 

@@ -9,6 +9,7 @@ node_sources = files(
   'box.c',
   'box_files.c',
   'changes.c',
+  'client.c',
   'daemon.c',
   'delivery.c',
   'drift.c',

@@ -6,7 +6,7 @@
  * `updated` grows with each change. A `value` leaves the node only through node/delivery.h. */
 #pragma once
 
-#include "node/server.h"
+#include "node/client.h"
 
 #define PROVIDERS_PATH "/v1/providers"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/link.h"
-#include "node/server.h"
+#include "node/client.h"
 #include "sandbox/spawn.h"
 
 /* Reads `stdio`, `umask` and the client's resource limits, and checks that it can take a stream. */

@@ -1,7 +1,7 @@
 /* Sending a sandbox's audit log or kept output, as fast as the client takes it. */
 #pragma once
 
-#include "node/server.h"
+#include "node/client.h"
 
 enum tail_kind {
     TAIL_AUDIT,

@@ -192,7 +192,7 @@ static bool remove_token(const struct call *call, struct error *err)
     }
     if (!token || !store_put(call->node->store, KIND, json_get_string(token, "hash"), NULL, err))
         return false;
-    server_dismiss(call->name, false);
+    clients_dismiss(call->name, false);
     audit_change(call, "revoked", token);
     return call_reply(call, view_of(token));
 }

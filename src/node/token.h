@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "node/server.h"
+#include "node/client.h"
 
 const char *role_name(enum role role);
 

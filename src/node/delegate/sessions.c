@@ -84,7 +84,7 @@ static void on_gone(evutil_socket_t watch, short what, void *arg)
     session_count--;
     event_free(session->gone);
     close(watch);
-    server_dismiss(json_get_string(session->stored, "name"), false);
+    clients_dismiss(json_get_string(session->stored, "name"), false);
     forget(session->node, session->stored);
     wards_stir();
     json_decref(session->stored);

@@ -2,7 +2,7 @@
  * change of nodes. The person's launch request may hold secrets, so it is only in memory. */
 #pragma once
 
-#include "node/server.h"
+#include "node/client.h"
 
 /* Before its id, in a principal's name. No token or sandbox can be called so. */
 #define SESSION_PREFIX "mcp/"

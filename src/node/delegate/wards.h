@@ -1,7 +1,7 @@
 /* Who owns what, and keeping each ward in step with its owner. */
 #pragma once
 
-#include "node/server.h"
+#include "node/client.h"
 
 /* A name is a random label and this. The dot keeps it from any NAME.cordon.internal pattern but one
  * that is written for wards, or for every depth. */

@@ -4,6 +4,7 @@
 
 #include "base/loop.h"
 #include "compiler/settings.h"
+#include "node/server.h"
 #include "node/store.h"
 #include "node/token.h"
 #include "node/web/files.h"
@@ -137,7 +138,7 @@ void loopback_release(struct node *node)
     scoped_fd int fd = event_get_fd(listening);
     loop_drop(&listening);
     open_port = 0;
-    server_dismiss_remotes();
+    clients_dismiss_remotes();
     node_stir(node);
 }
 

@@ -94,7 +94,7 @@ static void end(struct node *node, size_t index)
     scoped_free char *name = xasprintf(NAME_PREFIX "%s", id);
     if (!store_put(node->store, KIND, id, NULL, &err))
         fprintf(stderr, "cordond: %s\n", err.message);
-    server_dismiss(name, false);
+    clients_dismiss(name, false);
     json_array_remove(sessions, index);
 }
 
