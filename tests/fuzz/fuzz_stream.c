@@ -33,7 +33,7 @@ static void check_packets(struct cursor in)
     struct packet packet;
     for (struct cursor before = in;
          packet_parse(&in, PACKET_MAX_FROM_OUTPOST, &packet) == PACKET_COMPLETE; before = in) {
-        scoped_buf struct buf again = { 0 }, shorter = { 0 };
+        scoped_buf struct buf again = { 0 };
         packet_write(&again, &packet);
         if (!cursor_equal(buf_view(&again), (struct cursor){ before.data, before.len - in.len }))
             abort();
