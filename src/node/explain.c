@@ -351,7 +351,8 @@ static void conclude_action(struct inquiry *q, struct action_verdict verdict, co
         [ACTION_ASK] = { "ask", "a person must approve it" },
         [ACTION_DENY] = { "deny", "a rule denies it" },
     };
-    conclude(q, words[verdict.effect][0], verdict.rule ?: NETWORK_DEFAULT_RULE,
+    const char *unruled = verdict.effect == ACTION_ALLOW ? "default-allow" : NETWORK_DEFAULT_RULE;
+    conclude(q, words[verdict.effect][0], verdict.rule ?: unruled,
              verdict.effect == ACTION_DENY ? code : NULL,
              verdict.rule ? words[verdict.effect][1] : "no rule matches it");
     json_object_set_new(q->answer, "locked", json_boolean(verdict.locked));
