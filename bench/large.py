@@ -18,7 +18,7 @@ from bench.timing import step, time_steps
 from harness.authority import configure, inspect
 from harness.cordon import Cordon, Word, read_line
 from harness.nginx import start_nginx
-from harness.records import audit_files, database
+from harness.records import audit_files, copy_original
 from harness.servers import HOST, free_port
 from harness.state import kill_node
 
@@ -159,37 +159,6 @@ def measure_events(cordon: Cordon, quick: bool) -> Iterator[Figure]:
     return compare("events", 1_000_000, quick, read)
 
 
-COPY_RECORD = """
-    INSERT INTO sandboxes (name, running, record, recipe, head)
-    SELECT :name, 0, replace(replace(record, :first, :id), 'original', :name), recipe, head
-    FROM sandboxes WHERE name = 'original'
-"""
-COPY_RECEIPTS = """
-    INSERT INTO receipts SELECT (:row << 32) + (seq & 0xffffffff), receipt FROM receipts
-    WHERE seq BETWEEN 1 << 32 AND (2 << 32) - 1
-"""
-LINKS_A_FILE = 10_000  # ext4 allows 65,000
-
-
-def copy_original(cordon: Cordon, numbers: range) -> None:
-    """Running them all would take ten minutes. The copies' receipts do not verify."""
-    first = cordon.inspect("original")["id"]
-    source = cordon.state / "sandboxes" / first
-    files = [file.name for file in source.iterdir() if file.is_file()]
-    with database(cordon) as db:
-        for number in numbers:
-            copy = {"first": first, "id": f"{number:012x}", "name": f"past-{number}"}
-            db.execute(COPY_RECEIPTS, {"row": db.execute(COPY_RECORD, copy).lastrowid})
-            directory = cordon.account.mkdir(source.with_name(copy["id"]))
-            for name in files:
-                if number % LINKS_A_FILE:
-                    os.link(f"{source}/{name}", f"{directory}/{name}")
-                else:
-                    cordon.write(directory / name, (source / name).read_bytes())
-            source = source if number % LINKS_A_FILE else directory
-    os.sync()
-
-
 def measure_history(cordon: Cordon, quick: bool) -> Iterator[Figure]:
     """Stopped sandboxes, of which each `run` leaves one."""
     cordon.sh("true", "--name", "original")
@@ -209,6 +178,7 @@ def measure_history(cordon: Cordon, quick: bool) -> Iterator[Figure]:
     def read(size: int) -> Readings:
         nonlocal made
         copy_original(cordon, range(made, size))
+        os.sync()
         made = size
         yield "2 runs, no node running", PART, after(lambda: cordon("node", "stop"))
         yield "2 runs, after a killed node", PART, after(lambda: kill_node(cordon))
@@ -222,6 +192,8 @@ def measure_history(cordon: Cordon, quick: bool) -> Iterator[Figure]:
         yield "GET /v1/audit, of one", PART, timed_get(cordon, "/v1/audit?sandbox=original")
         yield "GET /v1/audit, of all", WHOLE, timed_get(cordon, "/v1/audit", 1)
         yield "ps -a", WHOLE, timed(cordon, "ps", "-a", rounds=1)
+        yield "GET /v1/history, a page", PART, timed_get(cordon, "/v1/history")
+        yield "GET /v1/sandboxes?recent", PART, timed_get(cordon, "/v1/sandboxes?recent")
         yield "GET /metrics, the first", WHOLE, timed_get(cordon, "/metrics", 1)
         yield "GET /metrics, again", PART, timed_get(cordon, "/metrics")
 

@@ -282,7 +282,7 @@ export const audit = {
   async refresh() {
     resume();
     /** @type {import("./types.js").Sandbox[]} */
-    const all = await call("/v1/sandboxes?all");
+    const all = await call("/v1/sandboxes?recent");
     const names = all.map(({ name }) => name);
     offerSandboxes(names, sandboxes.value);
   },

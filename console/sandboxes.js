@@ -8,6 +8,7 @@ import { badge, nothing, sandboxLink, shortDigest, table } from "./parts.js";
 
 const PERIOD_MS = 2000;
 const MAX_SHOWN = 300;
+const RECENT = 1000; // what the node lists, besides those that run
 const MAX_SAMPLES = 30;
 const TREND = { width: 60, height: 16 };
 
@@ -98,6 +99,7 @@ function render() {
     byId("sandboxes-summary", HTMLElement),
     known.length > 0 &&
       `${number(running.length)} running in ${size(memory)}, ${number(ended.length)} ended`,
+    known.length >= RECENT && "; `cordon ps -a` lists any older ones",
     matching.length > MAX_SHOWN && `; the first ${MAX_SHOWN} are shown`,
   );
   const headings = "Name,State,Command,,>CPU,>Memory,>Processes,>Ran,Driver,Policy".split(",");
@@ -116,7 +118,7 @@ export const sandboxes = {
   id: "sandboxes",
   period: PERIOD_MS,
   async refresh() {
-    known = await call("/v1/sandboxes?all");
+    known = await call("/v1/sandboxes?recent");
     measure(known);
     render();
   },

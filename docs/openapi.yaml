@@ -319,7 +319,9 @@ paths:
       operationId: listSandboxes
       summary: The running sandboxes, oldest first
       x-roles: *readers
-      parameters: [*all]
+      parameters:
+        - *all
+        - {name: recent, in: query, allowEmptyValue: true, schema: *text, description: "Also the 1,000 newest"}
       responses: *sandboxes
     post:
       operationId: createSandbox
@@ -328,6 +330,26 @@ paths:
       parameters: *upgrade
       requestBody: *launch
       responses: *stream
+  /v1/history:
+    get:
+      operationId: listHistory
+      summary: Every sandbox, oldest first, 1,000 at a time
+      description: With many records, `GET /v1/sandboxes?all` keeps the node busy for seconds, and this does not.
+      x-roles: *readers
+      parameters:
+        - {name: after, in: query, schema: {type: integer, minimum: 0}, description: The `next` of the page before}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sandboxes, next]
+                properties:
+                  sandboxes: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+                  next: {type: [integer, "null"], description: Null on the last page}
+        default: *failure
   /v1/sandboxes/{name}:
     parameters: *name
     get:

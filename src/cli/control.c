@@ -6,6 +6,7 @@
 #include "base/tty/progress.h"
 #include "cli/call.h"
 #include "cli/commands.h"
+#include "cli/history.h"
 #include "cli/report.h"
 
 enum {
@@ -94,15 +95,10 @@ int command_stop(const struct args *args)
     return status;
 }
 
-static bool list_stopped(struct strv *names, struct error *err)
+static void note_if_stopped(const json_t *sandbox, void *names)
 {
-    size_t i;
-    const json_t *sandbox;
-    scoped_json json_t *all = call_json(&(struct call){ "GET", .path = "/v1/sandboxes?all" }, err);
-    json_array_foreach (all, i, sandbox)
-        if (json_is_object(json_object_get(sandbox, "end")))
-            strv_add(names, json_get_string(sandbox, "name") ?: "");
-    return all != NULL;
+    if (json_is_object(json_object_get(sandbox, "end")))
+        strv_add(names, json_get_string(sandbox, "name") ?: "");
 }
 
 static int tell_of_discarded(const json_t *answer)
@@ -120,7 +116,7 @@ int command_rm(const struct args *args)
         error_set_hint(&err, "see `cordon rm --help`");
         return report_error(&err, args->json);
     }
-    if (args->stopped && !list_stopped(&stopped, &err))
+    if (args->stopped && !history_each(note_if_stopped, &stopped, &err))
         return report_error(&err, args->json);
     struct args chosen = { .json = args->json,
                            .operands = args->stopped ? stopped : args->operands };

@@ -19,6 +19,7 @@ cli_sources = files(
   'fields.c',
   'guess.c',
   'help.c',
+  'history.c',
   'home.c',
   'identity.c',
   'images.c',

@@ -10,7 +10,7 @@
 #include "cli/report.h"
 #include "compiler/builtin.h"
 
-#define ALL_SANDBOXES "/v1/sandboxes?all"
+#define RECENT_SANDBOXES "/v1/sandboxes?recent"
 #define DATA_SUFFIX ".yaml"
 
 static const struct source {
@@ -21,9 +21,9 @@ static const struct source {
     const char *words;
 } sources[] = {
     [NAMES_PLACES] = { .path = "/v1/sandboxes" },
-    [NAMES_SANDBOXES] = { "sandbox", ALL_SANDBOXES, "state" },
+    [NAMES_SANDBOXES] = { "sandbox", RECENT_SANDBOXES, "state" },
     [NAMES_RUNNING] = { .path = "/v1/sandboxes" },
-    [NAMES_STOPPED] = { .path = ALL_SANDBOXES },
+    [NAMES_STOPPED] = { .path = RECENT_SANDBOXES },
     [NAMES_APPROVALS] = { .path = "/v1/approvals", "summary" },
     [NAMES_PROVIDERS] = { "provider", "/v1/providers", "type" },
     [NAMES_TYPES] = { .data = builtin_providers, "providers" },

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "cli/commands.h"
+#include "cli/history.h"
 #include "cli/report.h"
 #include "cli/table.h"
 #include "cli/values.h"
@@ -73,9 +74,21 @@ static const struct column columns[] = {
     { "COMMAND", add_command_cell, .fit = FIT_CUT, .spare = 1 },
 };
 
+static void add_sandbox(const json_t *sandbox, void *sheet)
+{
+    sheet_add(sheet, sandbox);
+}
+
 int command_ps(const struct args *args)
 {
     struct table table = TABLE(columns, args->all ? "there are no sandboxes"
                                                   : "no sandbox is running; -a lists stopped ones");
-    return table_fetch(&table, NULL, args->all ? "/v1/sandboxes?all" : "/v1/sandboxes", args->json);
+    if (!args->all)
+        return table_fetch(&table, NULL, "/v1/sandboxes", args->json);
+    struct error err;
+    scoped(sheet_free) struct sheet sheet = { &table, args->json };
+    if (!history_each(add_sandbox, &sheet, &err))
+        return report_error(&err, args->json);
+    sheet_report(&sheet);
+    return 0;
 }

@@ -23,27 +23,27 @@ struct lane {
 struct layout {
     struct look look;
     struct lane *lanes, *end;
-    struct strv cells; /* row by row, from the heading on */
 };
 
-static void layout_free(struct layout *layout)
+void sheet_free(struct sheet *sheet)
 {
-    free(layout->lanes);
-    strv_free(&layout->cells);
+    strv_free(&sheet->cells);
 }
 
-static void add_cell(struct layout *layout, struct lane *lane, const json_t *row)
+void sheet_add(struct sheet *sheet, const json_t *row)
 {
-    struct buf cell = { 0 };
-    if (!row)
-        buf_add_text(&cell, lane->column->title ?: "");
-    else if (lane->column->add)
-        lane->column->add(&cell, row);
-    else
-        report_add_value(&cell, json_object_get(row, lane->column->key));
-    size_t width = look_width(buf_view(&cell));
-    lane->width = MAX(lane->width, width ?: 1);
-    strv_add_owned(&layout->cells, buf_take(&cell));
+    if (sheet->json)
+        return strv_add_owned(&sheet->cells,
+                              json_dumps(row, JSON_COMPACT | JSON_ENCODE_ANY) ?: xstrdup("null"));
+    for (size_t i = 0; i < sheet->table->across; i++) {
+        const struct column *column = &sheet->table->columns[i];
+        struct buf cell = { 0 };
+        if (column->add)
+            column->add(&cell, row);
+        else
+            report_add_value(&cell, json_object_get(row, column->key));
+        strv_add_owned(&sheet->cells, buf_take(&cell));
+    }
 }
 
 /* Fitting */
@@ -131,41 +131,72 @@ static bool add_line(struct layout *layout, struct buf *out, char *const *cells,
     return more;
 }
 
-static void report_rows(const struct table *table, const json_t *rows, struct look look)
+static void measure_row(struct layout *layout, char *const *cells)
 {
-    scoped(layout_free) struct layout layout = { look,
-                                                 xcalloc(table->across, sizeof(struct lane)) };
-    layout.end = layout.lanes + table->across;
-    bool headed = table->columns[0].title;
-    for (size_t i = 0; i < table->across; i++) {
-        layout.lanes[i].column = &table->columns[i];
-        if (headed)
-            add_cell(&layout, &layout.lanes[i], NULL);
+    for (struct lane *lane = layout->lanes; lane < layout->end; lane++, cells++) {
+        size_t width = look_width(look_text(*cells));
+        lane->width = MAX(lane->width, width ?: 1);
     }
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        for (struct lane *lane = layout.lanes; lane < layout.end; lane++)
-            add_cell(&layout, lane, json_array_get(rows, i));
+}
+
+static void add_row(struct layout *layout, struct buf *out, char *const *cells, bool heading)
+{
+    for (struct lane *lane = layout->lanes; lane < layout->end; lane++)
+        lane->rest = look_text(cells[lane - layout->lanes]);
+    while (add_line(layout, out, cells, heading))
+        continue;
+}
+
+static void report_rows(const struct sheet *sheet, struct look look)
+{
+    const struct table *table = sheet->table;
+    scoped_free struct lane *lanes = xcalloc(table->across, sizeof *lanes);
+    struct layout layout = { look, lanes, lanes + table->across };
+    scoped_strv struct strv titles = { 0 };
+    for (size_t i = 0; i < table->across; i++) {
+        lanes[i].column = &table->columns[i];
+        strv_add(&titles, table->columns[i].title ?: "");
+    }
+    measure_row(&layout, titles.items);
+    for (size_t first = 0; first < sheet->cells.len; first += table->across)
+        measure_row(&layout, sheet->cells.items + first);
     fit(&layout);
 
     scoped_buf struct buf text = { 0 };
-    for (size_t first = 0; first < layout.cells.len; first += table->across) {
-        for (size_t i = 0; i < table->across; i++)
-            layout.lanes[i].rest = look_text(layout.cells.items[first + i]);
-        while (add_line(&layout, &text, layout.cells.items + first, headed && first == 0))
-            continue;
-    }
+    if (table->columns[0].title)
+        add_row(&layout, &text, titles.items, true);
+    for (size_t first = 0; first < sheet->cells.len; first += table->across)
+        add_row(&layout, &text, sheet->cells.items + first, false);
     report_text(buf_view(&text));
+}
+
+static void report_array(const struct strv *rows)
+{
+    scoped_buf struct buf text = { 0 };
+    buf_add_text(&text, "[");
+    for (size_t i = 0; i < rows->len; i++)
+        buf_printf(&text, "%s%s", i > 0 ? "," : "", rows->items[i]);
+    buf_add_text(&text, "]\n");
+    report_json_lines(buf_view(&text));
+}
+
+void sheet_report(const struct sheet *sheet)
+{
+    struct look look = look_of(STDOUT_FILENO);
+    if (sheet->json)
+        report_array(&sheet->cells);
+    else if (sheet->cells.len == 0 && look.columns != LOOK_UNBOUNDED)
+        report_notice(sheet->table->empty);
+    else
+        report_rows(sheet, look);
 }
 
 void table_report(const struct table *table, const json_t *rows, bool json)
 {
-    struct look look = look_of(STDOUT_FILENO);
-    if (json)
-        report_json(rows);
-    else if (json_array_size(rows) == 0 && look.columns != LOOK_UNBOUNDED)
-        report_notice(table->empty);
-    else
-        report_rows(table, rows, look);
+    scoped(sheet_free) struct sheet sheet = { table, json };
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        sheet_add(&sheet, json_array_get(rows, i));
+    sheet_report(&sheet);
 }
 
 int table_fetch(const struct table *table, const char *sandbox, const char *path, bool json)

@@ -29,6 +29,17 @@ struct table {
         columns, ARRAY_LEN(columns), empty                                                         \
     }
 
+/* Rows as they are gathered. It keeps only their text. Set the first two members. */
+struct sheet {
+    const struct table *table;
+    bool json;
+    struct strv cells; /* row by row; with `json`, one for each */
+};
+
+void sheet_add(struct sheet *sheet, const json_t *row);
+void sheet_report(const struct sheet *sheet);
+void sheet_free(struct sheet *sheet);
+
 /* Prints the array `rows`. */
 void table_report(const struct table *table, const json_t *rows, bool json);
 

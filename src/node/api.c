@@ -17,9 +17,9 @@
 #include "node/web/routes.h"
 
 static const struct api_route *const tables[] = {
-    sandbox_routes,  revision_routes, authoring_routes, receipt_routes,
-    identity_routes, approval_routes, token_routes,     review_routes,
-    setup_routes,    driver_routes,   web_routes,       delegate_routes,
+    sandbox_routes,  listing_routes,  revision_routes, authoring_routes, receipt_routes,
+    identity_routes, approval_routes, token_routes,    review_routes,    setup_routes,
+    driver_routes,   web_routes,      delegate_routes,
 };
 
 enum {
@@ -40,6 +40,7 @@ static const struct {
     { "GET", "/v1/identity/bundle", REVIEWER | AGENT | DELEGATE },
     { "GET", "/v1/providers", REVIEWER },
     { "GET", "/v1/sandboxes", REVIEWER },
+    { "GET", "/v1/history", REVIEWER },
     { "GET", "/v1/sandboxes/*", REVIEWER | INSIDE | OWNER },
     { "GET", "/v1/sandboxes/*/wait", REVIEWER | OWNER },
     { "GET", "/v1/sandboxes/*/policy", REVIEWER | INSIDE | OWNER },

@@ -41,6 +41,6 @@ struct api_route {
 
 /* Each subject has a table, which ends with an empty row. A route is a person's alone unless api.c
  * opens it to a role. */
-extern const struct api_route sandbox_routes[], revision_routes[], authoring_routes[],
-    receipt_routes[], identity_routes[], approval_routes[], token_routes[], review_routes[],
-    setup_routes[], driver_routes[];
+extern const struct api_route sandbox_routes[], listing_routes[], revision_routes[],
+    authoring_routes[], receipt_routes[], identity_routes[], approval_routes[], token_routes[],
+    review_routes[], setup_routes[], driver_routes[];

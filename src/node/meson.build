@@ -24,6 +24,7 @@ node_sources = files(
   'launch.c',
   'launch_site.c',
   'lending.c',
+  'listing.c',
   'main.c',
   'mesh.c',
   'opa.c',

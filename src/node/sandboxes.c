@@ -97,90 +97,7 @@ static bool explain(const struct call *call, struct error *err)
     return answer && call_reply(call, answer);
 }
 
-/* All sandboxes */
-
-static json_t *as_listed(const struct node *node, const json_t *record)
-{
-    json_t *copy = setup_fill_in(node, record, false);
-    json_object_del(copy, "ports");
-    return copy;
-}
-
-/* The store has a running sandbox as it was at launch. */
-static void freshen(struct node *node, json_t *records)
-{
-    const struct box *box;
-    scoped_json json_t *live = json_object();
-    LIST_FOREACH (box, &node->running, entry)
-        json_object_set(live, json_get_string(box->record, "name"), box->record);
-    for (size_t i = 0; i < json_array_size(records); i++) {
-        const char *name = json_get_string(json_array_get(records, i), "name");
-        if (json_object_get(live, name))
-            json_array_set(records, i, json_object_get(live, name));
-        json_array_set_new(records, i, as_listed(node, json_array_get(records, i)));
-    }
-}
-
-void boxes_add_usage(struct node *node, json_t *records)
-{
-    static const struct contract *const contracts[] = { &local_contract, &remote_contract };
-    for (size_t each = 0; each < ARRAY_LEN(contracts); each++) {
-        size_t i;
-        json_t *record;
-        scoped_json json_t *running = json_array();
-        json_array_foreach (records, i, record)
-            if (!json_is_object(json_object_get(record, "end")) &&
-                contract_of(record) == contracts[each])
-                json_array_append(running, record);
-        if (json_array_size(running) > 0)
-            contracts[each]->usage(node, running);
-    }
-}
-
-struct listing {
-    const struct node *node;
-    json_t *running; /* by name, as they are listed */
-    struct buf text;
-};
-
-static void list_one(const json_t *stored, void *arg)
-{
-    struct listing *listing = arg;
-    json_t *running = json_object_get(listing->running, json_get_string(stored, "name"));
-    scoped_json json_t *listed = json_incref(running) ?: as_listed(listing->node, stored);
-    buf_add_text(&listing->text, listing->text.len > 1 ? "," : "");
-    json_write(&listing->text, listed);
-}
-
-static bool list_all(const struct call *call, const json_t *running, struct error *err)
-{
-    size_t i;
-    json_t *record;
-    scoped_json json_t *by_name = json_object();
-    json_array_foreach (running, i, record)
-        json_object_set(by_name, json_get_string(record, "name"), record);
-    struct listing listing = { call->node, by_name };
-    buf_add_text(&listing.text, "[");
-    bool whole = store_each(call->node->store, list_one, &listing, err);
-    buf_add_text(&listing.text, "]");
-    if (whole)
-        client_reply_text(call->client, buf_view(&listing.text));
-    buf_free(&listing.text);
-    return whole;
-}
-
-static bool list(const struct call *call, struct error *err)
-{
-    if (!consult_ends(call->node, NULL, err) || !placement_measure(call->node, NULL, err))
-        return false;
-    scoped_json json_t *records = store_find(call->node->store, STORE_RUNNING, NULL, err);
-    if (!records)
-        return false;
-    freshen(call->node, records);
-    boxes_add_usage(call->node, records);
-    return call_says(call, "all") ? list_all(call, records, err)
-                                  : call_reply(call, json_incref(records));
-}
+/* A new sandbox */
 
 static bool create(const struct call *call, struct error *err)
 {
@@ -375,7 +292,6 @@ static bool get_logs(const struct call *call, struct error *err)
 
 const struct api_route sandbox_routes[] = {
     { "POST", "/v1/sandboxes", NO_SANDBOX, create },
-    { "GET", "/v1/sandboxes", NO_SANDBOX, list },
     { "GET", "/v1/node", NO_SANDBOX, get_node },
     { "POST", "/v1/node/stop", NO_SANDBOX, stop_node },
     { "POST", "/v1/policy/compile", NO_SANDBOX, compile },

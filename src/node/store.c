@@ -50,6 +50,8 @@ enum statement {
     SET_LOG_END,
     DELETE_LOG_END,
     DATA_VERSION,
+    PAGE,
+    PAGE_END,
     STATEMENTS,
 };
 
@@ -61,11 +63,14 @@ enum statement {
 
 #define LAST_ENTRY "(SELECT max(seq) FROM journal)"
 #define KEPT_ENTRIES "100000"
+#define PAGE_ROWS "1000"
 
 /* No index has these: a launch would pay to keep it. */
 #define ITS_NAME "json_extract(record, '$.name')"
 #define ITS_ID "json_extract(record, '$.id')"
 #define ITS_IDENTITY "json_extract(record, '$.identity')"
+
+#define AFTER_POSITION " FROM sandboxes WHERE seq > ?1 ORDER BY seq"
 
 #define NEW_SANDBOX                                                                                \
     "INSERT INTO sandboxes (name, running, record, head, recipe) VALUES (?1, ?2, ?3, ?4, ?5)"
@@ -86,6 +91,11 @@ static const char *const sql[STATEMENTS] = {
     [STORE_NAMES] = "SELECT iif(json_valid(record), json_object('name', " ITS_NAME ", 'id', " ITS_ID
                     ", 'identity', " ITS_IDENTITY "), record)"
                     " FROM sandboxes ORDER BY seq",
+    [STORE_RECENT] =
+        "SELECT record FROM sandboxes WHERE seq IN ("
+        " SELECT seq FROM sandboxes WHERE running UNION ALL"
+        " SELECT * FROM (SELECT seq FROM sandboxes ORDER BY seq DESC LIMIT " PAGE_ROWS "))"
+        " ORDER BY seq",
     [STORE_ALL] = "SELECT record FROM sandboxes ORDER BY seq",
     [STORE_PROVIDERS] = "SELECT provider FROM providers",
     [BEGIN] = "BEGIN IMMEDIATE",
@@ -112,6 +122,8 @@ static const char *const sql[STATEMENTS] = {
     [SET_LOG_END] = "REPLACE INTO logs VALUES (?1, ?2)",
     [DELETE_LOG_END] = "DELETE FROM logs WHERE name = ?1",
     [DATA_VERSION] = "PRAGMA data_version",
+    [PAGE] = "SELECT record" AFTER_POSITION " LIMIT " PAGE_ROWS,
+    [PAGE_END] = "SELECT seq" AFTER_POSITION " LIMIT 1 OFFSET " PAGE_ROWS " - 1",
 };
 
 struct store {
@@ -442,25 +454,19 @@ json_t *store_find(struct store *store, enum store_query query, const char *key,
 {
     json_t *found = find(store, (int)query, VALUES(key), query == STORE_PROVIDERS, err);
     if (query == STORE_SANDBOX || query == STORE_WITH_ID || query == STORE_RUNNING ||
-        query == STORE_ALL)
+        query == STORE_RECENT)
         show_owed(store, query, found);
     return found;
 }
 
-bool store_each(struct store *store, void (*each)(const json_t *record, void *owner), void *owner,
-                struct error *err)
+json_t *store_page(struct store *store, json_int_t *position, struct error *err)
 {
-    scoped_buf struct buf rows = { 0 };
-    if (!run(store, STORE_ALL, NULL, &rows, err))
-        return false;
-    struct cursor in = buf_view(&rows);
-    for (const char *row; cursor_string(&in, &row);) {
-        scoped_json json_t *record = parse_row(store, row, err);
-        if (!record)
-            return false;
-        each(owed_end(store, record) ?: record, owner);
-    }
-    return true;
+    scoped_free char *after = xasprintf("%lld", *position);
+    scoped_json json_t *end = find(store, PAGE_END, VALUES(after), false, err);
+    json_t *records = end ? find(store, PAGE, VALUES(after), false, err) : NULL;
+    show_owed(store, STORE_ALL, records);
+    *position = json_integer_value(json_array_get(end, 0));
+    return records;
 }
 
 bool store_find_texts(struct store *store, enum store_query query, const char *key, struct buf *ret,

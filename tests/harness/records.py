@@ -1,6 +1,7 @@
 """A state directory's records, as someone with access to its files finds and changes them."""
 
 import json
+import os
 import sqlite3
 import subprocess
 from collections.abc import Iterator
@@ -66,3 +67,33 @@ def unsign(cordon: Cordon, database_format: int = 2) -> None:
 def make_previous_release(cordon: Cordon, database_format: int = 2) -> None:
     unsign(cordon, database_format)
     (cordon.state / "node.key").unlink(missing_ok=True)
+
+
+COPY_RECORD = """
+    INSERT INTO sandboxes (name, running, record, recipe, head)
+    SELECT :name, 0, replace(replace(record, :first, :id), 'original', :name), recipe, head
+    FROM sandboxes WHERE name = 'original'
+"""
+COPY_RECEIPTS = """
+    INSERT INTO receipts SELECT (:row << 32) + (seq & 0xffffffff), receipt FROM receipts
+    WHERE seq BETWEEN 1 << 32 AND (2 << 32) - 1
+"""
+LINKS_A_FILE = 10_000  # ext4 allows 65,000
+
+
+def copy_original(cordon: Cordon, numbers: range) -> None:
+    """Makes past-N of the stopped sandbox `original`. The copies' receipts do not verify."""
+    first = cordon.inspect("original")["id"]
+    source = cordon.state / "sandboxes" / first
+    files = [file.name for file in source.iterdir() if file.is_file()]
+    with database(cordon) as db:
+        for number in numbers:
+            copy = {"first": first, "id": f"{number:012x}", "name": f"past-{number}"}
+            db.execute(COPY_RECEIPTS, {"row": db.execute(COPY_RECORD, copy).lastrowid})
+            directory = cordon.account.mkdir(source.with_name(copy["id"]))
+            for name in files:
+                if number % LINKS_A_FILE:
+                    os.link(f"{source}/{name}", f"{directory}/{name}")
+                else:
+                    cordon.write(directory / name, (source / name).read_bytes())
+            source = source if number % LINKS_A_FILE else directory

@@ -167,6 +167,7 @@ def tour_of_sandboxes(cordon, call, caller):
     launch |= {"providers": ["gh"], "policies": [{"file": "/job.yaml", "text": policy}]}
     call("POST", "/v1/sandboxes", launch | {"allow": ["peer.cordon.internal:80"]})
     call("POST", "/v1/sandboxes", launch, status=409)
+    assert call("GET", "/v1/history")["sandboxes"]
     script = "touch .git/hooks/x; curl -s http://refused.example.test"
     call("POST", f"{job}/exec", {"command": ["sh", "-c", script]})
     call("POST", f"{job}/copy", {"direction": "out", "path": "README"})

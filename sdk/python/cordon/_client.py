@@ -79,7 +79,15 @@ class Client:
 
     def list(self, *, all: bool = False) -> builtins.list[SandboxInfo]:
         """The running sandboxes, oldest first. `all` adds the stopped."""
-        return list(self._node.call("GET", "/v1/sandboxes?all" if all else "/v1/sandboxes"))
+        if not all:
+            return list(self._node.call("GET", "/v1/sandboxes"))
+        found: builtins.list[SandboxInfo] = []
+        position: int | None = 0
+        while position is not None:
+            page = self._node.call("GET", f"/v1/history?after={position}")
+            found += page["sandboxes"]
+            position = page["next"]
+        return found
 
     def compile(self, command: Sequence[Word] = (), **options: Unpack[LaunchOptions]) -> Compiled:
         """The policy that `create` would enforce for that command."""

@@ -27,6 +27,11 @@ import { Sandbox, startDetached } from "./sandbox.js";
 
 const IDLE = ["sleep", "infinity"];
 
+interface HistoryPage {
+  sandboxes: SandboxInfo[];
+  next: number | null;
+}
+
 export interface CreateOptions extends LaunchOptions {
   /** The sandbox lasts as long as this does. The default only waits. */
   command?: readonly Word[];
@@ -73,8 +78,15 @@ export class Client {
   }
 
   /** The running sandboxes, oldest first. `all` adds the stopped. */
-  list({ all }: { all?: boolean } = {}): Promise<SandboxInfo[]> {
-    return this.#node.call("GET", all ? "/v1/sandboxes?all" : "/v1/sandboxes");
+  async list({ all }: { all?: boolean } = {}): Promise<SandboxInfo[]> {
+    if (!all) return this.#node.call("GET", "/v1/sandboxes");
+    const found: SandboxInfo[] = [];
+    for (let position: number | null = 0; position !== null; ) {
+      const page: HistoryPage = await this.#node.call("GET", `/v1/history?after=${position}`);
+      found.push(...page.sandboxes);
+      position = page.next;
+    }
+    return found;
   }
 
   /** The policy that `create` would enforce. */

@@ -38,12 +38,15 @@ static bool store_end(struct node *node, json_t *record, struct error *err)
 static bool has_record(struct node *node, const char *place)
 {
     struct error unheard;
-    size_t i;
-    const json_t *record;
-    scoped_json json_t *records = store_find(node->store, STORE_ALL, NULL, &unheard);
-    json_array_foreach (records, i, record)
-        if (strcmp(remote_id(record) ?: "", place) == 0)
-            return true;
+    json_int_t position = 0;
+    do {
+        size_t i;
+        const json_t *record;
+        scoped_json json_t *page = store_page(node->store, &position, &unheard);
+        json_array_foreach (page, i, record)
+            if (strcmp(remote_id(record) ?: "", place) == 0)
+                return true;
+    } while (position);
     return false;
 }
 

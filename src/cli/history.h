@@ -1,0 +1,8 @@
+/* Every sandbox that the node has a record of. There may be too many for one answer. */
+#pragma once
+
+#include "base/json.h"
+
+/* Oldest first. After a failure, `each` may have had some. */
+must_check bool history_each(void (*each)(const json_t *sandbox, void *arg), void *arg,
+                             struct error *err);
