@@ -20,6 +20,7 @@ enum source_trust {
     SOURCE_CHOSEN,    /* by the person: any layer but a file that is found and not trusted */
     SOURCE_FOUND,     /* the project's own file, which may only narrow */
     SOURCE_ENCLOSING, /* the same, of a repository around the project */
+    SOURCE_INNER,     /* the same, of a directory on the way down to the working directory */
 };
 
 struct source {

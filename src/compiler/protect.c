@@ -161,6 +161,17 @@ void protect_defaults(struct compilation *c)
     }
 }
 
+static void protect_policy_file(struct compilation *c, const char *file)
+{
+    scoped_trail struct trail trail = resolve(&c->resolver, c->files.workdir, file);
+    if (!S_ISREG(trail.st.st_mode))
+        return;
+    strv_add(&trail.links, trail.real);
+    strv_foreach (path, &trail.links)
+        if (needs_protecting(c, path))
+            strv_add(&c->out->policy_files, path);
+}
+
 /* Where a policy is kept is no part of its meaning, so these stay out of what is hashed. */
 void protect_policy_files(struct compilation *c)
 {
@@ -168,12 +179,9 @@ void protect_policy_files(struct compilation *c)
     for (size_t i = 0; i < json_array_size(policies); i++) {
         scoped_free char *file =
             json_to_bytes(json_object_get(json_array_get(policies, i), "file"));
-        scoped_trail struct trail trail = resolve(&c->resolver, c->files.workdir, file);
-        if (!S_ISREG(trail.st.st_mode))
-            continue;
-        strv_add(&trail.links, trail.real);
-        strv_foreach (path, &trail.links)
-            if (needs_protecting(c, path))
-                strv_add(&c->out->policy_files, path);
+        protect_policy_file(c, file);
     }
+    for (const struct source *source = c->sources; source < c->sources + c->source_count; source++)
+        if (source->trust == SOURCE_INNER)
+            protect_policy_file(c, source->layer.file);
 }

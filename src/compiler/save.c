@@ -81,6 +81,8 @@ static bool foresee(const struct saving *saving, const struct buf *text, bool *r
         .supposed = { buf_view(text), true },
     };
     inputs_restore_places(&c, saving->inputs);
+    c.files.workdir =
+        json_to_bytes(json_object_get(saving->request, "workdir")) ?: xstrdup(c.repository.root);
     if (!sources_read(&c) || !sources_merge(&c))
         return false;
     scoped_json json_t *list = rulings_to_list(c.merged.rulings);

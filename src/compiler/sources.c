@@ -98,6 +98,20 @@ static bool add_origin(struct compilation *c, const char *origin, bool *ret_is_c
     return add_project_file(c, origin, c->repository.root, SOURCE_FOUND);
 }
 
+/* Whoever runs in a subdirectory that has a file expects its denials to hold. */
+static bool add_inner(struct compilation *c)
+{
+    const char *root = c->repository.root;
+    for (char *next = xstrdup(c->files.workdir);;) {
+        scoped_free char *dir = next;
+        if (strcmp(dir, root) == 0 || !path_within(dir, root))
+            return true;
+        if (!add_project_file(c, dir, dir, SOURCE_INNER))
+            return false;
+        next = path_parent(dir);
+    }
+}
+
 /* Outer repositories have a say too. Otherwise `git init` in a subdirectory would be enough to
  * shed the project's denials for the next launch there. */
 static bool add_found(struct compilation *c)
@@ -113,7 +127,7 @@ static bool add_found(struct compilation *c)
             return false;
         next = c->repository.git_dir || c->repository.indirect ? gitrepo_enclosing(c, root) : NULL;
     }
-    return true;
+    return add_inner(c);
 }
 
 bool sources_read(struct compilation *c)
@@ -190,6 +204,11 @@ void sources_report(struct compilation *c)
 {
     for (struct source *source = c->sources; source < c->sources + c->source_count; source++) {
         report_first_pitfall(c, &source->layer);
+        if (source->trust == SOURCE_INNER && source->left_out.len > 0)
+            caller_notice(c,
+                          "%s is not at the project's root, so it only narrows; pass it with "
+                          "--policy to apply all of it",
+                          source->layer.file);
         if (source->trust != SOURCE_FOUND || source->left_out.len == 0)
             continue;
         scoped_buf struct buf keys = { 0 };

@@ -127,7 +127,7 @@ def test_explain_judges_commands_tools_and_asks(cordon):
         return [answer[key] for key in ("verdict", "ask", "rule", "layer")]
 
     assert told("--command", "git -C . push 'origin' main") == ["deny", False, "no-push", "project"]
-    assert told("--command", "git status")[::3] == ["allow", "default"]
+    assert told("--command", "git status") == ["allow", False, "default-allow", "default"]
     assert told("--tool", "Edit") == ["ask", True, "edits", "project"]
     assert told("--tool", "Read")[0] == "allow"
     assert told("https://a.example.test/") == ["ask", True, "cloud", "project"]

@@ -230,3 +230,22 @@ def test_the_export_drops_no_rule(cordon):
         "services: {it: {port: 1}}",
     ):
         assert refusal(cordon, *export, *cordon.policy(text))["code"] == "policy_unexportable"
+
+
+def test_a_file_in_a_subdirectory_narrows_the_runs_beneath_it(cordon):
+    cordon.write("app/.env", "canary")
+    deeper = cordon.write("app/src/main.c", "").parent
+    assert cordon.sh("cat ../.env", cwd=deeper).out == "canary"
+    text = f"filesystem_policy: {{deny: [./.env], read_only: [{cordon.outside}]}}"
+    cordon.write("app/cordon.yaml", text)
+    cordon.write(cordon.outside / "other", "canary")
+    script = f"cat ../.env; cat {cordon.outside}/other; echo > ../cordon.yaml; rm ../cordon.yaml"
+    result = cordon("run", "--", "sh", "-c", script, cwd=deeper, code=1)
+    assert result.out == ""
+    assert "app/cordon.yaml is not at the project's root, so it only narrows" in result.err
+    assert cordon.read("app/cordon.yaml") == text
+
+    cordon.sh("exec sleep 300", "-d", "--name", "job", cwd=deeper)
+    cordon("allow", "job", "new.example.test", "--save")
+    assert "new.example.test" in cordon.read("cordon.yaml")
+    assert cordon.exec("job", "cat ../.env", code=1).out == ""
