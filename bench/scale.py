@@ -118,7 +118,7 @@ def memory_of(crowd: Crowd, state: str) -> Iterator[Figure]:
 
 
 def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
-    rounds = 10 if quick else 80
+    rounds = 10 if quick else 300
     first: Readings = {}
     with closing(Crowd(cordon)) as crowd:
         for level in LEVELS[:2] if quick else LEVELS:
