@@ -4,6 +4,7 @@ supervisor_sources = files(
   'confine.c',
   'control.c',
   'door.c',
+  'ends.c',
   'hook.c',
   'identity.c',
   'inside.c',

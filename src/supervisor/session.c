@@ -1,21 +1,15 @@
 #include "supervisor/session.h"
 
 #include <signal.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "base/loop.h"
 #include "sandbox/messages.h"
-#include "sandbox/terminal.h"
+#include "supervisor/ends.h"
 #include "supervisor/setup.h"
 
 enum {
-    CHUNK = 64 << 10,
-    MAX_CLIENT_BACKLOG = 256 << 10, /* then the process waits, as it would for a slow reader */
-    MAX_LAST_CHUNKS = 64, /* more than a pipe holds: a process left behind may go on writing */
+    MAX_CLIENT_BACKLOG = 256 << 10,
     MAX_CLIENTS = 16,
 };
 
@@ -28,33 +22,16 @@ struct client {
     bool owns_input;         /* it started the process, whose input ends if it vanishes */
 };
 
-struct output {
-    struct session *session;
-    enum spawn_end end;
-    enum stream_frame type;
-    struct event *readable;
-};
-
 struct session {
     LIST_ENTRY(session) entry;
     struct supervisor *sup;
     uint32_t id, flags;
-    bool terminal, input_is_terminal;
-    bool started, finished, paused;
+    bool terminal, started, finished;
     json_t *notices;
     json_int_t pending; /* asks, as last announced */
     LIST_HEAD(, client) clients;
     size_t client_count;
-
-    int fds[END_COUNT];
-    struct output outputs[3];
-    struct buf input; /* not yet written */
-    bool input_ended;
-    struct event *input_writable;
-    struct event *prompt_check; /* until the process has asked for keys */
-
-    bool terminal_is_far; /* beyond a bridge, which reports its modes */
-    struct terminal_modes far_modes;
+    struct ends ends;
 };
 
 static void tell_clients(const struct session *session, enum stream_frame type, struct cursor body)
@@ -70,69 +47,26 @@ static void send_signal(const struct session *session, uint32_t signal, bool gro
         inside_tell(session->sup, INIT_SIGNAL, NUMBERS(session->id, signal, group), -1);
 }
 
-/* The terminal */
-
-/* `git diff | cordon run -- less` needs the keyboard, but in `cat | cordon run -- sort` it is
- * cat's. So it is taken only once the process has shown something, and asks. */
-static void check_for_prompt(evutil_socket_t fd, short what, void *arg)
-{
-    struct session *session = arg;
-    if (!terminal_is_asking(session->fds[END_TERMINAL_PEEK]))
-        return;
-    tell_clients(session, STREAM_KEYS_WANTED, NO_BODY);
-    event_free(move_ptr(&session->prompt_check));
-}
-
-static bool read_modes(const struct session *session, struct terminal_modes *ret)
-{
-    *ret = session->far_modes;
-    return session->terminal_is_far || terminal_read_modes(session->fds[END_TERMINAL], ret);
-}
+/* The process */
 
 static void resize(const struct session *session, uint32_t rows, uint32_t columns)
 {
-    if (session->terminal_is_far)
+    if (session->ends.terminal_is_far)
         inside_tell(session->sup, INIT_RESIZE, NUMBERS(session->id, rows, columns), -1);
     else
-        terminal_resize(session->fds[END_TERMINAL], rows, columns);
+        terminal_resize(session->ends.fds[END_TERMINAL], rows, columns);
 }
 
 bool session_hear_terminal(struct session *session, struct cursor body)
 {
     uint32_t asks;
-    if (!cursor_u32(&body, &session->far_modes.raw) ||
-        !cursor_u32(&body, &session->far_modes.end_of_file) || !cursor_u32(&body, &asks))
+    if (!cursor_u32(&body, &session->ends.far_modes.raw) ||
+        !cursor_u32(&body, &session->ends.far_modes.end_of_file) || !cursor_u32(&body, &asks))
         return false;
-    session->terminal_is_far = true;
+    session->ends.terminal_is_far = true;
     if (asks && session->started)
         tell_clients(session, STREAM_KEYS_WANTED, NO_BODY);
     return true;
-}
-
-/* Output */
-
-static void close_output(struct output *output)
-{
-    loop_drop(&output->readable);
-    /* Closing a terminal's master would hang it up, and it may yet be opened again. */
-    if (output->end != END_TERMINAL)
-        close_fd(&output->session->fds[output->end]);
-}
-
-static void apply_back_pressure(struct session *session)
-{
-    bool full = false;
-    struct client *client;
-    LIST_FOREACH (client, &session->clients, entry)
-        full |= link_backlog(client->link) > MAX_CLIENT_BACKLOG;
-    for (size_t i = 0; full != session->paused && i < ARRAY_LEN(session->outputs); i++) {
-        struct event *readable = session->outputs[i].readable;
-        if (readable && full)
-            event_del(readable);
-        else if (readable)
-            event_add(readable, NULL);
-    }
-    session->paused = full;
 }
 
 static void deliver(const struct session *session, enum stream_frame type, struct cursor bytes)
@@ -143,65 +77,43 @@ static void deliver(const struct session *session, enum stream_frame type, struc
     tell_clients(session, type, bytes);
 }
 
-static void pass_bytes(const struct output *output, struct cursor bytes)
+static void on_output(void *owner, enum stream_frame type, struct cursor bytes)
 {
-    if (!output->session->started)
-        setup_hear(output->session->sup, bytes);
-    deliver(output->session, output->type, bytes);
+    const struct session *session = owner;
+    if (!session->started)
+        setup_hear(session->sup, bytes);
+    deliver(session, type, bytes);
 }
 
-/* False when there is no more for now. */
-static bool pass_output(struct output *output)
+static bool is_full(void *owner)
 {
-    static char chunk[CHUNK];
-    ssize_t got = output->readable ? read(output->session->fds[output->end], chunk, CHUNK) : 0;
-    if (got > 0)
-        pass_bytes(output, (struct cursor){ chunk, (size_t)got });
-    else if (got == 0 || errno != EAGAIN)
-        close_output(output);
-    return got > 0;
+    const struct session *session = owner;
+    const struct client *client;
+    LIST_FOREACH (client, &session->clients, entry)
+        if (link_backlog(client->link) > MAX_CLIENT_BACKLOG)
+            return true;
+    return false;
 }
 
-static void on_output(evutil_socket_t fd, short what, void *arg)
+static void acknowledge_input(void *owner)
 {
-    struct output *output = arg;
-    struct event *prompt_check = output->session->prompt_check;
-    pass_output(output);
-    if (prompt_check && output->end == END_TERMINAL)
-        event_add(prompt_check, &(struct timeval){ 0, TERMINAL_PROMPT_PAUSE_US });
-    apply_back_pressure(output->session);
+    struct session *session = owner;
+    struct client *client;
+    LIST_FOREACH (client, &session->clients, entry) {
+        if (client->unacknowledged > 0)
+            link_send(client->link, STREAM_INPUT_ACK, NUMBERS(client->unacknowledged), NULL, 0);
+        client->unacknowledged = 0;
+    }
 }
 
-static void watch_output(struct output *output)
+static void ask_for_keys(void *session)
 {
-    struct session *session = output->session;
-    output->readable = loop_event(session->sup->loop, session->fds[output->end],
-                                  EV_READ | EV_PERSIST, on_output, output);
-    event_add(output->readable, NULL);
-}
-
-/* `rest` is what a bridge could not get into the descriptor. */
-static void drain_output(struct output *output, struct cursor rest)
-{
-    for (int chunks = 0; chunks < MAX_LAST_CHUNKS && pass_output(output);)
-        chunks++;
-    for (struct cursor chunk;
-         output->readable && rest.len > 0 && cursor_slice(&rest, MIN(rest.len, CHUNK), &chunk);)
-        pass_bytes(output, chunk);
-    close_output(output);
-}
-
-static void drain(struct session *session)
-{
-    for (size_t i = 0; i < ARRAY_LEN(session->outputs); i++)
-        drain_output(&session->outputs[i], NO_BODY);
+    tell_clients(session, STREAM_KEYS_WANTED, NO_BODY);
 }
 
 void session_hear_rest(struct session *session, enum spawn_end end, struct cursor rest)
 {
-    for (size_t i = 0; i < ARRAY_LEN(session->outputs); i++)
-        if (session->outputs[i].end == end)
-            drain_output(&session->outputs[i], rest);
+    ends_drain_output(&session->ends, end, rest);
 }
 
 void session_say(struct session *session, struct cursor text)
@@ -211,63 +123,12 @@ void session_say(struct session *session, struct cursor text)
 
 void session_begin_prelude(struct session *session, int output)
 {
-    session->fds[END_STDERR] = output;
-    watch_output(&session->outputs[1]);
+    ends_begin_prelude(&session->ends, output);
 }
 
 void session_end_prelude(struct session *session)
 {
-    drain(session);
-    session->paused = false;
-}
-
-/* Input */
-
-static void acknowledge_input(struct session *session)
-{
-    struct client *client;
-    LIST_FOREACH (client, &session->clients, entry) {
-        if (client->unacknowledged > 0)
-            link_send(client->link, STREAM_INPUT_ACK, NUMBERS(client->unacknowledged), NULL, 0);
-        client->unacknowledged = 0;
-    }
-}
-
-static void close_input(struct session *session)
-{
-    loop_drop(&session->input_writable);
-    close_fd(&session->fds[END_INPUT]);
-}
-
-static void pass_input(evutil_socket_t unused, short what, void *arg)
-{
-    struct session *session = arg;
-    if (!session->input_writable)
-        return;
-    int fd = event_get_fd(session->input_writable);
-    ssize_t wrote = session->input.len > 0 ? write(fd, session->input.data, session->input.len) : 0;
-    if (wrote < 0 && errno != EAGAIN) {
-        close_input(session);
-        return;
-    }
-    buf_consume(&session->input, wrote < 0 ? 0 : (size_t)wrote);
-    if (session->input.len > 0) {
-        event_add(session->input_writable, NULL);
-        return;
-    }
-    acknowledge_input(session);
-    if (session->input_ended)
-        close_input(session);
-}
-
-static void end_input(struct session *session)
-{
-    struct terminal_modes modes;
-    if (!session->input_is_terminal)
-        session->input_ended = true;
-    else if (session->input.len < STREAM_INPUT_WINDOW && read_modes(session, &modes))
-        buf_add(&session->input, &(char){ (char)modes.end_of_file }, 1);
-    pass_input(-1, 0, session);
+    ends_end_prelude(&session->ends);
 }
 
 /* Clients */
@@ -275,11 +136,7 @@ static void end_input(struct session *session)
 static void session_free(struct session *session)
 {
     struct supervisor *sup = session->sup;
-    close_input(session);
-    loop_drop(&session->prompt_check);
-    for (size_t i = 0; i < END_COUNT; i++)
-        close_fd(&session->fds[i]);
-    buf_free(&session->input);
+    ends_close(&session->ends);
     json_decref(session->notices);
     LIST_REMOVE(session, entry);
     free(session);
@@ -323,7 +180,7 @@ static void on_client_drained(void *owner)
     if (session->finished)
         release(session);
     else
-        apply_back_pressure(session);
+        ends_apply_back_pressure(&session->ends);
 }
 
 /* The workload carries on without its client, and can be attached to again. An `exec` cannot be, so
@@ -340,10 +197,10 @@ static void on_client_closed(void *owner)
     }
     if (session->id != MAIN_PROCESS)
         send_signal(session, SIGHUP, true);
-    if (owned_input && !session->input_is_terminal)
-        end_input(session);
+    if (owned_input && !session->ends.input_is_terminal)
+        ends_end_input(&session->ends);
     send_signal(session, SIGCONT, true); /* nobody is left to say `fg` */
-    apply_back_pressure(session);
+    ends_apply_back_pressure(&session->ends);
 }
 
 static bool take_input(struct client *client, struct cursor bytes)
@@ -351,8 +208,7 @@ static bool take_input(struct client *client, struct cursor bytes)
     client->unacknowledged += (uint32_t)bytes.len;
     if (client->unacknowledged > STREAM_INPUT_WINDOW)
         return false;
-    buf_add(&client->session->input, bytes.data, bytes.len);
-    pass_input(-1, 0, client->session);
+    ends_add_input(&client->session->ends, bytes);
     return true;
 }
 
@@ -362,8 +218,8 @@ static bool on_client_frame(void *owner, struct frame *frame)
     struct session *session = client->session;
     if (frame->type == STREAM_INPUT)
         return take_input(client, frame->body);
-    if (frame->type == STREAM_KEYS) { /* like any terminal, it drops what it has no room for */
-        (void)!write(session->fds[END_TERMINAL], frame->body.data, frame->body.len);
+    if (frame->type == STREAM_KEYS) {
+        ends_type(&session->ends, frame->body);
         return true;
     }
 
@@ -371,7 +227,7 @@ static bool on_client_frame(void *owner, struct frame *frame)
     bool has_first = cursor_u32(&frame->body, &first);
     bool has_both = cursor_u32(&frame->body, &second);
     if (frame->type == STREAM_INPUT_END)
-        end_input(session);
+        ends_end_input(&session->ends);
     else if (frame->type == STREAM_DETACH)
         client->owns_input = false;
     else if (frame->type == STREAM_SIGNAL && has_both)
@@ -381,7 +237,7 @@ static bool on_client_frame(void *owner, struct frame *frame)
     else if (frame->type != STREAM_CLOSE_OUTPUT || !has_first)
         return false;
     else if (client->owns_input) /* a viewer's reader leaving is nothing to the process */
-        close_output(&session->outputs[first == STREAM_STDERR]);
+        ends_close_output(&session->ends, first == STREAM_STDERR ? END_STDERR : END_STDOUT);
     return true;
 }
 
@@ -410,7 +266,7 @@ static void announce(const struct client *client, const json_t *pending)
     struct terminal_modes modes;
     if (is_swamped(client))
         return;
-    bool raw = read_modes(client->session, &modes) && modes.raw;
+    bool raw = ends_read_modes(&client->session->ends, &modes) && modes.raw;
     scoped_json json_t *news = json_copy((json_t *)pending);
     json_object_set_new(news, "full_screen", json_boolean(raw));
     link_send_json(client->link, STREAM_PENDING, news, NULL, 0);
@@ -439,19 +295,18 @@ struct session *session_new(struct supervisor *sup, uint32_t id, uint32_t flags,
                             const struct spawn_settings *settings, const struct strv *notices,
                             int client)
 {
+    static const struct ends_handlers handlers = { on_output, is_full, acknowledge_input,
+                                                   ask_for_keys };
     struct session *session = xnew(struct session);
     *session = (struct session){
         .sup = sup,
         .id = id,
         .flags = flags,
         .terminal = spawn_has_terminal(settings),
-        .input_is_terminal = settings->streams[STDIN_FILENO] == STDIO_TERMINAL,
         .notices = json_from_strv(notices),
-        .outputs = { { session, END_STDOUT, STREAM_STDOUT },
-                     { session, END_STDERR, STREAM_STDERR },
-                     { session, END_TERMINAL, STREAM_TERMINAL } },
     };
-    memset(session->fds, -1, sizeof session->fds);
+    ends_init(&session->ends, sup->loop, settings->streams[STDIN_FILENO] == STDIO_TERMINAL,
+              &handlers, session);
     LIST_INSERT_HEAD(&sup->sessions, session, entry);
     client_new(session, client)->owns_input = !(flags & RUN_DETACH);
     return session;
@@ -484,19 +339,7 @@ bool session_started(struct session *session, uint32_t present, int *fds)
     if (session->started)
         return false;
     session->started = true;
-    struct event_base *loop = session->sup->loop;
-    for (size_t end = 0; end < END_COUNT; end++)
-        if (present & (1U << end))
-            session->fds[end] = move_fd(fds++);
-    for (struct output *out = session->outputs; out < session->outputs + 3; out++)
-        if (session->fds[out->end] >= 0)
-            watch_output(out);
-    int input = session->fds[session->input_is_terminal ? END_TERMINAL : END_INPUT];
-    if (input >= 0)
-        session->input_writable = loop_event(loop, input, EV_WRITE, pass_input, session);
-    if (session->fds[END_TERMINAL_PEEK] >= 0)
-        session->prompt_check = loop_timer(loop, check_for_prompt, session);
-
+    ends_open(&session->ends, present, fds);
     for (struct client *client = LIST_FIRST(&session->clients), *next; client; client = next) {
         next = LIST_NEXT(client, entry);
         greet(client);
@@ -504,13 +347,13 @@ bool session_started(struct session *session, uint32_t present, int *fds)
             client_free(client);
     }
     json_decref(move_ptr(&session->notices));
-    pass_input(-1, 0, session);
+    ends_pass_input(&session->ends);
     return true;
 }
 
 void session_stopped(struct session *session)
 {
-    on_output(-1, 0, &session->outputs[2]); /* the terminal's ^Z belongs before the shell's words */
+    ends_read_terminal(&session->ends); /* the terminal's ^Z belongs before the shell's words */
     struct client *client;
     LIST_FOREACH (client, &session->clients, entry)
         if (!is_swamped(client))
@@ -519,19 +362,17 @@ void session_stopped(struct session *session)
 
 static void finish(struct session *session, const json_t *outcome)
 {
-    int in_pipe = 0;
-    if (session->fds[END_INPUT_PEEK] >= 0)
-        ioctl(session->fds[END_INPUT_PEEK], FIONREAD, &in_pipe);
+    size_t unread = ends_unread_input(&session->ends);
     acknowledge_input(session);
 
     scoped_json json_t *last = json_copy((json_t *)outcome);
-    json_object_set_new(last, "unread", json_integer(in_pipe + (json_int_t)session->input.len));
+    json_object_set_new(last, "unread", json_integer((json_int_t)unread));
     if (session->id == MAIN_PROCESS && session->sup->audit)
         json_object_set_new(last, "refusals", audit_refusals(session->sup->audit));
     scoped_buf struct buf text = { 0 };
     json_write(&text, last);
     tell_clients(session, STREAM_EXIT, buf_view(&text));
-    close_input(session);
+    ends_close_input(&session->ends);
     session->finished = true;
     release(session);
 }
@@ -545,7 +386,7 @@ void session_exited(struct session *session, uint32_t code, const struct error *
     scoped_json json_t *outcome =
         json_pack("{s:s, s:i, s:o*}", "reason", err ? "failed" : "exit", "code", (int)code, "error",
                   err ? json_from_error(err) : NULL);
-    drain(session);
+    ends_drain(&session->ends);
     finish(session, outcome);
 }
 
@@ -564,14 +405,14 @@ void sessions_notify(struct supervisor *sup, const json_t *pending)
 bool sessions_watched(const struct supervisor *sup)
 {
     const struct session *session = session_find(sup, MAIN_PROCESS);
-    return session && session->input_is_terminal && session->client_count > 0;
+    return session && session->ends.input_is_terminal && session->client_count > 0;
 }
 
 void sessions_drain(struct supervisor *sup)
 {
     struct session *session;
     LIST_FOREACH (session, &sup->sessions, entry)
-        drain(session);
+        ends_drain(&session->ends);
 }
 
 void sessions_finish(struct supervisor *sup, const json_t *outcome)

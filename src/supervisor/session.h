@@ -1,4 +1,4 @@
-/* One process's standard streams, and the clients that are attached to them (base/stream.h). */
+/* The clients (base/stream.h) that are attached to one process's streams (supervisor/ends.h). */
 #pragma once
 
 #include "supervisor/supervisor.h"
