@@ -9,10 +9,10 @@
 #include "base/loop.h"
 #include "fleet/protocol.h"
 #include "node/approvals.h"
+#include "node/box_parts.h"
 #include "node/delegate/delegate.h"
 #include "node/delivery.h"
 #include "node/drift.h"
-#include "node/kept.h"
 #include "node/opa.h"
 #include "node/placement/consult.h"
 #include "node/placement/notes.h"
@@ -20,67 +20,12 @@
 #include "node/placement/tether.h"
 #include "node/receipts.h"
 #include "node/revision.h"
-#include "node/version.h"
 #include "sandbox/messages.h"
 
 enum {
-    PORTS_PATIENCE_SECONDS = 2,
     CONDEMNED_PATIENCE_MS = 700, /* drift must be stopped within a second */
     DEFAULT_MAX_RUNNING = 1000,  /* the most that `./dev bench scale` and `fleet` measure */
 };
-
-struct waiter {
-    LIST_ENTRY(waiter) entry;
-    struct box *box;
-    struct client *client;
-    void (*then)(struct client *client, const json_t *record);
-    struct event *patience; /* only if it waits for the ports */
-};
-
-static void forget_waiter(struct client *client)
-{
-    struct waiter *waiter = move_ptr(&client->state);
-    LIST_REMOVE(waiter, entry);
-    loop_drop(&waiter->patience);
-    free(waiter);
-}
-
-static void wake(struct waiter *waiter)
-{
-    struct waiter was = *waiter;
-    was.client->forget = NULL;
-    forget_waiter(was.client);
-    was.then(was.client, was.box->record);
-}
-
-static void on_patience_lost(evutil_socket_t fd, short what, void *waiter)
-{
-    wake(waiter);
-}
-
-static void wake_all(struct box *box, bool only_for_ports)
-{
-    for (struct waiter *waiter = LIST_FIRST(&box->waiters), *next; waiter; waiter = next) {
-        next = LIST_NEXT(waiter, entry);
-        if (waiter->patience || !only_for_ports)
-            wake(waiter);
-    }
-}
-
-void box_await(struct box *box, struct client *client, bool for_ports,
-               void (*then)(struct client *client, const json_t *record))
-{
-    struct waiter *waiter = xnew(struct waiter);
-    *waiter = (struct waiter){ .box = box, .client = client, .then = then };
-    LIST_INSERT_HEAD(&box->waiters, waiter, entry);
-    client->state = waiter;
-    client->forget = forget_waiter;
-    if (for_ports) {
-        waiter->patience = loop_timer(box->node->loop, on_patience_lost, waiter);
-        event_add(waiter->patience, &(struct timeval){ PORTS_PATIENCE_SECONDS });
-        link_send(box->link, SUPERVISOR_LIST_PORTS, NO_BODY, NULL, 0);
-    }
-}
 
 /* The end */
 
@@ -124,8 +69,8 @@ void box_abandon(struct box *box)
 static void heed_post_mortem(struct box *box)
 {
     struct error why;
-    const char *code = json_get_string(json_object_get(box->last_words, "error"), "code");
-    if (box->verdict || strcmp(code ?: "", "driver_failed") != 0 ||
+    const json_t *fault = json_object_get(box->last_words, "error");
+    if (box->verdict || !json_member_is(fault, "code", "driver_failed") ||
         !json_get_bool(json_object_get(box->record, "objects"), "out_of_memory"))
         return;
     error_set(&why, "place_ended", "the place of %s ran out of memory, and was killed as a whole",
@@ -148,7 +93,7 @@ static void on_cleaned_up(evutil_socket_t watch, short what, void *arg)
                       box->verdict, &err))
         fprintf(stderr, "cordond: cannot record a sandbox's end: %s\n", err.message);
     delegate_stir(box->record);
-    wake_all(box, false);
+    box_wake_waiters(box);
     consult_stir(box->node);
     box_free(box);
 }
@@ -224,140 +169,14 @@ void box_condemn(struct box *box, const char *reason, const struct error *why)
     set_deadline(box, -1, on_verdict_ignored, CONDEMNED_PATIENCE_MS);
 }
 
-/* Keeping the supervisor up to date */
-
-bool box_is_current(const struct box *box)
-{
-    return json_get_integer(box->record, "supervisor_protocol") >= SUPERVISOR_PROTOCOL;
-}
-
-bool box_check_current(const struct box *box, struct error *err)
-{
-    const char *name = json_get_string(box->record, "name");
-    if (box_is_current(box))
-        return tether_check_link(box, err);
-    error_set(err, "supervisor_outdated",
-              "%s was started by an earlier Cordon, which cannot do that", name);
-    return fail_hint(err, "run `cordon stop %s` and `cordon start %s` first", name, name);
-}
-
-static bool has_loaded(const struct box *box, const char *member)
-{
-    return record_number(box->record, "enforced", member) ==
-           record_number(box->record, "policy", member);
-}
-
-static bool is_held(const struct box *box)
-{
-    return json_object_get(box->record, "hold") && box_is_current(box);
-}
-
-bool box_is_in_sync(const struct box *box)
-{
-    return box->greeted && has_loaded(box, "revision") && has_loaded(box, "provider_revision") &&
-           json_get_bool(json_object_get(box->record, "enforced"), "held") == is_held(box);
-}
-
-static void send_hold(struct box *box)
-{
-    box->sent.held = is_held(box);
-    link_send(box->link, SUPERVISOR_HOLD, NUMBERS(box->sent.held), NULL, 0);
-}
-
-void box_sync(struct box *box)
-{
-    struct error err;
-    scoped_buf struct buf bytes = { 0 };
-    delegate_stir(box->record);
-    if (!box->greeted || box->verdict || !box->recipe)
-        return;
-    tether_bound(box);
-    if (box->sent.held != is_held(box))
-        send_hold(box);
-    if (box->sent.revision != record_number(box->record, "policy", "revision")) {
-        if (kept_read(box->node, box->record, &bytes, &err))
-            version_push(box, buf_view(&bytes));
-        else
-            box_condemn(box, "drift", &err);
-    }
-    /* A revision may yet be refused, and then its providers must not have changed. */
-    if (has_loaded(box, "revision") &&
-        box->sent.provider_revision != record_number(box->record, "policy", "provider_revision"))
-        delivery_send(box);
-    if (contract_of(box->record)->network_policy)
-        contract_of(box->record)->network_policy(box);
-}
-
-static bool says(const json_t *said, const json_t *policy)
-{
-    return json_equal(json_object_get(said, "digest"), json_object_get(policy, "digest")) &&
-           json_equal(json_object_get(said, "revision"), json_object_get(policy, "revision"));
-}
-
-/* It may have the revision before, but only until it has acknowledged this one. */
-static bool enforces_what_it_may(const struct box *box, const json_t *said)
-{
-    return says(said, json_object_get(box->record, "policy")) ||
-           (!has_loaded(box, "revision") && says(said, json_object_get(box->recipe, "previous")));
-}
-
-/* The last node may have died at any point of telling it anything. */
-static void resume(struct box *box, const json_t *said)
-{
-    box->sent.revision = json_get_integer(said, "revision");
-    box->sent.provider_revision = json_get_integer(said, "provider_revision");
-    if (box_is_current(box) && box->recipe && !box->verdict)
-        send_hold(box);
-}
-
-static bool on_loaded(struct box *box, const json_t *said)
-{
-    struct error err;
-    const json_t *refused = json_object_get(said, "refused");
-    if (!box->sent.revision)
-        resume(box, said);
-    if (!box->greeted && box->remote)
-        consult_stir(box->node);
-    box->greeted = true;
-    json_object_set_new(box->record, "supervisor_pid", json_integer(json_get_integer(said, "pid")));
-    json_decref(box->audit_head);
-    box->audit_head = json_incref(json_object_get(said, "audit"));
-    if (box->recipe && !enforces_what_it_may(box, said)) {
-        kept_drifted(&err, box->record, "its supervisor enforces another than the last receipt's");
-        box_condemn(box, "drift", &err);
-    }
-    record_enforced(box->record, said);
-    if (refused && !box->verdict && !has_loaded(box, "revision"))
-        revision_refused(box, json_object_get(refused, "error"));
-    box_sync(box);
-    /* One with no name is likely to end before its watch begins, and is spared this until then. */
-    if (!box->sent.file && (box->watch || json_get_bool(box->recipe, "keep")))
-        drift_hand_over(box);
-    delivery_settle(box->node);
-    revisions_stir(box->node);
-    return true;
-}
-
 /* Hearing it */
-
-static bool on_ports(struct box *box, struct cursor body)
-{
-    scoped_free bool *listed = xcalloc(UINT16_MAX + 1, sizeof *listed);
-    for (uint32_t port; cursor_u32(&body, &port);)
-        listed[(uint16_t)port] = true;
-    json_t *ports = json_array();
-    for (int port = 0; port <= UINT16_MAX; port++)
-        if (listed[port])
-            json_array_append_new(ports, json_integer(port));
-    json_object_set_new(json_object_get(box->record, "ports"), "listening", ports);
-    wake_all(box, true);
-    return true;
-}
 
 static bool on_frame(void *owner, struct frame *frame)
 {
-    if (frame->type == SUPERVISOR_PORTS)
-        return on_ports(owner, frame->body);
+    if (frame->type == SUPERVISOR_PORTS) {
+        box_hear_ports(owner, frame->body);
+        return true;
+    }
     if (frame->type == ENVOY_LINKED)
         return tether_on_linked(owner);
     if (frame->type == SUPERVISOR_OPA)
@@ -376,7 +195,10 @@ static bool on_frame(void *owner, struct frame *frame)
             end(box);
         return true;
     }
-    return said && frame->type == SUPERVISOR_LOADED && on_loaded(owner, said);
+    if (!said || frame->type != SUPERVISOR_LOADED)
+        return false;
+    box_hear_loaded(owner, said);
+    return true;
 }
 
 static void on_closed(void *owner)

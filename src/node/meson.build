@@ -8,6 +8,8 @@ node_sources = files(
   'authoring.c',
   'box.c',
   'box_files.c',
+  'box_sync.c',
+  'box_waiters.c',
   'changes.c',
   'client.c',
   'daemon.c',

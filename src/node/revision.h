@@ -22,7 +22,7 @@ void revision_disown(struct node *node, const void *owner);
 must_check bool revision_save_grant(struct node *node, const char *name, const json_t *grant,
                                     struct error *err);
 
-/* The rest is for node/box.c. Call this when a supervisor has answered, or a sandbox has ended. */
+/* The rest is for node/box.h. Call this when a supervisor has answered, or a sandbox has ended. */
 void revisions_stir(struct node *node);
 
 /* Goes back to the revision before, with a receipt that says why. */
