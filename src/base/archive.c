@@ -1,6 +1,5 @@
 #include "base/archive.h"
 
-#include <dirent.h>
 #include <endian.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 
@@ -155,26 +155,20 @@ static bool pack_link(struct stream *out, const struct place *place)
 
 static bool pack_entry(struct stream *out, const struct place *place);
 
-static void close_dir(DIR **dir)
-{
-    if (*dir)
-        closedir(*dir);
-}
-
 static bool pack_directory(struct stream *out, const struct place *place, mode_t mode)
 {
     if (!check_depth(out, place))
         return false;
-    scoped_fd int fd = openat(place->dir, place->name, O_RDONLY | OPEN_DIRECTORY);
-    scoped(close_dir) DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    scoped_entries DIR *dir =
+        entries_of(openat(place->dir, place->name, O_RDONLY | OPEN_DIRECTORY));
     if (!dir)
         return cannot(out, "read", place);
-    int held = move_fd(&fd);
+    int held = dirfd(dir);
     if (is_skipped(out, held, ""))
         return refuse_skipped(out, place);
     put_head(out, ENTRY_DIRECTORY, mode, place);
-    for (struct dirent *entry; errno = 0, entry = readdir(dir);) {
-        if (path_is_dots(entry->d_name) || is_skipped(out, held, entry->d_name))
+    for (const struct dirent *entry; errno = 0, entry = entries_next(dir);) {
+        if (is_skipped(out, held, entry->d_name))
             continue;
         scoped_free char *shown = path_join(place->shown, entry->d_name);
         struct place child = { held, entry->d_name, shown, place->depth + 1 };

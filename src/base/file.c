@@ -1,6 +1,5 @@
 #include "base/file.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <limits.h>
@@ -11,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/entries.h"
 #include "base/path.h"
 
 bool file_read_fd(int fd, size_t limit, struct buf *out)
@@ -81,13 +81,11 @@ bool file_make_dirs(const char *path, mode_t mode)
 
 void file_list_names(const char *path, struct strv *ret)
 {
-    DIR *entries = opendir(path);
+    scoped_entries DIR *entries = opendir(path);
     if (!entries)
         return;
-    for (const struct dirent *entry; (entry = readdir(entries));)
-        if (!path_is_dots(entry->d_name))
-            strv_add(ret, entry->d_name);
-    closedir(entries);
+    for (const struct dirent *entry; (entry = entries_next(entries));)
+        strv_add(ret, entry->d_name);
     strv_sort_unique(ret);
 }
 

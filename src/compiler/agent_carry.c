@@ -1,8 +1,8 @@
 /* What comes along from the user's own home: instructions, skills and commands as they are, and of
  * a file of settings only the keys that are listed, since any other may hold a secret. */
-#include <dirent.h>
 #include <fcntl.h>
 
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -121,12 +121,10 @@ static bool admits(struct carrier *carrier, const char *path, const struct trail
 /* Sorted, without those that start with a dot. */
 static void list_entries(const char *real, struct strv *ret)
 {
-    DIR *dir = opendir(real);
-    for (const struct dirent *entry; dir && ret->len <= MAX_ENTRIES && (entry = readdir(dir));)
+    scoped_entries DIR *dir = opendir(real);
+    for (const struct dirent *entry; ret->len <= MAX_ENTRIES && (entry = entries_next(dir));)
         if (entry->d_name[0] != '.')
             strv_add(ret, entry->d_name);
-    if (dir)
-        closedir(dir);
     strv_sort_unique(ret);
 }
 

@@ -1,10 +1,10 @@
 /* The checkouts that share Git directories with the project: its submodules, and, for a linked
  * worktree, the main checkout and the other worktrees. Which of them exist is no part of a policy's
  * meaning, so what is protected here stays out of what is hashed. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/entries.h"
 #include "base/path.h"
 #include "compiler/compilation.h"
 
@@ -21,17 +21,14 @@ static const char *const checkout_state[] = {
 
 static void add_subdirectories(struct strv *list, const char *path)
 {
-    DIR *entries = opendir(path);
-    if (!entries)
-        return;
-    for (const struct dirent *entry; list->len <= MAX_DIRECTORIES && (entry = readdir(entries));) {
+    scoped_entries DIR *entries = opendir(path);
+    for (const struct dirent *entry;
+         list->len <= MAX_DIRECTORIES && (entry = entries_next(entries));) {
         struct stat st;
-        if (!path_is_dots(entry->d_name) &&
-            fstatat(dirfd(entries), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+        if (fstatat(dirfd(entries), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
             S_ISDIR(st.st_mode))
             strv_add_owned(list, path_join(path, entry->d_name));
     }
-    closedir(entries);
 }
 
 static bool check_count(struct compilation *c, const struct strv *list, const char *dir)

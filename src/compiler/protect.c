@@ -1,8 +1,8 @@
 /* Files in a writable grant that the host would later run or obey. They are listed whether or not
  * they exist. Init guards the rest of every Git directory without being told. */
-#include <dirent.h>
 #include <string.h>
 
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -53,17 +53,14 @@ static void protect_trail(struct compilation *c, const struct trail *trail)
 /* A hook is often a link to a script that is kept with the sources. */
 static void protect_linked_entries(struct compilation *c, const char *dir)
 {
-    DIR *entries = opendir(dir);
-    if (!entries)
-        return;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
+    scoped_entries DIR *entries = opendir(dir);
+    for (const struct dirent *entry; (entry = entries_next(entries));) {
         if (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
             continue;
         scoped_trail struct trail trail = resolve(&c->resolver, dir, entry->d_name);
         if (trail.leaf)
             protect_trail(c, &trail);
     }
-    closedir(entries);
 }
 
 void protect_path(struct compilation *c, const char *dir, const char *name)

@@ -1,6 +1,5 @@
 #include "driver/cgroups.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/param.h>
@@ -8,6 +7,7 @@
 #include <sys/sysinfo.h>
 
 #include "base/alloc.h"
+#include "base/entries.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "driver/hierarchy.h"
@@ -100,12 +100,10 @@ static bool is_abandoned(int proc, const char *name)
 static void sweep(const char *home)
 {
     scoped_fd int proc = open("/proc", O_PATH | O_CLOEXEC);
-    DIR *dir = proc < 0 ? NULL : opendir(home);
-    for (const struct dirent *entry; dir && (entry = readdir(dir));)
+    scoped_entries DIR *dir = proc < 0 ? NULL : opendir(home);
+    for (const struct dirent *entry; (entry = entries_next(dir));)
         if (is_abandoned(proc, entry->d_name))
             unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR);
-    if (dir)
-        closedir(dir);
 }
 
 /* The kernel judges a write by who opened the file, so init needs no rights of its own. */

@@ -1,9 +1,9 @@
 #include "driver/claims.h"
 
-#include <dirent.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "driver/stores.h"
@@ -66,12 +66,9 @@ static void claim_step(struct claims *claims, enum claim_kind kind, struct step 
 /* The root is the sandbox's own, so a grant of it is a grant of all that it holds. */
 static void claim_top_level(struct claims *claims, enum claim_kind kind)
 {
-    DIR *root = opendir("/");
-    for (const struct dirent *entry; root && (entry = readdir(root));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            claim(claims, kind, keep(claims, path_join("/", entry->d_name)));
-    if (root)
-        closedir(root);
+    scoped_entries DIR *root = opendir("/");
+    for (const struct dirent *entry; (entry = entries_next(root));)
+        claim(claims, kind, keep(claims, path_join("/", entry->d_name)));
 }
 
 static void claim_all(struct claims *claims, enum claim_kind kind, const struct strv *paths)

@@ -1,6 +1,5 @@
 #include "driver/overlay.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -10,6 +9,7 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/wire.h"
@@ -62,19 +62,18 @@ static bool survey_dir(struct survey *survey, int parent, const char *name, cons
         scoped_free char *why = xasprintf("another file system is mounted on %s", relative);
         return overlay_refuse(survey->grant, why, survey->err);
     }
-    DIR *dir = listable && depth < OVERLAY_MAX_DEPTH ? fdopendir(move_fd(&fd)) : NULL;
+    scoped_entries DIR *dir =
+        listable && depth < OVERLAY_MAX_DEPTH ? entries_of(move_fd(&fd)) : NULL;
+    if (!dir)
+        return true;
     bool sound = true;
-    for (const struct dirent *entry; sound && dir && (entry = readdir(dir));) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
+    for (const struct dirent *entry; sound && (entry = entries_next(dir));) {
         scoped_free char *path = xasprintf("%s%s%s", relative, depth ? "/" : "", entry->d_name);
         if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
             sound = survey_dir(survey, dirfd(dir), entry->d_name, path, depth + 1);
         else
             note(survey, path, 0);
     }
-    if (dir)
-        closedir(dir);
     return sound;
 }
 

@@ -2,9 +2,9 @@
  * lists a process's children, so one pass over /proc serves all sandboxes. */
 #include "driver/usage.h"
 
-#include <dirent.h>
 #include <limits.h>
 
+#include "base/entries.h"
 #include "base/text.h"
 #include "driver/cgroups.h"
 #include "sandbox/procfs.h"
@@ -21,16 +21,14 @@ static int compare_parents(const void *a, const void *b)
 
 static struct census take_census(const char *path, struct buf *storage)
 {
-    DIR *proc = opendir(path);
-    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
+    scoped_entries DIR *proc = opendir(path);
+    for (const struct dirent *entry; (entry = entries_next(proc));) {
         uint64_t pid;
         struct proc_stat process;
         if (text_to_number(entry->d_name, INT_MAX, &pid) &&
             proc_stat_of(dirfd(proc), (pid_t)pid, &process))
             buf_add(storage, &process, sizeof process);
     }
-    if (proc)
-        closedir(proc);
     size_t count = storage->len / sizeof(struct proc_stat);
     if (count > 0)
         qsort(storage->data, count, sizeof(struct proc_stat), compare_parents);

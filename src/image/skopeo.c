@@ -1,6 +1,5 @@
 #include "image/skopeo.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 
@@ -60,12 +60,10 @@ static bool holds_more_than(const char *path, uint64_t limit)
 {
     uint64_t total = 0;
     struct stat st;
-    DIR *dir = opendir(path);
+    scoped_entries DIR *dir = opendir(path);
     for (const struct dirent *entry; dir && total <= limit && (entry = readdir(dir));)
         if (fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
             total += (uint64_t)st.st_size;
-    if (dir)
-        closedir(dir);
     return total > limit;
 }
 

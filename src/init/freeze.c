@@ -1,6 +1,5 @@
 #include "init/freeze.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
@@ -8,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/entries.h"
 #include "base/file.h"
 #include "init/call.h"
 #include "init/process.h"
@@ -108,17 +108,15 @@ static bool stop_thread(struct init *init, pid_t pid, pid_t thread)
 static bool stop_each(struct init *init, const char *path, pid_t pid,
                       bool (*stop)(struct init *init, pid_t pid, pid_t listed))
 {
-    scoped_fd int fd = openat(init->proc, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    scoped_entries DIR *dir =
+        entries_of(openat(init->proc, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!dir)
         return false;
-    move_fd(&fd);
     bool still = true;
-    for (const struct dirent *entry; (entry = readdir(dir));) {
+    for (const struct dirent *entry; (entry = entries_next(dir));) {
         pid_t listed = (pid_t)strtol(entry->d_name, NULL, 10);
         still &= listed == 0 || stop(init, pid, listed);
     }
-    closedir(dir);
     return still;
 }
 

@@ -1,6 +1,5 @@
 #include "init/graft.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,6 +7,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "init/mounts.h"
@@ -54,16 +54,13 @@ int graft_begin(const char *path)
 {
     scoped_fd int old = open_deepest(path);
     scoped_fd int graft = mounts_new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV);
-    DIR *entries = mounts_attach(graft, old) ? fdopendir(old) : NULL;
+    scoped_entries DIR *entries = mounts_attach(graft, old) ? entries_of(move_fd(&old)) : NULL;
     if (!entries)
         return -1;
-    int from = move_fd(&old);
-    bool whole = true;
-    for (const struct dirent *entry; whole && (entry = readdir(entries));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            whole = bring_over(from, graft, entry->d_name);
-    closedir(entries);
-    return whole ? move_fd(&graft) : -1;
+    for (const struct dirent *entry; (entry = entries_next(entries));)
+        if (!bring_over(dirfd(entries), graft, entry->d_name))
+            return -1;
+    return move_fd(&graft);
 }
 
 bool graft_seal(int graft)

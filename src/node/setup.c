@@ -5,11 +5,11 @@
  * one sandbox's overlay, and, if it wrote to the home, that home as well. */
 #include "node/setup.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/host.h"
 #include "base/path.h"
@@ -163,11 +163,10 @@ static bool reset_sandbox(const struct call *call, struct error *err)
 static bool reset_all(DIR *records, const char *tree, struct error *err)
 {
     bool done = true;
-    for (const struct dirent *entry; done && (entry = readdir(records));) {
+    for (const struct dirent *entry; done && (entry = entries_next(records));) {
         scoped_free char *path = path_join(tree, entry->d_name);
         done = entry->d_name[0] == '.' || reset_file(path, err);
     }
-    closedir(records);
     return done;
 }
 
@@ -183,7 +182,7 @@ static bool reset_tree(const struct call *call, struct error *err)
         scoped_free char *directory = next;
         scoped_free char *tree = tree_path(call->node, directory);
         scoped_free char *dot_git = path_join(directory, ".git");
-        DIR *records = opendir(tree);
+        scoped_entries DIR *records = opendir(tree);
         if (records)
             return reset_all(records, tree, err) &&
                    call_reply(call, json_pack("{s:o}", "directory", json_from_bytes(directory)));

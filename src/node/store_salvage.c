@@ -1,8 +1,8 @@
 #include "node/store_salvage.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -94,12 +94,10 @@ bool store_salvage(struct node *node, const struct error *why)
     node->providers = node->providers ?: json_object();
 
     scoped_free char *path = path_join(node->dirs.state, "sandboxes");
-    DIR *dir = opendir(path);
-    for (const struct dirent *entry; dir && (entry = readdir(dir));)
+    scoped_entries DIR *dir = opendir(path);
+    for (const struct dirent *entry; (entry = entries_next(dir));)
         if (entry->d_name[0] != '.' && !is_taken_back(node, entry->d_name))
             take_back(node, dirfd(dir), entry->d_name);
-    if (dir)
-        closedir(dir);
     if (LIST_EMPTY(&node->running))
         return false;
 

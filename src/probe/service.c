@@ -1,6 +1,5 @@
 #include "probe/service.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -157,16 +157,13 @@ void keys_in_file(const char *path, struct buf *out)
 
 void keys_in_tree(const char *root, const char *except, struct buf *out)
 {
-    DIR *directory = opendir(root);
-    if (!directory)
-        return;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
+    scoped_entries DIR *directory = opendir(root);
+    for (const struct dirent *entry; (entry = entries_next(directory));) {
         const char *name = entry->d_name;
-        if (entry->d_type == DT_LNK || path_is_dots(name) || (except && text_after(name, except)))
+        if (entry->d_type == DT_LNK || (except && text_after(name, except)))
             continue;
         scoped_free char *path = path_join(root, name);
         keys_in_file(path, out);
         keys_in_tree(path, except, out);
     }
-    closedir(directory);
 }

@@ -1,10 +1,10 @@
 #include "unpack/changeset.h"
 
 #include <archive_entry.h>
-#include <dirent.h>
 #include <fcntl.h>
 
 #include "base/alloc.h"
+#include "base/entries.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -98,17 +98,13 @@ static bool white_out_within(struct changeset *set, int dir, const char *name, u
         return false;
     }
     int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *entries = fd >= 0 ? fdopendir(fd) : NULL;
+    scoped_entries DIR *entries = entries_of(fd);
     if (!entries)
         return errno == ENOTDIR || errno == ELOOP;
-    bool done = true;
-    for (const struct dirent *entry; done && (entry = readdir(entries));)
-        if (!path_is_dots(entry->d_name))
-            done = white_out(set, fd, entry->d_name, depth + 1);
-    int cause = errno;
-    closedir(entries);
-    errno = cause;
-    return done;
+    for (const struct dirent *entry; (entry = entries_next(entries));)
+        if (!white_out(set, fd, entry->d_name, depth + 1))
+            return false;
+    return true;
 }
 
 /* Whiteouts apply to lower layers only, wherever they stand among this one's entries. */

@@ -1,10 +1,10 @@
 #include "unpack/mount_points.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/entries.h"
 #include "base/path.h"
 #include "image/root.h"
 #include "image/store.h"
@@ -19,15 +19,8 @@ static const struct mount_point {
 
 static bool leads_to_nothing(int root, const char *path)
 {
-    int fd = image_open(root, path, O_RDONLY | O_DIRECTORY);
-    DIR *dir = fd >= 0 ? fdopendir(fd) : NULL;
-    if (!dir)
-        return errno == ENOENT;
-    bool empty = true;
-    for (const struct dirent *entry; empty && (entry = readdir(dir));)
-        empty = path_is_dots(entry->d_name);
-    closedir(dir);
-    return empty;
+    scoped_entries DIR *dir = entries_of(image_open(root, path, O_RDONLY | O_DIRECTORY));
+    return dir ? !entries_next(dir) : errno == ENOENT;
 }
 
 static bool clear(int root, const struct mount_point *point)
