@@ -31,3 +31,10 @@ static inline void loop_drop(struct event **event)
     if (*event)
         event_free(move_ptr(event));
 }
+
+/* The same for an event that owns its descriptor. */
+static inline void loop_close(struct event **event)
+{
+    scoped_fd int fd = *event ? event_get_fd(*event) : -1;
+    loop_drop(event);
+}

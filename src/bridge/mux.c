@@ -25,17 +25,11 @@ struct mux *mux_new(struct event_base *loop, enum mux_side side,
     return mux;
 }
 
-static void close_event(struct event **event)
-{
-    scoped_fd int fd = *event ? event_get_fd(*event) : -1;
-    loop_drop(event);
-}
-
 void mux_hang_up(struct mux *mux)
 {
     mux->ended = true;
-    close_event(&mux->readable);
-    close_event(&mux->writable);
+    loop_close(&mux->readable);
+    loop_close(&mux->writable);
     buf_free(&mux->out);
     channels_abandon(mux->channels);
 }

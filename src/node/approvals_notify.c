@@ -36,9 +36,7 @@ static TAILQ_HEAD(, notice) notices = TAILQ_HEAD_INITIALIZER(notices);
 static void notice_free(struct notice *notice)
 {
     TAILQ_REMOVE(&notices, notice, entry);
-    int pidfd = notice->exit ? event_get_fd(notice->exit) : -1;
-    loop_drop(&notice->exit);
-    close_fd(&pidfd);
+    loop_close(&notice->exit);
     json_decref(notice->approval);
     free(notice);
 }

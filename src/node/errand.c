@@ -55,8 +55,7 @@ bool errand_is_abandoned(void)
 static void forget(struct client *client)
 {
     struct errand *errand = move_ptr(&client->state);
-    close(event_get_fd(errand->readable));
-    event_free(errand->readable);
+    loop_close(&errand->readable);
     buf_free(&errand->said);
     free(errand);
 }

@@ -210,18 +210,10 @@ static bool supply(const struct box *box)
     return false;
 }
 
-static void event_close(struct event *event)
-{
-    if (!event)
-        return;
-    scoped_fd int fd = event_get_fd(event);
-    event_free(event);
-}
-
 static void issuer_free(struct issuer *issuer)
 {
-    event_close(issuer->alarm);
-    event_close(issuer->watch);
+    loop_close(&issuer->alarm);
+    loop_close(&issuer->watch);
     event_free(issuer->look);
     json_decref(issuer->settings);
     json_decref(issuer->federated);

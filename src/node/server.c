@@ -257,7 +257,6 @@ void server_close(struct node *node)
     if (!node->listening)
         return;
     scoped_free char *path = path_join(node->dirs.run, NODE_SOCKET);
-    scoped_fd int fd = event_get_fd(node->listening);
     unlink(path);
-    event_free(move_ptr(&node->listening));
+    loop_close(&node->listening);
 }

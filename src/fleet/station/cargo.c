@@ -26,12 +26,6 @@ struct cargo_hold {
     struct error failure;
 };
 
-static void close_event(struct event **event)
-{
-    scoped_fd int fd = *event ? event_get_fd(*event) : -1;
-    loop_drop(event);
-}
-
 static void tell_bridge(struct cargo_hold *cargo, const struct error *failure)
 {
     if (cargo->bridge.fd < 0 && failure)
@@ -46,8 +40,8 @@ static void tell_bridge(struct cargo_hold *cargo, const struct error *failure)
 static void settle(struct cargo_hold *cargo, const struct error *failure)
 {
     cargo->due = false;
-    close_event(&cargo->arriving);
-    close_event(&cargo->leaving);
+    loop_close(&cargo->arriving);
+    loop_close(&cargo->leaving);
     tell_bridge(cargo, failure);
 }
 
@@ -58,7 +52,7 @@ static void on_arriving(evutil_socket_t fd, short what, void *arg)
     struct error err;
     ssize_t got = read(fd, chunk, sizeof chunk);
     if (got == 0) {
-        close_event(&cargo->arriving);
+        loop_close(&cargo->arriving);
     } else if (got < 0 || !file_write_fd(cargo->file, chunk, (size_t)got)) {
         error_set_errno(&err, "state_unusable", "the place cannot keep them");
         (void)!porter_lost_changes(&err);
@@ -76,7 +70,7 @@ static void on_leaving(evutil_socket_t fd, short what, void *arg)
     if (wrote > 0)
         cargo->sent += wrote;
     else if (wrote == 0 || errno != EAGAIN)
-        close_event(&cargo->leaving);
+        loop_close(&cargo->leaving);
 }
 
 static void offer(struct cargo_hold *cargo, struct mux *mux)
@@ -114,7 +108,7 @@ void cargo_withdraw(struct station *station)
 {
     if (!station->cargo)
         return;
-    close_event(&station->cargo->leaving);
+    loop_close(&station->cargo->leaving);
     station->cargo->offered = false;
 }
 

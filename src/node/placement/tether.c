@@ -70,8 +70,7 @@ static void show(const struct box *box, const char *state)
 
 static void stop_watching(struct tether *tether)
 {
-    scoped_fd int watched = tether->envoy_gone ? event_get_fd(tether->envoy_gone) : -1;
-    loop_drop(&tether->envoy_gone);
+    loop_close(&tether->envoy_gone);
     wire_close(&tether->envoy);
 }
 

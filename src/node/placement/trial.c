@@ -33,8 +33,7 @@ struct trial {
 static void forget(struct client *client)
 {
     struct trial *trial = move_ptr(&client->state);
-    close(event_get_fd(trial->readable));
-    event_free(trial->readable);
+    loop_close(&trial->readable);
     json_decref(trial->identity);
     json_decref(trial->counts);
     json_decref(trial->failure);

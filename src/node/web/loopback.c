@@ -135,8 +135,7 @@ void loopback_release(struct node *node)
 {
     if (!listening || configured || kept || console_is_wanted())
         return;
-    scoped_fd int fd = event_get_fd(listening);
-    loop_drop(&listening);
+    loop_close(&listening);
     open_port = 0;
     clients_dismiss_remotes();
     node_stir(node);

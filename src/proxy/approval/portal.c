@@ -35,9 +35,7 @@ static void stop_waiting(struct visit *visit)
 {
     inquiry_free(move_ptr(&visit->inquiry));
     ask_wait_free(move_ptr(&visit->watch));
-    int node = visit->answer ? event_get_fd(visit->answer) : -1;
-    loop_drop(&visit->answer);
-    close_fd(&node);
+    loop_close(&visit->answer);
     visit->portal->calls -= visit->call != 0;
     visit->call = 0;
 }
