@@ -46,6 +46,15 @@ bool strv_contains(const struct strv *list, const char *text)
     return false;
 }
 
+bool strv_sets(const struct strv *env, const char *variable)
+{
+    size_t len = strcspn(variable, "=") + 1;
+    strv_foreach (other, env)
+        if (strncmp(other, variable, len) == 0)
+            return true;
+    return false;
+}
+
 static int compare(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);

@@ -23,6 +23,9 @@ void strv_add_all(struct strv *list, const struct strv *more);
 void strv_add_words(struct strv *list, const char *const *words); /* up to a NULL */
 bool strv_contains(const struct strv *list, const char *text);
 
+/* Whether a list of NAME=VALUE has one with the name of `variable`. */
+bool strv_sets(const struct strv *env, const char *variable);
+
 /* Sorts bytewise, so a directory comes before what it holds, and drops repeats. */
 void strv_sort_unique(struct strv *list);
 

@@ -59,6 +59,14 @@ void frame_put_header(struct buf *out, uint16_t type, size_t len, size_t count)
     buf_put_u32(out, (uint32_t)type << 16 | (uint32_t)count);
 }
 
+size_t frames_whole_len(struct cursor in)
+{
+    size_t total = in.len, whole = 0;
+    for (uint32_t len; cursor_u32(&in, &len) && cursor_skip(&in, WIRE_HEADER - sizeof len + len);)
+        whole = total - in.len;
+    return whole;
+}
+
 void wire_queue(struct wire *wire, uint16_t type, struct cursor body, const int *fds, size_t count)
 {
     frame_put_header(&wire->out, type, body.len, count);

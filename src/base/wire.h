@@ -58,4 +58,7 @@ void frame_close(struct frame *frame);
 /* Appends a frame's header, for frames that are kept in a file. */
 void frame_put_header(struct buf *out, uint16_t type, size_t len, size_t fd_count);
 
+/* How many of such a file's bytes, from a frame's start on, are whole frames. */
+size_t frames_whole_len(struct cursor in);
+
 #define NO_BODY ((struct cursor){ 0 })

@@ -55,12 +55,10 @@ static bool add_variable(const char *variable, json_t *set, json_t *passed, stru
 /* PATH and the locale name things of the host's, so an image has its own. --env still counts. */
 static void note_inherited(json_t *names, const char *entry, const struct strv *variables)
 {
-    size_t len = strcspn(entry, "=");
-    strv_foreach (variable, variables)
-        if (strncmp(variable, entry, len + 1) == 0)
-            return;
+    if (strv_sets(variables, entry))
+        return;
     if (text_after(entry, "PATH=") || text_after(entry, "LANG") || text_after(entry, "LC_"))
-        json_array_append_new(names, json_stringn(entry, len));
+        json_array_append_new(names, json_stringn(entry, strcspn(entry, "=")));
 }
 
 bool request_add_process(json_t *request, const struct strv *variables, enum request_kind kind,

@@ -29,7 +29,7 @@ static json_t *ask_what_ended(const struct session_end *end, struct error *err)
     scoped_json json_t *sandbox =
         call_json(&(struct call){ "GET", name, "/wait", .never_start = true }, &unheard);
     json_t *recorded = json_object_get(sandbox, "end");
-    if (strcmp(json_get_string(recorded, "reason") ?: "", "memory") != 0)
+    if (!json_member_is(recorded, "reason", "memory"))
         return NULL;
     json_to_error(json_object_get(recorded, "error"), err);
     return json_incref(recorded);

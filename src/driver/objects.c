@@ -60,7 +60,7 @@ json_t *objects_name(struct cursor born)
 
 static bool is_of_this_boot(const json_t *objects)
 {
-    return strcmp(json_get_string(objects, "boot") ?: "", this_boot()) == 0;
+    return json_member_is(objects, "boot", this_boot());
 }
 
 static bool is_in_sight(const json_t *objects)

@@ -79,14 +79,6 @@ static bool next_of_audit_log(struct mirror_source *source, struct buf *out)
     return next_audit(source, !place.current, out) || next_audit(source, place.current, out);
 }
 
-static size_t whole_frames(struct cursor in)
-{
-    size_t all = in.len, whole = 0;
-    for (uint32_t len; cursor_u32(&in, &len) && cursor_skip(&in, WIRE_HEADER - sizeof len + len);)
-        whole = all - in.len;
-    return whole;
-}
-
 static bool next_output(struct mirror_source *source, struct buf *out)
 {
     static char bytes[MIRROR_CHUNK];
@@ -101,7 +93,8 @@ static bool next_output(struct mirror_source *source, struct buf *out)
         return false;
     if (offset < start || offset > size)
         offset = start;
-    size_t len = whole_frames((struct cursor){ bytes, read_at(fd, bytes, sizeof bytes, offset) });
+    size_t len =
+        frames_whole_len((struct cursor){ bytes, read_at(fd, bytes, sizeof bytes, offset) });
     if (len == 0 || output_log_start(fd) != start) /* it may have been dropped meanwhile */
         return false;
     buf_add(out, header, sizeof header);

@@ -19,14 +19,6 @@ static bool holds_placeholder(const json_t *providers, const char *variable)
     return false;
 }
 
-static bool sets(const struct strv *env, const char *variable)
-{
-    strv_foreach (other, env)
-        if (strncmp(other, variable, strcspn(variable, "=") + 1) == 0)
-            return true;
-    return false;
-}
-
 /* What the compiler had set keeps its place, so that an --env which overrode it still does. */
 static json_t *revise_env(const json_t *recipe, const struct compiled *next)
 {
@@ -38,7 +30,7 @@ static json_t *revise_env(const json_t *recipe, const struct compiled *next)
     strv_foreach (variable, &old) {
         bool withdrawn = holds_placeholder(json_object_get(recipe, "providers"), variable) &&
                          !strv_contains(&next->env, variable);
-        if (!withdrawn && !sets(&added, variable))
+        if (!withdrawn && !strv_sets(&added, variable))
             strv_add(&env, variable);
     }
     strv_add_all(&env, &added);

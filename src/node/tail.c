@@ -33,15 +33,6 @@ static void forget(struct client *client)
 }
 
 /* Only whole frames, so that the reader stays in step if it has to skip what was dropped. */
-static size_t whole_frames(struct cursor in)
-{
-    size_t total = in.len, whole = 0;
-    uint32_t len;
-    while (cursor_u32(&in, &len) && cursor_skip(&in, WIRE_HEADER - sizeof len + len))
-        whole = total - in.len;
-    return whole;
-}
-
 static size_t read_output(struct tail *tail, char *chunk)
 {
     for (;;) {
@@ -49,7 +40,8 @@ static size_t read_output(struct tail *tail, char *chunk)
         /* Asked afterwards, to know that nothing of what was read had been dropped by then. */
         off_t start = output_log_start(tail->fd);
         if (start <= tail->offset)
-            return start < 0 || got < 0 ? 0 : whole_frames((struct cursor){ chunk, (size_t)got });
+            return start < 0 || got < 0 ? 0
+                                        : frames_whole_len((struct cursor){ chunk, (size_t)got });
         tail->offset = start;
     }
 }

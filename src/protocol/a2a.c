@@ -73,14 +73,9 @@ bool a2a_note_resource(struct reading *reading, struct a2a_call *call, struct cu
     return a2a_note_task(reading, call, nested ? id : name);
 }
 
-static bool is_given(const struct json_span *span)
-{
-    return span->kind != JSON_KIND_ABSENT && span->kind != JSON_KIND_NULL;
-}
-
 static bool read_task(struct reading *reading, struct a2a_call *call, const struct json_span *span)
 {
-    if (!is_given(span))
+    if (!json_span_is_given(span))
         return true;
     return span->kind == JSON_KIND_STRING
                ? a2a_note_task(reading, call, reading_string(reading, span))
@@ -115,7 +110,7 @@ static bool may_name_webhook(struct cursor key)
 
 static void note_webhook(struct a2a_call *call, const struct json_span *value)
 {
-    if (!is_given(value))
+    if (!json_span_is_given(value))
         return;
     call->webhooks++;
     call->webhook = value->text;
@@ -126,7 +121,7 @@ static bool read_send(struct reading *reading, struct a2a_call *call, const stru
     const struct json_span *configuration = &spans[ROW_CONFIGURATION];
     note_webhook(call, &spans[ROW_OLDEST_WEBHOOK]);
     note_webhook(call, &spans[ROW_OLDEST_WEBHOOK_SNAKE]);
-    if (is_given(configuration)) {
+    if (json_span_is_given(configuration)) {
         if (configuration->kind != JSON_KIND_OBJECT)
             return malformed(reading, "configuration", "is not an object");
         struct cursor rest = configuration->text;
@@ -205,7 +200,7 @@ static bool read_message(struct reading *reading, const struct json_span *spans)
         return json_rpc_malformed(reading, "a message", "has no method");
     if (spans[RPC_PARAMS].kind == JSON_KIND_ARRAY)
         return malformed(reading, "params", "is not an object");
-    if (is_given(&spans[RPC_PARAMS]))
+    if (json_span_is_given(&spans[RPC_PARAMS]))
         operation.arguments = spans[RPC_PARAMS].text;
     struct a2a_call call = { a2a_find_method(operation.name), .arguments = operation.arguments };
     if (call.operation == A2A_UNKNOWN)

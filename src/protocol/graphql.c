@@ -85,23 +85,18 @@ static bool add_operations(struct reading *reading, const struct parameters *giv
 
 /* JSON */
 
-static bool is_given(const struct json_span *span)
-{
-    return span->kind != JSON_KIND_ABSENT && span->kind != JSON_KIND_NULL;
-}
-
 static bool read_text(struct reading *reading, const struct json_span *span, struct cursor *ret)
 {
     if (span->kind == JSON_KIND_STRING)
         *ret = reading_string(reading, span);
-    return span->kind == JSON_KIND_STRING || !is_given(span) ||
+    return span->kind == JSON_KIND_STRING || !json_span_is_given(span) ||
            graphql_malformed(reading->err, "query, operationName or an id is not a string");
 }
 
 /* Some servers parse `extensions` a second time if it is a string. */
 static bool check_object(const struct reading *reading, const struct json_span *span)
 {
-    return span->kind == JSON_KIND_OBJECT || !is_given(span) ||
+    return span->kind == JSON_KIND_OBJECT || !json_span_is_given(span) ||
            graphql_malformed(reading->err, "extensions or persistedQuery is not an object");
 }
 
@@ -239,7 +234,7 @@ static bool read_message(struct reading *reading)
             return reading_add(reading,
                                (struct operation){ OPERATION_TRANSPORT, type, reading->path });
     if ((!cursor_is(type, "subscribe") && !cursor_is(type, "start")) ||
-        !is_given(&members[PAYLOAD]))
+        !json_span_is_given(&members[PAYLOAD]))
         return graphql_malformed(reading->err,
                                  "a WebSocket message has an unknown type or no payload");
     return json_scan(members[PAYLOAD].text, picks, ROW_COUNT, spans, reading->err) &&

@@ -32,6 +32,12 @@ struct json_span {
     struct cursor text; /* as written, with its quotes or brackets */
 };
 
+/* Neither absent nor null. */
+static inline bool json_span_is_given(const struct json_span *span)
+{
+    return span->kind != JSON_KIND_ABSENT && span->kind != JSON_KIND_NULL;
+}
+
 /* A row in a table of wanted values. Row 0 stands for the whole text and is left empty. Any other
  * is the member `key`, in ASCII, of the object that the earlier row `parent` found. */
 struct json_pick {

@@ -215,8 +215,7 @@ static bool add_completion(struct reading *reading, struct operation call,
 static bool add_subscriptions(struct reading *reading, struct operation call,
                               const struct json_span *list)
 {
-    if (list->kind != JSON_KIND_ABSENT && list->kind != JSON_KIND_NULL &&
-        list->kind != JSON_KIND_ARRAY)
+    if (json_span_is_given(list) && list->kind != JSON_KIND_ARRAY)
         return json_rpc_malformed(reading, "resourceSubscriptions", "is not an array");
     size_t before = reading->found->count;
     struct cursor rest = list->text;
@@ -291,7 +290,7 @@ static bool holds_roots(struct reading *reading, const struct json_span *result)
 static bool add_inputs(struct reading *reading, const struct json_span *inputs)
 {
     if (inputs->kind != JSON_KIND_OBJECT)
-        return inputs->kind <= JSON_KIND_NULL ||
+        return !json_span_is_given(inputs) ||
                json_rpc_malformed(reading, "inputResponses", "is not an object");
     struct cursor rest = inputs->text;
     for (struct json_span key, answer; json_scan_member(&rest, &key, &answer);)

@@ -28,10 +28,8 @@ static json_t *describe_cluster(const struct kubeconfig *config)
 /* Of two settings of one variable, only the first is kept. */
 static void add_variable(struct strv *env, const char *setting)
 {
-    strv_foreach (earlier, env)
-        if (strncmp(earlier, setting, strcspn(setting, "=") + 1) == 0)
-            return;
-    strv_add(env, setting);
+    if (!strv_sets(env, setting))
+        strv_add(env, setting);
 }
 
 static void compose_env(const struct kubeconfig *config, struct strv *env)
