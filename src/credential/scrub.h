@@ -10,8 +10,6 @@ struct scrub {
     struct buf held, out;
 };
 
-#define scoped_scrub scoped(scrub_free)
-
 void scrub_free(struct scrub *scrub);
 
 /* What can be passed on now: a view of `piece` where nothing had to change, and else of the scrub's
