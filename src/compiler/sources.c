@@ -83,28 +83,28 @@ static bool add_chosen(struct compilation *c, const json_t *policies)
     return true;
 }
 
-/* A worktree made for the run has only what was committed, and nobody's trust. So the file of the
- * checkout that it came from applies as well, and stands in for an exact copy. */
-static bool add_origin(struct compilation *c, const char *origin, bool *ret_is_copy)
+static bool have_same_file(const char *dir, const char *other)
 {
     scoped_buf struct buf theirs = { 0 }, ours = { 0 };
-    scoped_free char *their_path = path_join(origin, PROJECT_POLICY);
-    scoped_free char *our_path = path_join(c->repository.root, PROJECT_POLICY);
-    *ret_is_copy = !c->supposed.text.data &&
-                   file_read(AT_FDCWD, their_path, TREE_MAX_BYTES, &theirs) &&
-                   file_read(AT_FDCWD, our_path, TREE_MAX_BYTES, &ours) && ours.len > 0 &&
-                   ours.len == theirs.len && memcmp(ours.data, theirs.data, ours.len) == 0;
-    return add_project_file(c, origin, c->repository.root, SOURCE_FOUND);
+    scoped_free char *their_path = path_join(other, PROJECT_POLICY);
+    scoped_free char *our_path = path_join(dir, PROJECT_POLICY);
+    return file_read(AT_FDCWD, their_path, TREE_MAX_BYTES, &theirs) &&
+           file_read(AT_FDCWD, our_path, TREE_MAX_BYTES, &ours) && ours.len > 0 &&
+           ours.len == theirs.len && memcmp(ours.data, theirs.data, ours.len) == 0;
 }
 
-/* Whoever runs in a subdirectory that has a file expects its denials to hold. */
-static bool add_inner(struct compilation *c)
+/* Whoever runs in a subdirectory that has a file expects its denials to hold. These are the files
+ * between `root` and the working directory, or the repository `nested` if there is one. */
+static bool add_inner(struct compilation *c, const char *root, const char *nested,
+                      const char *origin)
 {
-    const char *root = c->repository.root;
-    for (char *next = xstrdup(c->files.workdir);;) {
+    for (char *next = nested ? path_parent(nested) : xstrdup(c->files.workdir);;) {
         scoped_free char *dir = next;
         if (strcmp(dir, root) == 0 || !path_within(dir, root))
             return true;
+        scoped_free char *twin = origin ? path_clean(origin, path_below(dir, root)) : NULL;
+        if (twin && !have_same_file(dir, twin) && !add_project_file(c, twin, dir, SOURCE_INNER))
+            return false;
         if (!add_project_file(c, dir, dir, SOURCE_INNER))
             return false;
         next = path_parent(dir);
@@ -113,20 +113,30 @@ static bool add_inner(struct compilation *c)
 
 /* Outer repositories have a say too. Otherwise `git init` in a subdirectory would be enough to
  * shed the project's denials for the next launch there. */
+static bool add_enclosing(struct compilation *c)
+{
+    for (char *next = xstrdup(c->repository.root);;) {
+        scoped_free char *nested = next;
+        scoped_free char *root = gitrepo_enclosing(c, nested);
+        if (!root)
+            return true;
+        if (!add_inner(c, root, nested, NULL) || !add_project_file(c, root, root, SOURCE_ENCLOSING))
+            return false;
+        next = move_ptr(&root);
+    }
+}
+
+/* A worktree made for the run has only what was committed, and nobody's trust. So the files of the
+ * checkout that it came from apply as well, and the one at the root stands in for an exact copy. */
 static bool add_found(struct compilation *c)
 {
-    bool is_copy = false;
+    const char *root = c->repository.root;
     scoped_free char *origin = json_to_bytes(json_object_get(c->request, "worktree_of"));
-    if (origin && !add_origin(c, origin, &is_copy))
-        return false;
-    enum source_trust trust = SOURCE_FOUND;
-    for (char *next = xstrdup(c->repository.root); next; trust = SOURCE_ENCLOSING) {
-        scoped_free char *root = next;
-        if (!(is_copy && trust == SOURCE_FOUND) && !add_project_file(c, root, root, trust))
-            return false;
-        next = c->repository.git_dir || c->repository.indirect ? gitrepo_enclosing(c, root) : NULL;
-    }
-    return add_inner(c);
+    bool is_copy = origin && !c->supposed.text.data && have_same_file(root, origin);
+    bool in_repository = c->repository.git_dir || c->repository.indirect;
+    return (!origin || add_project_file(c, origin, root, SOURCE_FOUND)) &&
+           (is_copy || add_project_file(c, root, root, SOURCE_FOUND)) &&
+           (!in_repository || add_enclosing(c)) && add_inner(c, root, NULL, origin);
 }
 
 bool sources_read(struct compilation *c)

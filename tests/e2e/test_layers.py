@@ -249,3 +249,19 @@ def test_a_file_in_a_subdirectory_narrows_the_runs_beneath_it(cordon):
     cordon("allow", "job", "new.example.test", "--save")
     assert "new.example.test" in cordon.read("cordon.yaml")
     assert cordon.exec("job", "cat ../.env", code=1).out == ""
+
+
+def test_git_init_does_not_shed_the_file_of_a_subdirectory(cordon):
+    deeper = cordon.write("app/src/.env", "canary").parent
+    cordon.sh("git init -q", cwd=deeper)
+    assert cordon.sh("cat .env", cwd=deeper).out == "canary"
+    cordon.write("app/cordon.yaml", "filesystem_policy: {deny: [./src/.env]}")
+    assert cordon.sh("cat .env", cwd=deeper, code=1).out == ""
+
+
+def test_a_worktree_keeps_the_uncommitted_file_of_a_subdirectory(cordon):
+    app = cordon.write("app/keys", "canary").parent
+    cordon.host("git add app; git commit -qm app")
+    assert cordon.sh("cat keys", "--worktree", cwd=app).out == "canary"
+    cordon.write("app/cordon.yaml", "filesystem_policy: {deny: [./keys]}")
+    assert cordon.sh("cat keys", "--worktree", cwd=app, code=1).out == ""
