@@ -214,18 +214,24 @@ static bool read_global(struct reading *reading)
  * that is named like such rules is lent. Gives its path inside, or NULL. */
 static char *lend_ignore_rules(struct compilation *c, const char *setting)
 {
-    if (c->placement.is_apart || !c->repository.git_dir)
+    if (c->placement.is_apart)
         return NULL;
     scoped_free char *dir = xdg_git_dir(c);
     scoped_free char *path =
         setting ? caller_expand(c, c->repository.root, setting) : path_join(dir, "ignore");
     scoped_trail struct trail trail = resolve(&c->resolver, "/", path);
+    if (!S_ISREG(trail.st.st_mode))
+        return NULL;
+    if (file_policy_access(&c->files, trail.real) != FILE_HIDDEN)
+        return xstrdup(trail.real);
     const char *name = path_name(trail.real);
-    bool usable = S_ISREG(trail.st.st_mode) &&
-                  (file_policy_access(&c->files, trail.real) != FILE_HIDDEN ||
-                   ((strcasestr(name, "ignore") || strcasestr(name, "exclude")) &&
-                    grants_lend_file(c, &trail)));
-    return usable ? xstrdup(trail.real) : NULL;
+    if (strcasestr(name, "ignore") || strcasestr(name, "exclude"))
+        return grants_lend_file(c, &trail) ? xstrdup(trail.real) : NULL;
+    if (!strv_contains(&c->files.deny, trail.real))
+        caller_notice(c,
+                      "Git inside lacks your ignore rules; if %s holds them, list it in read_only",
+                      trail.real);
+    return NULL;
 }
 
 static char *write_identity(const struct reading *reading)

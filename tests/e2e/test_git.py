@@ -74,6 +74,22 @@ def test_the_users_ignore_rules_reach_each_kind_of_sandbox(cordon, flags):
     assert cordon.sh(script, flags, env={"OPENAI_API_KEY": "made-up-key"}).out == "a.key\n"
 
 
+def test_the_users_ignore_rules_hold_in_a_repository_that_is_made_inside(cordon):
+    cordon.write(cordon.home / ".config/git/ignore", ".env\n")
+    for name in (".env", "notes"):
+        cordon.write(cordon.outside / name, "mine\n")
+    assert cordon.sh("git init -q; git add -A; git ls-files", cwd=cordon.outside).out == "notes\n"
+
+
+def test_ignore_rules_under_another_name_get_a_notice(cordon):
+    rules = cordon.write(cordon.home / "dotfiles/global", "*.key\n")
+    cordon.host(f"git config --global core.excludesFile {rules}")
+    assert f"if {rules} holds them" in cordon.sh("git check-ignore a.key", code=1).err
+    listed = cordon.policy(f"filesystem_policy: {{read_only: [{rules}]}}")
+    assert cordon.sh("git check-ignore a.key", *listed).err == ""
+    assert cordon.sh("true", *cordon.policy(f"filesystem_policy: {{deny: [{rules}]}}")).err == ""
+
+
 def test_no_other_file_is_lent_as_ignore_rules(cordon):
     key = cordon.write(cordon.home / "key", "hunter2\n")
     rules = cordon.write(cordon.home / "gitignore", "hunter2\n")
