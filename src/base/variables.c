@@ -1,6 +1,6 @@
 #include "base/variables.h"
 
-#include <stddef.h>
+#include <string.h>
 
 /* clang-format off */
 const char *const terminal_variables[] = { "TERM", "COLORTERM", "TERM_PROGRAM", NULL };
@@ -26,3 +26,8 @@ const char *const registry_variables[] = {
     NULL,
 };
 /* clang-format on */
+
+bool variable_looks_like_name(const char *word)
+{
+    return strchr(word, '_') && !word[strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
+}

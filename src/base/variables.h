@@ -2,6 +2,8 @@
  * clients at GET /v1/variables. Each list ends with NULL. */
 #pragma once
 
+#include <stdbool.h>
+
 /* These enter the sandbox with each process, a later start included. */
 extern const char *const terminal_variables[];
 
@@ -13,3 +15,6 @@ extern const char *const host_variables[];
 
 /* And these where the registries are, for --allow npm and its like. */
 extern const char *const registry_variables[];
+
+/* Like API_TOKEN, and so hardly a secret. */
+bool variable_looks_like_name(const char *word);

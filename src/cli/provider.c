@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/variables.h"
 #include "base/wipe.h"
 #include "cli/call.h"
 #include "cli/commands.h"
@@ -32,9 +33,12 @@ static json_t *call_provider(const char *method, const char *name, const char *a
 
 /* Where a secret comes from */
 
-static bool looks_like_variable(const char *word)
+/* In marks that the value does not have, so that no part of it is taken for a comment. */
+static void add_assignment(struct buf *text, const char *name, const char *value)
 {
-    return strchr(word, '_') && !word[strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
+    struct cursor bare = cursor_trimmed(cursor_of(value));
+    char mark = strchr(value, '\'') ? '"' : '\'';
+    buf_printf(text, "%s=%c%.*s%c\n", name, mark, (int)bare.len, bare.data, mark);
 }
 
 /* `secrets` is what the node said the type needs. */
@@ -44,7 +48,7 @@ static bool from_env(const char *variable, const json_t *secrets, struct buf *te
     const char *value = getenv(variable);
     if (!value) {
         error_set(err, "secret_unavailable", "the variable %s is not set",
-                  looks_like_variable(variable) ? variable : "that --from-env names");
+                  variable_looks_like_name(variable) ? variable : "that --from-env names");
         return fail_hint(err, "export it first, and give its name without a `$`");
     }
     if (json_array_size(secrets) == 1) {
@@ -56,7 +60,7 @@ static bool from_env(const char *variable, const json_t *secrets, struct buf *te
     json_array_foreach (secrets, i, secret) {
         json_array_foreach (json_object_get(secret, "variables"), j, name) {
             if ((value = getenv(json_string_value(name) ?: ""))) {
-                buf_printf(text, "%s='%s'\n", json_string_value(name), value);
+                add_assignment(text, json_string_value(name), value);
                 break;
             }
         }
@@ -84,7 +88,7 @@ static bool from_terminal(const json_t *secrets, struct buf *text, struct error 
         if (!typed)
             return fail_errno(err, "secret_unavailable", "cannot read from the terminal");
         if (json_array_size(secrets) > 1)
-            buf_printf(text, "%s='%s'\n", name, typed);
+            add_assignment(text, name, typed);
         else
             buf_add_text(text, typed);
         explicit_bzero(typed, strlen(typed));

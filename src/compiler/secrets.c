@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "base/variables.h"
 #include "base/wipe.h"
 #include "credential/placeholder.h"
 
@@ -64,20 +65,22 @@ static bool take_name(struct cursor *line, struct cursor *ret)
     return true;
 }
 
-/* Without its quotes, and without a comment, which starts at a `#` after a blank. */
-static struct cursor assigned_value(struct cursor text)
+static bool is_left_open(struct cursor text)
 {
-    struct cursor whole = cursor_trimmed(text), inner = cursor_unquoted(whole);
-    if (inner.len < whole.len)
-        return cursor_trimmed(inner);
+    return opens_quote(text) && cursor_unquoted(text).len == text.len;
+}
+
+/* A comment starts at a `#` after a blank, outside quotation marks. */
+static struct cursor without_comment(struct cursor text)
+{
     for (size_t i = 1; i < text.len; i++) {
         if (text.data[i] != '#' || !isblank((uint8_t)text.data[i - 1]))
             continue;
         struct cursor before = cursor_trimmed((struct cursor){ text.data, i });
-        if (!opens_quote(before) || cursor_unquoted(before).len < before.len)
-            return cursor_trimmed(cursor_unquoted(before));
+        if (!is_left_open(before))
+            return before;
     }
-    return whole;
+    return cursor_trimmed(text);
 }
 
 /* Other lines are passed over, so that a tool's whole output or a profile's section will do. */
@@ -87,20 +90,33 @@ static bool read_assignment(json_t *secrets, struct cursor line, struct error *e
     if (!take_name(&line, &name))
         return true;
     json_t *secret = secret_named(secrets, name, strncasecmp);
-    struct cursor value = assigned_value(line);
+    struct cursor written = without_comment(line), value = cursor_trimmed(cursor_unquoted(written));
     if (!secret || value.len == 0)
         return true;
+    if (is_left_open(written)) {
+        error_set(err, "secret_invalid", "%s has more than one line, or an unclosed quotation mark",
+                  first_variable(secret));
+        return fail_hint(err, "supply it as NAME=VALUE, on one line");
+    }
     if (!json_object_get(secret, "value"))
         return set_value(secret, value, err);
     error_set(err, "secret_invalid", "%s is given twice", first_variable(secret));
     return fail_hint(err, "supply one set of secrets, such as a single profile");
 }
 
+/* As in OTHER_KEY=..., but not in Base64 with its padding. */
+static bool looks_assigned(struct cursor name, struct cursor value)
+{
+    scoped_wiped char *word = xstrndup(name.data, name.len);
+    return variable_looks_like_name(word) && value.len > 0 && value.data[0] != '=';
+}
+
 /* Letter case counts here, since `token=...` may well be a secret as a whole. */
 static bool has_assignment(json_t *secrets, struct cursor text)
 {
     for (struct cursor line, name; cursor_line(&text, &line);)
-        if (take_name(&line, &name) && secret_named(secrets, name, strncmp))
+        if (take_name(&line, &name) &&
+            (secret_named(secrets, name, strncmp) || looks_assigned(name, line)))
             return true;
     return false;
 }
@@ -125,7 +141,7 @@ bool secrets_read(json_t *secrets, struct cursor text, struct error *err)
         if (!json_object_get(secret, "value") && !json_get_bool(secret, "optional")) {
             error_set(err, "secret_invalid", "%s is missing", first_variable(secret));
             return fail_hint(err, "set each of the type's variables for --from-env, or else supply "
-                                  "lines of NAME=VALUE");
+                                  "lines of NAME=VALUE; --as names another variable");
         }
     }
     return true;

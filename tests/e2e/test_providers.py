@@ -82,6 +82,7 @@ def test_the_secret_reaches_the_server_and_only_the_database(cordon, api):
     [
         *("{}", "{}\n", "{}\r\n", "\ufeff  {} \n\n", "KEY={}\n", "KEY = {}  # until May\n"),
         '\ufeff# KEY=of-last-year\r\nOTHER=1\r\nexport\tKEY="{}" # "new"!\r\n',
+        'KEY="{}" # not "old"\n',
     ],
 )
 def test_a_secret_as_people_supply_it(cordon, api, form):
@@ -96,15 +97,17 @@ def test_a_secret_as_people_supply_it(cordon, api, form):
 
 
 def test_a_secret_that_only_resembles_an_env_file_is_kept_whole(cordon, api):
-    given = ["key=abcdefgh", "abcd #efgh", "'abcdefgh"]
+    given = ["key=abcdefgh", "abcd #efgh", "'abcdefgh", "ABCD_EF=", "ABC_DE=="]
     for secret in given:
         add(cordon, "api", secret, "--host", api.host)
         cordon.sh(api.call, "--provider", "api")
     several = "secrets: [{variables: [KEY]}, {variables: [OTHER], optional: true}]"
     cordon.write(cordon.config / "providers/two.yaml", several)
-    add(cordon, "two", given[1], "--type", "two", "--host", api.host)
-    cordon.sh(api.call, "--provider", "two")
-    assert api.seen == [f"Bearer {secret}" for secret in [*given, given[1]]]
+    more = ["abcd #efgh", "abcd' #efgh", "abcdefgh\n"]
+    for secret in more:
+        add(cordon, "two", secret, "--type", "two", "--host", api.host)
+        cordon.sh(api.call, "--provider", "two")
+    assert api.seen == [f"Bearer {secret.strip()}" for secret in [*given, *more]]
 
 
 def test_a_typed_secret_is_not_shown(cordon, api, terminal):
@@ -132,6 +135,8 @@ def test_bad_secrets_are_refused_unquoted(cordon):
         (b"short", ""),
         (f'"{secret}"\n'.encode(), "quotation marks"),
         (b"API_TOKEN=\n", "missing"),
+        (f"export OTHER_KEY={secret}\n".encode(), "API_TOKEN is missing"),
+        (f'API_TOKEN="{secret}\nmore"\n'.encode(), "more than one line"),
         (f"API_TOKEN={secret}\n".encode() * 2, "twice"),
     ]:
         error = refusal(cordon, *flags, "--from-stdin", input=supplied)
