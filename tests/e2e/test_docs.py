@@ -1,5 +1,6 @@
 """The manual's examples, as they are written."""
 
+import json
 import re
 import shutil
 import socket
@@ -10,6 +11,10 @@ import pytest
 from harness import approvals
 from harness.authority import Authority
 from harness.cordon import eventually
+from harness.manual import example
+from harness.mcp import Mcp
+from harness.servers import free_port
+from harness.services import reached, start_service
 from harness.stage import CHECKOUT
 
 PAGES = {
@@ -98,6 +103,50 @@ def test_a_pages_commands_run_in_their_order(cordon, page):
         expected += f"{number}: {status}\n"
     result = cordon.command(["bash", "-c", script], input=b"another-made-up-key\n")
     assert cordon.read(cordon.home / "statuses") == expected, result
+
+
+def follow(cordon, script):
+    return cordon.command(["bash", "-ec", script])
+
+
+@pytest.mark.usefixtures("reader")
+def test_going_on_with_a_worktree_and_taking_its_work(cordon):
+    cordon.sh("touch work; git add work; git commit -qm work", "--worktree", "--name", "fix")
+    lines = example("git.md", "git merge").replace("app.", "project.").splitlines()
+    follow(cordon, lines[0] + "\ngit clean -fdq")
+    for line in lines[1:]:
+        follow(cordon, line)
+    assert cordon.host("git ls-files work; git branch --list 'cordon/*'").out == "work\n"
+
+
+def test_naming_the_schema_in_a_policy(cordon):
+    cordon("init")
+    follow(cordon, example("policy.md", "$schema"))
+    assert json.loads(cordon.read(cordon.read("cordon.yaml").split("=")[1].split()[0]))
+    cordon("policy", "check", "cordon.yaml")
+
+
+def test_proposing_a_host(cordon):
+    cordon.detach("job")
+    curl = cordon.start("exec", "job", "--", "sh", "-c", example("approvals.md", "proposals?wait"))
+    (asked,) = eventually(lambda: approvals.approvals(cordon), "the proposal")
+    cordon("approve", asked["id"])
+    assert cordon.finish(curl).json()["state"] == "approved"
+
+
+def test_calling_a_service_from_outside(cordon):
+    port = str(free_port())
+    policy = example("identity.md", "the sandbox `b`").replace("8443", port)
+    start_service(cordon, *cordon.policy(policy))
+    follow(cordon, example("identity.md", "--cacert").replace("8443", port))
+    assert len(reached(cordon)) == 2
+
+
+def test_a_models_policy(cordon):
+    cordon.write(".env", "canary")
+    mcp = Mcp(cordon)
+    narrow = mcp.create(**json.loads(example("mcp.md", '"profile"')))
+    assert mcp.succeeds(mcp.create(), "cat .env") and not mcp.succeeds(narrow, "cat .env")
 
 
 # Files

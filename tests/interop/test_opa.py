@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.cordon import eventually
+from harness.manual import example
 from harness.servers import free_port
 from harness.services import ALLOW, SANDBOXES, URL, calls, reached, rpc, start_service
 
@@ -54,8 +55,8 @@ class Opa:
         ) as probe:
             return probe.connect_ex(self.place) == 0
 
-    def start(self):
-        rego = self.cordon.write(self.cordon.outside / "cordon.rego", REGO)
+    def start(self, rules=REGO):
+        rego = self.cordon.write(self.cordon.outside / "cordon.rego", rules)
         options = ["--server", "--skip-version-check", "--log-level=error", "--addr", self.address]
         self.child = self.cordon.spawn([self.program, "run", *options, rego])
         eventually(self.is_up, "OPA")
@@ -96,6 +97,14 @@ def test_it_can_only_narrow(cordon, opa):
     assert len(reached(cordon)) == 2
     many = cordon.exec("a", rpc("tools/call", name="read") + "'[1-100]' -Z --parallel-immediate")
     assert many.out.count('"path"') == 100
+
+
+def test_the_manuals_rules(cordon, opa):
+    opa.stop()
+    opa.start(example("services.md", "package cordon"))
+    start_service(cordon, *cordon.policy(POLICY))
+    cordon.detach("a", *ALLOW)
+    assert (outcome(cordon, "read_file"), outcome(cordon, "write")) == ("served", "opa_denied")
 
 
 def test_a_call_is_refused_while_it_is_down_or_slow(cordon, opa):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import accounts
+from harness import accounts, manual
 from harness.clients import Python, TypeScript
 from harness.cordon import Cordon
 from harness.images import Image, base, file, layer, write_layout
@@ -87,6 +87,33 @@ def run_example(cordon, site, sdk):
 
 def test_ten_lines_start_a_sandbox_and_approve_its_request(cordon, site, sdk):
     run_example(cordon, site, sdk)
+
+
+AROUND_EXAMPLES = """
+import cordon
+client = cordon.Client()
+with client.events() as first, client.create() as sandbox:
+    saved_id = next(iter(first))["id"]
+    exec({commands!r})
+
+def handle(event):
+    print(event["id"] != saved_id)
+    raise SystemExit
+
+exec({events!r})
+"""
+
+
+@pytest.mark.parametrize("sdk", [Python], indirect=True, ids=["python"])
+def test_the_manuals_other_examples(cordon, sdk):
+    cordon.write("Makefile", "test:\n\t@echo CI=$$CI\n")
+    cordon.write("words", "b\na\n")
+    source = AROUND_EXAMPLES.format(
+        commands=manual.example("sdk.md", "result.refusals"),
+        events=manual.example("sdk.md", "saved_id"),
+    )
+    lines = cordon.command(sdk.build("others", source)).out.splitlines()
+    assert lines == [r"0 b'CI=1\n' b'' []", r"stdout b'a\nb\n'", "True"]
 
 
 @pytest.mark.parametrize("account", ["user"], indirect=True)
