@@ -61,7 +61,7 @@ static bool holds_more_than(const char *path, uint64_t limit)
     uint64_t total = 0;
     struct stat st;
     scoped_entries DIR *dir = opendir(path);
-    for (const struct dirent *entry; dir && total <= limit && (entry = readdir(dir));)
+    for (const struct dirent *entry; total <= limit && (entry = entries_next(dir));)
         if (fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
             total += (uint64_t)st.st_size;
     return total > limit;
