@@ -15,7 +15,8 @@ NODE_SOURCES = Path(__file__).parents[2] / "src/node"
 READS = {
     "/v1/node", "/v1/providers", "/v1/sandboxes", "/v1/approvals", "/v1/approvals/*",
     "/v1/identity/bundle", "", "/wait", "/policy", "/receipts", "/audit", "/logs", "/refusals",
-    "/approvals",
+    "/approvals", "/v1/history", "/v1/events", "/v1/openapi.json", "/v1/audit", "/v1/calls",
+    "/v1/doctor", "/metrics",
 }  # fmt: skip
 OPEN = {
     "reviewer": {("GET", path) for path in READS}
@@ -23,7 +24,9 @@ OPEN = {
     "agent": {
         ("GET", "/v1/approvals"),
         ("GET", "/v1/approvals/*"),
+        ("GET", "/v1/events"),
         ("GET", "/v1/identity/bundle"),
+        ("GET", "/v1/openapi.json"),
         ("POST", "/proposals"),
     },
 }
@@ -78,7 +81,7 @@ def test_no_token_decides_or_widens_and_each_attempt_is_audited(cordon, approval
 @pytest.mark.parametrize("role", OPEN)
 def test_every_route_that_is_not_listed_is_closed(cordon, approval, role):
     row = re.compile(r'\{ "([A-Z]+)", "([^"]*)", (?:NO|ANY|RUNNING)_SANDBOX')
-    routes = {one for file in NODE_SOURCES.glob("*.c") for one in row.findall(file.read_text())}
+    routes = {one for file in NODE_SOURCES.rglob("*.c") for one in row.findall(file.read_text())}
     routes |= {("PUT", "/v1/providers/gh"), ("DELETE", "/v1/providers/gh"), ("GET", "/v1/later")}
     assert len(routes) > 30
     field = bearer(token(cordon, role))
