@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import zlib
 from contextlib import ExitStack, closing
 
@@ -39,6 +40,14 @@ def private_network():
     """Root gives each worker a network of its own, with nothing in it but the test's servers."""
     if os.getuid() == 0:
         enter_private_network()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def heeded_signals():
+    """A shell's `&` and nohup leave these ignored, which every program under test would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture
