@@ -266,6 +266,12 @@ static void allow_main_crates(struct preset *preset, const char *home, const jso
         name = next;
         next = cargo_setting(settings, "source", name, "replace-with");
     }
+    if (next && !preset->failed) {
+        error_set(preset->c->err, "registry_invalid",
+                  "--allow cargo cannot use your `replace-with`: it loops, or has over %d steps",
+                  MAX_REPLACEMENTS);
+        preset->failed = true;
+    }
     if (!name) {
         allow_usual_crates(preset, home);
         return;

@@ -127,6 +127,20 @@ def test_cargo(cordon):
     assert '"sparse+https://mirror.example.test/index/"' in seen
 
 
+def test_cargo_gets_no_source_from_the_middle_of_too_long_a_chain(cordon):
+    def chain(steps):
+        lines = ["[source]", 'crates-io.replace-with = "s1"']
+        lines += [f's{i}.replace-with = "s{i + 1}"' for i in range(1, steps)]
+        lines += [f's{i + 1}.registry = "https://s{i + 1}.example.test/"' for i in range(steps)]
+        cordon.write(cordon.home / ".cargo/config.toml", "\n".join(lines))
+
+    chain(16)
+    assert hosts(cordon, "cargo") == {"s16.example.test:443"}
+    chain(17)
+    error = cordon.sh("true", "--allow", "cargo", code=125).err
+    assert "registry_invalid" in error and "`replace-with`" in error
+
+
 def test_go(cordon):
     settings = f"GOPROXY=https://ada:{TOKEN}@a.example.test/go|b.example.test,direct\n"
     settings += "GOSUMDB=sums.example.test+01+key\nGOPRIVATE=corp.example.test\n"
