@@ -32,6 +32,7 @@ struct node {
     struct event *chores; /* what can wait until nobody does */
     struct event *idle;
     int64_t last_launch; /* 0 before the first */
+    bool orphans_sought; /* node/recovery.c has been through every sandbox's directory */
 };
 
 /* Call when a client or a sandbox has come or gone. */

@@ -305,6 +305,7 @@ static void search_on(evutil_socket_t fd, short what, void *arg)
     for (int i = 0; i < DIRECTORIES_PER_TURN; i++) {
         const struct dirent *entry = readdir(search->dir);
         if (!entry) {
+            search->node->orphans_sought = true;
             closedir(search->dir);
             free(search);
             return;
@@ -319,6 +320,7 @@ static void search_for_orphans(struct node *node)
 {
     scoped_free char *path = path_join(node->dirs.state, "sandboxes");
     DIR *dir = opendir(path);
+    node->orphans_sought = !dir;
     if (!dir)
         return;
     struct search *search = xnew(struct search);

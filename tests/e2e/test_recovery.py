@@ -144,10 +144,11 @@ def test_orphans_are_found_among_many_directories(cordon):
     run = attached(cordon)
     kill_node(cordon)
     remove_record(cordon)
-    for number in range(1000):
+    for number in range(10_000):
         cordon.account.mkdir(cordon.state / f"sandboxes/{number:012x}")
     cordon("node", "start")
     assert "orphaned" in cordon.finish(run, code=125).err
+    assert receipts(cordon, "job")[-1]["reason"] == "orphan"
 
 
 @pytest.mark.parametrize("step", ["staged", "committed", "installed"])

@@ -194,12 +194,14 @@ static void on_listed(struct conversation *talk, void *owner, const json_t *resu
         if (strlen(json_get_string(item, "id") ?: "") - 1 < MAX_ID)
             json_object_set(places, json_get_string(item, "id"), item);
     bool any = compare_running(watch, places, json_is_array(result));
+    /* A supervisor ends with its place, and recovery would then find no orphan to record. */
+    size_t most = watch->node->orphans_sought ? MAX_AT_ONCE : 0;
     json_object_foreach (places, id, item)
-        if (!json_object_get(watch->leaving, id) && strays++ < MAX_AT_ONCE)
+        if (!json_object_get(watch->leaving, id) && strays++ < most)
             destroy_stray(watch, id, item);
     watch->asking = false;
     watch->owes &= !json_is_array(result);
-    if (any || watch->owes || strays > MAX_AT_ONCE)
+    if (any || watch->owes || strays > most)
         look_later(watch);
 }
 
