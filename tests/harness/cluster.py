@@ -22,6 +22,7 @@ from harness import guest, images, kubelet
 from harness.apiserver import ADMIN_TOKEN, ApiServer
 from harness.cordon import eventually
 from harness.kube import inline, kubeconfig
+from harness.sdks import rejoin_outer_network
 from harness.servers import CLONE_NEWNET, HOST, enter_private_network
 from harness.stage import CHECKOUT
 
@@ -191,7 +192,9 @@ def main(words: list[str]) -> int:
             signal.pause()
         argv = [sys.executable, "-m", "pytest", "-v", "-o", "testpaths=tests/cluster", *words]
         env = os.environ | {"CORDON_CLUSTER": directory}
-        return subprocess.run(argv, cwd=CHECKOUT, env=env).returncode
+        # The tests enter the cluster's network themselves, and keep a way back to the registries.
+        tests = subprocess.run(argv, cwd=CHECKOUT, env=env, preexec_fn=rejoin_outer_network)
+        return tests.returncode
 
 
 if __name__ == "__main__":

@@ -17,14 +17,14 @@ from harness.stage import CHECKOUT
 OUTER_NETWORK = os.open("/proc/self/ns/net", os.O_RDONLY)
 
 
-def _rejoin_outer_network() -> None:
+def rejoin_outer_network() -> None:
     if os.getuid() == 0 and ctypes.CDLL(None, use_errno=True).setns(OUTER_NETWORK, CLONE_NEWNET):
         raise OSError(ctypes.get_errno(), "cannot return to the machine's network")
 
 
 def fetch(*argv: str | Path) -> None:
     """Runs a package manager where it can reach its registry."""
-    subprocess.run(argv, check=True, preexec_fn=_rejoin_outer_network)
+    subprocess.run(argv, check=True, preexec_fn=rejoin_outer_network)
 
 
 def link_or_copy(source: str, target: str) -> None:
