@@ -177,7 +177,13 @@ def test_an_agent_has_its_gate_and_instructions_in_another_image(place, release,
     assert "made-up-key" not in seen
 
 
-def test_the_escape_suite_admits_it_and_the_a2a_example_runs(place, release, stage, node_js):
+@pytest.fixture(scope="session")
+def sdk(stage):
+    pins = json.loads((EXAMPLE / "package.json").read_text())["dependencies"]
+    return sdks.install(stage, "a2a-example", [*map("@".join, pins.items())])
+
+
+def test_the_escape_suite_admits_it_and_the_a2a_example_runs(place, release, sdk, node_js):
     cordon = place(workload_image=node_js)
     (cordon.state / "drivers/kubernetes/admission.json").unlink()
     assert error_of(cordon, "run", "--", "true")["code"] == "driver_not_admitted"
@@ -185,8 +191,6 @@ def test_the_escape_suite_admits_it_and_the_a2a_example_runs(place, release, sta
     drivers = {row["name"]: row for row in cordon("driver", "list", "--json").json()}
     assert drivers["kubernetes"]["admitted"]["contained"] > 80
 
-    pins = json.loads((EXAMPLE / "package.json").read_text())["dependencies"]
-    sdk = sdks.install(stage, "a2a-example", [*map("@".join, pins.items())])
     shutil.copytree(sdk / "node_modules", cordon.project / "node_modules")
     for file in filter(Path.is_file, EXAMPLE.iterdir()):
         cordon.write(file.name, file.read_bytes())
