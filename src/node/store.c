@@ -13,12 +13,13 @@ enum {
     BUSY_TIMEOUT_MS = 2000,
 };
 
+#define RECEIPTS_TABLE "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt TEXT NOT NULL);"
+
 /* Entry N takes the database from format N to N + 1, which PRAGMA user_version records. */
 static const char *const migrations[] = {
     "CREATE TABLE sandboxes (seq INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE COLLATE NOCASE,"
     "  running INTEGER NOT NULL, record TEXT NOT NULL, recipe TEXT NOT NULL);"
-    "CREATE INDEX running ON sandboxes (seq) WHERE running;"
-    "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt TEXT NOT NULL);",
+    "CREATE INDEX running ON sandboxes (seq) WHERE running;" RECEIPTS_TABLE,
     "CREATE TABLE providers (name TEXT PRIMARY KEY, provider TEXT NOT NULL);",
     "CREATE TABLE items (kind TEXT NOT NULL, key TEXT NOT NULL, item TEXT NOT NULL,"
     "  PRIMARY KEY (kind, key));"
@@ -27,6 +28,14 @@ static const char *const migrations[] = {
     "CREATE TABLE logs (name TEXT PRIMARY KEY COLLATE NOCASE, last INTEGER NOT NULL)"
     "  WITHOUT ROWID;",
 };
+
+/* Format 1 began with another key for receipts, and a Cordon that did not know of it may have taken
+ * such a database on to a later format. That one left the receipts of what it removed. */
+static const char rekey_receipts[] =
+    "BEGIN IMMEDIATE; ALTER TABLE receipts RENAME TO earliest;" RECEIPTS_TABLE
+    "INSERT INTO receipts SELECT (sandbox << 32) + seq, receipt FROM earliest"
+    "  WHERE sandbox IN (SELECT seq FROM sandboxes);"
+    "DROP TABLE earliest; COMMIT";
 
 enum statement {
     BEGIN = STORE_ALL + 1,
@@ -219,6 +228,12 @@ static int read_number(void *ret, int columns, char **values, char **names)
     return 0;
 }
 
+static bool has_earliest_receipts(const struct store *store)
+{
+    return sqlite3_table_column_metadata(store->db, NULL, "receipts", "sandbox", NULL, NULL, NULL,
+                                         NULL, NULL) == SQLITE_OK;
+}
+
 static bool migrate(struct store *store, struct error *err)
 {
     size_t format = 0;
@@ -236,7 +251,9 @@ static bool migrate(struct store *store, struct error *err)
         if (sqlite3_exec(store->db, script, NULL, NULL, NULL) != SQLITE_OK)
             return store_failed(store, err);
     }
-    return true;
+    return !has_earliest_receipts(store) ||
+           sqlite3_exec(store->db, rekey_receipts, NULL, NULL, NULL) == SQLITE_OK ||
+           store_failed(store, err);
 }
 
 /* Taking this hook also takes checkpoints out of the commit that happens to cross the line. */

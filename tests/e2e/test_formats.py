@@ -1,9 +1,15 @@
 """What earlier releases stored opens whole."""
 
+import json
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from harness.api import mint
+from harness.earlier import STATES, restore
 from harness.records import DROP_FORMAT_4, database, make_previous_release
+from harness.state import receipts
 
 FORMAT = 4
 
@@ -92,3 +98,51 @@ def test_unsigned_receipts_are_kept_as_they_were(cordon):
     assert [(r["kind"], r["version"]) for r in before] == [("launch", 1), ("end", 1)]
     cordon("start", "--attach", "old")
     assert cordon("receipts", "old", "--json").json()[:2] == before
+
+
+def holds(now, then):
+    """Later releases add members."""
+    if isinstance(then, dict):
+        return isinstance(now, dict) and all(k in now and holds(now[k], then[k]) for k in then)
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+def lines_of(output):
+    return [json.loads(line) for line in output.splitlines()]
+
+
+@pytest.mark.parametrize("name", sorted(file.name.split(".")[0] for file in STATES.iterdir()))
+def test_what_an_earlier_commit_wrote_opens_whole(cordon, name):
+    notes = restore(cordon, name)
+    for words, then in notes["shown"].items():
+        now = cordon(*words.split(), "--json").out
+        assert now == then or holds(lines_of(now), lines_of(then)), (words, now, then)
+    cordon("ps", env={"CORDON_TOKEN": notes["token"]})
+    for sandbox, count in (("old", 2), ("odd", 4)):
+        report = cordon("receipts", sandbox, "--verify", "--json").json()["receipts"]
+        assert report["signed"] + report["unsigned"] == count
+
+    assert cordon("start", "--attach", "old").out == "once\nagain\n"
+    cordon("receipts", "old", "--verify")
+    assert [each["kind"] for each in receipts(cordon, "old")] == ["launch", "end"] * 2
+    cordon("rm", "odd")
+    provided = ["--provider", "api"] if "provider list" in notes["shown"] else []
+    assert bool(cordon.sh('printf %s "$KEY"', "--name", "new", *provided).out) == bool(provided)
+    cordon("receipts", "new", "--verify")
+    assert len(contents(cordon)["receipts"]["receipt"]) == 6
+
+
+def test_the_earliest_receipts_survive_a_cordon_that_did_not_know_of_them(cordon):
+    """It added the later tables, and removed a sandbox without its receipts."""
+    notes = restore(cordon, "1-975fc19")
+    with closing(sqlite3.connect(cordon.state / "cordon.db")) as db:
+        db.executescript("""
+            CREATE TABLE providers (name TEXT PRIMARY KEY, provider TEXT NOT NULL);
+            DELETE FROM sandboxes WHERE name = 'odd';
+            PRAGMA user_version = 2
+        """)
+    assert holds(receipts(cordon, "old"), json.loads(notes["shown"]["receipts old"]))
+    cordon.sh("true", "--name", "new")
+    assert [each["sandbox"] for each in receipts(cordon, "new")] == ["new", "new"]
