@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/reserve.h"
 #include "base/wire.h"
 #include "node/box_files.h"
 #include "node/receipts.h"
@@ -97,6 +98,7 @@ bool kept_stage(const struct node *node, const json_t *record, struct cursor byt
                 struct error *err)
 {
     scoped_free char *path = path_of(node, record, NEXT_POLICY);
+    reserve_make_room();
     if (file_write(AT_FDCWD, path, 0600, bytes.data, bytes.len))
         return true;
     error_set_errno(err, "state_unusable", "cannot write %s", path);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/reserve.h"
 #include "node/agent_home.h"
 #include "node/box.h"
 #include "node/delegate/delegate.h"
@@ -328,6 +329,15 @@ static bool begin(struct launch *launch, const json_t *holder_of_command, struct
     return hold_check(launch->node, launch->record, err) && suit_caller(launch, err);
 }
 
+static void make_room(struct launch *launch)
+{
+    if (reserve_make_room())
+        strv_add_owned(
+            &launch->compiled.notices,
+            xasprintf("the disk of %s is full; make room before Cordon's reserve runs out",
+                      launch->node->dirs.state));
+}
+
 static bool check_unobstructed(const struct compiled *compiled, struct error *err)
 {
     if (compiled->obstacle)
@@ -355,6 +365,7 @@ bool launch_new(struct client *client, const json_t *request, struct error *err)
         !request_read_list(request, "passed_env", &passed, err) ||
         !launch_read_settings(&launch, keep, err))
         return false;
+    make_room(&launch);
     launch.files = move_ptr(&node->next_files) ?: box_files_create(node, err);
     if (!launch.files)
         return false;
@@ -400,6 +411,7 @@ bool launch_again(struct client *client, json_t *record, const json_t *request, 
         !placement_admit(&launch.placement, node, &launch.compiled,
                          json_object_get(launch.recipe, "inputs"), err))
         return false;
+    make_room(&launch);
     launch.files = box_files_reopen(node, json_get_string(record, "id"), err);
     return launch.files &&
            request_read_list(launch.recipe, "policy_files", &launch.compiled.policy_files, err) &&

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/host.h"
 #include "base/loop.h"
+#include "base/reserve.h"
 #include "base/text.h"
 #include "node/box.h"
 #include "node/daemon.h"
@@ -57,7 +58,7 @@ static void on_chores(evutil_socket_t fd, short what, void *arg)
     bool more = pool_refill(node->pool);
     if (more && !node->next_files)
         node->next_files = box_files_create(node, &unheard);
-    if (more)
+    if (more || reserve_refill())
         event_add(node->chores, &(struct timeval){ 0 });
     else
         store_tidy(node->store);
@@ -95,6 +96,7 @@ static bool start(struct node *node, struct error *err)
     TAILQ_INIT(&node->revisions);
     node->chores = loop_timer(node->loop, on_chores, node);
     node->idle = loop_timer(node->loop, on_idle, node);
+    reserve_open(node->dirs.state);
     node->pool = pool_new(node->driver, err);
     if (!node->pool)
         return false;

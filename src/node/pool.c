@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/helper.h"
+#include "base/reserve.h"
 #include "base/wire.h"
 #include "supervisor/protocol.h"
 
@@ -33,6 +34,9 @@ static bool ensure_template(struct pool *pool, struct error *err)
 {
     bool fresh, running = helper_ensure_template(&pool->template, "cordon-supervisor", &fresh, err);
     pool->template_has_tls &= !fresh;
+    int reserve = running && fresh ? reserve_share() : -1;
+    if (reserve >= 0)
+        wire_queue(&pool->template, TEMPLATE_RESERVE, NO_BODY, &reserve, 1);
     return running;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "base/reserve.h"
 #include "base/wire.h"
 
 enum {
@@ -186,6 +187,8 @@ static bool run(struct store *store, int which, const char *const *values, struc
     if (!*statement && sqlite3_prepare_v3(store->db, sql[which], -1, SQLITE_PREPARE_PERSISTENT,
                                           statement, NULL) != SQLITE_OK)
         return store_failed(store, err);
+    if (!sqlite3_stmt_readonly(*statement) && sqlite3_get_autocommit(store->db))
+        reserve_make_room();
     for (int i = 0; values && values[i]; i++)
         sqlite3_bind_text(*statement, i + 1, values[i], -1, SQLITE_STATIC);
     int status;

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sys/param.h>
 
+#include "base/reserve.h"
+
 enum {
     SCAN = 2048,
     CHUNK = 256 << 10,
@@ -102,11 +104,25 @@ static struct chain_link chain_all(struct segment_writer *writer, struct cursor 
     return head;
 }
 
+/* Writes as much as fits, and then as much as fits into each slice of the reserve. */
+static size_t write_most(int fd, struct cursor bytes)
+{
+    size_t done = 0;
+    for (bool extended = false; done < bytes.len;) {
+        ssize_t written = write(fd, bytes.data + done, bytes.len - done);
+        if (written <= 0 && (extended || !reserve_extend(fd)))
+            break;
+        extended = written <= 0;
+        done += (size_t)MAX(written, 0);
+    }
+    return done;
+}
+
 static bool write_lines(struct segment_writer *writer, const struct chain_link *head)
 {
     int fd = writer->fds[writer->current];
-    ssize_t written = write(fd, writer->lines.data, writer->lines.len);
-    if (written == (ssize_t)writer->lines.len) {
+    off_t written = (off_t)write_most(fd, buf_view(&writer->lines));
+    if (written == (off_t)writer->lines.len) {
         writer->size += written;
         writer->head = *head;
         return true;

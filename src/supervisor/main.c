@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/helper.h"
+#include "base/reserve.h"
 #include "proxy/socket.h"
 #include "supervisor/supervisor.h"
 
@@ -17,6 +18,10 @@ int main(void)
     for (struct frame frame; wire_wait(&node, &frame); frame_close(&frame)) {
         if (frame.type == TEMPLATE_PREPARE_TLS) {
             tls_prepare();
+            continue;
+        }
+        if (frame.type == TEMPLATE_RESERVE) {
+            reserve_adopt(move_fd(&frame.fds[0]));
             continue;
         }
         pid_t child = fork();

@@ -8,6 +8,7 @@
 enum template_frame {
     TEMPLATE_FORK,        /* enum template_fd */
     TEMPLATE_PREPARE_TLS, /* once a sandbox has needed it; later supervisors share the work */
+    TEMPLATE_RESERVE,     /* see base/reserve.h; every later supervisor has it */
 };
 
 enum template_fd {

@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shutil
 import socket
 import struct
 import subprocess
@@ -22,6 +23,7 @@ from harness.servers import HOST, free_port
 from harness.services import ALLOW
 
 DAY = 24 * 60 * 60
+RESERVE_MIB = 64
 SERVFAIL = b"\x81\x82"  # the flags of such an answer (RFC 1035, 4.1.1)
 
 
@@ -86,9 +88,85 @@ def mount(namespace, cordon):
 # A full disk. test_storage_failures.py has what it does to launches and records.
 
 
-def small_disk(cordon, mount, path):
+def small_disk(cordon, mount, path, size="8m"):
+    """By default, too small for a node to keep a reserve on."""
     owner = f"uid={cordon.account.uid},gid={cordon.account.gid}"
-    return mount("-t", "tmpfs", "-o", f"size=8m,{owner}", "small", cordon.account.mkdir(path))
+    return mount("-t", "tmpfs", "-o", f"size={size},{owner}", "small", cordon.account.mkdir(path))
+
+
+def free_mib(disk):
+    return shutil.disk_usage(disk).free >> 20
+
+
+@pytest.fixture(params=["tmpfs", "ext4"])
+def state_disk(request, mount, cordon):
+    """Where the test sees a state directory with room for a reserve."""
+    if request.param == "tmpfs":
+        return small_disk(cordon, mount, cordon.state, "160m")
+    if not Path("/dev/loop-control").exists():
+        pytest.skip("there are no loop devices")
+    image = cordon.root / "disk"
+    owner = f"root_owner={cordon.account.uid}:{cordon.account.gid}"
+    subprocess.run(
+        ["/sbin/mke2fs", "-qt", "ext4", "-b4096", "-E", owner, image, "200m"], check=True
+    )
+    disk = mount("-o", "loop", image, cordon.account.mkdir(cordon.state))
+    disk.chmod(0o700)
+    return disk
+
+
+def start_with_reserve(cordon, site, disk):
+    before = free_mib(disk)
+    start_pair(cordon, site)
+    eventually(lambda: free_mib(disk) <= before - RESERVE_MIB, "a whole reserve")
+
+
+def cause_events(cordon, name, count):
+    """Refusals that differ, since identical ones are merged."""
+    source = f"""if 1:
+        import socket
+        for port in range(1000, 1000 + {count}):
+            with socket.socket() as caller:
+                caller.connect_ex(("{HOST}", port))
+    """
+    cordon("exec", name, "--", "python3", "-ISc", source)
+
+
+@pytest.mark.parametrize("goes_on", [False, True], ids=["once", "without end"])
+def test_others_go_on_when_a_workload_fills_the_state_disk(
+    mount, state_disk, cordon, site, goes_on
+):
+    start_with_reserve(cordon, site, state_disk)
+    if goes_on:
+        script = "while :; do cat /dev/zero >> ~/filler 2> /dev/null; echo; sleep 0.05; done"
+        read_line(cordon.start("exec", "job", "--", "sh", "-c", script))
+    else:
+        assert "No space left" in cordon.exec("job", "cat /dev/zero > ~/filler", code=1).err
+
+    cause_events(cordon, "neighbour", 1000)
+    assert_well(cordon, site, "neighbour")
+    if not goes_on:
+        cordon("allow", "neighbour", "another.example.test")
+        assert cordon.sh("echo ran").out == "ran\n"
+
+    cordon("rm", "--force", "job")
+    assert "is full" not in cordon.sh("true").err
+    assert sum(event["action"] == "Denied" for event in cordon.audit("neighbour")) == 1000
+
+
+def test_no_sandbox_uses_up_the_reserve(mount, cordon, site):
+    disk = small_disk(cordon, mount, cordon.state, "160m")
+    start_with_reserve(cordon, site, disk)
+    cordon.exec("job", "cat /dev/zero > ~/filler", code=1)
+    cause_events(cordon, "job", 12000)
+    assert 4000 < cordon("audit", "job").out.count("\n") < 12000
+    assert "[audit_failed]" in cordon.exec("job", "true " + "x" * 999, code=125).err
+    assert_well(cordon, site, "neighbour")
+    assert "is full" in cordon.sh("true").err
+
+    # The room that a removal frees makes it whole again.
+    cordon("rm", "--force", "job")
+    eventually(lambda: free_mib(disk) < 160 - RESERVE_MIB, "a whole reserve")
 
 
 def test_a_workload_that_fills_its_disk(mount, cordon, site):
