@@ -561,7 +561,7 @@ paths:
       summary: Its receipts and audit log, to verify elsewhere
       x-roles: *operator
       responses:
-        "200": {description: "An export as receipts.md has it, until the connection closes", content: {application/jsonl: {schema: *object}}}
+        "200": {description: "An export as audit.md has it, until the connection closes", content: {application/jsonl: {schema: *object}}}
         default: *failure
 
   # Policies
@@ -939,7 +939,7 @@ paths:
                 additionalProperties: true
         default: *failure
 
-  # Delegation: see mcp.md
+  # Delegation: see sdk.md
 
   /v1/delegations:
     post:
@@ -1250,7 +1250,7 @@ components:
             error: *error
     Receipt:
       type: object
-      description: receipts.md has the chain and the signature.
+      description: audit.md has the chain and the signature.
       required: [kind, version, sandbox, time, policy_digest, revision, provider_revision]
       properties:
         kind: {enum: [launch, revision, hold, release, end]}

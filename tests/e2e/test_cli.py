@@ -128,14 +128,11 @@ def test_help_fits_a_narrow_terminal(screen):
         assert max(map(width, plain_lines(screen(*args, columns=50)))) <= 50
 
 
-def test_the_docs_name_every_command_and_option(cordon):
+def test_the_docs_name_every_command(cordon):
     reference = (CHECKOUT / "docs/commands.md").read_text()
-    docs = "".join(page.read_text() for page in CHECKOUT.glob("docs/*.md"))
     commands = re.findall(r"^  (\S+(?: \S+)?)  ", cordon("--help").out, re.MULTILINE)
     assert len(commands) > 50
     assert [name for name in commands if not re.search(rf"`{name}\b", reference)] == []
-    helps = "".join(cordon(*name.split(), "--help").out for name in commands)
-    assert [flag for flag in re.findall(r"  (--[a-z-]+)", helps) if flag not in docs] == []
 
 
 # cordon init

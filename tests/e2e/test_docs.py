@@ -17,9 +17,32 @@ from harness.servers import free_port
 from harness.services import reached, start_service
 from harness.stage import CHECKOUT
 
+FRONT_PAGES = ("README.md", "CONTRIBUTING.md", "SECURITY.md")
 PAGES = {
     file.name: file.read_text() for file in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"))
 }
+
+# Links
+
+
+def anchors(file):
+    prose = re.sub(r"^```.*?^```", "", file.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_link_leads_somewhere():
+    files = [*CHECKOUT.glob("docs/*.md"), *(CHECKOUT / name for name in FRONT_PAGES)]
+    broken = []
+    for file in files:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", file.read_text()):
+            target = file.parent / path if path else file
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{file.name}: {path}#{anchor}")
+    assert broken == []
+    unlisted = [page for page in PAGES if f"(docs/{page})" not in PAGES["README.md"]]
+    assert unlisted == ["README.md"]
+
 
 # Commands
 
@@ -112,7 +135,7 @@ def follow(cordon, script):
 @pytest.mark.usefixtures("reader")
 def test_going_on_with_a_worktree_and_taking_its_work(cordon):
     cordon.sh("touch work; git add work; git commit -qm work", "--worktree", "--name", "fix")
-    lines = example("git.md", "git merge").replace("app.", "project.").splitlines()
+    lines = example("sandboxes.md", "git merge").replace("app.", "project.").splitlines()
     follow(cordon, lines[0] + "\ngit clean -fdq")
     for line in lines[1:]:
         follow(cordon, line)
@@ -128,7 +151,7 @@ def test_naming_the_schema_in_a_policy(cordon):
 
 def test_proposing_a_host(cordon):
     cordon.detach("job")
-    curl = cordon.start("exec", "job", "--", "sh", "-c", example("approvals.md", "proposals?wait"))
+    curl = cordon.start("exec", "job", "--", "sh", "-c", example("api.md", "proposals?wait"))
     (asked,) = eventually(lambda: approvals.approvals(cordon), "the proposal")
     cordon("approve", asked["id"])
     assert cordon.finish(curl).json()["state"] == "approved"
@@ -136,16 +159,16 @@ def test_proposing_a_host(cordon):
 
 def test_calling_a_service_from_outside(cordon):
     port = str(free_port())
-    policy = example("identity.md", "the sandbox `b`").replace("8443", port)
+    policy = example("services.md", "the sandbox `b`").replace("8443", port)
     start_service(cordon, *cordon.policy(policy))
-    follow(cordon, example("identity.md", "--cacert").replace("8443", port))
+    follow(cordon, example("services.md", "--cacert").replace("8443", port))
     assert len(reached(cordon)) == 2
 
 
 def test_a_models_policy(cordon):
     cordon.write(".env", "canary")
     mcp = Mcp(cordon)
-    narrow = mcp.create(**json.loads(example("mcp.md", '"profile"')))
+    narrow = mcp.create(**json.loads(example("sdk.md", '"profile"')))
     assert mcp.succeeds(mcp.create(), "cat .env") and not mcp.succeeds(narrow, "cat .env")
 
 

@@ -1,4 +1,4 @@
-"""Claude Code and Codex use `cordon mcp` as docs/mcp.md says, with a scripted model."""
+"""Claude Code and Codex use `cordon mcp` as docs/sdk.md says, with a scripted model."""
 
 import json
 from contextlib import closing
