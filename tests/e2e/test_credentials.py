@@ -10,9 +10,10 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 from harness.authority import Authority, configure, inspect
-from harness.cordon import read_line
+from harness.cordon import eventually, read_line
 from harness.mirror import Mirror
-from harness.servers import HOST
+from harness.servers import HOST, free_port
+from harness.services import start_service
 
 CURL = 'curl -sS -H "Authorization: Bearer $KEY"'
 PLAIN = "sk-" + secrets.token_urlsafe(30)
@@ -168,6 +169,30 @@ def test_redaction_takes_keys_out_of_a_body(cordon, mirror):
     script = f"curl -sSf -d 'a {PLAIN} b' {api.url}; printf '\\377' | curl -sS -d @- {api.url}"
     assert "redaction_failed" in cordon.sh(script, *cordon.policy(json.dumps(policy))).out
     assert [seen["body"] for seen in api.seen] == [b"a [REDACTED] b"]
+
+
+def test_a_call_to_a_service_is_not_treated_as_the_request_before_it(cordon, mirror):
+    api, port = provide(cordon, mirror()), free_port()
+    service = cordon.policy(f'services: {{api: {{port: 8080, listen: "127.0.0.1:{port}"}}}}')
+    start_service(cordon, *PROVIDER, *service)
+    placeholder = cordon.exec("b", "printenv KEY").out.strip()
+    cordon("identity", "issue", "alice", "--out", "id")
+    call = (
+        "curl -sS --cacert id/svid_bundle.pem --cert id/svid.pem --key id/svid_key.pem"
+        f" https://localhost:{port}"
+    )
+
+    # The supervisor reuses a request's memory for about a second.
+    cordon.start("exec", "b", "--", "sh", "-c", f"while {CURL} {api.url}; do sleep 0.2; done")
+    eventually(lambda: api.seen, "a request with the secret")
+    for _ in range(3):
+        before = len(api.seen)
+        eventually(lambda n=before: len(api.seen) > n, "another")
+        assert PLAIN not in cordon.host(f"{call} -H 'X-Key: {placeholder}'").out
+        assert PLAIN not in cordon("logs", "b").out
+        assert ["range", "bytes=1-"] in [
+            [name.lower(), value] for name, value in cordon.host(f"{call} -r 1-").json()["headers"]
+        ]
 
 
 def test_no_record_holds_the_secret(cordon, mirror):

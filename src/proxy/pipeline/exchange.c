@@ -14,9 +14,10 @@ static struct exchange *take_spare(struct pipeline *pipeline)
     pipeline->spare_count--;
     memset(exchange, 0, offsetof(struct exchange, judgement));
     memset(&exchange->head, 0, offsetof(struct http_head, fields));
-    /* The judge sets the rest, but a request may be refused before it is asked. */
-    exchange->judgement.rule = NULL;
-    exchange->judgement.protocol = PROTOCOL_REST;
+    /* Only the judge's storage is kept. The last request may have gone the other way, and its
+     * options say which secrets may be put in. */
+    exchange->judgement =
+        (struct judgement){ .protocol = PROTOCOL_REST, .state = exchange->judgement.state };
     return exchange;
 }
 
