@@ -199,9 +199,11 @@ void egress_revise(struct egress *egress, const struct policy *policy, struct tl
     egress->config.tls = tls;
     for (struct connection *conn = TAILQ_FIRST(&egress->all), *next; conn; conn = next) {
         next = TAILQ_NEXT(conn, link);
+        /* An inspected one is carried even though its dial failed: see hand_over. */
+        bool dead = conn->error != 0 && !conn->inspected;
         if (conn->notice.text && conn->interception)
             connection_free(conn);
-        else if (conn->notice.text || conn->error != 0)
+        else if (conn->notice.text || dead)
             conn->rule = NULL;
         else if (conn->rule)
             review(conn, old);

@@ -1,6 +1,7 @@
 """A revision applies to open connections, and to the requests under way on them."""
 
 import json
+import socket
 import time
 
 import pytest
@@ -27,6 +28,12 @@ for line in sys.stdin:
     response.read()
     print(response.status, connection.sock.getsockname()[1], flush=True)
 """
+# With a time-out, Python's connect() does not block, so it succeeds before the dial does.
+CONNECT_FIRST = REQUESTS.replace(
+    "for line in",
+    "connection.timeout = 30; connection.connect(); input(); print('connected', flush=True)\n"
+    "for line in",
+)
 
 
 def policy(cordon, port, rulings=(), **endpoint):
@@ -86,6 +93,21 @@ def test_a_kept_connection_gets_the_new_rules(cordon, website):
     assert say("/hello") == f"200 {connection}"
     cordon("policy", "set", "job", policy(cordon, port, **rest("/other"))[1])
     assert say("/hello") == f"403 {connection}"
+
+
+def test_a_connection_whose_first_dial_failed_late_gets_the_new_rules(cordon):
+    # With its queue full the listener drops the dial, and refuses the retry once it has closed.
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as listener:
+        port = listener.getsockname()[1]
+        with socket.create_connection(("127.0.0.1", port)):
+            cordon.detach("job", *policy(cordon, port, **rest("/hello")))
+            say = converse(cordon, CONNECT_FIRST, port)
+            assert say("") == "connected"
+    status, connection = say("/hello").split()
+    assert status == "502"
+    cordon("policy", "set", "job", policy(cordon, port, **rest("/other"))[1])
+    assert say("/hello") == f"403 {connection}"
+    assert say("/other") == f"502 {connection}"
 
 
 def test_a_response_under_way_is_cut_only_once_it_is_denied(cordon, serve):
