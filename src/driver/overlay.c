@@ -1,7 +1,6 @@
 #include "driver/overlay.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -13,15 +12,23 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/wire.h"
+#include "driver/overlay_base.h"
 #include "policy/policy.h"
 
 #define DELIVERY "delivery" /* in a store */
 
 struct survey {
     const char *grant;
-    struct buf base;
+    struct buf notes;
+    struct buf path; /* of the entry at hand, from the grant */
     struct error *err;
 };
+
+static void survey_free(struct survey *survey)
+{
+    buf_free(&survey->notes);
+    buf_free(&survey->path);
+}
 
 bool overlay_refuse(const char *grant, const char *why, struct error *err)
 {
@@ -44,22 +51,17 @@ int64_t overlay_dividing_moment(void)
     return moment;
 }
 
-static void note(struct survey *survey, const char *relative, uint64_t inode)
-{
-    buf_printf(&survey->base, "%s%c%" PRIu64 "%c", relative, 0, inode, 0);
-}
-
 /* Names alone: no file is opened or even looked at. What cannot be listed stays unknown, and so
  * counts as changed. */
-static bool survey_dir(struct survey *survey, int parent, const char *name, const char *relative,
-                       unsigned depth)
+static bool survey_dir(struct survey *survey, int parent, const char *name, unsigned depth)
 {
+    struct buf *path = &survey->path;
     struct statx st;
     scoped_fd int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     bool listable = fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_INO, &st) == 0;
-    note(survey, relative, listable ? st.stx_ino : 0);
+    overlay_base_note(&survey->notes, path->data, listable ? st.stx_ino : 0);
     if (listable && depth > 0 && (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)) {
-        scoped_free char *why = xasprintf("another file system is mounted on %s", relative);
+        scoped_free char *why = xasprintf("another file system is mounted on %s", path->data);
         return overlay_refuse(survey->grant, why, survey->err);
     }
     scoped_entries DIR *dir =
@@ -67,12 +69,15 @@ static bool survey_dir(struct survey *survey, int parent, const char *name, cons
     if (!dir)
         return true;
     bool sound = true;
+    buf_add(path, "/", depth > 0);
+    size_t len = path->len;
     for (const struct dirent *entry; sound && (entry = entries_next(dir));) {
-        scoped_free char *path = xasprintf("%s%s%s", relative, depth ? "/" : "", entry->d_name);
+        path->len = len;
+        buf_add_text(path, entry->d_name);
         if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
-            sound = survey_dir(survey, dirfd(dir), entry->d_name, path, depth + 1);
+            sound = survey_dir(survey, dirfd(dir), entry->d_name, depth + 1);
         else
-            note(survey, path, 0);
+            overlay_base_note(&survey->notes, path->data, 0);
     }
     return sound;
 }
@@ -91,14 +96,14 @@ static bool make_dirs(const char *layer, const char *grant)
 
 static bool make_layer(const char *layer, const char *base, const char *grant, struct error *err)
 {
-    struct survey survey = { grant, .err = err };
-    buf_printf(&survey.base, OVERLAY_FORMAT "%c%s%c%" PRId64 "%c", 0, grant, 0,
-               overlay_dividing_moment(), 0);
-    bool surveyed = survey_dir(&survey, AT_FDCWD, grant, "", 0);
-    scoped_buf struct buf text = survey.base;
-    scoped_free char *draft = path_join(layer, "draft");
-    if (!surveyed)
+    scoped(survey_free) struct survey survey = { grant, .err = err };
+    int64_t since = overlay_dividing_moment();
+    buf_add_text(&survey.path, "");
+    if (!survey_dir(&survey, AT_FDCWD, grant, 0))
         return false;
+    scoped_buf struct buf text = { 0 };
+    scoped_free char *draft = path_join(layer, "draft");
+    overlay_base_write(&text, grant, since, buf_view(&survey.notes));
     if (make_dirs(layer, grant) && file_write(AT_FDCWD, draft, 0600, text.data, text.len) &&
         rename(draft, base) == 0)
         return true;

@@ -2,21 +2,16 @@
  * writable grant.
  *
  *     upper/, work/   overlayfs's, mounted with `userxattr`
- *     base            what the grant held when the layer was made
+ *     base            what the grant held when the layer was made: see overlay_base.h
  *
  * A driver that shares no files has one for the project, which bridge/host/porter_main.c fills.
- * That may outlast its sandbox, so until it is done it holds a FIFO in the store open.
- *
- * `base` is a run of NUL-terminated strings: OVERLAY_FORMAT, the grant's path, the time in
- * nanoseconds, and then a relative path and an inode number for each entry. The number is "0" for
- * all but directories. */
+ * That may outlast its sandbox, so until it is done it holds a FIFO in the store open. */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/error.h"
 
-#define OVERLAY_FORMAT "cordon layer 1"
 #define OVERLAY_BASE "base"
 #define OVERLAY_UPPER "upper"
 

@@ -269,3 +269,48 @@ def test_holes_fill_neither_the_disk_nor_the_day(cordon):
     applied = cordon.project / "s"
     assert applied.read_bytes() == (bytes(4 << 20) + b"x\n").ljust(8 << 20, b"\0")
     assert applied.stat().st_blocks * 512 < 1 << 20
+
+
+def rewrite_as_format_1(base):
+    """Two strings for an entry, in the order that directories gave them."""
+    _, grant, since, *entries = base.read_bytes()[:-1].split(b"\0")
+    random.Random(1).shuffle(entries)
+    pairs = [part for entry in entries for part in entry.split(b" ", 1)[::-1]]
+    base.write_bytes(b"\0".join([b"cordon layer 1", grant, since, *pairs, b""]))
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_each_file_that_the_project_had_is_found_in_its_list(cordon, earlier):
+    stems = ["0", "1 2", " ", "n", "n-", "n.d/n", "n.d.x", "n.d/n n", "n0", "é", "~"]
+    had = [f"{stem}{number or ''}x" for stem in stems for number in range(12)]
+    for path in had:
+        cordon.write(path, "old")
+    new = [f"{path}y" for path in had[::7]]
+    review(cordon, "".join(f"echo new > '{path}'\n" for path in had + new))
+    (base,) = cordon.state.glob("sandboxes/*/review/*/base")
+    written = base.read_bytes()
+    if earlier:
+        rewrite_as_format_1(base)
+        assert refused(cordon, "rm", "r") == "changes_waiting"
+    for path in had[::5]:
+        (cordon.project / path).unlink()
+    for path in new[::2]:
+        cordon.write(path, "the host's")
+    changes = cordon("diff", "r", "--json").json()["changes"]
+    conflicts = dict.fromkeys(had[::5], "deleted") | dict.fromkeys(new[::2], "created")
+    assert {each["path"]: each.get("conflict") for each in changes} == (
+        dict.fromkeys(had + new) | conflicts
+    )
+    assert base.read_bytes() == written
+    cordon("apply", "r", had[1])
+    assert cordon.read(had[1]) == "new\n"
+
+
+@pytest.mark.parametrize("damage", ["later", "cut", "empty"])
+def test_a_list_that_cannot_be_read_is_not_taken_for_an_empty_one(cordon, damage):
+    review(cordon, "echo more >> a")
+    (base,) = cordon.state.glob("sandboxes/*/review/*/base")
+    text = base.read_bytes()
+    later = text.replace(b"cordon layer 2", b"cordon layer 3")
+    base.write_bytes({"later": later, "cut": text[:-1], "empty": b""}[damage])
+    assert refused(cordon, "apply", "r") == "state_unusable"

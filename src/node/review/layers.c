@@ -8,17 +8,15 @@
 #include "base/file.h"
 #include "base/host.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "base/wire.h"
 #include "driver/overlay.h"
 #include "node/review/review.h"
 
 #define LEDGER "ledger.json"
+#define DRAFT "draft"
 
 enum {
     LEDGER_VERSION = 1,
     MAX_FILE = 1 << 30,
-    MAX_SCANS = 16, /* of a base; together they cost a fraction of what its index does */
 };
 
 static bool damaged(const struct review *review, const char *name, struct error *err)
@@ -28,26 +26,31 @@ static bool damaged(const struct review *review, const char *name, struct error 
     return fail_hint(err, "the changed files are in the `upper` directories beside it");
 }
 
-static bool open_layer(struct review *review, const char *name, struct error *err)
+/* So that it is sorted only once. Nothing can make it again, so it is on the disk before the old
+ * one goes; and if that fails, the old one serves. */
+static void store_converted(const struct review *review, const char *path, const struct buf *text)
 {
-    scoped_buf struct buf base = { 0 };
-    scoped_free char *base_path = path_join(name, OVERLAY_BASE);
-    if (!file_read(review->lock, base_path, MAX_FILE, &base))
-        return errno == ENOENT || errno == ENOTDIR || damaged(review, base_path, err);
-    struct cursor in = buf_view(&base);
-    const char *format, *grant, *since_text;
-    uint64_t since;
-    if (!cursor_string(&in, &format) || strcmp(format, OVERLAY_FORMAT) != 0 ||
-        !cursor_string(&in, &grant) || !cursor_string(&in, &since_text) ||
-        !text_to_number(since_text, INT64_MAX, &since))
-        return damaged(review, base_path, err);
+    scoped_fd int fd = openat(review->lock, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || !file_write_fd(fd, text->data, text->len) || fdatasync(fd) < 0 ||
+        renameat(review->lock, DRAFT, review->lock, path) < 0)
+        unlinkat(review->lock, DRAFT, 0);
+}
 
+static bool open_layer(struct review *review, const char *name, bool locked, struct error *err)
+{
+    scoped(overlay_base_close) struct overlay_base base = { 0 };
+    scoped_free char *base_path = path_join(name, OVERLAY_BASE);
+    if (!overlay_base_open(review->lock, base_path, &base))
+        return errno == ENOENT || errno == ENOTDIR || damaged(review, base_path, err);
+    if (locked && base.converted.data)
+        store_converted(review, base_path, &base.converted);
+
+    const char *grant = base.grant;
     struct review_layer *layer = xnew(struct review_layer);
-    *layer = (struct review_layer){
-        .grant = xstrdup(grant), .upper = -1, .since = (int64_t)since, .stage_fd = -1
-    };
+    *layer =
+        (struct review_layer){ .grant = xstrdup(grant), .upper = -1, .base = base, .stage_fd = -1 };
+    base = (struct overlay_base){ 0 };
     SLIST_INSERT_HEAD(&review->layers, layer, entry);
-    buf_add(&layer->base, in.data, in.len);
     strv_add(&review->guard.zones[ZONE_WRITABLE], grant);
     layer->host = file_open_resolved(AT_FDCWD, grant, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
     if (layer->host < 0 && errno != ENOENT)
@@ -133,7 +136,7 @@ bool review_open(struct review *review, bool wait, struct error *err)
         return fail_errno(err, "state_unusable", "cannot list %s", review->store);
     strv_sort_unique(&names);
     strv_foreach (name, &names)
-        if (!open_layer(review, name, err))
+        if (!open_layer(review, name, wait, err))
             return false;
     return load_ledger(review, err);
 }
@@ -142,36 +145,11 @@ bool review_save(const struct review *review, struct error *err)
 {
     scoped_buf struct buf text = { 0 };
     json_write(&text, review->ledger);
-    if (file_write(review->lock, "draft", 0600, text.data, text.len) &&
-        renameat(review->lock, "draft", review->lock, LEDGER) == 0)
+    if (file_write(review->lock, DRAFT, 0600, text.data, text.len) &&
+        renameat(review->lock, DRAFT, review->lock, LEDGER) == 0)
         return true;
     error_set_errno(err, "state_unusable", "cannot write %s/" LEDGER, review->store);
     return fail_hint(err, "check that its disk has room");
-}
-
-/* Indexes every entry of the base, or only the one for that path. */
-static json_t *index_base(const struct review_layer *layer, const char *only)
-{
-    json_t *index = json_object();
-    struct cursor in = buf_view(&layer->base);
-    uint64_t inode;
-    for (const char *path, *number; cursor_string(&in, &path) && cursor_string(&in, &number);)
-        if ((!only || strcmp(path, only) == 0) && text_to_number(number, UINT64_MAX, &inode))
-            json_object_set_new_nocheck(index, path,
-                                        inode ? json_integer((json_int_t)inode) : json_null());
-    return index;
-}
-
-bool layer_had(struct review_layer *layer, const char *relative, ino_t *ret_inode)
-{
-    if (!layer->base_index && ++layer->base_scans > MAX_SCANS) {
-        layer->base_index = index_base(layer, NULL);
-        buf_free(&layer->base);
-    }
-    scoped_json json_t *index = json_incref(layer->base_index) ?: index_base(layer, relative);
-    const json_t *found = json_object_get(index, relative);
-    *ret_inode = (ino_t)json_integer_value(found);
-    return found != NULL;
 }
 
 void review_free(struct review *review)
@@ -189,8 +167,7 @@ void review_free(struct review *review)
         close_fd(&layer->upper);
         close_fd(&layer->host);
         close_fd(&layer->stage_fd);
-        buf_free(&layer->base);
-        json_decref(layer->base_index);
+        overlay_base_close(&layer->base);
         free(layer);
     }
     free(review->name);

@@ -15,16 +15,14 @@
 #include <sys/stat.h>
 
 #include "base/json.h"
+#include "driver/overlay_base.h"
 #include "sandbox/guard.h"
 
 struct review_layer {
     SLIST_ENTRY(review_layer) entry;
     char *grant;
     int upper, host;
-    int64_t since;      /* when it was made, in nanoseconds */
-    struct buf base;    /* the entries, until they have been scanned too often */
-    json_t *base_index; /* {PATH: INODE} from then on */
-    int base_scans;
+    struct overlay_base base;
     char *stage; /* apply.c's own */
     int stage_fd;
 };
@@ -77,9 +75,6 @@ must_check bool review_list(int dir, struct strv *names); /* appends; fails with
 void review_free(struct review *review);
 const char *review_recorded(const struct review *review, const char *section, const char *path);
 void review_record(struct review *review, const char *section, const char *path, const char *state);
-
-/* Whether the grant had that entry when the layer was made, and with which inode number. */
-bool layer_had(struct review_layer *layer, const char *relative, ino_t *ret_inode);
 
 /* side.c. Reads one side of a change, and sets its state to that of the very bytes read. They are
  * appended to `keep` unless that is NULL, and written to `copy` unless that is -1. */

@@ -133,10 +133,10 @@ static bool visit(struct review *review, const struct level *level, const char *
         return review_unreadable(change.path, err);
 
     /* A directory that the workload made hides what the host has put there since, unseen. */
-    ino_t unused;
+    uint64_t unused;
     const char *applied = review_recorded(review, "applied", change.path);
     if (level->upper >= 0 && !change.new.st.st_mode && !applied &&
-        !layer_had(level->layer, change.relative, &unused))
+        !overlay_base_find(&level->layer->base, change.relative, &unused))
         return true;
     /* A whiteout is a device. No other special file can be applied either. */
     if (!side_has_content(&change.new) && !side_is_dir(&change.new))
@@ -199,9 +199,10 @@ static bool stamped_before(const struct stat *st, int64_t moment)
 /* Renaming a directory leaves the stamps of what it holds as they were. */
 static bool has_same_parent(const struct change *change)
 {
-    ino_t then;
+    uint64_t then;
     scoped_free char *parent = path_parent(change->path);
-    return layer_had(change->layer, path_below(parent, change->layer->grant), &then) &&
+    return overlay_base_find(&change->layer->base, path_below(parent, change->layer->grant),
+                             &then) &&
            then == change->host_parent;
 }
 
@@ -210,8 +211,8 @@ bool review_conflict(const struct review *review, struct change *change, const c
 {
     const struct stat *now = &change->old.st;
     const char *applied = review_recorded(review, "applied", change->path);
-    ino_t inode;
-    bool had = layer_had(change->layer, change->relative, &inode), same;
+    uint64_t inode;
+    bool had = overlay_base_find(&change->layer->base, change->relative, &inode), same;
     if (!side_is(change, &change->old, applied, &same, err))
         return false;
     if (applied)
@@ -222,7 +223,7 @@ bool review_conflict(const struct review *review, struct change *change, const c
         *ret = "created";
     else if (S_ISDIR(now->st_mode))
         *ret = inode == now->st_ino ? NULL : "replaced";
-    else if (!stamped_before(now, change->layer->since))
+    else if (!stamped_before(now, change->layer->base.since))
         *ret = "changed";
     else
         *ret = has_same_parent(change) ? NULL : "replaced";
