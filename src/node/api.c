@@ -11,6 +11,7 @@
 #include "node/placement/consult.h"
 #include "node/placement/tether.h"
 #include "node/providers.h"
+#include "node/removal.h"
 #include "node/store.h"
 #include "node/token.h"
 #include "node/web/query.h"
@@ -112,7 +113,7 @@ bool call_find_sandbox(struct call *call, bool running, struct error *err)
     if (!found)
         return false;
     call->record = json_incref(json_array_get(found, 0));
-    if (!json_get_string(call->record, "id")) {
+    if (!json_get_string(call->record, "id") || removal_is_under_way(call->record)) {
         error_set(err, "not_found", "there is no sandbox named '%s'", call->name);
         return fail_hint(err, "`cordon ps -a` lists them");
     }

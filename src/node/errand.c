@@ -92,24 +92,34 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         conclude(errand);
 }
 
-bool errand_run(struct client *client, const char *content_type, errand_work *work, void *arg,
-                struct error *err)
+int errand_start(errand_work *work, void *arg, struct error *err)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(err, "node_failed", "cannot make a pipe");
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        error_set_errno(err, "node_failed", "cannot make a pipe");
+        return -1;
+    }
     scoped_fd int ours = ends[0];
     scoped_fd int theirs = ends[1];
     pid_t pid = fork();
     if (pid == 0)
         be_child(theirs, work, arg);
-    if (pid < 0)
-        return fail_errno(err, "node_failed", "cannot start a process");
+    if (pid > 0)
+        return move_fd(&ours);
+    error_set_errno(err, "node_failed", "cannot start a process");
+    return -1;
+}
 
+bool errand_run(struct client *client, const char *content_type, errand_work *work, void *arg,
+                struct error *err)
+{
+    int fd = errand_start(work, arg, err);
+    if (fd < 0)
+        return false;
     struct errand *errand = xnew(struct errand);
     *errand = (struct errand){ client, content_type };
     errand->readable =
-        loop_event(client->node->loop, move_fd(&ours), EV_READ | EV_PERSIST, on_readable, errand);
+        loop_event(client->node->loop, fd, EV_READ | EV_PERSIST, on_readable, errand);
     event_add(errand->readable, NULL);
     client->state = errand;
     client->forget = forget;

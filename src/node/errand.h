@@ -13,3 +13,6 @@ bool errand_is_abandoned(void);
 /* If it is true, the client will be answered. */
 must_check bool errand_run(struct client *client, const char *content_type, errand_work *work,
                            void *arg, struct error *err);
+
+/* For work whose answer nobody reads: a descriptor that turns readable once it is done, or -1. */
+must_check int errand_start(errand_work *work, void *arg, struct error *err);

@@ -166,10 +166,7 @@ static void remove_stopped(struct client *client, const json_t *record)
     if (!review_check_empty(client->node, record, &err))
         json_object_set_new(answer, "notices",
                             json_pack("[s+]", err.message, "; they are discarded"));
-    if (removal_run(client->node, record, &err))
-        client_reply(client, answer);
-    else
-        client_refuse(client, &err);
+    removal_serve(client, record, answer);
 }
 
 /* A place that has the supervisor runs on, with its secrets, until its driver has destroyed it. */
