@@ -116,7 +116,7 @@ int command_rm(const struct args *args)
         error_set_hint(&err, "see `cordon rm --help`");
         return report_error(&err, args->json);
     }
-    if (args->stopped && !history_each(note_if_stopped, &stopped, &err))
+    if (args->stopped && !history_each("name,end", note_if_stopped, &stopped, &err))
         return report_error(&err, args->json);
     struct args chosen = { .json = args->json,
                            .operands = args->stopped ? stopped : args->operands };

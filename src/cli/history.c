@@ -3,11 +3,13 @@
 #include "base/alloc.h"
 #include "cli/call.h"
 
-bool history_each(void (*each)(const json_t *sandbox, void *arg), void *arg, struct error *err)
+bool history_each(const char *members, void (*each)(const json_t *sandbox, void *arg), void *arg,
+                  struct error *err)
 {
     json_int_t position = 0;
     do {
-        scoped_free char *path = xasprintf("/v1/history?after=%lld", position);
+        scoped_free char *path = xasprintf("/v1/history?after=%lld%s%s", position,
+                                           members ? "&members=" : "", members ?: "");
         scoped_json json_t *page = call_json(&(struct call){ "GET", .path = path }, err);
         if (!page)
             return false;

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 
-/* Oldest first. After a failure, `each` may have had some. */
-must_check bool history_each(void (*each)(const json_t *sandbox, void *arg), void *arg,
-                             struct error *err);
+/* Oldest first. After a failure, `each` may have had some. `members` are those that it needs, with
+ * commas between; NULL for all. */
+must_check bool history_each(const char *members, void (*each)(const json_t *sandbox, void *arg),
+                             void *arg, struct error *err);

@@ -62,6 +62,8 @@ static void add_command_cell(struct buf *out, const json_t *sandbox)
     value_add_words(out, json_object_get(sandbox, "command"));
 }
 
+#define SHOWN "name,state,end,hold,policy,started,usage,driver,command" /* what these read */
+
 static const struct column columns[] = {
     { "NAME", .key = "name" },
     { "STATE", add_state_cell, .is_state = true },
@@ -87,7 +89,7 @@ int command_ps(const struct args *args)
         return table_fetch(&table, NULL, "/v1/sandboxes", args->json);
     struct error err;
     scoped(sheet_free) struct sheet sheet = { &table, args->json };
-    if (!history_each(add_sandbox, &sheet, &err))
+    if (!history_each(args->json ? NULL : SHOWN, add_sandbox, &sheet, &err))
         return report_error(&err, args->json);
     sheet_report(&sheet);
     return 0;

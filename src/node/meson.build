@@ -45,6 +45,7 @@ node_sources = files(
   'removal.c',
   'request.c',
   'revision.c',
+  'roll.c',
   'sandboxes.c',
   'server.c',
   'setup.c',

@@ -75,10 +75,8 @@ enum statement {
 #define KEPT_ENTRIES "100000"
 #define PAGE_ROWS "1000"
 
-/* No index has these: a launch would pay to keep it. */
-#define ITS_NAME "json_extract(record, '$.name')"
+/* No index has this: a launch would pay to keep it. */
 #define ITS_ID "json_extract(record, '$.id')"
-#define ITS_IDENTITY "json_extract(record, '$.identity')"
 
 #define AFTER_POSITION " FROM sandboxes WHERE seq > ?1 ORDER BY seq"
 
@@ -98,9 +96,6 @@ static const char *const sql[STATEMENTS] = {
     [STORE_RUNNING] = "SELECT record FROM sandboxes WHERE running ORDER BY seq",
     [STORE_WITH_ID] = "SELECT record FROM sandboxes"
                       " WHERE iif(json_valid(record), " ITS_ID " = ?1, 0) ORDER BY seq",
-    [STORE_NAMES] = "SELECT iif(json_valid(record), json_object('name', " ITS_NAME ", 'id', " ITS_ID
-                    ", 'identity', " ITS_IDENTITY "), record)"
-                    " FROM sandboxes ORDER BY seq",
     [STORE_RECENT] =
         "SELECT record FROM sandboxes WHERE seq IN ("
         " SELECT seq FROM sandboxes WHERE running UNION ALL"
@@ -434,18 +429,21 @@ static json_t *parse_row(const struct store *store, const char *row, struct erro
     return value;
 }
 
-static json_t *find(struct store *store, int which, const char *const *values, bool secret,
-                    struct error *err)
+static json_t *parse_rows(const struct store *store, const struct buf *rows, struct error *err)
 {
-    scoped_buf struct buf rows = { .secret = secret };
-    if (!run(store, which, values, &rows, err))
-        return NULL;
     scoped_json json_t *found = json_array();
-    struct cursor in = buf_view(&rows);
+    struct cursor in = buf_view(rows);
     for (const char *row; cursor_string(&in, &row);)
         if (json_array_append_new(found, parse_row(store, row, err)) < 0)
             return NULL;
     return move_ptr(&found);
+}
+
+static json_t *find(struct store *store, int which, const char *const *values, bool secret,
+                    struct error *err)
+{
+    scoped_buf struct buf rows = { .secret = secret };
+    return run(store, which, values, &rows, err) ? parse_rows(store, &rows, err) : NULL;
 }
 
 json_t *store_owed(struct store *store)
@@ -479,13 +477,27 @@ json_t *store_find(struct store *store, enum store_query query, const char *key,
     return found;
 }
 
-json_t *store_page(struct store *store, json_int_t *position, struct error *err)
+bool store_page_texts(struct store *store, json_int_t *position, struct buf *ret, struct error *err)
 {
     scoped_free char *after = xasprintf("%lld", *position);
     scoped_json json_t *end = find(store, PAGE_END, VALUES(after), false, err);
-    json_t *records = end ? find(store, PAGE, VALUES(after), false, err) : NULL;
-    show_owed(store, STORE_ALL, records);
     *position = json_integer_value(json_array_get(end, 0));
+    return end && run(store, PAGE, VALUES(after), ret, err);
+}
+
+json_t *store_parse_record(const struct store *store, const char *text, struct error *err)
+{
+    scoped_json json_t *record = parse_row(store, text, err);
+    const json_t *ended = owed_end(store, record);
+    return ended ? json_deep_copy(ended) : move_ptr(&record);
+}
+
+json_t *store_page(struct store *store, json_int_t *position, struct error *err)
+{
+    scoped_buf struct buf rows = { 0 };
+    json_t *records =
+        store_page_texts(store, position, &rows, err) ? parse_rows(store, &rows, err) : NULL;
+    show_owed(store, STORE_ALL, records);
     return records;
 }
 

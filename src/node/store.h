@@ -63,11 +63,10 @@ enum store_query {
     STORE_LOG_END, /* the last audit event that the journal has told of */
     STORE_ENTRY,   /* [number, entry]: the first from that number on, or with no key the last */
     STORE_WITH_ID, /* the records that claim it; this reads them all */
-    STORE_RUNNING, /* these five take no key */
+    STORE_RUNNING, /* these four take no key */
     STORE_RECENT,  /* those that run, and the last page's worth */
     STORE_PROVIDERS,
-    STORE_NAMES, /* {name, id, identity} of every record */
-    STORE_ALL,   /* only as text: parsed, each takes 12 KB. See store_page. */
+    STORE_ALL, /* only as text: parsed, each takes 12 KB. See store_page. */
 };
 
 /* An array of what was found, oldest first. */
@@ -76,6 +75,12 @@ must_check json_t *store_find(struct store *store, enum store_query query, const
 
 /* The next records after *position, which is 0 at first and again after the last page. */
 must_check json_t *store_page(struct store *store, json_int_t *position, struct error *err);
+
+/* The same as they are stored, for cursor_string; and one of them as store_page would give it. */
+must_check bool store_page_texts(struct store *store, json_int_t *position, struct buf *ret,
+                                 struct error *err);
+must_check json_t *store_parse_record(const struct store *store, const char *text,
+                                      struct error *err);
 
 /* What store_find finds, as it is stored, even if that is not JSON, for cursor_string. */
 must_check bool store_find_texts(struct store *store, enum store_query query, const char *key,

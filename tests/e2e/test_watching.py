@@ -44,6 +44,33 @@ def test_the_pages_of_a_search_hold_each_event_once_newest_first(cordon, website
     assert len(search(cordon, "sandbox=a,nobody,A")) == len(logs["a"])
 
 
+def test_a_rare_event_is_found_wherever_it_is_in_a_long_log(cordon, website):
+    site = website()
+    fetch = f"curl -s -H 'Connection: close' host.cordon.internal:{site.port}/hello"
+    runs = [0, 1, 254, 1, 1, 300, 0, 700, 0]
+    script = "; ".join(
+        f"{f'{fetch}?[1-{count}]' if count else 'true'}; ! touch .git/hooks/Rare{at} 2>/dev/null"
+        for at, count in enumerate(runs)
+    )
+    cordon.sh(script, "--name", "a", "--policy", hosts_policy(cordon, site.port))
+    log = cordon.audit("a")
+    denied = [event for event in log if event["action"] == "Denied"]
+    assert len(denied) >= len(runs) and len(log) > sum(runs)
+    last = log[-1]["metadata"]["uid"]
+    for query, expected in [
+        ("verdict=denied", denied),
+        ("verdict=denied&limit=2", denied),
+        ("class=1001", denied),
+        ("text=HOOKS%2FrARE&class=1001,4001", denied),
+        ("text=hooks%2FRare5", [event for event in log if "hooks/Rare5" in str(event)]),
+        (f"text=%22{last}%22%7D%7D", log[-1:]),
+        (f"text=%22{last}%22%7D%5D", []),
+        ("text=%7B", log),
+        ("text=", log),
+    ]:
+        assert [one["event"] for one in reversed(search(cordon, query))] == expected, query
+
+
 @pytest.mark.parametrize("account", ["user"], indirect=True)
 def test_a_search_refuses_what_it_would_misread(cordon):
     cordon("node", "start")

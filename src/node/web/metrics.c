@@ -177,5 +177,6 @@ static void reply(struct client *client)
 
 bool metrics_get(const struct call *call, struct error *err)
 {
-    return tally_await(call->client, reply, err);
+    tally_await(call->client, reply);
+    return true;
 }

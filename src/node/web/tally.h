@@ -15,8 +15,7 @@ const struct tally_class *tally_classes(void);
 size_t tally_sandboxes(void);
 
 /* Calls `then` once all that the logs had by now is counted, unless the client has left. */
-must_check bool tally_await(struct client *client, void (*then)(struct client *client),
-                            struct error *err);
+void tally_await(struct client *client, void (*then)(struct client *client));
 
 /* GET /v1/calls */
 must_check bool tally_calls(const struct call *call, struct error *err);

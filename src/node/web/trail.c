@@ -1,5 +1,9 @@
 #include "node/web/trail.h"
 
+#include <fcntl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
 #include "base/alloc.h"
 #include "node/box_files.h"
 #include "protocol/json_scan.h"
@@ -28,6 +32,19 @@ enum pick {
 enum {
     OUTBOUND = 2,
     MAX_DIGITS = 15, /* so that sums of them fit */
+    SHORT_LOG = 16 << 10,
+    MAX_CLUE = 64, /* bytes of it that are compared, which bounds the work at each place */
+    CASE_BIT = 0x20,
+};
+
+typedef uint8_t block __attribute__((vector_size(16)));
+typedef uint64_t block_halves __attribute__((vector_size(16)));
+
+struct reading {
+    json_int_t after;
+    trail_visitor *each;
+    void *owner;
+    struct cursor clue;
 };
 
 static const struct json_pick picks[PICKS] = {
@@ -93,28 +110,102 @@ json_int_t trail_last(const struct node *node, const json_t *record)
     return (json_int_t)segments_head(&files).sequence;
 }
 
-void trail_read(const struct node *node, const json_t *record, json_int_t after,
-                bool (*each)(const struct trail_event *event, void *owner), void *owner)
+/* Whether the clue may start within a block from here, by its first, middle and last bytes. */
+static bool may_start(const char *at, struct cursor clue)
+{
+    const size_t places[] = { 0, clue.len / 2, clue.len - 1 };
+    block_halves all = ~(block_halves){ 0 };
+#pragma GCC unroll 3
+    for (size_t i = 0; i < ARRAY_LEN(places); i++) {
+        block bytes;
+        memcpy(&bytes, at + places[i], sizeof bytes);
+        all &= (block_halves)((bytes | CASE_BIT) == (uint8_t)(clue.data[places[i]] | CASE_BIT));
+    }
+    return all[0] || all[1];
+}
+
+/* strcasestr takes twenty times as long. */
+static const char *find_clue(const char *at, const char *end, struct cursor clue)
+{
+    for (size_t left; (left = (size_t)(end - at)) >= clue.len;) {
+        size_t places = MIN(left - clue.len + 1, sizeof(block));
+        if (places < sizeof(block) || may_start(at, clue))
+            for (size_t i = 0; i < places; i++)
+                if (!((at[i] ^ clue.data[0]) & ~CASE_BIT) &&
+                    strncasecmp(at + i, clue.data, clue.len) == 0)
+                    return at + i;
+        at += places;
+    }
+    return NULL;
+}
+
+/* The start of the first line that has it, or `end`. */
+static char *skip_to_clue(char *at, char *end, struct cursor clue)
+{
+    const char *found = find_clue(at, end, clue);
+    if (!found)
+        return end;
+    char *lf = memrchr(at, '\n', (size_t)(found - at));
+    return lf ? lf + 1 : at;
+}
+
+/* Whether to go on. This cuts the lines up. */
+static bool visit(struct reading *reading, char *lines, size_t len)
+{
+    json_int_t before = reading->after;
+    for (char *rest = lines, *end = lines + len, *lf;; rest = lf + 1) {
+        struct trail_event event;
+        if (reading->clue.len > 0 && reading->after > before)
+            rest = skip_to_clue(rest, end, reading->clue);
+        lf = memchr(rest, '\n', (size_t)(end - rest));
+        if (!lf)
+            return true;
+        *lf = '\0';
+        if (!read_event((struct cursor){ rest, (size_t)(lf - rest) }, &event) ||
+            event.sequence <= reading->after)
+            continue;
+        reading->after = event.sequence;
+        if (!reading->each(&event, reading->owner))
+            return false;
+    }
+}
+
+void trail_skim(const struct node *node, const json_t *record, json_int_t after, const char *clue,
+                trail_visitor *each, void *owner)
 {
     struct error unreadable;
+    struct reading reading = { after, each, owner, { clue, strnlen(clue, MAX_CLUE) } };
     scoped(segments_stop_reading) struct segment_reader reader = { 0 };
     scoped_buf struct buf lines = { 0 };
     if (!box_files_open_audit(node, record, false, reader.fds, &unreadable))
         return;
     segments_seek(&reader, (uint64_t)after);
-    for (; segments_read(&reader, &lines) && lines.len > 0; lines.len = 0) {
-        for (char *rest = lines.data, *end;
-             (end = memchr(rest, '\n', lines.len - (size_t)(rest - lines.data))); rest = end + 1) {
-            struct trail_event event;
-            *end = '\0';
-            if (!read_event((struct cursor){ rest, (size_t)(end - rest) }, &event) ||
-                event.sequence <= after)
-                continue;
-            after = event.sequence;
-            if (!each(&event, owner))
-                return;
-        }
-    }
+    while (segments_read(&reader, &lines) && lines.len > 0 &&
+           visit(&reading, lines.data, lines.len))
+        lines.len = 0;
+}
+
+void trail_read(const struct node *node, const json_t *record, json_int_t after,
+                trail_visitor *each, void *owner)
+{
+    trail_skim(node, record, after, "", each, owner);
+}
+
+/* The second file is looked at last: if it is empty even then, the first had all that there was. */
+bool trail_read_short(const struct node *node, const char *id, json_int_t after,
+                      trail_visitor *each, void *owner)
+{
+    struct stat st;
+    char lines[SHORT_LOG];
+    scoped_free char *first = box_files_path(node, id, BOX_AUDIT);
+    scoped_free char *second = box_files_path(node, id, BOX_AUDIT_SECOND);
+    scoped_fd int fd = open(first, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t got = fd < 0 ? -1 : pread(fd, lines, sizeof lines, 0);
+    if (got < 0 || got == sizeof lines ||
+        (stat(second, &st) == 0 ? st.st_size > 0 : errno != ENOENT))
+        return false;
+    visit(&(struct reading){ after, each, owner }, lines, (size_t)got);
+    return true;
 }
 
 char *trail_members(const json_t *record)
