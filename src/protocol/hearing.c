@@ -23,6 +23,15 @@ void judgement_free(struct judgement *judgement)
     *judgement = (struct judgement){ 0 };
 }
 
+void judgement_adopt(struct judgement *kept, const struct judgement *fresh)
+{
+    kept->rule = fresh->rule;
+    kept->layer = fresh->layer;
+    kept->matcher = fresh->matcher;
+    kept->options = fresh->options;
+    kept->state->withheld = fresh->state->withheld; /* each route numbers its own ceilings */
+}
+
 struct judge_state *hearing_begin(struct judgement *judgement, enum protocol protocol,
                                   const struct http_head *head, const char *rule)
 {

@@ -52,6 +52,10 @@ struct judgement {
 
 void judgement_free(struct judgement *judgement);
 
+/* `fresh` is of the same request, under a new revision. Afterwards nothing in `kept` depends on the
+ * old policy. */
+void judgement_adopt(struct judgement *kept, const struct judgement *fresh);
+
 /* The head has been through http_take_hop_fields. Its target is in origin form or absolute form,
  * and its Host field (for HTTP/2, made of :authority) must name the route's host. CONNECT, an
  * upgrade to anything but WebSocket and a length above the limit are refused here. */

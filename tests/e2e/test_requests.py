@@ -796,6 +796,42 @@ def test_a_refused_or_malformed_message_closes_the_websocket(cordon, serve, fram
     assert [event["action"] for event in http_events(cordon)] == ["Allowed", "Denied"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "answer"),
+    [([], ["aside"], "0x81"), (["here"], ["here"], "0x88"), (["aside", "here"], ["here"], "0x88")],
+)
+def test_a_websocket_is_held_to_the_types_that_a_revision_leaves(
+    cordon, serve, before, after, answer
+):
+    """Only a read-only type whose secret could go with the upgrade stops a message."""
+    server = serve(websocket_echo([]))
+    endpoint = {"host": HOST, "port": server.port, "protocol": "rest"}
+    for name, path in ("aside", "/aside/**"), ("here", "/**"):
+        endpoints = [endpoint | {"path": path, "access": "read-only"}]
+        kind = {"secrets": [{"variables": [name.upper()]}], "endpoints": endpoints}
+        cordon.write(cordon.config / f"providers/{name}.yaml", json.dumps(kind))
+        cordon("provider", "add", name, "--type", name, "--from-stdin", input=name.encode() * 4)
+
+    def policy(providers):
+        rules = {"api": {"endpoints": [endpoint | {"access": "full"}]}}
+        return cordon.policy(json.dumps({"network_policies": rules, "providers": providers}))
+
+    source = """
+        peer = Peer()
+        peer.upgrade()
+        print(peer.frame())
+        input()
+        peer.send(masked(0x81, b"write"))
+        print(hex(peer.frame()[0]))
+    """
+    cordon.detach("job", *policy(before))
+    child = cordon.start("exec", "job", "--", "python3", "-ISuc", program(server, source))
+    assert "hi" in read_line(child)
+    cordon("policy", "set", "job", policy(after)[1])
+    child.stdin.write(b"\n")
+    assert read_line(child).strip() == answer
+
+
 def test_the_summary_tells_a_closed_websocket_from_a_refused_upgrade(cordon, serve):
     source = """
         peer = Peer()

@@ -12,15 +12,6 @@ static bool same_options(const struct endpoint_options *a, const struct endpoint
     return same;
 }
 
-/* Afterwards nothing of the exchange's points into the old policy. */
-static void adopt(struct judgement *kept, const struct judgement *fresh)
-{
-    kept->rule = fresh->rule;
-    kept->layer = fresh->layer;
-    kept->matcher = fresh->matcher;
-    kept->options = fresh->options;
-}
-
 /* Also if something else goes to the server in its place. */
 static bool is_refused(const struct judgement *judgement)
 {
@@ -55,7 +46,7 @@ static void hear_again(struct exchange *exchange)
 
     bool unchanged = same_options(&exchange->judgement.options, &fresh.options);
     bool newly_refused = is_refused(&fresh) && !is_refused(&exchange->judgement);
-    adopt(&exchange->judgement, &fresh);
+    judgement_adopt(&exchange->judgement, &fresh);
     if (fresh.outcome == JUDGE_ALLOW && unchanged && !newly_refused)
         return;
     if (fresh.outcome == JUDGE_DENY) {
