@@ -245,10 +245,11 @@ static bool check_binary(struct hearing *h)
 }
 
 static void hear_message(const struct route *route, bool text, struct cursor message,
-                         struct judgement *judgement)
+                         uint32_t withheld, struct judgement *judgement)
 {
     struct hearing h = begin(route, NULL, message, judgement);
     h.request.upgrade = h.request.message = true;
+    h.request.withheld = withheld;
     if (find_endpoints(&h, buf_view(&h.state->upgrade)) &&
         (text ? message.len <= h.selection.body_limit || refuse_size(&h) : check_binary(&h)))
         decide(&h);
@@ -260,13 +261,14 @@ static void hear_message(const struct route *route, bool text, struct cursor mes
 void judge_message(const struct route *route, bool text, struct cursor message,
                    struct judgement *judgement)
 {
+    uint32_t withheld = judgement->state->withheld;
     const struct route *ceiling;
     for (size_t i = 0; (ceiling = route_ceiling(route, i)); i++) {
-        if (judgement->state->withheld >> i & 1)
+        if (withheld >> i & 1)
             continue;
-        hear_message(ceiling, text, message, judgement);
+        hear_message(ceiling, text, message, 0, judgement);
         if (judgement->outcome == JUDGE_DENY)
             return;
     }
-    hear_message(route, text, message, judgement);
+    hear_message(route, text, message, withheld, judgement);
 }

@@ -798,7 +798,12 @@ def test_a_refused_or_malformed_message_closes_the_websocket(cordon, serve, fram
 
 @pytest.mark.parametrize(
     ("before", "after", "answer"),
-    [([], ["aside"], "0x81"), (["here"], ["here"], "0x88"), (["aside", "here"], ["here"], "0x88")],
+    [
+        ([], ["aside"], "0x81"),
+        (["aside"], ["aside"], "0x81"),
+        (["here"], ["here"], "0x88"),
+        (["aside", "here"], ["here"], "0x88"),
+    ],
 )
 def test_a_websocket_is_held_to_the_types_that_a_revision_leaves(
     cordon, serve, before, after, answer
@@ -807,27 +812,31 @@ def test_a_websocket_is_held_to_the_types_that_a_revision_leaves(
     server = serve(websocket_echo([]))
     endpoint = {"host": HOST, "port": server.port, "protocol": "rest"}
     for name, path in ("aside", "/aside/**"), ("here", "/**"):
-        endpoints = [endpoint | {"path": path, "access": "read-only"}]
+        endpoints = [endpoint | {"rules": [{"allow": {"method": "GET", "path": path}}]}]
         kind = {"secrets": [{"variables": [name.upper()]}], "endpoints": endpoints}
         cordon.write(cordon.config / f"providers/{name}.yaml", json.dumps(kind))
         cordon("provider", "add", name, "--type", name, "--from-stdin", input=name.encode() * 4)
 
-    def policy(providers):
-        rules = {"api": {"endpoints": [endpoint | {"access": "full"}]}}
+    def policy(rule, providers):
+        rules = {rule: {"endpoints": [endpoint | {"access": "full"}]}}
         return cordon.policy(json.dumps({"network_policies": rules, "providers": providers}))
 
-    source = """
+    source = f"""
         peer = Peer()
         peer.upgrade()
-        print(peer.frame())
+        greeting = peer.frame()
+        if {answer} == 0x81:
+            peer.send(masked(0x81, b"early"))
+            assert peer.frame() == (0x81, b"early")
+        print(greeting)
         input()
         peer.send(masked(0x81, b"write"))
         print(hex(peer.frame()[0]))
     """
-    cordon.detach("job", *policy(before))
+    cordon.detach("job", *policy("first", before))
     child = cordon.start("exec", "job", "--", "python3", "-ISuc", program(server, source))
     assert "hi" in read_line(child)
-    cordon("policy", "set", "job", policy(after)[1])
+    cordon("policy", "set", "job", policy("second", after)[1])
     child.stdin.write(b"\n")
     assert read_line(child).strip() == answer
 
