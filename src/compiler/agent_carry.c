@@ -32,14 +32,6 @@ static struct trail follow(struct compilation *c, const char *path)
     return resolve(&c->resolver, "/", expanded);
 }
 
-static bool overlaps(const struct strv *paths, const char *real)
-{
-    strv_foreach (path, paths)
-        if (path_within(real, path) || path_within(path, real))
-            return true;
-    return false;
-}
-
 /* Where a sandbox that worked on `link` would have run: the checkout that holds it, or, for a link
  * that another led to, the directory in the home. NULL if it is the user's own. */
 static char *project_of(const struct compilation *c, const char *link, bool led_to)
@@ -77,24 +69,12 @@ static bool is_skill(const char *real)
     return access(manifest, F_OK) == 0;
 }
 
-/* On a driver that shares no files a `deny` is kept as it was written, and may pass a link here. */
-static bool is_denied(struct compilation *c, const char *real)
-{
-    scoped_strv struct strv denied = { 0 };
-    strv_foreach (path, &c->files.deny) {
-        scoped_trail struct trail trail = resolve(&c->resolver, "/", path);
-        strv_add(&denied, trail.real);
-    }
-    return overlaps(&denied, real) || overlaps(&c->files.deny, real) ||
-           overlaps(&c->own_dirs, real);
-}
-
 /* Why it stays outside, or NULL. */
 static const char *objection(struct compilation *c, const char *path, const struct trail *trail)
 {
     if (c->merged.locked_by[SECTION_FILES])
         return "the policy locks files";
-    if (is_denied(c, trail->real))
+    if (grants_withhold(c, trail->real))
         return "denied";
     if (grants_planted_link(c, trail) ||
         (leaves_a_project(c, path, trail) && !is_skill(trail->real)))
@@ -111,7 +91,7 @@ static bool admits(struct carrier *carrier, const char *path, const struct trail
         return false;
     const char *why = objection(c, path, trail);
     if (!why &&
-        (path_within(c->files.home, trail->real) || overlaps(&carrier->private, trail->real)))
+        (path_within(c->files.home, trail->real) || grants_overlap(&carrier->private, trail->real)))
         why = "it leads to credentials";
     if (why)
         leave(carrier, "%s (%s)", path, why);

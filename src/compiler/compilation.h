@@ -96,6 +96,9 @@ must_check bool compilation_run(struct compilation *c);
 must_check bool compilation_run_within(struct compilation *c, const struct policy *current);
 void compilation_free(struct compilation *c);
 
+/* Gives the sandbox's home a file. `path` is relative to it. */
+void compilation_seed(struct compilation *c, const char *path, const char *text);
+
 /* Gives `out` the bytes and the loaded form of an effective policy. Its inputs must be there. */
 must_check bool compiled_set_document(struct compiled *out, const json_t *document,
                                       struct error *err);
@@ -144,6 +147,8 @@ must_check bool grants_settle(struct compilation *c);
 void grants_finish(struct compilation *c);
 void grants_add_unless_listed(struct file_policy *files, const char *path, bool writable);
 bool grants_is_runtime_socket(const char *path);
+bool grants_overlap(const struct strv *paths, const char *real);
+bool grants_withhold(struct compilation *c, const char *real); /* some of it is denied, or ours */
 bool grants_exposed(const struct compilation *c, const char *real);
 const char *grants_planted_link(const struct compilation *c,
                                 const struct trail *trail); /* or NULL */

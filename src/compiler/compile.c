@@ -18,6 +18,12 @@ bool compiled_set_document(struct compiled *out, const json_t *document, struct 
     return out->policy && login_check_tunnels(document, err);
 }
 
+void compilation_seed(struct compilation *c, const char *path, const char *text)
+{
+    c->out->home_files = c->out->home_files ?: json_object();
+    json_object_set_new(c->out->home_files, path, json_string(text));
+}
+
 /* What a person has approved for a sandbox outlasts its files. A deny still beats it. */
 static void keep_grants(struct compilation *c)
 {

@@ -9,8 +9,11 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "compiler/compilation.h"
+#include "compiler/placement.h"
 #include "policy/gitconfig.h"
 #include "policy/glob.h"
+
+#define COPIED_IGNORE ".config/git/ignore" /* in the sandbox's home */
 
 enum {
     MAX_INCLUDE_DEPTH = 10, /* as in Git */
@@ -209,29 +212,50 @@ static bool read_global(struct reading *reading)
     return read_file(reading, dir, "config") && read_file(reading, c->files.home, ".gitconfig");
 }
 
+/* For a driver that has none of this host's files. The text must be UTF-8, so any other byte
+ * becomes the wildcard that matches it. */
+static bool copy_ignore_rules(struct reading *reading, const char *real)
+{
+    scoped_buf struct buf text = { 0 };
+    if (!file_read(AT_FDCWD, real, GITCONFIG_MAX_BYTES, &text))
+        return errno != EFBIG || unreadable(reading, real, "is larger than 1 MiB");
+    for (size_t at = 0, len; at < text.len; at += len ?: 1) {
+        len = text_utf8_len(text.data + at, text.len - at);
+        if (len == 0 || !text.data[at])
+            text.data[at] = '?';
+    }
+    compilation_seed(reading->c, COPIED_IGNORE, text.data ?: "");
+    reading->values[CARRIED_IGNORE] = xstrdup("~/" COPIED_IGNORE);
+    return true;
+}
+
 /* Without the user's ignore rules, `git add -A` would commit what they keep out, and `git clean`
  * would delete it. Another project's workload may have had a say in their dotfiles, so only a file
- * that is named like such rules is lent. Gives its path inside, or NULL. */
-static char *lend_ignore_rules(struct compilation *c, const char *setting)
+ * that is listed, or named like such rules, is lent. */
+static bool lend_ignore_rules(struct reading *reading)
 {
-    if (c->placement.is_apart)
-        return NULL;
+    struct compilation *c = reading->c;
     scoped_free char *dir = xdg_git_dir(c);
-    scoped_free char *path =
-        setting ? caller_expand(c, c->repository.root, setting) : path_join(dir, "ignore");
+    scoped_free char *path = reading->ignore ? caller_expand(c, c->repository.root, reading->ignore)
+                                             : path_join(dir, "ignore");
     scoped_trail struct trail trail = resolve(&c->resolver, "/", path);
     if (!S_ISREG(trail.st.st_mode))
-        return NULL;
-    if (file_policy_access(&c->files, trail.real) != FILE_HIDDEN)
-        return xstrdup(trail.real);
+        return true;
     const char *name = path_name(trail.real);
-    if (strcasestr(name, "ignore") || strcasestr(name, "exclude"))
-        return grants_lend_file(c, &trail) ? xstrdup(trail.real) : NULL;
-    if (!strv_contains(&c->files.deny, trail.real))
-        caller_notice(c,
-                      "Git inside lacks your ignore rules; if %s holds them, list it in read_only",
-                      trail.real);
-    return NULL;
+    bool granted = file_policy_access(&c->files, trail.real) != FILE_HIDDEN;
+    if (!granted && !strcasestr(name, "ignore") && !strcasestr(name, "exclude")) {
+        if (!grants_withhold(c, trail.real))
+            caller_notice(
+                c, "Git inside lacks your ignore rules; if %s holds them, list it in read_only",
+                trail.real);
+        return true;
+    }
+    if (placement_is_foreign(c, trail.real))
+        return grants_withhold(c, trail.real) || grants_planted_link(c, &trail) ||
+               copy_ignore_rules(reading, trail.real);
+    if (granted || grants_lend_file(c, &trail))
+        reading->values[CARRIED_IGNORE] = xstrdup(trail.real);
+    return true;
 }
 
 static char *write_identity(const struct reading *reading)
@@ -277,8 +301,9 @@ bool gitsettings_read(struct compilation *c)
     scoped(reading_free) struct reading reading = { .c = c };
     if (!read_all(&reading))
         return false;
-    free(reading.values[CARRIED_IGNORE]);
-    reading.values[CARRIED_IGNORE] = lend_ignore_rules(c, reading.ignore);
+    free(move_ptr(&reading.values[CARRIED_IGNORE]));
+    if (!lend_ignore_rules(&reading))
+        return false;
     c->out->gitconfig = write_identity(&reading);
     return gitothers_protect(c);
 }

@@ -49,6 +49,26 @@ static const char *holder_in(const struct strv *dirs, const char *path)
     return NULL;
 }
 
+bool grants_overlap(const struct strv *paths, const char *real)
+{
+    strv_foreach (path, paths)
+        if (path_within(real, path) || path_within(path, real))
+            return true;
+    return false;
+}
+
+/* On a driver that shares no files a `deny` is kept as it was written, and may pass a link here. */
+bool grants_withhold(struct compilation *c, const char *real)
+{
+    scoped_strv struct strv denied = { 0 };
+    strv_foreach (path, &c->files.deny) {
+        scoped_trail struct trail trail = resolve(&c->resolver, "/", path);
+        strv_add(&denied, trail.real);
+    }
+    return grants_overlap(&denied, real) || grants_overlap(&c->files.deny, real) ||
+           grants_overlap(&c->own_dirs, real);
+}
+
 bool grants_exposed(const struct compilation *c, const char *real)
 {
     return holder_in(&c->exposed, real);

@@ -89,13 +89,6 @@ bool preset_read(struct preset *preset, const char *path, toolconfig_reader *rea
     return false;
 }
 
-void preset_seed(struct preset *preset, const char *path, const char *text)
-{
-    struct compiled *out = preset->c->out;
-    out->home_files = out->home_files ?: json_object();
-    json_object_set_new(out->home_files, path, json_string(text));
-}
-
 static bool keep_key(const char *key, const struct tree *value, void *target, struct error *err)
 {
     struct preset *preset = target;

@@ -23,8 +23,5 @@ must_check char *preset_allow(struct preset *preset, const char *setting, const 
 bool preset_read(struct preset *preset, const char *path, toolconfig_reader *read,
                  json_t *settings);
 
-/* Gives the sandbox's home a file. */
-void preset_seed(struct preset *preset, const char *path, const char *text);
-
 /* registries.c */
 void registries_find(struct preset *preset);

@@ -150,7 +150,7 @@ static void find_npm(struct preset *preset)
             buf_printf(&npmrc, "%s=%s/\n", key, url);
         }
     }
-    preset_seed(preset, ".npmrc", npmrc.data ?: "");
+    compilation_seed(preset->c, ".npmrc", npmrc.data ?: "");
 }
 
 /* pip: "Configuration" in its manual */
@@ -312,7 +312,7 @@ static void find_cargo(struct preset *preset)
         !cargo_setting(settings, "source", "crates-io", "replace-with"))
         lack_registry(preset, "install Cargo 1.68 or later, or name the hosts with --allow HOST");
     if (config.len > 0)
-        preset_seed(preset, ".cargo/config.toml", config.data);
+        compilation_seed(preset->c, ".cargo/config.toml", config.data);
 }
 
 /* Go: "Environment variables" in the modules reference */

@@ -147,6 +147,37 @@ def test_a_copy_has_what_the_policy_shows_and_goes_with_its_sandbox(cordon):
 
 
 @pytest.mark.usefixtures("apart")
+@pytest.mark.parametrize("place", [".config/git/ignore", "dotfiles/gitignore_global"])
+def test_what_the_user_ignores_is_neither_committed_nor_cleaned_in_a_copy(cordon, place):
+    cordon.write(cordon.home / place, b"# caf\xe9\n.env\ncaf\xe9\n")
+    if "dotfiles" in place:
+        cordon.host(
+            f"ln -s {place} ~/.gitignore; git config --global core.excludesFile ~/.gitignore"
+        )
+    cordon.host("touch .env notes caf$'\\xe9'")
+    script = "git add -A; git clean -fdq; git ls-files; test -e .env"
+    for flags in ([], ["--agent=codex"]):
+        result = cordon.sh(script, *ON, *flags, env={"OPENAI_API_KEY": "made-up-key"})
+        assert result.out.split() == ["README", "notes"]
+
+
+@pytest.mark.usefixtures("apart")
+def test_no_other_file_is_sent_as_ignore_rules(cordon):
+    def is_sent(setting, *flags):
+        cordon.host(f"git config --global core.excludesFile {setting}")
+        return "hunter2" in cordon.sh("grep -rh hunter ~/.config", *ON, *flags, code=None).out
+
+    key = cordon.write(cordon.home / "key", "hunter2\n")
+    rules = cordon.write(cordon.home / "dotfiles/gitignore", "hunter2\n")
+    cordon.host(f"ln -s {rules} planted; ln -s dotfiles ~/linked")
+    assert is_sent(rules)
+    assert not is_sent(key)
+    assert is_sent(key, *cordon.policy("filesystem_policy: {read_only: [~/key]}"))
+    assert not is_sent(cordon.project / "planted")
+    assert not is_sent(rules, *cordon.policy("filesystem_policy: {deny: [~/linked/gitignore]}"))
+
+
+@pytest.mark.usefixtures("apart")
 def test_an_agent_brings_its_instructions_and_has_a_new_home(cordon):
     own = cordon.home / ".claude"
     cordon.write(own / "CLAUDE.md", "instructions\n")
