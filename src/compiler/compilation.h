@@ -19,7 +19,7 @@ enum {
 enum source_trust {
     SOURCE_CHOSEN,    /* by the person: any layer but a file that is found and not trusted */
     SOURCE_FOUND,     /* the project's own file, which may only narrow */
-    SOURCE_ENCLOSING, /* the same, of a repository around the project */
+    SOURCE_ENCLOSING, /* the same, of a repository or directory around the project */
     SOURCE_INNER,     /* the same, of a directory on the way down to the working directory */
 };
 
@@ -128,6 +128,8 @@ void caller_add_notice(struct compilation *c, char *line); /* takes it over */
 
 /* gitrepo.c: the repository around the working directory. */
 void gitrepo_find(struct compilation *c);
+/* The parent of `dir`, unless no project can be there. */
+must_check char *gitrepo_step_out(const struct compilation *c, const char *dir);
 must_check char *gitrepo_enclosing(const struct compilation *c, const char *root); /* or NULL */
 must_check char *gitrepo_work_tree(struct compilation *c, const char *git_dir);    /* or NULL */
 bool gitrepo_is_git_dir(const char *dir);

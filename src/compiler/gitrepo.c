@@ -16,6 +16,14 @@ static bool look(const char *dir, const char *name, struct stat *ret)
     return lstat(path, ret) == 0;
 }
 
+char *gitrepo_step_out(const struct compilation *c, const char *dir)
+{
+    scoped_free char *outer = path_parent(dir);
+    return path_within(c->files.home, outer) || file_policy_is_private(&c->files, outer)
+               ? NULL
+               : move_ptr(&outer);
+}
+
 /* A repository of dotfiles must not bring the whole home with it, nor another user's theirs. Any
  * `.git` ends the search, valid or not: else a workload could break its own to gain an
  * outer one. */
@@ -23,8 +31,8 @@ char *gitrepo_enclosing(const struct compilation *c, const char *root)
 {
     for (char *dir = xstrdup(root);;) {
         scoped_free char *inner = dir;
-        scoped_free char *outer = path_parent(inner);
-        if (path_within(c->files.home, outer) || file_policy_is_private(&c->files, outer))
+        scoped_free char *outer = gitrepo_step_out(c, inner);
+        if (!outer)
             return NULL;
         struct stat st;
         if (look(outer, ".git", &st))

@@ -291,6 +291,14 @@ static bool apply_deny(struct compilation *c, const struct entry *entry)
     return true;
 }
 
+/* Whether a file around the project lists a directory of its own that holds the project. */
+static bool holds_project(const struct compilation *c, const struct entry *entry)
+{
+    return entry->source->trust != SOURCE_CHOSEN &&
+           path_within(entry->trail.real, entry->source->base) &&
+           path_within(c->repository.root, entry->trail.real);
+}
+
 /* An entry that cannot be trusted to give anything is satisfied by what is given already. To list
  * a socket is to open it, so whatever is or may become one is protected instead. */
 static bool apply_narrowing(struct compilation *c, const struct entry *entry)
@@ -304,6 +312,9 @@ static bool apply_narrowing(struct compilation *c, const struct entry *entry)
             grant(&c->files, trail->real, false);
         else if (access == FILE_WRITABLE)
             strv_add(&c->files.protect, trail->real);
+        if (holds_project(c, entry) &&
+            file_policy_access(&c->files, c->repository.root) == FILE_WRITABLE)
+            grant(&c->files, c->repository.root, false);
     }
     if (access >= (listed->list == LIST_READ_ONLY ? FILE_READABLE : FILE_WRITABLE))
         return true;

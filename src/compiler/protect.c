@@ -179,6 +179,6 @@ void protect_policy_files(struct compilation *c)
         protect_policy_file(c, file);
     }
     for (const struct source *source = c->sources; source < c->sources + c->source_count; source++)
-        if (source->trust == SOURCE_INNER)
+        if (source->trust == SOURCE_INNER || source->trust == SOURCE_ENCLOSING)
             protect_policy_file(c, source->layer.file);
 }

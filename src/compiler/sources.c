@@ -111,15 +111,43 @@ static bool add_inner(struct compilation *c, const char *root, const char *neste
     }
 }
 
-/* Outer repositories have a say too. Otherwise `git init` in a subdirectory would be enough to
- * shed the project's denials for the next launch there. */
+/* Where anyone may make a file, a stranger's could stop every launch beneath it. The directory's
+ * owner can do that anyway. */
+static bool has_file_to_heed(struct compilation *c, const char *dir)
+{
+    struct stat file, holder;
+    scoped_free char *path = path_join(dir, PROJECT_POLICY);
+    if (lstat(path, &file) < 0 || stat(dir, &holder) < 0)
+        return false;
+    if (!(holder.st_mode & S_IWOTH) || file.st_uid == holder.st_uid ||
+        file.st_uid == c->workdir_owner || file.st_uid == geteuid())
+        return true;
+    caller_notice(c, "%s is ignored: it is another user's, in a directory that anyone may write",
+                  path);
+    return false;
+}
+
+/* The files above `top`, where no repository says how far a project reaches. */
+static bool add_above(struct compilation *c, const char *top)
+{
+    for (char *next = gitrepo_step_out(c, top); next;) {
+        scoped_free char *dir = next;
+        if (has_file_to_heed(c, dir) && !add_project_file(c, dir, dir, SOURCE_ENCLOSING))
+            return false;
+        next = gitrepo_step_out(c, dir);
+    }
+    return true;
+}
+
+/* What is around the project has a say too. Otherwise `cd` or `git init` in a subdirectory would be
+ * enough to shed the project's denials for the next launch there. */
 static bool add_enclosing(struct compilation *c)
 {
     for (char *next = xstrdup(c->repository.root);;) {
         scoped_free char *nested = next;
         scoped_free char *root = gitrepo_enclosing(c, nested);
         if (!root)
-            return true;
+            return add_above(c, nested);
         if (!add_inner(c, root, nested, NULL) || !add_project_file(c, root, root, SOURCE_ENCLOSING))
             return false;
         next = move_ptr(&root);
@@ -133,10 +161,9 @@ static bool add_found(struct compilation *c)
     const char *root = c->repository.root;
     scoped_free char *origin = json_to_bytes(json_object_get(c->request, "worktree_of"));
     bool is_copy = origin && !c->supposed.text.data && have_same_file(root, origin);
-    bool in_repository = c->repository.git_dir || c->repository.indirect;
     return (!origin || add_project_file(c, origin, root, SOURCE_FOUND)) &&
            (is_copy || add_project_file(c, root, root, SOURCE_FOUND)) &&
-           (!in_repository || add_enclosing(c)) && add_inner(c, root, NULL, origin);
+           (!c->workdir_grantable || add_enclosing(c)) && add_inner(c, root, NULL, origin);
 }
 
 bool sources_read(struct compilation *c)

@@ -1,6 +1,7 @@
 """The workspace, project and agent layers, their locks, and trust in a cordon.yaml."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -265,3 +266,32 @@ def test_a_worktree_keeps_the_uncommitted_file_of_a_subdirectory(cordon):
     assert cordon.sh("cat keys", "--worktree", cwd=app).out == "canary"
     cordon.write("app/cordon.yaml", "filesystem_policy: {deny: [./keys]}")
     assert cordon.sh("cat keys", "--worktree", cwd=app, code=1).out == ""
+
+
+def test_a_parents_file_narrows_outside_a_repository(cordon):
+    top, app = cordon.outside, cordon.outside / "app"
+    for name in ("app/.env", "app/notes", "other", "vendor/lib/file"):
+        cordon.write(top / name, f"{name}\n")
+    lists = "deny: [./app/.env], read_only: [./vendor], read_write: [./other]"
+    cordon.write(top / "cordon.yaml", f"filesystem_policy: {{{lists}}}")
+    cordon("policy", "trust", cwd=top)
+    for _ in ("plain", "a repository"):
+        script = "cat .env ../other notes || git init -q"
+        assert cordon.sh(script, cwd=app).out == "app/notes\n"
+    assert cordon.sh("cat file; ! touch new", cwd=top / "vendor/lib").out == "vendor/lib/file\n"
+    (top / "cordon.yaml").unlink()
+    assert cordon.sh("cat .env", cwd=app).out == "app/.env\n"
+    cordon.sh("touch new", cwd=top / "vendor/lib")
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can make another user's file")
+def test_a_strangers_file_in_a_shared_directory_has_no_say(cordon):
+    app = cordon.write(cordon.outside / "app/.env", "mine\n").parent
+    file = cordon.write(cordon.outside / "cordon.yaml", "filesystem_policy: {deny: [./app/.env]}")
+    cordon.outside.chmod(0o1777)
+    cordon.sh("! cat .env", cwd=app)
+    os.chown(file, 54321, 54321)
+    result = cordon.sh("cat .env", cwd=app)
+    assert result.out == "mine\n" and f"{file} is ignored" in result.err
+    cordon.outside.chmod(0o775)  # a colleague's
+    cordon.sh("! cat .env", cwd=app)
