@@ -54,12 +54,13 @@ static void search_beside(struct preset *preset, const char *program, const char
     }
 }
 
-static void read_pip_index(struct cursor text, json_t *defaults)
+static const char *read_pip_index(struct cursor text, json_t *defaults)
 {
     if (!cursor_skip_past(&text, "\nPyPI = PackageIndex("))
-        return;
+        return NULL;
     take_between(text, "\"", '"', defaults, "index");
     take_between(text, "file_storage_domain=\"", '"', defaults, "files");
+    return NULL;
 }
 
 void defaults_of_pip(struct preset *preset, json_t *defaults)
@@ -72,7 +73,7 @@ void defaults_of_pip(struct preset *preset, json_t *defaults)
 }
 
 /* Rust's strings run into one another, so the scheme by itself is followed by anything. */
-static void read_cargo_program(struct cursor text, json_t *defaults)
+static const char *read_cargo_program(struct cursor text, json_t *defaults)
 {
     struct cursor name;
     struct host host;
@@ -80,6 +81,7 @@ static void read_cargo_program(struct cursor text, json_t *defaults)
         if (cursor_until(&(struct cursor){ text.data, text.len }, '/', &name) &&
             host_parse(name, &host, NULL) && strchr(host.name, '.'))
             json_object_set_new(defaults, "index", json_sprintf("https://%s", host.name));
+    return NULL;
 }
 
 void defaults_of_cargo(struct preset *preset, json_t *defaults)
@@ -91,15 +93,16 @@ void defaults_of_cargo(struct preset *preset, json_t *defaults)
     search_beside(preset, "cargo", "cargo", read_cargo_program, defaults);
 }
 
-static void read_go_source(struct cursor text, json_t *defaults)
+static const char *read_go_source(struct cursor text, json_t *defaults)
 {
     take_between(text, "envOr(\"GOPROXY\", \"", '"', defaults, "GOPROXY");
     take_between(text, "envOr(\"GOSUMDB\", \"", '"', defaults, "GOSUMDB");
+    return NULL;
 }
 
 void defaults_of_go(struct preset *preset, json_t *defaults)
 {
-    search_beside(preset, "go", "../go.env", toolconfig_read_npmrc, defaults);
+    search_beside(preset, "go", "../go.env", toolconfig_read_go, defaults);
     /* Before Go 1.21 */
     search_beside(preset, "go", "../src/cmd/go/internal/cfg/cfg.go", read_go_source, defaults);
 }

@@ -63,6 +63,20 @@ char *preset_allow(struct preset *preset, const char *setting, const char *url)
     return text;
 }
 
+/* The line is not quoted, since it may hold a token. */
+static void refuse_malformed(struct preset *preset, const char *path, const char *text,
+                             const char *fault)
+{
+    unsigned line = 1;
+    for (; text < fault; text++)
+        line += *text == '\n';
+    error_set(preset->c->err, "registry_invalid",
+              "%s:%u: --allow %s cannot read this: it is malformed, or nested more than %d deep",
+              path, line, preset->name, TOML_MAX_DEPTH);
+    error_set_hint(preset->c->err, "mend it, or name the hosts with --allow HOST");
+    preset->failed = true;
+}
+
 bool preset_read(struct preset *preset, const char *path, toolconfig_reader *read, json_t *settings)
 {
     struct compilation *c = preset->c;
@@ -77,8 +91,10 @@ bool preset_read(struct preset *preset, const char *path, toolconfig_reader *rea
     }
     scoped_buf struct buf text = { .secret = true };
     if (file_read(AT_FDCWD, trail.real, MAX_TOOL_CONFIG, &text)) {
-        read(buf_view(&text), settings);
-        return true;
+        const char *fault = read(buf_view(&text), settings);
+        if (fault)
+            refuse_malformed(preset, expanded, text.data, fault);
+        return !fault;
     }
     if (errno == EACCES) /* nor can the tool */
         return false;

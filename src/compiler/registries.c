@@ -10,6 +10,7 @@
 
 enum {
     MAX_REPLACEMENTS = 16,
+    MAX_CARGO_FILES = 64,
 };
 
 static void allow(struct preset *preset, const char *setting, const char *url)
@@ -92,12 +93,13 @@ static char *npm_installation(struct compilation *c)
     return NULL;
 }
 
-static void read_npm_default(struct cursor text, json_t *settings)
+static const char *read_npm_default(struct cursor text, json_t *settings)
 {
     struct cursor url;
     if (cursor_skip_past(&text, "('registry', {") && cursor_skip_past(&text, "default: '") &&
         cursor_until(&text, '\'', &url))
         json_object_set_new(settings, "registry", json_stringn(url.data, url.len));
+    return NULL;
 }
 
 static void read_npm_settings(struct preset *preset, json_t *settings)
@@ -168,13 +170,22 @@ static void read_pip_settings(struct preset *preset, json_t *settings)
     read_in(preset, config_home(preset), "pip/pip.conf", toolconfig_read_pip, settings);
 }
 
+static const char *pip_setting(const json_t *settings, const char *key)
+{
+    static const char *const sections[] = { "install", "global", "DEFAULT" };
+    const char *value = NULL;
+    for (size_t i = 0; !value && i < ARRAY_LEN(sections); i++) {
+        scoped_free char *whole = xasprintf("%s.%s", sections[i], key);
+        value = json_get_string(settings, whole);
+    }
+    return value;
+}
+
 /* pip takes plain HTTP only from loopback, which has another name inside, or a trusted host. */
 static void allow_indexes(struct preset *preset, const json_t *settings, const char *key,
                           const char *variable, const char *fallback, struct buf *trusted)
 {
-    scoped_free char *for_install = xasprintf("install.%s", key);
-    scoped_free char *for_all = xasprintf("global.%s", key);
-    const char *chosen = caller_variable(preset->c, variable) ?: json_get_string(settings, for_install) ?: json_get_string(settings, for_all) ?: fallback;
+    const char *chosen = caller_variable(preset->c, variable) ?: pip_setting(settings, key) ?: fallback;
     if (!chosen)
         lack_registry(preset, "set PIP_INDEX_URL");
     scoped_free char *list = xstrdup(chosen ?: "");
@@ -218,13 +229,14 @@ static const char *cargo_setting(const json_t *settings, const char *table, cons
     return json_get_string(settings, whole);
 }
 
-static void read_download_host(struct cursor text, json_t *hosts)
+static const char *read_download_host(struct cursor text, json_t *hosts)
 {
     struct error ignored;
     scoped_json json_t *config = json_parse(text, &ignored);
     const char *url = json_get_string(config, "dl"), *host = url ? strstr(url, "://") : NULL;
     if (host)
         json_object_setn_new(hosts, url, fixed_len(url, host + 3), json_true());
+    return NULL;
 }
 
 /* Only the index knows where its crates are, so that is taken from Cargo's copy, if it has one. */
@@ -286,6 +298,30 @@ static void allow_main_crates(struct preset *preset, const char *home, const jso
         "[source.crates-io]\nreplace-with = \"cordon\"\n[source.cordon]\nregistry = \"%s\"\n", url);
 }
 
+/* The file's own settings go over those of the files that it includes. */
+static void read_cargo_settings(struct preset *preset, const char *dir, const char *name,
+                                json_t *settings, unsigned *files)
+{
+    scoped_free char *path = path_join(dir, name);
+    scoped_free char *beside = path_parent(path);
+    scoped_json json_t *own = json_object();
+    if (++*files > MAX_CARGO_FILES && !preset->failed) {
+        error_set(preset->c->err, "registry_invalid",
+                  "--allow cargo cannot use your `include`: it loops, or has over %d files",
+                  MAX_CARGO_FILES);
+        preset->failed = true;
+    }
+    if (!preset_read(preset, path, toolconfig_read_toml, own))
+        return;
+    const char *key;
+    const json_t *value;
+    json_object_foreach (own, key, value)
+        if (strcmp(key, "include") == 0 ||
+            (text_after(key, "include.") && !text_ends_with(key, ".optional")))
+            read_cargo_settings(preset, beside, json_string_value(value), settings, files);
+    json_object_update(settings, own);
+}
+
 static void find_cargo(struct preset *preset)
 {
     struct compilation *c = preset->c;
@@ -293,9 +329,10 @@ static void find_cargo(struct preset *preset)
         caller_expand(c, c->files.workdir, caller_variable(c, "CARGO_HOME") ?: "~/.cargo");
     scoped_json json_t *settings = json_object();
     scoped_buf struct buf config = { 0 };
-    read_in(preset, home, "config", toolconfig_read_toml, settings);
+    unsigned files = 0;
+    read_cargo_settings(preset, home, "config", settings, &files);
     if (json_object_size(settings) == 0)
-        read_in(preset, home, "config.toml", toolconfig_read_toml, settings);
+        read_cargo_settings(preset, home, "config.toml", settings, &files);
     allow_main_crates(preset, home, settings, &config);
 
     const char *key;
@@ -359,9 +396,9 @@ static void find_go(struct preset *preset)
     scoped_json json_t *settings = json_object();
     const char *file = caller_variable(preset->c, "GOENV");
     if (!file)
-        read_in(preset, config_home(preset), "go/env", toolconfig_read_npmrc, settings);
+        read_in(preset, config_home(preset), "go/env", toolconfig_read_go, settings);
     else if (strcmp(file, "off") != 0)
-        preset_read(preset, file, toolconfig_read_npmrc, settings);
+        preset_read(preset, file, toolconfig_read_go, settings);
     scoped_json json_t *defaults = json_object();
     defaults_of_go(preset, defaults);
     const char *usual = json_get_string(defaults, "GOPROXY");

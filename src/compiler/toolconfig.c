@@ -8,7 +8,6 @@
 
 enum {
     MAX_KEY = 512, /* with its section, which each key would otherwise multiply */
-    MAX_TOML_DEPTH = 16,
 };
 
 static bool starts_with_any(struct cursor text, const char *chars)
@@ -46,7 +45,7 @@ static void set(json_t *settings, struct cursor key, struct cursor value)
 {
     if (key.len > 0 && key.len <= MAX_KEY && !memchr(key.data, '\0', key.len))
         json_object_setn_new(settings, key.data, key.len,
-                             json_stringn(value.len ? value.data : "", value.len));
+                             json_stringn_nocheck(value.len ? value.data : "", value.len));
 }
 
 static void key_cut(struct buf *key, size_t len)
@@ -72,7 +71,7 @@ static bool read_section(struct cursor line, struct buf *key)
     return true;
 }
 
-void toolconfig_read_npmrc(struct cursor text, json_t *settings)
+const char *toolconfig_read_npmrc(struct cursor text, json_t *settings)
 {
     scoped_buf struct buf key = { 0 };
     (void)cursor_take(&text, UTF8_BOM);
@@ -87,10 +86,20 @@ void toolconfig_read_npmrc(struct cursor text, json_t *settings)
         set(settings, buf_view(&key), cursor_unquoted(cursor_trimmed(take_until_any(&line, "#;"))));
         key_cut(&key, section);
     }
+    return NULL;
+}
+
+const char *toolconfig_read_go(struct cursor text, json_t *settings)
+{
+    (void)cursor_take(&text, UTF8_BOM);
+    for (struct cursor line, name; cursor_line(&text, &line);)
+        if (cursor_until(&line, '=', &name))
+            set(settings, cursor_trimmed(name), cursor_unquoted(cursor_trimmed(line)));
+    return NULL;
 }
 
 /* Python's configparser: a line that is indented further than its key goes on with the value. */
-void toolconfig_read_pip(struct cursor text, json_t *settings)
+const char *toolconfig_read_pip(struct cursor text, json_t *settings)
 {
     scoped_buf struct buf key = { 0 }, value = { 0 };
     size_t section = 0, key_indent = SIZE_MAX;
@@ -105,22 +114,25 @@ void toolconfig_read_pip(struct cursor text, json_t *settings)
                 set(settings, buf_view(&key), cursor_trimmed(buf_view(&value)));
             key_cut(&value, 0);
             key_indent = SIZE_MAX;
-            if (read_section(line, &key)) {
+            if (memchr(line.data, ']', line.len) && read_section(line, &key)) {
                 section = key.len;
                 continue;
             }
             key_indent = indent;
+            (void)cursor_take(&line, "--");
             key_cut(&key, section);
             key_add(&key, cursor_trimmed(take_until_any(&line, "=:")));
             for (size_t i = section; i < key.len; i++)
                 key.data[i] = (char)(key.data[i] == '_' ? '-' : tolower((uint8_t)key.data[i]));
-            (void)!cursor_skip(&line, 1);
+            if (section == 0 || !cursor_skip(&line, 1))
+                return whole.data;
         }
         buf_add(&value, " ", 1);
         buf_add(&value, line.data, line.len);
     }
     if (key_indent != SIZE_MAX)
         set(settings, buf_view(&key), cursor_trimmed(buf_view(&value)));
+    return NULL;
 }
 
 /* TOML 1.0. Escapes stay as they are written: no URL needs one. */
@@ -131,79 +143,121 @@ static void toml_skip_space(struct cursor *in)
         take_until_any(in, "\n");
 }
 
+/* One that never ends is left where it starts. */
 static bool toml_string(struct cursor *in, struct cursor *ret)
 {
     static const char *const quotes[] = { "\"\"\"", "'''", "\"", "'" };
-    for (size_t i = 0; i < ARRAY_LEN(quotes); i++) {
-        if (!cursor_take(in, quotes[i]))
-            continue;
-        for (*ret = (struct cursor){ in->data, 0 }; in->len > 0 && !cursor_take(in, quotes[i]);) {
-            bool escape = quotes[i][0] == '"' && in->data[0] == '\\' && in->len > 1;
-            ret->len += cursor_skip(in, 1 + escape) ? 1 + escape : 0;
-        }
-        return true;
+    size_t kind = 0;
+    struct cursor rest = *in;
+    while (kind < ARRAY_LEN(quotes) && !cursor_take(&rest, quotes[kind]))
+        kind++;
+    if (kind == ARRAY_LEN(quotes))
+        return false;
+    const char *quote = quotes[kind];
+    for (*ret = (struct cursor){ rest.data, 0 }; !cursor_take(&rest, quote);) {
+        size_t step = quote[0] == '"' && starts_with_any(rest, "\\") ? 2 : 1;
+        if ((!quote[1] && starts_with_any(rest, "\n")) || !cursor_skip(&rest, step))
+            return false;
+        ret->len += step;
     }
-    return false;
+    while (quote[1] && cursor_take(&rest, quote + 2)) /* its text may end with quotes */
+        ret->len++;
+    *in = rest;
+    return true;
 }
 
-static void toml_key(struct cursor *in, struct buf *key)
+static bool toml_key(struct cursor *in, struct buf *key)
 {
     do {
         struct cursor part;
         skip_any(in, " \t");
-        if (!toml_string(in, &part))
-            part = take_until_any(in, " \t\r\n.=]},#");
+        if (!toml_string(in, &part)) {
+            part = (struct cursor){ in->data, 0 };
+            while (in->len > 0 && (isalnum((uint8_t)in->data[0]) || starts_with_any(*in, "-_")))
+                part.len += cursor_skip(in, 1);
+            if (part.len == 0)
+                return false;
+        }
         key_add(key, part);
         skip_any(in, " \t");
     } while (cursor_take(in, "."));
+    return true;
 }
 
-static bool toml_pair(struct cursor *in, struct buf *key, json_t *settings, unsigned depth);
+/* A number, a date or a boolean, and so no string that lacks its quotes. */
+static bool toml_scalar(struct cursor *in, struct cursor *ret)
+{
+    *ret = cursor_trimmed(take_until_any(in, "\n,]}#"));
+    return starts_with_any(*ret, "0123456789+-") || cursor_is(*ret, "true") ||
+           cursor_is(*ret, "false") || cursor_is(*ret, "inf") || cursor_is(*ret, "nan");
+}
 
-/* What an array holds is read into NULL, which jansson ignores. */
+/* An array's item is named by a number that no earlier one with a setting has. */
+static void toml_item_key(struct buf *key, const json_t *settings)
+{
+    if (key->len <= MAX_KEY)
+        buf_printf(key, ".%zu", json_object_size(settings));
+}
+
+static bool toml_member(struct cursor *in, struct buf *key, bool named, json_t *settings,
+                        unsigned depth);
+
 static bool toml_value(struct cursor *in, struct buf *key, json_t *settings, unsigned depth)
 {
     struct cursor text;
-    if (toml_string(in, &text)) {
+    bool table = cursor_take(in, "{");
+    if (!table && !cursor_take(in, "[")) {
+        if (!toml_string(in, &text) && !toml_scalar(in, &text))
+            return false;
         set(settings, buf_view(key), text);
         return true;
     }
-    bool table = cursor_take(in, "{");
-    if (!table && !cursor_take(in, "["))
-        return take_until_any(in, "\n,]}#").len > 0;
     for (toml_skip_space(in); !cursor_take(in, table ? "}" : "]"); toml_skip_space(in))
         if (!cursor_take(in, ",") &&
-            (depth == MAX_TOML_DEPTH || !(table ? toml_pair(in, key, settings, depth + 1)
-                                                : toml_value(in, key, NULL, depth + 1))))
+            (depth == TOML_MAX_DEPTH || !toml_member(in, key, table, settings, depth + 1)))
             return false;
     return true;
 }
 
-static bool toml_pair(struct cursor *in, struct buf *key, json_t *settings, unsigned depth)
+/* A table's pair if it is `named`, and else an array's item. */
+static bool toml_member(struct cursor *in, struct buf *key, bool named, json_t *settings,
+                        unsigned depth)
 {
     size_t outer = key->len;
-    toml_key(in, key);
-    bool sound = cursor_take(in, "=");
+    if (!named)
+        toml_item_key(key, settings);
+    else if (!toml_key(in, key) || !cursor_take(in, "="))
+        return false;
     skip_any(in, " \t");
-    sound = sound && toml_value(in, key, settings, depth);
+    bool sound = toml_value(in, key, settings, depth);
     key_cut(key, outer);
     return sound;
 }
 
-void toolconfig_read_toml(struct cursor text, json_t *settings)
+static bool toml_header(struct cursor *in, struct buf *key, const json_t *settings)
+{
+    bool array = cursor_take(in, "[");
+    key_cut(key, 0);
+    if (!toml_key(in, key) || !cursor_take(in, array ? "]]" : "]"))
+        return false;
+    if (array)
+        toml_item_key(key, settings);
+    return true;
+}
+
+const char *toolconfig_read_toml(struct cursor text, json_t *settings)
 {
     scoped_buf struct buf key = { 0 };
     (void)cursor_take(&text, UTF8_BOM);
     for (toml_skip_space(&text); text.len > 0; toml_skip_space(&text)) {
-        if (starts_with_any(text, "[")) {
-            skip_any(&text, "[");
-            key_cut(&key, 0);
-            toml_key(&text, &key);
-            skip_any(&text, "]");
-        } else if (!toml_pair(&text, &key, settings, 0)) {
-            return;
-        }
+        if (!(cursor_take(&text, "[") ? toml_header(&text, &key, settings)
+                                      : toml_member(&text, &key, true, settings, 0)))
+            return text.data;
+        skip_any(&text, " \t\r");
+        if (text.len > 0 && !starts_with_any(text, "\n#"))
+            return text.data;
     }
+    return NULL;
 }
 
 static void add_uri(json_t *settings, struct cursor uri)
@@ -211,7 +265,7 @@ static void add_uri(json_t *settings, struct cursor uri)
     set(settings, uri, (struct cursor){ 0 });
 }
 
-void toolconfig_read_apt_list(struct cursor text, json_t *settings)
+const char *toolconfig_read_apt_list(struct cursor text, json_t *settings)
 {
     (void)cursor_take(&text, UTF8_BOM);
     for (struct cursor line, options; cursor_line(&text, &line);) {
@@ -222,6 +276,7 @@ void toolconfig_read_apt_list(struct cursor text, json_t *settings)
             (!cursor_take(&line, "[") || cursor_until(&line, ']', &options)))
             add_uri(settings, cursor_unquoted(take_word(&line)));
     }
+    return NULL;
 }
 
 /* Takes one stanza off `text`. */
@@ -244,17 +299,19 @@ static void read_stanza(struct cursor *text, json_t *settings)
         json_object_update(settings, uris);
 }
 
-void toolconfig_read_apt_sources(struct cursor text, json_t *settings)
+const char *toolconfig_read_apt_sources(struct cursor text, json_t *settings)
 {
     (void)cursor_take(&text, UTF8_BOM);
     while (text.len > 0)
         read_stanza(&text, settings);
+    return NULL;
 }
 
-void toolconfig_read_apt_mirrors(struct cursor text, json_t *settings)
+const char *toolconfig_read_apt_mirrors(struct cursor text, json_t *settings)
 {
     for (struct cursor line; cursor_line(&text, &line);) {
         line = cursor_trimmed(take_until_any(&line, "#"));
         add_uri(settings, take_word(&line));
     }
+    return NULL;
 }

@@ -141,6 +141,77 @@ def test_cargo_gets_no_source_from_the_middle_of_too_long_a_chain(cordon):
     assert "registry_invalid" in error and "`replace-with`" in error
 
 
+MIRROR = """
+[source]
+crates-io.replace-with = "mirror"
+mirror.registry = "sparse+https://mirror.example.test/"
+"""
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "stray words",
+        f'token = "{TOKEN}',
+        "replace-with = mirror",
+        "[build",
+        "= 1",
+        'a = "b" c',
+        "a = " + "[" * 17 + "1" + "]" * 17,
+    ],
+)
+def test_malformed_cargo_settings_do_not_mean_the_default(cordon, fault):
+    sound = 'a = """"b""""\nc = ' + "[" * 16 + "1979-05-27 07:32:00" + "]" * 16
+    file = cordon.write(cordon.home / ".cargo/config.toml", sound + MIRROR)
+    assert hosts(cordon, "cargo") == {"mirror.example.test:443"}
+    cordon.write(file, f"# mine\n{fault}{MIRROR}")
+    error = cordon.sh("true", "--allow", "cargo", code=125).err
+    assert "registry_invalid" in error and f"{file}:2:" in error and TOKEN not in error
+
+
+@pytest.mark.parametrize(
+    "include",
+    [
+        'include = ["more/a.toml"]',
+        'include = [{path = "absent.toml", optional = true}, {path = "more/a.toml"}]',
+        '[[include]]\npath = "more/a.toml"\n[[include]]\npath = "absent.toml"\noptional = true',
+    ],
+)
+def test_cargos_includes_are_followed(cordon, include):
+    home = cordon.home / ".cargo"
+    cordon.write(home / "config.toml", include)
+    cordon.write(home / "more/a.toml", 'include = ["b.toml"]')
+    cordon.write(home / "more/b.toml", MIRROR)
+    assert hosts(cordon, "cargo") == {"mirror.example.test:443"}
+    cordon.write(home / "config.toml", include + MIRROR.replace("//mirror", "//own"))
+    assert hosts(cordon, "cargo") == {"own.example.test:443"}
+    cordon.write(home / "more/b.toml", 'include = ["a.toml", "a.toml"]')
+    assert "`include`" in cordon.sh("true", "--allow", "cargo", code=125).err
+
+
+@pytest.mark.parametrize(
+    ("text", "line"), [("", 1), ("[global\n", 1), ("[global]\nstray words\n", 2)]
+)
+def test_malformed_pip_settings_do_not_mean_the_default(cordon, text, line):
+    file = cordon.write(cordon.home / ".pip/pip.conf", f"{text}index-url = https://a.example.test")
+    error = cordon.sh("true", "--allow", "pip", code=125).err
+    assert "registry_invalid" in error and f"{file}:{line}:" in error
+
+
+@pytest.mark.parametrize(
+    ("preset", "file", "text"),
+    [
+        ("pip", ".pip/pip.conf", b"[DEFAULT]\nindex-url = https://a.example.test\n[global]"),
+        ("pip", ".pip/pip.conf", b"[global]\n--index-url = https://a.example.test"),
+        ("npm", ".npmrc", b"registry=https://ada:caf\xe9@a.example.test"),
+        ("go", ".config/go/env", b"[stray]\nGOPROXY=https://a.example.test\nGOSUMDB=off"),
+    ],
+)
+def test_an_odd_spelling_does_not_mean_the_default(cordon, preset, file, text):
+    cordon.write(cordon.home / file, text)
+    assert "a.example.test:443" in hosts(cordon, preset)
+
+
 def test_go(cordon):
     settings = f"GOPROXY=https://ada:{TOKEN}@a.example.test/go|b.example.test,direct\n"
     settings += "GOSUMDB=sums.example.test+01+key\nGOPRIVATE=corp.example.test\n"

@@ -23,12 +23,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static toolconfig_reader *const readers[] = {
         toolconfig_read_npmrc,    toolconfig_read_pip,         toolconfig_read_toml,
         toolconfig_read_apt_list, toolconfig_read_apt_sources, toolconfig_read_apt_mirrors,
+        toolconfig_read_go,
     };
     for (size_t i = 0; i < ARRAY_LEN(readers); i++) {
         const char *key;
         const json_t *value;
         scoped_json json_t *settings = json_object();
-        readers[i]((struct cursor){ (const char *)data, size }, settings);
+        const char *text = (const char *)data;
+        const char *fault = readers[i]((struct cursor){ text, size }, settings);
+        if (fault && (fault < text || fault > text + size))
+            abort();
         json_object_foreach (settings, key, value) {
             check_url(key);
             check_url(json_string_value(value));

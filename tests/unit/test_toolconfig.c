@@ -45,7 +45,7 @@ static void assert_reads(toolconfig_reader *read, const char *pattern, const cha
     for (int round = 0; round < ROUNDS; round++) {
         scoped_free char *text = spell(pattern);
         scoped_json json_t *settings = json_object();
-        read((struct cursor){ text, strlen(text) }, settings);
+        assert_null(read(cursor_of(text), settings));
         scoped_free char *found = json_dumps(settings, JSON_COMPACT);
         for (char *quote; (quote = strchr(found, '"'));)
             *quote = '\'';
@@ -71,7 +71,8 @@ static void toml(void **state)
     assert_reads(toolconfig_read_toml,
                  "~[~a~.~QbQ~]\n~c~=~Q#1Q\nn~=~1\nl~=~[\nQ]Q,~[~],{~x~=~QyQ~}\n]\n"
                  "m~=~QQQ[z]QQQ\nt~=~{~u.v~=~Q2Q~,~w~=~true~}\n[[d]]\ne=Q3Q",
-                 "{'a.b.c':'#1','a.b.m':'[z]','a.b.t.u.v':'2','d.e':'3'}");
+                 "{'a.b.c':'#1','a.b.n':'1','a.b.l.2':']','a.b.l.3.x':'y','a.b.m':'[z]',"
+                 "'a.b.t.u.v':'2','a.b.t.w':'true','d.7.e':'3'}");
 }
 
 static void apt(void **state)
