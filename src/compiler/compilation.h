@@ -56,6 +56,8 @@ struct compilation {
         struct cursor text; /* if it has data, it stands in for the project's cordon.yaml */
         bool trusted;
     } supposed;
+    bool keeps_found;     /* the files that `policies` replace still narrow: see replaced.c */
+    struct strv replaced; /* otherwise, their paths */
 
     char *program;     /* the command's first word, or NULL */
     char *search_path; /* the workload's PATH */
@@ -108,6 +110,9 @@ must_check bool sources_read(struct compilation *c);
 must_check bool sources_merge(struct compilation *c);
 void sources_report(struct compilation *c);
 must_check bool sources_add_layer(struct compilation *c, struct layer *layer); /* a chosen one */
+
+/* replaced.c: after compilation_run, a notice of the restrictions that --policy has dropped. */
+void replaced_report(struct compilation *c);
 
 /* revise.c: rule_denied, if a rule denies the subject of that ruling. */
 must_check bool revise_check_not_denied(const struct policy *policy, const json_t *grant,

@@ -111,6 +111,7 @@ void compilation_free(struct compilation *c)
         strv_free(&c->sources[i].left_out);
     }
     free(c->sources);
+    strv_free(&c->replaced);
     layer_free(&c->merged);
     agent_free(c->agent);
     json_decref(c->image.pin);
@@ -142,6 +143,7 @@ bool compile_request(const json_t *request, const struct adverts *adverts, const
         compiled_free(&out);
         return false;
     }
+    replaced_report(&c);
     *ret = out;
     return true;
 }

@@ -41,19 +41,29 @@ static bool add_agent(struct compilation *c)
            (!c->agent || add_text(c, LAYER_AGENT, c->agent->file, buf_view(&text)));
 }
 
+static bool has_chosen(const struct compilation *c)
+{
+    return json_array_size(json_object_get(c->request, "policies")) > 0;
+}
+
 /* The file in `dir`, with `root` for its `./`. */
 static bool add_project_file(struct compilation *c, const char *dir, const char *root,
                              enum source_trust trust)
 {
     scoped_buf struct buf read = { 0 };
     scoped_free char *path = path_join(dir, PROJECT_POLICY);
+    if (has_chosen(c) && !c->keeps_found) {
+        if (access(path, F_OK) == 0)
+            strv_add(&c->replaced, path);
+        return true;
+    }
     bool supposed = trust == SOURCE_FOUND && dir == root && c->supposed.text.data;
     if (!supposed && !authored_read(path, TREE_MAX_BYTES, &read, c->err))
         return false;
     struct cursor text = supposed ? c->supposed.text : buf_view(&read);
     if (!text.data)
         return true;
-    enum trust_state state = trust != SOURCE_FOUND ? TRUST_NONE
+    enum trust_state state = trust != SOURCE_FOUND || c->keeps_found ? TRUST_NONE
                              : !supposed           ? trust_check(c->dirs, path, text)
                              : c->supposed.trusted ? TRUST_HOLDS
                                                    : TRUST_NONE;
@@ -172,8 +182,7 @@ bool sources_read(struct compilation *c)
     if (policies && !json_is_array(policies))
         return fail(c->err, "bad_request", "the request's `policies` must be an array");
     scoped_json json_t *flags = presets_split(c);
-    return add_workspace(c) &&
-           (json_array_size(policies) > 0 ? add_chosen(c, policies) : add_found(c)) &&
+    return add_workspace(c) && add_chosen(c, policies) && (c->previous || add_found(c)) &&
            add_agent(c) &&
            layer_read_flags(&add_source(c, LAYER_FLAGS, c->repository.root)->layer, flags, c->err);
 }

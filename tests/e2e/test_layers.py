@@ -295,3 +295,23 @@ def test_a_strangers_file_in_a_shared_directory_has_no_say(cordon):
     assert result.out == "mine\n" and f"{file} is ignored" in result.err
     cordon.outside.chmod(0o775)  # a colleague's
     cordon.sh("! cat .env", cwd=app)
+
+
+def test_what_a_chosen_policy_drops_of_the_projects_is_named(cordon):
+    def notice(*flags):
+        return cordon.sh("true", *flags).err
+
+    denial = "filesystem_policy: {deny: [./.env]}\n"
+    rule = "rules: [{id: no-push, deny: {command: 'git push *'}}]\n"
+    assert notice(*cordon.policy("")) == ""
+    file = cordon.write("cordon.yaml", denial + rule + "limits: {wall_time: 1h}")
+    said = notice(*cordon.policy(""))
+    assert f"--policy replaces {file}" in said and ".env" in said and "git push" in said
+    said = notice(*cordon.policy(denial))
+    assert ".env" not in said and "git push" in said
+    assert notice(*cordon.policy(denial + rule), "--timeout=1m") == ""
+    assert notice("--policy", file) == notice("--policy", file, "--timeout=2h") == ""
+    cordon.write(file, "filesystem_policy: {read_only: [/opt, ~/other]}\nproviders: [github]")
+    assert notice(*cordon.policy("")) == ""
+    cordon.write(file, "rules: [")
+    assert f"--policy replaces {file}" in notice(*cordon.policy(""))
