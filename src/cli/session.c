@@ -53,6 +53,22 @@ static void open_panel(struct session *session)
     session->input.wants_panel = false;
 }
 
+/* All that is for one terminal goes through one output, or a sequence could be made of two. */
+static void pass_output(struct session *session, size_t to, struct cursor bytes)
+{
+    const struct plan *plan = session->plan;
+    if (session->alert.voice == &session->outputs[TO_TERMINAL] &&
+        (to == TO_STDOUT ? plan->out_is_terminal : plan->err_is_terminal))
+        to = TO_TERMINAL;
+    scoped_buf struct buf passed = { 0 };
+    if (session->filtered[to]) {
+        filter_feed(&session->filters[to], bytes, &passed);
+        bytes = buf_view(&passed);
+    }
+    if (bytes.len > 0)
+        alert_pass(&session->alert, &session->outputs[to], bytes);
+}
+
 static bool take_frame(struct session *session, struct frame *frame, struct error *err)
 {
     uint32_t count;
@@ -69,7 +85,7 @@ static bool take_frame(struct session *session, struct frame *frame, struct erro
     case STREAM_STDOUT:
     case STREAM_STDERR:
     case STREAM_TERMINAL:
-        alert_pass(&session->alert, &session->outputs[frame->type - STREAM_STDOUT], frame->body);
+        pass_output(session, frame->type - STREAM_STDOUT, frame->body);
         return true;
     case STREAM_PENDING:
         alert_hear(&session->alert, frame->body);
@@ -279,12 +295,16 @@ void session_run(struct call call, const struct plan *plan, enum session_kind ki
     bool on_terminal = plan->out_is_terminal || (plan->err_is_terminal && !attaching);
     session.alert = (struct alert){ plan, session.outputs, OUTPUTS,
                                     &session.outputs[on_terminal ? TO_TERMINAL : TO_STDERR] };
+    for (size_t i = 0; i < OUTPUTS; i++)
+        session.filtered[i] = terminal_needs_filter(session.outputs[i].fd);
     *ret = (struct session_end){ .status = EXIT_CORDON, .failed = true };
     if (open_stream(&session, &call, err)) {
         ret->failed = !relay(&session, err) || ret->failed;
         finish(&session, err);
     }
     progress_end();
+    for (size_t i = 0; i < OUTPUTS; i++)
+        filter_free(&session.filters[i]);
     json_decref(session.alert.news);
     close_fd(&session.signals);
     wire_close(&session.wire);

@@ -4,6 +4,7 @@
 #include "base/tty/progress.h"
 #include "cli/report.h"
 #include "cli/session_state.h"
+#include "cli/terminal.h"
 
 bool session_take_started(struct session_end *end, struct cursor body, struct error *err)
 {
@@ -33,8 +34,19 @@ bool session_stream_lost(struct error *err)
     return fail_hint(err, "`cordon ps -a` shows what became of it");
 }
 
+static void show_setup(struct filter *filter, struct cursor output)
+{
+    scoped_buf struct buf passed = { 0 };
+    if (terminal_needs_filter(STDERR_FILENO)) {
+        filter_feed(filter, output, &passed);
+        output = buf_view(&passed);
+    }
+    (void)!file_write_fd(STDERR_FILENO, output.data, output.len);
+}
+
 static bool wait_past_setup(struct wire *wire, struct frame *ret)
 {
+    scoped(filter_free) struct filter filter = { 0 };
     if (wire->in.len == 0)
         progress_await(wire->fd, NULL);
     progress_end();
@@ -42,7 +54,7 @@ static bool wait_past_setup(struct wire *wire, struct frame *ret)
         if (ret->type == STREAM_STARTED || ret->type == STREAM_EXIT)
             return true;
         if (ret->type == STREAM_STDERR)
-            (void)!file_write_fd(STDERR_FILENO, ret->body.data, ret->body.len);
+            show_setup(&filter, ret->body);
         else if (ret->type == STREAM_PENDING && !asked)
             report_notice("setup has asked for something; see `cordon approvals`");
     }

@@ -1,6 +1,7 @@
 /* What the files of a session share. */
 #pragma once
 
+#include "base/tty/filter.h"
 #include "cli/alert.h"
 #include "cli/input.h"
 #include "cli/session.h"
@@ -25,6 +26,8 @@ struct session {
     struct input input;
     struct output outputs[OUTPUTS];
     bool closed[OUTPUTS]; /* as far as the supervisor knows */
+    bool filtered[OUTPUTS];
+    struct filter filters[OUTPUTS];
     struct alert alert;
     int signals;
     sigset_t unheld;

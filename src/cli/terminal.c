@@ -20,6 +20,11 @@ bool terminal_in_foreground(int fd)
     return group < 0 || group == getpgrp();
 }
 
+bool terminal_needs_filter(int fd)
+{
+    return strcmp(getenv("CORDON_TERMINAL_FILTER") ?: "", "off") != 0 && isatty(fd);
+}
+
 struct terminal_size terminal_size(int fd)
 {
     struct winsize size;

@@ -8,6 +8,9 @@
 /* Also true of a terminal that is not our controlling one, where there is no job control. */
 bool terminal_in_foreground(int fd);
 
+/* Whether a workload's output to `fd` must pass base/tty/filter.h. */
+bool terminal_needs_filter(int fd);
+
 struct terminal_size {
     uint32_t rows, columns;
 };

@@ -76,14 +76,14 @@ def test_without_a_terminal_an_ask_is_a_line_on_stderr(cordon, scene):
     ("begun", "rest"), [(r"\033[3", "1m"), (r"\342\202", r"\254"), (r"\033]0;ti", r"tle\007")]
 )
 def test_a_notification_splits_nothing_and_draws_nothing(scene, terminal, begun, rest):
-    script = f"stty raw; printf 'A{begun}'; {scene.fetch} & {until('go')}; printf '{rest}'; wait"
+    script = f"stty raw; printf 'A{begun}'; {scene.fetch} & {until('go')}; printf '{rest}Z'; wait"
     screen = terminal(*scene.argv(script))
-    eventually(scene.pending, "the ask")
-    scene.signal("go")
     screen.expect(NOTIFICATION)
-    whole = f"A{begun}{rest}".encode().decode("unicode_escape").encode("latin-1")
+    scene.signal("go")
+    screen.expect("Z")
+    whole = f"{begun}{rest}Z".encode().decode("unicode_escape").encode("latin-1")
     shown = screen.screen.rpartition(b"\r\x1b[K")[2]  # a slow start says so, and wipes its line
-    assert re.fullmatch(re.escape(whole) + NOTIFICATION.encode(), shown)
+    assert re.fullmatch(b"A" + NOTIFICATION.encode() + re.escape(whole), shown)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ What is typed is echoed, so a script's markers are computed: `$((6*7))` is typed
 import os
 import termios
 
+import pytest
+
 from harness.terminal import PROMPT
 
 DETACH_KEYS = "\x1dd"  # Ctrl-], then d
@@ -222,3 +224,43 @@ def test_the_workloads_text_is_escaped_where_cordon_prints_it(cordon):
     reports = [("ps", "--all"), ("inspect", "job"), ("audit", "job"), ("receipts", "job")]
     for text in [result.err, *(cordon(*report).out for report in reports)]:
         assert not set(text) & set("\x1b\x07\x9b"), text
+
+
+HARMLESS = b"\33]0;title\a\33]11;?\33\\\33]8;;https://a.example\a\33]52;c;aGk=\a\33[1mtext"
+HARMFUL = b"\33]52;c;?\a\33P@kitty-cmd{}\33\\\33_Gt=f;eA==\33\\\33Ptmux;\33\33]52;c;?\a\33\\"
+MIXED = b"<" + HARMFUL + HARMLESS + HARMFUL + b">"
+IN_TWO_WRITES = "head -c 7 mixed; sleep 0.1; tail -c +8 mixed"
+
+
+@pytest.mark.parametrize("how", ["run", "exec", "attach", "setup"])
+def test_sequences_that_reach_the_host_are_dropped(cordon, terminal, how):
+    cordon.write("mixed", MIXED)
+    if how == "run":
+        screen = terminal(*run(cordon, IN_TWO_WRITES))
+    elif how == "setup":
+        screen = terminal(*run(cordon, "true", "-d", *cordon.policy(f"setup: {IN_TWO_WRITES}")))
+    elif how == "exec":
+        cordon.detach("job")
+        screen = terminal(cordon.program, "exec", "job", "--", "sh", "-c", IN_TWO_WRITES)
+    else:  # half of a sequence on each stream
+        cordon.detach("job", script=f"while :; do {IN_TWO_WRITES} >&2; sleep 0.3; done")
+        screen = terminal(cordon.program, "attach", "job")
+    assert screen.expect("<([^<>]*)>")[1] == HARMLESS
+
+
+def test_logs_replay_no_sequence_that_reaches_the_host(cordon, terminal):
+    cordon.write("mixed", MIXED)
+    cordon.detach("job", script="cat mixed")
+    cordon("wait", "job")
+    screen = terminal(cordon.program, "logs", "job")
+    assert screen.wait() == 0
+    assert screen.screen.count(b"\33") == screen.screen.count(b"\33[1mtext") == 1
+    assert cordon("logs", "job").stdout == MIXED
+
+
+def test_a_pipe_or_a_terminal_that_opts_out_gets_every_byte(cordon, terminal):
+    cordon.write("mixed", MIXED)
+    assert cordon.sh("cat mixed").stdout == MIXED
+    screen = terminal("env", "CORDON_TERMINAL_FILTER=off", *run(cordon, "cat mixed"))
+    assert screen.wait() == 0
+    assert screen.screen == MIXED
