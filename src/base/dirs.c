@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "base/file.h"
 #include "base/path.h"
 
 /* The XDG specification has relative paths ignored. */
@@ -56,6 +57,18 @@ bool dirs_login_name_is_valid(const char *name)
 {
     size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.@");
     return len > 0 && len <= 63 && !name[len] && !strchr("-.", name[0]);
+}
+
+void dirs_list_homes(const char *home, struct strv *ret)
+{
+    const char *agent = path_name(home);
+    size_t len = strcspn(agent, HOME_VARIANT);
+    scoped_free char *project = path_parent(home);
+    scoped_strv struct strv names = { 0 };
+    file_list_names(project, &names);
+    strv_foreach (name, &names)
+        if (strcspn(name, HOME_VARIANT) == len && strncmp(name, agent, len) == 0)
+            strv_add_owned(ret, path_join(project, name));
 }
 
 struct sockaddr_un dirs_socket_address(int dir, const char *name)

@@ -117,7 +117,9 @@ static void offer_presets(const json_t *plan, const struct args *args, const cha
     }
     if (json_object_size(answers) > before)
         write_answers(file, answers);
-    if (flags.len == 0 || access(home, F_OK) == 0)
+    scoped_strv struct strv homes = { 0 };
+    dirs_list_homes(home, &homes);
+    if (flags.len == 0 || homes.len > 0)
         return;
     scoped_free char *line = xasprintf("to let %s download this project's packages, add%s",
                                        json_get_string(plan, "name"), flags.data);

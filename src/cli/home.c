@@ -1,4 +1,4 @@
-/* The homes that agents keep: STATE/projects/PROJECT-HASH/AGENT. */
+/* The homes that agents keep: STATE/projects/PROJECT-HASH/AGENT[+VARIANT]. */
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/file.h"
@@ -40,9 +40,10 @@ int command_home_list(const struct args *args)
     scoped_json json_t *homes = json_array();
     strv_foreach (name, &names) {
         scoped_free char *path = path_join(top, name);
-        json_array_append_new(homes,
-                              json_pack("{s:s, s:s, s:o}", "name", name, "agent", path_name(name),
-                                        "directory", json_from_bytes(path)));
+        const char *agent = path_name(name);
+        json_array_append_new(homes, json_pack("{s:s, s:s%, s:o}", "name", name, "agent", agent,
+                                               strcspn(agent, HOME_VARIANT), "directory",
+                                               json_from_bytes(path)));
     }
     static const struct column columns[] = { { .key = "name" } };
     struct table table = TABLE(columns, "no agent has a home yet");
@@ -87,24 +88,38 @@ static bool check_unused(const char *home, struct error *err)
     return running != NULL;
 }
 
+static bool remove_all(const char *top, const struct strv *paths, struct error *err)
+{
+    strv_foreach (path, paths)
+        if (!check_unused(path_below(path, top), err))
+            return false;
+    strv_foreach (path, paths) {
+        if (file_remove_tree(path))
+            continue;
+        error_set_errno(err, "state_unusable", "cannot remove all of %s", path);
+        return fail_hint(err, "check that all in it is yours, and try again");
+    }
+    return true;
+}
+
+/* An agent's name alone means all of its homes for this project. */
 static bool remove_home(const char *given, struct error *err)
 {
-    scoped_strv struct strv names = { 0 };
-    scoped_free char *name = strchr(given, '/') ? xstrdup(given) : name_here(given, err);
+    scoped_strv struct strv names = { 0 }, paths = { 0 };
+    bool exact = strchr(given, '/');
+    scoped_free char *name = exact ? xstrdup(given) : name_here(given, err);
     scoped_free char *top = name ? find_homes(&names, err) : NULL;
     if (!top)
         return false;
-    if (!strv_contains(&names, name)) {
-        error_set(err, "not_found", "there is no home named '%.200s'", name[0] ? name : given);
-        return fail_hint(err, "`cordon home list` lists them");
-    }
     scoped_free char *path = path_join(top, name);
-    if (!check_unused(name, err))
-        return false;
-    if (file_remove_tree(path))
-        return true;
-    error_set_errno(err, "state_unusable", "cannot remove all of %s", path);
-    return fail_hint(err, "check that all in it is yours, and try again");
+    if (exact && strv_contains(&names, name))
+        strv_add(&paths, path);
+    else if (!exact && name[0])
+        dirs_list_homes(path, &paths);
+    if (paths.len > 0)
+        return remove_all(top, &paths, err);
+    error_set(err, "not_found", "there is no home named '%.200s'", name[0] ? name : given);
+    return fail_hint(err, "`cordon home list` lists them");
 }
 
 int command_home_rm(const struct args *args)

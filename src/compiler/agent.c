@@ -13,6 +13,7 @@
 enum {
     HOME_STEM = 24, /* characters of the project's name, and then */
     HOME_HASH = 16, /* digits of its path's hash */
+    HOME_DENY_HASH = 12,
 };
 
 void agent_free(struct agent *agent)
@@ -179,6 +180,45 @@ json_t *agent_name_home(const struct compilation *c)
                         strchr(digest, ':') + 1, c->agent->name);
 }
 
+/* An agent obeys its home and keeps there what it has read. So a sandbox that may not write the
+ * project must leave nothing for one that may, and one with a `deny` must not get the transcripts
+ * of one without. */
+static void add_home_variant(const struct compilation *c, struct buf *name)
+{
+    if (c->merged.settings[SETTING_READ_ONLY].value)
+        buf_add_text(name, HOME_VARIANT "read-only");
+    if (c->merged.settings[SETTING_REVIEW].value)
+        buf_add_text(name, HOME_VARIANT "review");
+    if (c->files.deny.len == 0)
+        return;
+    scoped_strv struct strv denied = { 0 };
+    scoped_buf struct buf bytes = { 0 };
+    strv_add_all(&denied, &c->files.deny);
+    strv_sort_unique(&denied);
+    buf_put_strv(&bytes, &denied);
+    char digest[DIGEST_SIZE];
+    policy_digest(buf_view(&bytes), digest);
+    buf_printf(name, HOME_VARIANT "deny-%.*s", HOME_DENY_HASH, strchr(digest, ':') + 1);
+}
+
+static void choose_home(struct compilation *c)
+{
+    scoped_json json_t *plain = agent_name_home(c);
+    scoped_buf struct buf name = { 0 };
+    buf_add_text(&name, json_string_value(plain));
+    add_home_variant(c, &name);
+    json_object_set_new(c->agent->document, "home", json_string(name.data));
+
+    scoped_strv struct strv homes = { 0 };
+    scoped_free char *path = path_join(c->dirs->state, name.data);
+    dirs_list_homes(path, &homes);
+    if (homes.len > 0 && !strv_contains(&homes, path))
+        caller_notice(c,
+                      "%s gets the new home %s: its earlier conversations here had another profile "
+                      "or other denied paths, and stay in theirs (`cordon home list`)",
+                      c->agent->name, path_name(path));
+}
+
 /* It stays empty, and supervisor/hook.c hears of each attempt to fill it. */
 static void place_hook_cache(struct compilation *c)
 {
@@ -272,7 +312,7 @@ bool agent_apply(struct compilation *c)
         caller_notice(c, "on %s, %s starts with a new home, and its conversations are not kept",
                       c->placement.name, agent->name);
     else
-        json_object_set_new(agent->document, "home", agent_name_home(c));
+        choose_home(c);
     agent_point_at_models(c);
     agent_furnish(c, agent->section);
     agent_furnish_models(c);

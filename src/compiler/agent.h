@@ -43,7 +43,7 @@ void agent_mount(struct compilation *c, const char *path, const char *real);
 /* The `env` and `files` of a map in the section. */
 void agent_furnish(struct compilation *c, const struct tree *map);
 
-must_check json_t *agent_name_home(const struct compilation *c);
+must_check json_t *agent_name_home(const struct compilation *c); /* without its HOME_VARIANT */
 
 /* agent_model.c, in the order of their use. The first comes before the providers are attached, and
  * the last sets c->out->obstacle. */

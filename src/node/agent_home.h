@@ -1,4 +1,4 @@
-/* The home that an agent keeps for a project: STATE/projects/PROJECT-HASH/AGENT.
+/* The home that an agent keeps for a project: STATE/projects/PROJECT-HASH/AGENT[+VARIANT].
  *
  * All that is in it is the agent's own doing, and another sandbox may be changing it right now. So
  * nothing in it is read, no link in it is followed, and nothing with content is replaced. */

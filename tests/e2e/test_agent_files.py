@@ -136,6 +136,37 @@ def test_the_home_lasts_for_one_project_and_agent(cordon):
     assert not (cordon.home / ".claude.json").exists()
 
 
+def test_only_sandboxes_with_the_same_profile_and_denies_share_a_home(cordon):
+    def marks(mark, *flags):
+        result = claude(cordon, f"echo {mark} >> ~/marks; cat ~/marks", *flags)
+        return "".join(result.out.split()), "new home" in result.err
+
+    def denying(paths):
+        return cordon.policy(f"filesystem_policy: {{deny: [{paths}]}}")
+
+    assert marks("a") == ("a", False)
+    assert marks("b", "--profile=review") == ("b", True)
+    assert marks("c", "--profile=read-only") == ("c", True)
+    assert marks("d", *denying("./.env")) == ("d", True)
+    assert marks("e", *denying("./.env, ./keys")) == ("e", True)
+    assert marks("f", *denying(f"./keys, {cordon.project}/.env, ./keys")) == ("ef", False)
+    assert marks("g", "--profile=review") == ("bg", False)
+    assert marks("h", "--allow=a.example.test", "--timeout=1h") == ("ah", False)
+
+    def listed():
+        return cordon("home", "list", "--json").json()
+
+    cordon("home", "rm", listed()[0]["name"])
+    assert [home["agent"] for home in listed()] == ["claude"] * 4
+    cordon("run", "--", "codex", "true")
+    claude(cordon, "sleep 600", "-d", "--name", "job", "--profile=read-only")
+    assert "still_running" in cordon("home", "rm", "claude", code=125).err
+    assert len(listed()) == 5
+    cordon("rm", "-f", "job")
+    cordon("home", "rm", "claude")
+    assert [home["agent"] for home in listed()] == ["codex"]
+
+
 def test_homes_are_listed_and_removed(cordon):
     def listed():
         return [home["name"] for home in cordon("home", "list", "--json").json()]
