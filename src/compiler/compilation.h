@@ -168,6 +168,7 @@ void toolchain_grant(struct compilation *c);
 
 /* protect.c: what the host would later run or obey. */
 void protect_defaults(struct compilation *c);
+void protect_project_files(struct compilation *c, const char *dir); /* settings for that one */
 void protect_policy_files(struct compilation *c);
 void protect_path(struct compilation *c, const char *dir, const char *name);
 void protect_git_links(struct compilation *c,

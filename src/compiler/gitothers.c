@@ -73,6 +73,7 @@ static bool protect_module(struct compilation *c, char *git_dir, char *root)
     struct repository project = c->repository;
     c->repository = (struct repository){ root, git_dir, git_dir };
     protect_git_links(c, git_dir);
+    protect_project_files(c, root);
     bool read = gitsettings_protect(c);
     c->repository = project;
     return read;

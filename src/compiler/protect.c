@@ -135,14 +135,18 @@ static void protect_own_programs(struct compilation *c)
     }
 }
 
+void protect_project_files(struct compilation *c, const char *dir)
+{
+    for (size_t i = 0; i < ARRAY_LEN(project_files); i++)
+        protect_path(c, dir, project_files[i]);
+}
+
 void protect_defaults(struct compilation *c)
 {
     const char *root = c->repository.root, *workdir = c->files.workdir;
-    for (size_t i = 0; i < ARRAY_LEN(project_files); i++) {
-        protect_path(c, root, project_files[i]);
-        if (strcmp(workdir, root) != 0)
-            protect_path(c, workdir, project_files[i]);
-    }
+    protect_project_files(c, root);
+    if (strcmp(workdir, root) != 0)
+        protect_project_files(c, workdir);
     protect_repository(c);
     if (!c->placement.is_apart)
         protect_own_programs(c);

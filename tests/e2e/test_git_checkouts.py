@@ -66,6 +66,15 @@ def test_what_a_submodules_git_would_run_is_protected(cordon, checkout):
     cordon.host("; ".join(planted))
 
 
+def test_a_submodules_agent_and_editor_settings_are_protected(cordon, checkout):
+    cordon.write(checkout / "lib/cordon.yaml", "")
+    planted = ["mkdir lib/.claude", "touch third/party/.mcp.json", "rm lib/cordon.yaml"]
+    cordon.sh(f"mkdir -p lib/src/.vscode\n{refuse(*planted)}", cwd=checkout)
+    lifted = cordon.policy("filesystem_policy: {read_write: [./lib/cordon.yaml]}")
+    cordon.sh("echo >> lib/cordon.yaml", *lifted, cwd=checkout)
+    cordon.host("; ".join(planted), cwd=checkout)
+
+
 def test_a_linked_worktree_leaves_the_other_checkouts_alone(cordon, linked):
     before = cordon("policy", "compile", cwd=linked).out
     cordon.host("git worktree add -q ../sibling")
