@@ -256,7 +256,7 @@ def test_instructions_and_settings_come_along_without_secrets(cordon):
     for path in ("CLAUDE.md", "skills/one/SKILL.md", "skills/one/new", "settings.json"):
         claude(cordon, f"echo x >> ~/.claude/{path} || exit 7", code=7)
     denied = cordon.policy("filesystem_policy: {deny: [~/dotfiles]}")
-    result = claude(cordon, "cat ~/.claude/CLAUDE.md", *denied)
+    result = claude(cordon, "cat ~/.claude/CLAUDE.md", *denied, code=1)
     assert result.out == "" and "CLAUDE.md (denied)" in result.err
 
 
