@@ -111,8 +111,8 @@ static void ask_for_readable_reply(struct rewrite_state *state, struct http_head
         } else if (http_text_is(field.name, "grpc-accept-encoding")) {
             field.value = HTTP_TEXT("identity");
         } else if (http_text_is(field.name, "accept-charset") ||
-                   (!state->signs && http_text_is(field.name, "range") && field.value.len >= 5 &&
-                    strncasecmp(field.value.data, "bytes", 5) == 0)) {
+                   (!state->signs && http_text_is(field.name, "range") &&
+                    http_text_starts(field.value, "bytes"))) {
             continue;
         }
         head->fields[kept++] = field;

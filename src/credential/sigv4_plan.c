@@ -17,12 +17,6 @@ static bool refuse(struct error *err, const char *why, const char *hint)
     return fail_hint(err, "%s", hint);
 }
 
-static struct cursor field_or_empty(const struct http_head *head, const char *name)
-{
-    const struct cursor *value = http_find_field(head, name);
-    return value ? *value : HTTP_TEXT("");
-}
-
 static bool is_sha256(struct cursor text)
 {
     for (size_t i = 0; i < text.len; i++)
@@ -133,7 +127,7 @@ bool sigv4_prepare(const struct endpoint_options *options, struct http_head *hea
         return !placeholder_find_mark(head->target) ||
                refuse(err, "its URL was presigned with a placeholder",
                       "Send the request itself, or presign the URL outside the sandbox.");
-    struct cursor authorization = field_or_empty(head, "authorization");
+    struct cursor authorization = http_field_value(head, "authorization");
     if (cursor_starts_with(authorization, "AWS4-ECDSA"))
         return refuse(err, "the client uses SigV4a", "Use an endpoint in one region.");
     if (!options->signing_service && !cursor_starts_with(authorization, "AWS4-HMAC-SHA256"))
@@ -142,7 +136,7 @@ bool sigv4_prepare(const struct endpoint_options *options, struct http_head *hea
     struct cursor credential = parameter(authorization, "Credential=");
     struct cursor region = scope_part(credential, 2);
     if (cursor_empty(&region))
-        region = region_of_host(field_or_empty(head, "host"));
+        region = region_of_host(http_field_value(head, "host"));
     if (!set_name(ret->service, options->signing_service, scope_part(credential, 3)))
         return refuse(err, "it names no service", "Set signing_service on the endpoint.");
     if (!set_name(ret->region, options->signing_region, region))

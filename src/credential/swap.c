@@ -234,5 +234,5 @@ enum syntax swap_body_syntax(const struct http_head *head)
         if (type.len > len && strncasecmp(type.data + type.len - len, types[i].ending, len) == 0)
             return types[i].syntax;
     }
-    return type.len > 5 && strncasecmp(type.data, "text/", 5) == 0 ? SYNTAX_TEXT : SYNTAX_NONE;
+    return http_text_starts(type, "text/") ? SYNTAX_TEXT : SYNTAX_NONE;
 }

@@ -65,6 +65,19 @@ static inline bool http_text_is(struct cursor text, const char *word)
     return cursor_equal_folded(text, cursor_of(word));
 }
 
+static inline bool http_text_starts(struct cursor text, const char *word)
+{
+    struct cursor start;
+    return cursor_slice(&text, strlen(word), &start) && http_text_is(start, word);
+}
+
+/* A request's target without its query. */
+static inline struct cursor http_target_path(struct cursor target)
+{
+    struct cursor path;
+    return cursor_until(&target, '?', &path) ? path : target;
+}
+
 /* The first field of that name, in any case, or NULL. */
 static inline const struct cursor *http_find_field(const struct http_head *head, const char *name)
 {
@@ -72,6 +85,13 @@ static inline const struct cursor *http_find_field(const struct http_head *head,
         if (http_text_is(head->fields[i].name, name))
             return &head->fields[i].value;
     return NULL;
+}
+
+/* The same where an absent field is as good as an empty one. */
+static inline struct cursor http_field_value(const struct http_head *head, const char *name)
+{
+    const struct cursor *value = http_find_field(head, name);
+    return value ? *value : (struct cursor)CURSOR_OF("");
 }
 
 const char *http_reason(unsigned status);

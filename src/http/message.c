@@ -40,8 +40,7 @@ static void read_connection(struct http_head *head, struct cursor list, struct h
             hop->keep_alive = true;
         else if (!http_text_is(token, "upgrade") && !http_text_is(token, "te"))
             for (size_t i = 0; i < head->field_count; i++)
-                named[i] |= head->fields[i].name.len == token.len &&
-                            strncasecmp(head->fields[i].name.data, token.data, token.len) == 0;
+                named[i] |= cursor_equal_folded(head->fields[i].name, token);
     }
 }
 

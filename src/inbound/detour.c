@@ -1,7 +1,6 @@
 #include "inbound/detour.h"
 
 #include "base/text.h"
-#include "base/wire.h"
 #include "inbound/mcp.h"
 #include "protocol/hearing.h"
 #include "protocol/json_scan.h"
@@ -15,10 +14,8 @@ void detour_refusal(const struct inbound_call *call, const struct http_head *hea
     if (judgement->outcome != JUDGE_DENY || judgement->protocol != PROTOCOL_MCP ||
         !cursor_is(head->method, "POST") || state->found.count == 0)
         return;
-    const struct cursor *field = http_find_field(head, "user-agent");
-    struct cursor agent = field ? *field : (struct cursor){ 0 };
-    if (!cursor_take(&agent, "python-httpx") || !mcp_is_legacy(call, head, judgement) ||
-        !admission_admit(call->admission).allowed)
+    if (!cursor_starts_with(http_field_value(head, "user-agent"), "python-httpx") ||
+        !mcp_is_legacy(call, head, judgement) || !admission_admit(call->admission).allowed)
         return;
     if (state->found.id_count == 0) {
         judgement->status = 202;

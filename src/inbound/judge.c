@@ -50,10 +50,8 @@ static void pass_unread(const struct inbound_call *call, const struct http_head 
                         struct judgement *judgement)
 {
     struct admission_verdict admitted = begin(call, head, judgement);
-    struct cursor rest = head->target;
     judgement->target = head->target;
-    if (!cursor_until(&rest, '?', &judgement->subject))
-        judgement->subject = head->target;
+    judgement->subject = http_target_path(head->target);
     if (!(admitted.allowed || deny(judgement, &admitted)) || !hearing_check_switch(judgement, head))
         return;
     judgement->websocket = http_find_field(head, "upgrade") != NULL;

@@ -1,6 +1,5 @@
 #include "inbound/mcp.h"
 
-#include "base/wire.h"
 #include "http/message.h"
 #include "protocol/hearing.h"
 #include "protocol/json_scan.h"

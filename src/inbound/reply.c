@@ -1,7 +1,6 @@
 #include "inbound/reply.h"
 
 #include "base/alloc.h"
-#include "base/wire.h"
 #include "http/message.h"
 #include "inbound/card.h"
 #include "inbound/detour.h"
@@ -180,12 +179,6 @@ static bool note_session(struct reply_edit *edit, const struct http_head *head, 
            unreadable("has a session id that is too long", err);
 }
 
-static bool type_starts(const struct http_head *head, const char *start)
-{
-    const struct cursor *type = http_find_field(head, "content-type");
-    return type && type->len >= strlen(start) && strncasecmp(type->data, start, strlen(start)) == 0;
-}
-
 bool reply_edit_head(struct reply_edit *edit, struct http_head *head, bool has_body,
                      struct error *err)
 {
@@ -193,7 +186,8 @@ bool reply_edit_head(struct reply_edit *edit, struct http_head *head, bool has_b
         return false;
     if (!has_body || head->status / 100 != 2)
         return true;
-    if (type_starts(head, "text/event-stream"))
+    struct cursor type = http_field_value(head, "content-type");
+    if (http_text_starts(type, "text/event-stream"))
         edit->mode = edit->concerns & (LISTS | STREAM) ? STREAMING : PASSING;
     else if (edit->concerns & ONLY_STREAM && admission_has_entries(edit->admission))
         return unreadable("to a GET is no stream of events, and the policy allows no other", err);
@@ -207,7 +201,7 @@ bool reply_edit_head(struct reply_edit *edit, struct http_head *head, bool has_b
     }
     if (edit->mode == PASSING)
         return true;
-    edit->grpc = type_starts(head, "application/grpc");
+    edit->grpc = http_text_starts(type, "application/grpc");
     edit->events = (struct sse){ edit_event, edit, REPLY_MAX_BYTES };
     head->has_length = false;
     http_remove_field(head, "content-length");

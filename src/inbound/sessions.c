@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/strv.h"
+#include "http/head.h"
 
 enum {
     MAX_SHAPES = 64,
@@ -147,8 +148,7 @@ bool mcp_sessions_resemble(const struct mcp_sessions *sessions, const struct tar
                            bool posts)
 {
     strv_foreach (directory, &sessions->directories)
-        if (posts && target->path.len >= strlen(directory) &&
-            strncasecmp(target->path.data, directory, strlen(directory)) == 0)
+        if (posts && http_text_starts(target->path, directory))
             return true;
     if (cursor_empty(&target->query))
         return false;

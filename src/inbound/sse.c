@@ -1,7 +1,6 @@
 #include "inbound/sse.h"
 
 #include "base/text.h"
-#include "base/wire.h"
 
 void sse_free(struct sse *stream)
 {

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "policy/glob.h"
 
@@ -162,6 +163,11 @@ bool host_parse_broad(struct cursor text, struct host *ret)
         return parse(text, WILDCARDS_BROAD, ret, NULL);
     *ret = (struct host){ HOST_PATTERN, "**" };
     return true;
+}
+
+char *host_with_port(const char *name, unsigned port)
+{
+    return xasprintf(strchr(name, ':') ? "[%s]:%u" : "%s:%u", name, port);
 }
 
 void host_from_address(const struct in6_addr *address, struct host *ret)

@@ -31,6 +31,9 @@ struct host {
 must_check bool host_parse(struct cursor text, struct host *ret, const char **ret_why);
 void host_from_address(const struct in6_addr *address, struct host *ret);
 
+/* NAME:PORT, with an IPv6 address in brackets. */
+must_check char *host_with_port(const char *name, unsigned port);
+
 /* The same for a policy, where `*` is one label or part of the first, and a leading `**` is one or
  * more labels. */
 must_check bool host_parse_pattern(struct cursor text, struct host *ret, const char **ret_why);

@@ -103,7 +103,7 @@ static bool id_is_task(enum a2a_operation operation)
 static bool may_name_webhook(struct cursor key)
 {
     for (; key.len > 0; key = (struct cursor){ key.data + 1, key.len - 1 })
-        if (!isascii(key.data[0]) || (key.len >= 4 && strncasecmp(key.data, "push", 4) == 0))
+        if (!isascii(key.data[0]) || http_text_starts(key, "push"))
             return true;
     return false;
 }
@@ -306,9 +306,7 @@ static bool refuses_unread(const struct http_head *head)
 
 static bool is_routed(const struct http_head *head)
 {
-    struct cursor rest = head->target, path = rest;
-    return !cursor_is(head->method, "POST") ||
-           a2a_route_takes_post(cursor_until(&rest, '?', &path) ? path : head->target);
+    return !cursor_is(head->method, "POST") || a2a_route_takes_post(http_target_path(head->target));
 }
 
 /* A list of one google.rpc.ErrorInfo, whose metadata are strings. */

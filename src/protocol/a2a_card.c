@@ -21,9 +21,7 @@ enum {
 
 bool a2a_card_may_follow(const struct http_head *request)
 {
-    struct cursor rest = request->target, path;
-    if (!cursor_until(&rest, '?', &path))
-        path = rest;
+    struct cursor path = http_target_path(request->target);
     if (a2a_is_grpc(request))
         return a2a_grpc_find(path) == A2A_EXTENDED_CARD;
     if (cursor_is(request->method, "POST"))
@@ -93,7 +91,7 @@ static bool is_own_host(struct cursor text, const char *sandbox)
         return true;
     size_t len = sandbox ? strlen(sandbox) : 0;
     return len > 0 && strncasecmp(host.name, sandbox, len) == 0 &&
-           (!host.name[len] || strcmp(host.name + len, ".cordon.internal") == 0);
+           (!host.name[len] || strcmp(host.name + len, HOST_SANDBOX_SUFFIX) == 0);
 }
 
 /* Appends the URL for the caller. False unless it means a service of this sandbox, and changes. */

@@ -45,10 +45,7 @@ enum a2a_operation a2a_grpc_find(struct cursor path)
 
 bool a2a_is_grpc(const struct http_head *head)
 {
-    const struct cursor *field = http_find_field(head, "content-type");
-    struct cursor type = field ? *field : (struct cursor){ 0 }, start;
-    return cursor_slice(&type, strlen("application/grpc"), &start) &&
-           http_text_is(start, "application/grpc");
+    return http_text_starts(http_field_value(head, "content-type"), "application/grpc");
 }
 
 static bool unreadable(const struct reading *reading, const char *why)

@@ -115,8 +115,7 @@ static struct cursor take_item(struct cursor *list, char delimiter)
 
 static bool field_lists(const struct http_head *head, const char *name, const char *word)
 {
-    const struct cursor *field = http_find_field(head, name);
-    for (struct cursor list = field ? *field : (struct cursor){ 0 }; list.len > 0;) {
+    for (struct cursor list = http_field_value(head, name); list.len > 0;) {
         struct cursor item = take_item(&list, ',');
         if (http_text_is(take_item(&item, ';'), word))
             return true;

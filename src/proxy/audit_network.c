@@ -1,7 +1,7 @@
 /* Events about connections, and the requests that leave on them. */
 #include <string.h>
 
-#include "base/alloc.h"
+#include "policy/host.h"
 #include "proxy/audit_event.h"
 
 static const struct activity network_open = { CLASS_NETWORK, 1, "Open" };
@@ -41,8 +41,7 @@ bool audit_connection_allowed(struct audit *audit, const struct audit_connection
 void audit_connection_refused(struct audit *audit, const struct audit_connection *event)
 {
     const char *host = event->name ? event->name : event->address;
-    scoped_free char *subject =
-        xasprintf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, event->port);
+    scoped_free char *subject = host_with_port(host, event->port);
     put_endpoints(event_begin(audit, &network_refuse, AUDIT_REFUSED, event->rule, event->reason),
                   event);
     event_refused(audit, event->actor,
@@ -86,15 +85,15 @@ static void put_request(struct buf *out, const struct method *method,
 static void refuse_request(struct audit *audit, const struct audit_connection *connection,
                            const struct audit_request *event, const struct method *method)
 {
-    const char *host = connection->name ? connection->name : connection->address;
+    scoped_free char *server =
+        host_with_port(connection->name ?: connection->address, connection->port);
     scoped_buf struct buf subject = { 0 };
     buf_add_text(&subject, event->under_way ? "the rest of " : "");
     if (event->websocket)
         buf_add_text(&subject, "the WebSocket to");
     else
         buf_add(&subject, event->method.data, event->method.len < 32 ? event->method.len : 32);
-    buf_printf(&subject, strchr(host, ':') ? "%s[%s]:%u" : "%s%s:%u", subject.len > 0 ? " " : "",
-               host, connection->port);
+    buf_printf(&subject, "%s%s", subject.len > 0 ? " " : "", server);
     buf_add(&subject, event->path.data,
             event->path.len < EVENT_MAX_TEXT ? event->path.len : EVENT_MAX_TEXT);
 

@@ -6,8 +6,6 @@
 #include "proxy/dialer.h"
 #include "proxy/names.h"
 
-#define HOST_SANDBOX_SUFFIX ".cordon.internal"
-
 struct destination {
     struct host host;
     uint16_t port;

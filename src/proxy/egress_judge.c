@@ -49,12 +49,11 @@ static char *advise(const struct connection *conn)
     if (locked_by)
         return xasprintf("The %s layer has locked the network, so only that layer can allow it.",
                          locked_by);
-    bool bracket = strchr(to->host.name, ':');
-    return xasprintf("A person can allow it now with: cordon allow %s %s%s%s:%u\n"
+    scoped_free char *server = host_with_port(to->host.name, to->port);
+    return xasprintf("A person can allow it now with: cordon allow %s %s\n"
                      "To ask for that, and wait: curl 'http://cordon.internal/v1/proposals?wait' "
                      "-d '{\"host\": \"%s\", \"port\": %u, \"reason\": \"WHY\"}'",
-                     conn->egress->config.sandbox, bracket ? "[" : "", to->host.name,
-                     bracket ? "]" : "", to->port, to->host.name, to->port);
+                     conn->egress->config.sandbox, server, to->host.name, to->port);
 }
 
 void connection_refuse_by_policy(struct connection *conn, struct network_verdict verdict,

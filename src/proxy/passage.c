@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 #include "http/head.h"
+#include "policy/host.h"
 
 enum {
     PATIENCE_MS = 30000,
@@ -97,8 +98,7 @@ static void on_deadline(int fd, short what, void *passage)
 
 static void write_request(struct buf *out, const struct passage_config *config)
 {
-    scoped_free char *target =
-        xasprintf(strchr(config->host, ':') ? "[%s]:%u" : "%s:%u", config->host, config->port);
+    scoped_free char *target = host_with_port(config->host, config->port);
     buf_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target, target);
     if (config->credentials)
         buf_printf(out, "Proxy-Authorization: Basic %s\r\n", config->credentials);

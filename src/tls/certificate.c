@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "base/wire.h"
 #include "tls/pem.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/wire.h"
+#include "tls/certificate.h"
 #include "tls/pem.h"
 
 void roots_read_host(struct buf *out)
@@ -21,12 +21,9 @@ void roots_read_host(struct buf *out)
 
 static bool is_certificate(struct cursor der)
 {
-    const uint8_t *at = (const uint8_t *)der.data;
-    X509 *certificate = d2i_X509(NULL, &at, (long)der.len);
-    bool whole = certificate && (const char *)at == der.data + der.len;
-    X509_free(certificate);
+    scoped_certificate X509 *certificate = certificate_parse(der);
     ERR_clear_error();
-    return whole;
+    return certificate != NULL;
 }
 
 /* Windows PowerShell writes UTF-16. What matters in the file is ASCII. */
@@ -86,7 +83,7 @@ static bool import_one(struct cursor der, struct cursor known, struct buf *out)
 bool roots_import(const char *file, struct cursor content, struct cursor known, struct buf *out,
                   struct error *err)
 {
-    if (content.len > 0 && is_certificate(content))
+    if (is_certificate(content))
         return import_one(content, known, out);
 
     scoped_buf struct buf room = { 0 }, der = { 0 };

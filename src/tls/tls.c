@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/wire.h"
 #include "tls/authority.h"
 #include "tls/cache.h"
+#include "tls/certificate.h"
 #include "tls/pem.h"
 #include "tls/roots.h"
 
@@ -174,11 +174,9 @@ static void add_roots(X509_STORE *store, struct cursor text)
     struct pem pem = { .rest = text };
     ERR_set_mark();
     for (bool found; (found = pem_next(&pem, &der)) || pem.fault;) {
-        const uint8_t *at = (const uint8_t *)der.data;
-        X509 *root = found ? d2i_X509(NULL, &at, (long)der.len) : NULL;
+        scoped_certificate X509 *root = found ? certificate_parse(buf_view(&der)) : NULL;
         if (root)
             X509_STORE_add_cert(store, root);
-        X509_free(root);
     }
     ERR_pop_to_mark();
 }

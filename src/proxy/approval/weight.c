@@ -1,7 +1,5 @@
 #include "proxy/approval/weight.h"
 
-#include "base/wire.h"
-
 enum {
     CONTAINER_WEIGHT = 256,
     VALUE_WEIGHT = 64,

@@ -37,10 +37,9 @@ static bool check_certificate(struct credentials *credentials, struct verifier *
 static bool check_token(struct credentials *credentials, struct verifier *verifier,
                         struct http_head *head, struct error *err)
 {
-    const struct cursor *field = http_find_field(head, "authorization");
-    struct cursor token = field ? *field : (struct cursor){ 0 }, scheme;
+    struct cursor token = http_field_value(head, "authorization"), scheme;
     free(move_ptr(&credentials->bearer.id));
-    if (!field || !cursor_until(&token, ' ', &scheme) || !http_text_is(scheme, "bearer"))
+    if (!cursor_until(&token, ' ', &scheme) || !http_text_is(scheme, "bearer"))
         return lacks_identity(err, "the caller has shown neither a certificate nor a token");
     if (!verifier_check_token(verifier, http_trimmed(token), &credentials->bearer, err))
         return false;

@@ -110,8 +110,7 @@ static unsigned check(void *owner, struct petition *petition, struct error *err)
         petition->judgement->rule = AUDIT_IDENTITY_RULE;
         return 401;
     }
-    const struct cursor *host = http_find_field(petition->head, "host");
-    struct cursor authority = host ? *host : (struct cursor){ 0 };
+    struct cursor authority = http_field_value(petition->head, "host");
     struct party *party = reception->parties;
     while (party && (!cursor_equal(party->authority, authority) || strcmp(party->id, id) != 0))
         party = party->next;

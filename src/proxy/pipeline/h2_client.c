@@ -52,8 +52,7 @@ static bool settle_host(struct h2_block *block, struct error *err)
     if (!authority.data)
         return true;
     if (host)
-        return (host->len == authority.len &&
-                strncasecmp(host->data, authority.data, host->len) == 0) ||
+        return cursor_equal_folded(*host, authority) ||
                http_malformed(err, "Host and :authority differ");
     if (head->field_count == HTTP_MAX_FIELDS)
         return http_too_large(err, HTTP_MAX_FIELDS, "fields");

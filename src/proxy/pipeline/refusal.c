@@ -12,8 +12,6 @@ static struct audit_request describe(const struct exchange *exchange)
 {
     const struct conversation *conversation = exchange->conversation;
     const struct judgement *judgement = &exchange->judgement;
-    struct cursor path = exchange->path;
-    const char *query = path.data ? memchr(path.data, '?', path.len) : NULL;
     return (struct audit_request){
         .outcome = AUDIT_REFUSED,
         .rule = judgement->rule ?: conversation->config.rule,
@@ -21,7 +19,7 @@ static struct audit_request describe(const struct exchange *exchange)
         .under_way = exchange->response.begun,
         .websocket = exchange->websocket,
         .method = exchange->head.method,
-        .path = { path.data, query ? (size_t)(query - path.data) : path.len },
+        .path = http_target_path(exchange->path),
     };
 }
 
@@ -68,11 +66,10 @@ static void send_answer(struct exchange *exchange, const struct http_head *head,
 
 bool exchange_is_grpc(const struct exchange *exchange)
 {
-    const struct cursor *field = http_find_field(&exchange->head, "content-type");
-    struct cursor type = field ? *field : (struct cursor){ 0 }, start;
-    return exchange->conversation->client->multiplexes &&
-           cursor_slice(&type, strlen("application/grpc"), &start) &&
-           http_text_is(start, "application/grpc") &&
+    static const char grpc[] = "application/grpc";
+    struct cursor type = http_field_value(&exchange->head, "content-type");
+    return exchange->conversation->client->multiplexes && http_text_starts(type, grpc) &&
+           cursor_skip(&type, strlen(grpc)) &&
            (cursor_empty(&type) || type.data[0] == '+' || type.data[0] == ';');
 }
 

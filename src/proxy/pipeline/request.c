@@ -71,8 +71,7 @@ static bool supply_host(struct exchange *exchange, struct error *err)
     const struct conversation_config *config = &exchange->conversation->config;
     struct http_head head = exchange->head;
     struct buf storage = { 0 };
-    scoped_free char *host = xasprintf(strchr(config->host->name, ':') ? "[%s]:%u" : "%s:%u",
-                                       config->host->name, config->port);
+    scoped_free char *host = host_with_port(config->host->name, config->port);
     bool added = http_add_field(&head, HTTP_TEXT("Host"), cursor_of(host));
     http_head_copy(&exchange->head, &head, &storage);
     buf_free(&exchange->head_storage);
