@@ -24,8 +24,6 @@ struct rewrite {
     struct rewrite_state *state; /* NULL while there is nothing to do: replies may then bypass it */
 };
 
-#define scoped_rewrite scoped(rewrite_free)
-
 /* Wipes what it held. Heads and data that it gave out are gone with it. */
 void rewrite_free(struct rewrite *rewrite);
 

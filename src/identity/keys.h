@@ -31,8 +31,6 @@ struct keys {
     json_int_t sequence; /* rises with each change */
 };
 
-#define scoped_keys scoped(keys_free)
-
 void keys_free(struct keys *keys);
 
 /* As they are stored, secrets and all. Free *ret in any case. */

@@ -34,7 +34,7 @@ void inbound_judge_body(const struct inbound_call *call, const struct http_head 
 void inbound_overrule(const struct inbound_call *call, const struct http_head *head,
                       struct judgement *judgement, const char *rule, const struct error *why);
 
-/* Appends the decision input of docs/inbound.md as JSON, for one of judge_operations. Past the
+/* Appends the decision input of docs/services.md as JSON, for one of judge_operations. Past the
  * last of those, it describes the request itself. */
 void inbound_write_input(const struct inbound_call *call, const struct judgement *judgement,
                          size_t index, struct buf *out);

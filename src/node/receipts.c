@@ -5,7 +5,6 @@
 #include "node/receipts_head.h"
 #include "node/web/journal.h"
 #include "proxy/audit.h"
-#include "proxy/audit_log.h"
 #include "record/receipt.h"
 
 static bool is_kind(const json_t *receipt, const char *kind)

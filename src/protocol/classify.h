@@ -47,8 +47,6 @@ struct classification {
     struct classify_block *blocks;
 };
 
-#define scoped_classification scoped(classification_free)
-
 void classification_free(struct classification *found);
 
 /* Whether `classify` must be given the body. If not, it may stream, or its presence is an error. */

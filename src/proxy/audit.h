@@ -36,6 +36,15 @@ void audit_free(struct audit *audit);
 /* Writes the counts of the floods that are still being coalesced. */
 void audit_flush(struct audit *audit);
 
+/* Flushes. After it, events are stored only until the node or the next supervisor adds one. */
+void audit_end(struct audit *audit);
+
+/* Takes over the log's second file, and keeps both within `budget` bytes; 0 is the default. */
+void audit_rotate_with(struct audit *audit, int second_fd, off_t budget);
+
+/* {sequence, uid} of the last event that was stored. */
+must_check json_t *audit_head(struct audit *audit);
+
 /* The process behind a decision. Its text comes from the workload. */
 struct actor {
     uint32_t pid;

@@ -98,8 +98,8 @@ bool audit_launch(struct audit *audit, const struct strv *argv)
     struct buf *out =
         event_begin(audit, &launch, AUDIT_ALLOWED, "launch", "the sandbox's owner asked for it");
     put_process(out, argv->len > 0 ? argv->items[0] : "", &line);
-    /* It has no pid yet. No two launches in a log share an offset. */
-    event_put_number(out, ",\"uid\":\"", (uint64_t)audit_log_size(&audit->log));
+    /* It has no pid yet. No two launches in a log share a sequence number. */
+    event_put_number(out, ",\"uid\":\"", audit_log_next_sequence(&audit->log));
     buf_add_text(out, "\"},\"actor\":{\"app_name\":\"cordon\"}");
     return audit_log_allowed(&audit->log, out);
 }

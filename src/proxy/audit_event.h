@@ -62,8 +62,8 @@ void event_refused(struct audit *audit, const struct actor *actor, struct tally_
 bool event_finish(struct audit *audit, enum audit_outcome outcome, const struct actor *actor,
                   struct tally_entry *entry);
 
-/* An allowed request's event starts like its connection's last. If the first is false, write that
- * start in `event` and call the second. The third adds it to the batch, and gives that. */
+/* An allowed request's event starts like its connection's last. Unless memo_fits, write that start
+ * in `event` and call memo_keep. memo_replay adds it to the batch, and gives the batch. */
 bool memo_fits(const struct audit *audit, const struct audit_memo *memo,
                const struct audit_request *request, unsigned activity);
 void memo_keep(const struct audit *audit, struct audit_memo *memo,

@@ -21,9 +21,9 @@ struct repeat {
     uint64_t owed;   /* refusals that no line counts yet */
 };
 
-off_t audit_log_size(struct audit_log *log)
+uint64_t audit_log_next_sequence(struct audit_log *log)
 {
-    return (off_t)segments_head(&log->files).sequence + 1;
+    return segments_head(&log->files).sequence + 1;
 }
 
 static bool append(struct audit_log *log, const struct buf *events)
@@ -65,6 +65,7 @@ bool audit_log_allowed(struct audit_log *log, struct buf *event)
     return store(log, event, 1);
 }
 
+/* Stores `event` once, with the count of the refusals that are owed. */
 static void pay(struct audit_log *log, struct repeat *repeat, struct buf *event)
 {
     if (repeat->owed > 0 && store(log, event, repeat->owed))

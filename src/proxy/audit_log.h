@@ -14,8 +14,8 @@ struct audit_log {
     struct buf batch;
 };
 
-/* No two events of a log get the same from this. */
-off_t audit_log_size(struct audit_log *log);
+/* The sequence number that the next event will get. */
+uint64_t audit_log_next_sequence(struct audit_log *log);
 
 must_check bool audit_log_allowed(struct audit_log *log, struct buf *event);
 
@@ -28,14 +28,3 @@ void audit_log_refused(struct audit_log *log, struct buf *event, size_t key_len)
 
 void audit_log_flush(struct audit_log *log);
 void audit_log_close(struct audit_log *log);
-
-struct audit;
-
-/* Takes over the log's second file, and keeps both within `budget` bytes; 0 is the default. */
-void audit_rotate_with(struct audit *audit, int second_fd, off_t budget);
-
-/* {sequence, uid} of the last event that was stored. */
-must_check json_t *audit_head(struct audit *audit);
-
-/* Flushes. After it, events are stored only until the node or the next supervisor adds one. */
-void audit_end(struct audit *audit);

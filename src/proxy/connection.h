@@ -51,6 +51,7 @@ struct connection {
     TAILQ_ENTRY(connection) link, expected_link;
 };
 
+/* Why a connection is refused, for the audit log and the client. */
 struct objection {
     const char *code, *rule, *reason;
     const char *address; /* if that, and not the name, is at fault */
@@ -66,7 +67,8 @@ void connection_settle(struct connection *conn, int error); /* the outward outco
 void connection_reach_out(struct connection *conn);
 void connection_await_person(struct connection *conn);
 
-/* egress_judge.c. The last two only record, and only word. */
+/* egress_judge.c. connection_record only writes the audit event, and connection_explain only gives
+ * the text for the client: neither frees it. */
 void connection_judge(struct connection *conn);
 void connection_refuse(struct connection *conn, const struct objection *objection);
 void connection_refuse_by_policy(struct connection *conn, struct network_verdict verdict,

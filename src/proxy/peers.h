@@ -23,7 +23,8 @@ must_check struct peer_call *
 peer_call_new(struct peers *peers, const struct destination *to,
               void (*answered)(void *owner, int error, const struct error *why), void *owner);
 
-/* Both take over `fd`, after an answer of 0. The second also frees the call, and lets it go on. */
+/* Both take over `fd`, after an answer of 0. peer_call_release also frees the call, without ending
+ * the connection. */
 void peer_call_carry(struct peer_call *call, int fd);
 void peer_call_release(struct peer_call *call, int fd);
 

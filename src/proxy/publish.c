@@ -7,12 +7,14 @@
 #include "proxy/relay.h"
 #include "proxy/socket.h"
 
+/* A published port. */
 struct door {
     struct publish *publish;
     uint16_t host_port, port;
     struct listener *listener;
 };
 
+/* A connection to one. */
 struct visit {
     struct publish *publish;
     struct inward_dial *dial;

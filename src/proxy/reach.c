@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "proxy/passage.h"
-#include "proxy/via.h"
+#include "proxy/http_connect.h"
+#include "proxy/upstream_proxy.h"
 
 struct reach {
     const struct reach_config *config;
@@ -20,7 +20,7 @@ struct reach {
 
     struct lookup *lookup;
     struct dialer *dialer;
-    struct passage *passage;
+    struct http_connect *connect;
     struct peer_call *call;
     struct event *soon;
     void (*done)(void *owner, const struct reach_outcome *outcome);
@@ -75,7 +75,7 @@ static void on_dialled(void *owner, int fd, int error)
 
 /* The proxy */
 
-static void on_passage(void *owner, int fd, const struct error *why)
+static void on_proxy_answered(void *owner, int fd, const struct error *why)
 {
     struct reach *reach = owner;
     reach->done(reach->owner, &(struct reach_outcome){ fd, why ? EHOSTUNREACH : 0, .why = why });
@@ -89,17 +89,17 @@ static void on_proxy_dialled(void *owner, int fd, int error)
         error_set(&why, "proxy_failed", "cannot connect to the upstream proxy: %s",
                   strerror(error));
         error_set_hint(&why, "check upstream_proxy in node.yaml, or else HTTPS_PROXY");
-        on_passage(reach, -1, &why);
+        on_proxy_answered(reach, -1, &why);
         return;
     }
     dialer_free(move_ptr(&reach->dialer));
-    reach->passage = passage_new(&(struct passage_config){
+    reach->connect = http_connect_new(&(struct http_connect_config){
         .loop = loop_of(reach),
         .fd = fd,
         .host = reach->address[0] ? reach->address : reach->to->host.name,
         .port = reach->to->port,
         .credentials = json_get_string(reach->proxy, "credentials"),
-        .done = on_passage,
+        .done = on_proxy_answered,
         .owner = reach,
     });
 }
@@ -118,7 +118,7 @@ static void on_proxy_unusable(int fd, short what, void *owner)
     struct reach *reach = owner;
     struct error why;
     json_to_error(json_object_get(reach->proxy, "error"), &why);
-    on_passage(reach, -1, &why);
+    on_proxy_answered(reach, -1, &why);
 }
 
 static void find_proxy(struct reach *reach)
@@ -165,7 +165,7 @@ static void on_unresolved(struct reach *reach)
                                  ? "allow the exact name, without allowed_ips"
                                  : "allow the exact name, or set upstream_proxy.checks_addresses "
                                    "in node.yaml if the proxy keeps clients off private ones");
-        on_passage(reach, -1, &why);
+        on_proxy_answered(reach, -1, &why);
     }
 }
 
@@ -221,7 +221,7 @@ static void start(struct reach *reach)
     struct addresses fixed;
     bool is_fixed = destination_fixed(reach->to, reach->config->settings, &fixed);
     if (setting && (!is_fixed || host->kind == HOST_ADDRESS))
-        reach->proxy = via_find(setting, host, reach->to->port);
+        reach->proxy = upstream_proxy_find(setting, host, reach->to->port);
     if (reach->proxy) {
         struct network_query query = way_query(reach->way);
         reach->limit = network_addresses(reach->config->policy, &query);
@@ -254,7 +254,7 @@ void reach_free(struct reach *reach)
         return;
     lookup_free(reach->lookup);
     dialer_free(reach->dialer);
-    passage_free(reach->passage);
+    http_connect_free(reach->connect);
     peer_call_free(reach->call);
     loop_drop(&reach->soon);
     free(reach);

@@ -6,8 +6,8 @@
 #include "base/scope.h"
 
 /* A process that has no descriptor free loses the next wire that brings it one, and a supervisor
- * with that its sandbox. So a connection's sockets must leave so many: the first more than the
- * second, for a connection to be refused rather than broken. */
+ * with that its sandbox. So each of a connection's two sockets must leave so many descriptors free.
+ * The first leaves more, so that a connection is refused at its start and not broken halfway. */
 enum socket_margin {
     SOCKET_FIRST = 128,
     SOCKET_SECOND = 64,
@@ -16,7 +16,7 @@ enum socket_margin {
 /* No socket crowds until this is called. It reads RLIMIT_NOFILE, so call it unconfined. */
 void socket_keep_margins(void);
 
-/* For a socket that is new to this process. */
+/* Whether a socket that is new to this process leaves fewer than `margin` descriptors free. */
 bool socket_crowds(int fd, enum socket_margin margin);
 
 /* Starts to connect. IPv4 is ::ffff:a.b.c.d. Fails with errno: ENOBUFS if it would crowd. */

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "proxy/audit_log.h"
+#include "proxy/audit.h"
 #include "sandbox/messages.h"
 #include "supervisor/inside.h"
 #include "supervisor/session.h"

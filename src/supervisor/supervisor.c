@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/loop.h"
-#include "proxy/audit_log.h"
+#include "proxy/audit.h"
 #include "sandbox/messages.h"
 #include "supervisor/hook.h"
 #include "supervisor/inside.h"

@@ -54,7 +54,7 @@ static void check_body(const struct classify_input *input, const struct classifi
 static void check_request(struct cursor text, const struct http_head *head)
 {
     scoped(target_free) struct target target = { 0 };
-    scoped_classification struct classification found = { 0 };
+    scoped(classification_free) struct classification found = { 0 };
     struct error err;
     if (!target_canonicalize(head->target, true, &target, &err) ||
         !cursor_skip(&text, classify_needs_body(PROTOCOL_A2A, head) ? head->len : text.len))

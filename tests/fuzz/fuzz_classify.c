@@ -5,7 +5,7 @@
 
 static void check(const struct classify_input *input)
 {
-    scoped_classification struct classification found = { 0 };
+    scoped(classification_free) struct classification found = { 0 };
     struct error err = { .code = "denied" };
     bool read = classify(input, &found, &err);
     if (read ? found.count == 0 : err.hint[0] == '\0')

@@ -8,7 +8,7 @@ static bool run(const struct keyring *keyring, struct cursor reply, size_t (*cut
                 struct buf *out)
 {
     static const struct endpoint_options bound = { .provider_count = 1, .providers = { "p" } };
-    scoped_rewrite struct rewrite rewrite = { 0 };
+    scoped(rewrite_free) struct rewrite rewrite = { 0 };
     struct http_head head = { .method = { "GET", 3 }, .target = { "/", 1 } };
     struct error err;
     if (reply.len % 2)

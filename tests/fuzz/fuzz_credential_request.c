@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                         .redact = bits & 16,
                                         .provider_count = 1,
                                         .providers = { "p" } };
-    scoped_rewrite struct rewrite rewrite = { 0 };
+    scoped(rewrite_free) struct rewrite rewrite = { 0 };
     if (!rewrite_request(&rewrite, the_keyring(), &options, true, &head, &in, &err))
         return 0;
 

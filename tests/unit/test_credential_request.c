@@ -72,7 +72,7 @@ static const char *sent(const struct endpoint_options *options, const char *fiel
     static struct buf out;
     static struct error err;
     scoped_buf struct buf text = { 0 }, content = { 0 };
-    scoped_rewrite struct rewrite rewrite = { 0 };
+    scoped(rewrite_free) struct rewrite rewrite = { 0 };
     struct http_head head;
     parse(&text, fields, &head);
     expand(&content, body, false);
@@ -213,7 +213,7 @@ static void other_placeholders_are_refused(void **state)
     expect(&unbound, GET("/", "Range: bytes=1-\r\n"), "", GET("/", "Range: bytes=1-\r\n"));
 
     scoped_buf struct buf text = { 0 }, clean = { 0 };
-    scoped_rewrite struct rewrite rewrite = { 0 };
+    scoped(rewrite_free) struct rewrite rewrite = { 0 };
     struct http_head head;
     struct error err;
     parse(&text, GET("/", "K: ^\r\n"), &head);
@@ -253,7 +253,7 @@ static void a_body_past_the_limit_is_refused(void **state)
 static void disabling_reaches_an_open_websocket(void **state)
 {
     scoped_buf struct buf text = { 0 };
-    scoped_rewrite struct rewrite rewrite = { 0 };
+    scoped(rewrite_free) struct rewrite rewrite = { 0 };
     struct http_head head;
     struct error err;
     parse(&text, GET("/", ""), &head);

@@ -82,7 +82,7 @@ static void ids_agree_with_the_grammar(void **state)
 /* Each SVID is good to its last second, also by a bundle that is a quarter of a lifetime old. */
 static void rotation_leaves_no_gap(void **state)
 {
-    scoped_keys struct keys keys = { 0 };
+    scoped(keys_free) struct keys keys = { 0 };
     struct bundle bundles[40] = { 0 };
     const time_t step = LONGEST / 4;
     for (size_t i = 0; i < ARRAY_LEN(bundles); i++) {
@@ -106,7 +106,7 @@ static void rotation_leaves_no_gap(void **state)
 
 static void stored_keys_come_back_or_say_why_not(void **state)
 {
-    scoped_keys struct keys keys = { 0 }, again = { 0 }, newer = { 0 }, damaged = { 0 };
+    scoped(keys_free) struct keys keys = { 0 }, again = { 0 }, newer = { 0 }, damaged = { 0 };
     scoped_bundle struct bundle bundle = { 0 };
     assert_true(keys_rotate(&keys, DOMAIN, START, LIFETIME));
     keys_publish(&keys, &bundle);
@@ -126,7 +126,7 @@ static void stored_keys_come_back_or_say_why_not(void **state)
 
 static void no_changed_token_verifies(void **state)
 {
-    scoped_keys struct keys keys = { 0 };
+    scoped(keys_free) struct keys keys = { 0 };
     scoped_bundle struct bundle bundle = { 0 };
     assert_true(keys_rotate(&keys, DOMAIN, START, LIFETIME));
     keys_publish(&keys, &bundle);
@@ -143,7 +143,7 @@ static void no_changed_token_verifies(void **state)
 
 static void seeded_files_keep_the_properties(void **state)
 {
-    scoped_keys struct keys keys = { 0 };
+    scoped(keys_free) struct keys keys = { 0 };
     scoped_bundle struct bundle bundle = { 0 };
     assert_true(keys_rotate(&keys, DOMAIN, START, LIFETIME));
     keys_publish(&keys, &bundle);

@@ -9,8 +9,8 @@
 
 #include "base/wire.h"
 #include "compiler/upstream.h"
-#include "proxy/passage.h"
-#include "proxy/via.h"
+#include "proxy/http_connect.h"
+#include "proxy/upstream_proxy.h"
 #include "supervisor/pins.h"
 
 #undef fail
@@ -35,7 +35,7 @@ static const json_t *proxy_for(const json_t *settings, const char *name, uint16_
 {
     struct host host;
     assert_true(host_parse(view(name), &host, NULL));
-    return via_find(json_object_get(settings, "upstream_proxy"), &host, port);
+    return upstream_proxy_find(json_object_get(settings, "upstream_proxy"), &host, port);
 }
 
 static void urls_as_people_write_them(void **state)
@@ -106,7 +106,7 @@ static void variables_fill_in_for_the_file(void **state)
 /* CONNECT */
 
 struct asking {
-    struct passage *passage;
+    struct http_connect *attempt;
     int fd;
 };
 
@@ -115,7 +115,7 @@ static void on_answer(void *owner, int fd, const struct error *why)
     struct asking *asking = owner;
     asking->fd = fd;
     err = why ? *why : (struct error){ 0 };
-    passage_free(move_ptr(&asking->passage));
+    http_connect_free(move_ptr(&asking->attempt));
 }
 
 /* The proxy's answer arrives `step` bytes at a time. Gives the tunnel, or -1. */
@@ -126,8 +126,8 @@ static int ask(const char *answer, size_t step)
     struct event_base *loop = event_base_new();
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
     struct asking asking = { .fd = -1 };
-    asking.passage = passage_new(
-        &(struct passage_config){ loop, pair[0], "::2", 443, "YTpi", on_answer, &asking });
+    asking.attempt = http_connect_new(
+        &(struct http_connect_config){ loop, pair[0], "::2", 443, "YTpi", on_answer, &asking });
     event_base_loop(loop, EVLOOP_NONBLOCK);
     assert_true(read(pair[1], request, sizeof request - 1) > 0);
     assert_string_equal(

@@ -42,7 +42,7 @@ static bool is_broken(const struct transport *transport)
 {
     bool truncated = transport->ssl && !(SSL_get_shutdown(transport->ssl) & SSL_RECEIVED_SHUTDOWN);
     return transport->state == TRANSPORT_BROKEN ||
-           (transport->state == TRANSPORT_ENDED && (truncated || transport->deaf));
+           (transport->state == TRANSPORT_ENDED && (truncated || transport->write_failed));
 }
 
 static void pass_on(struct transport *from, struct transport *to)
@@ -118,7 +118,7 @@ struct crossing *crossing_new(struct mesh *mesh, int fd, SSL *ssl, bool incoming
     mesh->stranger_count++;
     mesh->incoming_count += incoming;
     crossing->far = transport_new(&mesh->turn, fd, &handler, crossing);
-    transport_set_patience(crossing->far, MESH_GREETING_SECONDS);
+    transport_set_timeout(crossing->far, MESH_GREETING_SECONDS);
     transport_start_tls(crossing->far, ssl);
     return crossing;
 }

@@ -45,7 +45,7 @@ static bool put_through(struct crossing *crossing, struct error *err)
     if (!crossing->identity) {
         if (!crossing_verify(crossing, err))
             return false;
-        transport_set_patience(far, MESH_NAMING_SECONDS);
+        transport_set_timeout(far, MESH_NAMING_SECONDS);
     }
     struct contact *caller = contact_find_caller(crossing->mesh, crossing->identity);
     if (!caller)
@@ -58,7 +58,7 @@ static bool put_through(struct crossing *crossing, struct error *err)
     contact_tell(caller, PEER_CALL, crossing->number, far->input, -1);
     far->input = rest;
     far->paused = true;
-    transport_set_patience(far, 0);
+    transport_set_timeout(far, 0);
     return true;
 }
 

@@ -52,7 +52,7 @@ static bool name_port(struct crossing *crossing, struct error *err)
         return fail(err, "peer_untrusted", "what answers for %s is %.600s", callee->name,
                     crossing->identity);
     buf_put_u32(transport_output(crossing->far), crossing->port);
-    transport_set_patience(crossing->far, 2 * MESH_GREETING_SECONDS);
+    transport_set_timeout(crossing->far, 2 * MESH_GREETING_SECONDS);
     return true;
 }
 
@@ -66,7 +66,7 @@ static bool take_answer(struct crossing *crossing, int *ret_error, struct error 
         return answer == ANSWER_INCOMPLETE;
     contact_tell(crossing->contact, PEER_ANSWER, crossing->number, NUMBERS(0), -1);
     crossing->far->paused = crossing->answered = true;
-    transport_set_patience(crossing->far, 0);
+    transport_set_timeout(crossing->far, 0);
     return true;
 }
 

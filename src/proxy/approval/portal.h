@@ -5,7 +5,7 @@
 #include "proxy/approval/gate.h"
 
 enum {
-    PORTAL_MAX_VISITS = 1024,
+    PORTAL_MAX_CLIENTS = 1024,
     PORTAL_MAX_BODY = 2 << 20,
     PORTAL_MAX_DEPTH = 64,
     PORTAL_MAX_BYTES = 16 << 20, /* of all requests and answers that are under way */
@@ -36,6 +36,6 @@ struct portal;
 must_check struct portal *portal_new(const struct portal_config *config);
 void portal_free(struct portal *portal);
 
-/* Both take over `fd`. The second's carries the node's answer, or is -1 if there will be none. */
+/* Both take over `fd`. portal_relay's carries the node's answer, or is -1 if there will be none. */
 void portal_serve(struct portal *portal, int fd, const struct actor *actor);
 void portal_relay(struct portal *portal, json_int_t call, int fd);

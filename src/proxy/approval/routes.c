@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "proxy/approval/visit.h"
+#include "proxy/approval/portal_client.h"
 #include "proxy/approval/weight.h"
 
 enum {
@@ -13,7 +13,7 @@ enum {
 };
 
 struct request {
-    struct visit *visit;
+    struct portal_client *client;
     const struct portal_config *config;
     const json_t *body;
     const char *item; /* what follows a route's path, if that ends with a slash */
@@ -25,7 +25,7 @@ static bool reply(const struct request *request, json_t *body)
 {
     if (!body)
         return false;
-    visit_reply_json(request->visit, 200, body);
+    portal_reply_json(request->client, 200, body);
     json_decref(body);
     return true;
 }
@@ -33,7 +33,7 @@ static bool reply(const struct request *request, json_t *body)
 static bool get_policy(const struct request *request, struct error *err)
 {
     const char *text = *request->config->policy_text;
-    visit_reply(request->visit, 200, cursor_of(text));
+    portal_reply(request->client, 200, cursor_of(text));
     return true;
 }
 
@@ -53,33 +53,33 @@ static bool list_proposals(const struct request *request, struct error *err)
 
 static void on_settled(void *owner, const struct ask_answer *answer)
 {
-    struct visit *visit = owner;
+    struct portal_client *client = owner;
     struct error err;
-    visit->watch = NULL;
+    client->watch = NULL;
     const json_t *approval =
-        asks_find(visit->portal->config.gate.asks, answer->approval ?: "", &err);
+        asks_find(client->portal->config.gate.asks, answer->approval ?: "", &err);
     if (approval)
-        visit_reply_json(visit, 200, approval);
+        portal_reply_json(client, 200, approval);
     else
-        visit_refuse(visit, &err);
+        portal_refuse(client, &err);
 }
 
 static bool reply_when_due(const struct request *request, const json_t *approval, unsigned status)
 {
     bool pending = approval_is(approval, "pending");
     if (pending && request->wait)
-        request->visit->watch =
+        request->client->watch =
             asks_watch(request->config->gate.asks, json_get_string(approval, "id"), on_settled,
-                       request->visit);
+                       request->client);
     else
-        visit_reply_json(request->visit, pending ? status : 200, approval);
+        portal_reply_json(request->client, pending ? status : 200, approval);
     return true;
 }
 
 static bool propose(const struct request *request, struct error *err)
 {
     scoped_json json_t *approval =
-        gate_propose(&request->config->gate, request->body, &request->visit->actor, err);
+        gate_propose(&request->config->gate, request->body, &request->client->actor, err);
     return approval && reply_when_due(request, approval, 202);
 }
 
@@ -91,18 +91,18 @@ static bool get_proposal(const struct request *request, struct error *err)
 
 static void on_verdict(void *owner, const json_t *verdict)
 {
-    struct visit *visit = owner;
-    visit->inquiry = NULL;
-    visit_reply_json(visit, 200, verdict);
+    struct portal_client *client = owner;
+    client->inquiry = NULL;
+    portal_reply_json(client, 200, verdict);
 }
 
 static bool ask_gate(const struct request *request, struct error *err)
 {
-    struct visit *visit = request->visit;
+    struct portal_client *client = request->client;
     request->config->hook_called(request->config->owner, false);
-    return reply(request, gate_ask(&request->config->gate, request->body, &visit->actor, on_verdict,
-                                   visit, &visit->inquiry, err)) ||
-           visit->inquiry;
+    return reply(request, gate_ask(&request->config->gate, request->body, &client->actor,
+                                   on_verdict, client, &client->inquiry, err)) ||
+           client->inquiry;
 }
 
 static bool greet(const struct request *request, struct error *err)
@@ -155,49 +155,49 @@ static bool is_in_time(struct portal *portal)
 static size_t streams_of(const struct portal *portal)
 {
     size_t count = portal->conduits.count;
-    const struct visit *visit;
-    LIST_FOREACH (visit, &portal->visits, link)
-        count += visit->upgrades && visit->call;
+    const struct portal_client *client;
+    LIST_FOREACH (client, &portal->clients, link)
+        count += client->upgrades && client->call;
     return count;
 }
 
 /* The node is given none of the workload's bytes as they came, and no header at all. */
-static bool call_node(struct visit *visit, const char *target, const json_t *body,
+static bool call_node(struct portal_client *client, const char *target, const json_t *body,
                       struct error *err)
 {
-    struct portal *portal = visit->portal;
+    struct portal *portal = client->portal;
     if (portal->calls == PORTAL_MAX_CALLS || !is_in_time(portal)) {
         error_set(err, "portal_busy", "a sandbox may call the node %d times a second, %d at once",
                   PORTAL_CALLS_PER_SECOND, PORTAL_MAX_CALLS);
         return fail_hint(err, "try again in a second");
     }
-    if (visit->upgrades && streams_of(portal) >= PORTAL_MAX_STREAMS) {
+    if (client->upgrades && streams_of(portal) >= PORTAL_MAX_STREAMS) {
         error_set(err, "portal_busy", "a sandbox may have %d streams open", PORTAL_MAX_STREAMS);
         return fail_hint(err, "try again when a command has ended");
     }
-    if (strlen(target) + strlen(visit->method) > MAX_CALL_TARGET ||
+    if (strlen(target) + strlen(client->method) > MAX_CALL_TARGET ||
         weigh_json(body) > PORTAL_MAX_CALL_BODY) {
         error_set(err, "request_too_large", "a call to the node may have %d KiB, and a path of %d",
                   PORTAL_MAX_CALL_BODY >> 10, MAX_CALL_TARGET >> 10);
         return fail_hint(err, "send less");
     }
-    scoped_json json_t *call =
-        json_pack("{s:I, s:s, s:o, s:O, s:b}", "call", ++portal->last_call, "method", visit->method,
-                  "target", json_escaped(target), "body", body, "upgrade", visit->upgrades);
+    scoped_json json_t *call = json_pack("{s:I, s:s, s:o, s:O, s:b}", "call", ++portal->last_call,
+                                         "method", client->method, "target", json_escaped(target),
+                                         "body", body, "upgrade", client->upgrades);
     if (!portal->config.call_node(portal->config.owner, call, err))
         return false;
-    visit->call = portal->last_call;
+    client->call = portal->last_call;
     portal->calls++;
-    loop_after(visit->deadline, PORTAL_PATIENCE_MS);
+    loop_after(client->deadline, PORTAL_PATIENCE_MS);
     return true;
 }
 
-static bool refuse_unknown(const struct visit *visit, const char *path, struct error *err)
+static bool refuse_unknown(const struct portal_client *client, const char *path, struct error *err)
 {
-    const struct portal_config *config = &visit->portal->config;
-    if (strcmp(visit->method, "POST") != 0 ||
+    const struct portal_config *config = &client->portal->config;
+    if (strcmp(client->method, "POST") != 0 ||
         !(text_after(path, "/v1/approvals/") || text_after(path, "/v1/proposals/"))) {
-        error_set(err, "not_found", "cordon.internal has no %.16s %.200s", visit->method, path);
+        error_set(err, "not_found", "cordon.internal has no %.16s %.200s", client->method, path);
         return fail_hint(err, "`GET /` lists its routes; the node's API needs --provider cordon");
     }
     scoped_free char *title = xasprintf("refused: POST %.200s", path);
@@ -219,23 +219,23 @@ static bool asks_to_wait(char *query)
     return false;
 }
 
-bool visit_route(struct visit *visit, const json_t *body, struct error *err)
+bool portal_route(struct portal_client *client, const json_t *body, struct error *err)
 {
-    const struct portal_config *config = &visit->portal->config;
-    const char *target = text_after(visit->target, "http://cordon.internal") ?: visit->target;
+    const struct portal_config *config = &client->portal->config;
+    const char *target = text_after(client->target, "http://cordon.internal") ?: client->target;
     scoped_free char *path = xstrdup(target);
     char *query = path;
     strsep(&query, "?");
     if (text_ends_with(path, "/"))
         path[strlen(path) - 1] = '\0';
-    struct request request = { visit, config, body,
+    struct request request = { client, config, body,
                                .wait = asks_to_wait(query) || json_get_bool(body, "wait") };
     for (const struct route *route = routes; route < routes + ARRAY_LEN(routes); route++) {
         request.item = text_after(path, route->path);
-        if (request.item && strcmp(route->method, visit->method) == 0 &&
+        if (request.item && strcmp(route->method, client->method) == 0 &&
             (!request.item[0] || text_ends_with(route->path, "/")))
             return route->serve(&request, err);
     }
-    return (*config->gate.policy)->node_api ? call_node(visit, target, body, err)
-                                            : refuse_unknown(visit, path, err);
+    return (*config->gate.policy)->node_api ? call_node(client, target, body, err)
+                                            : refuse_unknown(client, path, err);
 }

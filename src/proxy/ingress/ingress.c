@@ -5,6 +5,7 @@
 #include "proxy/listener.h"
 #include "proxy/socket.h"
 
+/* A listener for callers from outside. */
 struct door {
     struct ingress *ingress;
     struct in6_addr address;

@@ -15,21 +15,21 @@ struct opa_query {
     struct opa *opa;
     struct strv inputs;
     size_t allowed;
-    struct line *line; /* NULL while it waits for one */
+    struct opa_connection *conn; /* NULL while it waits for one */
     struct event *due;
     void (*done)(void *owner, const struct error *objection);
     void *owner;
     TAILQ_ENTRY(opa_query) link;
 };
 
-struct line {
+struct opa_connection {
     struct opa *opa;
     struct transport *transport;
     struct opa_query *query;
     unsigned status; /* 0 until the answer's head has come */
     struct http_body body;
     struct buf answer;
-    LIST_ENTRY(line) link;
+    LIST_ENTRY(opa_connection) link;
 };
 
 struct opa {
@@ -39,8 +39,8 @@ struct opa {
     struct turn turn;
     struct task dispatch;
     TAILQ_HEAD(, opa_query) waiting;
-    LIST_HEAD(, line) lines;
-    size_t line_count, asked;
+    LIST_HEAD(, opa_connection) connections;
+    size_t connection_count, asked;
 };
 
 static void give_up(struct opa_query *query, const char *why)
@@ -53,116 +53,116 @@ static void give_up(struct opa_query *query, const char *why)
 
 static void give_up_if_cut_off(struct opa *opa, const char *why)
 {
-    while (opa->line_count + opa->asked == 0 && !TAILQ_EMPTY(&opa->waiting))
+    while (opa->connection_count + opa->asked == 0 && !TAILQ_EMPTY(&opa->waiting))
         give_up(TAILQ_FIRST(&opa->waiting), why);
 }
 
-static void send_input(struct line *line)
+static void send_input(struct opa_connection *conn)
 {
-    const char *input = line->query->inputs.items[line->query->allowed];
-    line->status = 0;
-    line->answer.len = 0;
-    buf_printf(transport_output(line->transport),
+    const char *input = conn->query->inputs.items[conn->query->allowed];
+    conn->status = 0;
+    conn->answer.len = 0;
+    buf_printf(transport_output(conn->transport),
                "POST /v1/data/%s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
                "Content-Length: %zu\r\n\r\n%s",
-               json_get_string(line->opa->setting, "decision"), strlen(input), input);
+               json_get_string(conn->opa->setting, "decision"), strlen(input), input);
 }
 
 /* `true`, or an object whose `allow` is. An undefined decision has no result at all. */
-static bool read_decision(const struct line *line, struct error *err)
+static bool read_decision(const struct opa_connection *conn, struct error *err)
 {
-    scoped_json json_t *answer = json_parse(buf_view(&line->answer), err);
+    scoped_json json_t *answer = json_parse(buf_view(&conn->answer), err);
     const json_t *result = json_object_get(answer, "result");
     const char *reason = json_get_string(result, "reason");
-    if (line->status != 200 || !answer)
-        return fail(err, "opa_failed", "OPA gave no decision, but status %u", line->status);
+    if (conn->status != 200 || !answer)
+        return fail(err, "opa_failed", "OPA gave no decision, but status %u", conn->status);
     if (json_is_true(result) || json_get_bool(result, "allow"))
         return true;
     if (!result)
         return fail(err, "opa_denied", "OPA's decision %s is undefined for this call",
-                    json_get_string(line->opa->setting, "decision"));
+                    json_get_string(conn->opa->setting, "decision"));
     return fail(err, "opa_denied", "OPA does not allow it%s%.200s", reason ? ": " : "",
                 reason ?: "");
 }
 
-static void take_decision(struct line *line)
+static void take_decision(struct opa_connection *conn)
 {
-    struct opa_query *query = line->query;
+    struct opa_query *query = conn->query;
     struct error err;
-    bool allowed = read_decision(line, &err);
+    bool allowed = read_decision(conn, &err);
     if (allowed && ++query->allowed < query->inputs.len) {
-        send_input(line);
+        send_input(conn);
         return;
     }
-    line->query = NULL;
-    turn_defer(&line->opa->turn, &line->opa->dispatch);
+    conn->query = NULL;
+    turn_defer(&conn->opa->turn, &conn->opa->dispatch);
     query->done(query->owner, allowed ? NULL : &err);
 }
 
 /* False if it makes no sense. */
-static bool read_answer(struct line *line)
+static bool read_answer(struct opa_connection *conn)
 {
-    struct cursor *in = &line->transport->input, data;
+    struct cursor *in = &conn->transport->input, data;
     struct http_head head;
     struct error err;
-    if (line->status == 0) {
+    if (conn->status == 0) {
         enum http_parse parsed = http_parse_response(*in, &head, &err);
         if (parsed != HTTP_COMPLETE || !cursor_skip(in, head.len))
             return parsed == HTTP_PARTIAL;
-        line->status = head.status;
-        line->body =
+        conn->status = head.status;
+        conn->body =
             (struct http_body){ head.chunked ? HTTP_CHUNKED : HTTP_SIZED, head.content_length };
     }
     enum http_body_read read;
-    while ((read = http_body_read(&line->body, in, &data, &head, &err)) == HTTP_BODY_DATA &&
-           line->answer.len + data.len <= MAX_ANSWER)
-        buf_add(&line->answer, data.data, data.len);
+    while ((read = http_body_read(&conn->body, in, &data, &head, &err)) == HTTP_BODY_DATA &&
+           conn->answer.len + data.len <= MAX_ANSWER)
+        buf_add(&conn->answer, data.data, data.len);
     if (read == HTTP_BODY_END && cursor_empty(in)) {
-        take_decision(line);
+        take_decision(conn);
         return true;
     }
     return read == HTTP_BODY_PARTIAL;
 }
 
 /* An answer that came late must never be taken for the next query's. */
-static void hang_up(struct line *line)
+static void hang_up(struct opa_connection *conn)
 {
-    line->query = NULL;
-    LIST_REMOVE(line, link);
-    line->opa->line_count--;
-    transport_abort(line->transport);
-    turn_defer(&line->opa->turn, &line->opa->dispatch);
+    conn->query = NULL;
+    LIST_REMOVE(conn, link);
+    conn->opa->connection_count--;
+    transport_abort(conn->transport);
+    turn_defer(&conn->opa->turn, &conn->opa->dispatch);
 }
 
 static void serve(void *owner)
 {
-    struct line *line = owner;
-    const struct transport *transport = line->transport;
-    bool sound = cursor_empty(&transport->input) || (line->query && read_answer(line));
-    if (sound && transport->state == TRANSPORT_OPEN && !transport->deaf)
+    struct opa_connection *conn = owner;
+    const struct transport *transport = conn->transport;
+    bool sound = cursor_empty(&transport->input) || (conn->query && read_answer(conn));
+    if (sound && transport->state == TRANSPORT_OPEN && !transport->write_failed)
         return;
-    if (line->query)
-        give_up(line->query,
+    if (conn->query)
+        give_up(conn->query,
                 sound ? "it is not listening, or has hung up" : "its answer is malformed");
     else
-        hang_up(line);
+        hang_up(conn);
 }
 
 static void on_closed(void *owner)
 {
-    struct line *line = owner;
-    transport_free(line->transport);
-    buf_free(&line->answer);
-    free(line);
+    struct opa_connection *conn = owner;
+    transport_free(conn->transport);
+    buf_free(&conn->answer);
+    free(conn);
 }
 
-static void add_line(struct opa *opa, int fd)
+static void add_connection(struct opa *opa, int fd)
 {
     static const struct transport_handler handler = { serve, on_closed };
-    struct line *line = xnew(struct line);
-    *line = (struct line){ opa, transport_new(&opa->turn, fd, &handler, line) };
-    LIST_INSERT_HEAD(&opa->lines, line, link);
-    opa->line_count++;
+    struct opa_connection *conn = xnew(struct opa_connection);
+    *conn = (struct opa_connection){ opa, transport_new(&opa->turn, fd, &handler, conn) };
+    LIST_INSERT_HEAD(&opa->connections, conn, link);
+    opa->connection_count++;
     turn_defer(&opa->turn, &opa->dispatch);
 }
 
@@ -170,7 +170,7 @@ void opa_connected(struct opa *opa, int fd)
 {
     opa->asked -= opa->asked > 0;
     if (fd >= 0)
-        add_line(opa, fd);
+        add_connection(opa, fd);
     else
         give_up_if_cut_off(opa, "it is not listening");
 }
@@ -189,23 +189,23 @@ static void connect_another(struct opa *opa)
 static void dispatch(void *arg)
 {
     struct opa *opa = arg;
-    for (struct line *line = LIST_FIRST(&opa->lines); line && !TAILQ_EMPTY(&opa->waiting);
-         line = LIST_NEXT(line, link)) {
-        if (line->query)
+    for (struct opa_connection *conn = LIST_FIRST(&opa->connections);
+         conn && !TAILQ_EMPTY(&opa->waiting); conn = LIST_NEXT(conn, link)) {
+        if (conn->query)
             continue;
-        line->query = TAILQ_FIRST(&opa->waiting);
-        line->query->line = line;
-        TAILQ_REMOVE(&opa->waiting, line->query, link);
-        send_input(line);
+        conn->query = TAILQ_FIRST(&opa->waiting);
+        conn->query->conn = conn;
+        TAILQ_REMOVE(&opa->waiting, conn->query, link);
+        send_input(conn);
     }
-    if (!TAILQ_EMPTY(&opa->waiting) && opa->line_count < MAX_CONNECTIONS)
+    if (!TAILQ_EMPTY(&opa->waiting) && opa->connection_count < MAX_CONNECTIONS)
         connect_another(opa);
 }
 
 void opa_greet(struct opa *opa)
 {
     opa->asked = 0;
-    if (opa->line_count == 0 && json_object_get(opa->setting, "socket"))
+    if (opa->connection_count == 0 && json_object_get(opa->setting, "socket"))
         connect_another(opa);
 }
 
@@ -247,10 +247,10 @@ void opa_query_free(struct opa_query *query)
 {
     if (!query)
         return;
-    if (!query->line)
+    if (!query->conn)
         TAILQ_REMOVE(&query->opa->waiting, query, link);
-    else if (query->line->query == query)
-        hang_up(query->line);
+    else if (query->conn->query == query)
+        hang_up(query->conn);
     loop_drop(&query->due);
     strv_free(&query->inputs);
     free(query);

@@ -17,7 +17,8 @@ must_check struct opa *opa_new(struct event_base *loop, const json_t *setting,
 /* Takes over `fd`, which is -1 if the node could not connect. */
 void opa_connected(struct opa *opa, int fd);
 
-/* Connects ahead of any query, while there is a node to ask. Forgets what the last was asked. */
+/* Connects ahead of any query, while there is a node to ask. Forgets the requests for a socket that
+ * an earlier node left unanswered. */
 void opa_greet(struct opa *opa);
 
 struct opa_query;

@@ -60,7 +60,7 @@ static void greet(void *owner)
     struct transport *transport = conversation->transport;
     if (!conversation->greeted && !cursor_empty(&transport->input)) {
         conversation->greeted = true;
-        transport_set_patience(transport, HEAD_SECONDS);
+        transport_set_timeout(transport, HEAD_SECONDS);
         if (transport->input.data[0] == TLS_HANDSHAKE && !start_tls(conversation)) {
             transport_abort(transport);
             return;

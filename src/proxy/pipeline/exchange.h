@@ -1,6 +1,6 @@
 /* An exchange, from the inside. exchange.c is its life, request.c and response.c the two ways
- * through it, refusal.c its own answers, revise.c its second hearing and websocket.c what follows
- * an upgrade.
+ * through it, refusal.c its own answers, revise.c its judging under a new revision, and websocket.c
+ * what follows an upgrade.
  *
  * Only exchange_settle and exchange_free free one, and each entry from outside ends with one of
  * them. */

@@ -96,7 +96,7 @@ static void read_head(struct h1_client *client)
         result = HTTP_INVALID;
     }
     if (begun != client->timing)
-        transport_set_patience(transport, begun ? HEAD_SECONDS : 0);
+        transport_set_timeout(transport, begun ? HEAD_SECONDS : 0);
     client->timing = begun;
 
     if (result == HTTP_COMPLETE) {
@@ -140,7 +140,7 @@ static void serve(void *owner)
     struct h1_client *client = owner;
     struct h1 *h1 = &client->h1;
     struct transport *transport = h1->transport;
-    if (transport->deaf || (transport->state == TRANSPORT_BROKEN && transport->paused)) {
+    if (transport->write_failed || (transport->state == TRANSPORT_BROKEN && transport->paused)) {
         if (h1->leg.exchange)
             exchange_abandon(&h1->leg);
         transport_close(transport);

@@ -43,10 +43,10 @@ static void release(struct leg *leg)
     struct transport *transport = h1->transport;
     if (h1->reading != H1_DONE || h1->writing != H1_DONE)
         transport_abort(transport);
-    else if (!h1->keep_alive || transport->finishing || transport->deaf)
+    else if (!h1->keep_alive || transport->finishing || transport->write_failed)
         transport_close(transport);
     else
-        transport_set_patience(transport, server->idle_seconds);
+        transport_set_timeout(transport, server->idle_seconds);
     /* Whatever follows a response is for no request, and is noticed when next it is served. */
     if (h1->reading == H1_DONE && transport->paused)
         transport_wake(transport);
@@ -137,7 +137,7 @@ static void serve(void *owner)
         lose(server, LEG_FAILED, "the server sent ", err.message);
     /* An early response, from a server that wants no more of the request. */
     if (h1->leg.exchange && h1->reading == H1_DONE &&
-        (h1->framing == HTTP_UNTIL_CLOSE ? transport->deaf : is_spent(transport)))
+        (h1->framing == HTTP_UNTIL_CLOSE ? transport->write_failed : is_spent(transport)))
         lose(server, LEG_FAILED, "the server left", "");
     if (!h1->leg.exchange && (is_spent(transport) || transport->timed_out))
         transport_close(transport);
@@ -150,7 +150,7 @@ static struct leg *open_leg(struct upstream *upstream)
     if (server->h1.leg.exchange || transport->closing || transport->state != TRANSPORT_OPEN ||
         transport->in.len > 0)
         return NULL;
-    transport_set_patience(transport, 0);
+    transport_set_timeout(transport, 0);
     server->h1.reading = server->h1.writing = H1_HEAD;
     server->heard = false;
     return &server->h1.leg;
@@ -173,6 +173,6 @@ struct upstream *h1_upstream_new(struct transport *transport)
     server->h1 = (struct h1){ .leg.ops = &ops, .transport = transport };
     server->upstream = (struct upstream){ open_leg, upstream_free, .transport = transport };
     transport_hand_to(transport, &handler, server);
-    transport_set_patience(transport, UPSTREAM_IDLE_SECONDS);
+    transport_set_timeout(transport, UPSTREAM_IDLE_SECONDS);
     return &server->upstream;
 }

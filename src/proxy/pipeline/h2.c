@@ -55,7 +55,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     h2->block.len = 0;
     turn_lend(h2->transport->turn, &h2->block);
     if (h2->role->serves)
-        transport_set_patience(h2->transport, HEAD_SECONDS);
+        transport_set_timeout(h2->transport, HEAD_SECONDS);
     if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
         struct h2_stream *stream = h2_stream_new(h2);
         stream->id = frame->hd.stream_id;
@@ -78,7 +78,7 @@ static void end_block(struct h2 *h2)
 {
     turn_reclaim(h2->transport->turn, &h2->block);
     if (h2->role->serves)
-        transport_set_patience(h2->transport, 0);
+        transport_set_timeout(h2->transport, 0);
 }
 
 static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int error,
@@ -293,7 +293,7 @@ void h2_serve(struct h2 *h2)
 
     if (result < 0)
         end_session(h2, nghttp2_strerror((int)result));
-    else if ((transport->deaf && h2->role->serves) ||
+    else if ((transport->write_failed && h2->role->serves) ||
              (transport->state != TRANSPORT_OPEN && !transport->paused))
         end_session(h2, "the connection closed");
     else if (!nghttp2_session_want_read(session) && !nghttp2_session_want_write(session))

@@ -97,7 +97,7 @@ static void serve(void *owner)
         cancel_hung_up(server);
     if (server->h2.stream_count == 0 && !server->idle && !transport->closing) {
         server->idle = server->reused = true;
-        transport_set_patience(transport, UPSTREAM_IDLE_SECONDS);
+        transport_set_timeout(transport, UPSTREAM_IDLE_SECONDS);
     }
 }
 
@@ -109,7 +109,7 @@ static struct leg *open_leg(struct upstream *upstream)
         h2->stream_count >= nghttp2_session_get_remote_settings(
                                 h2->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS))
         return NULL;
-    transport_set_patience(h2->transport, 0);
+    transport_set_timeout(h2->transport, 0);
     server->idle = false;
     return &h2_stream_new(h2)->leg;
 }

@@ -3,7 +3,7 @@
  *     transport ─▶ codec ─▶ exchange: check, judge, rewrite, record ─▶ codec ─▶ transport
  *
  * It knows nothing of who the client is, what it may do or how the upstream is reached.
- * docs/requests.md says what each peer sees. */
+ * docs/protocols.md says what each peer sees. */
 #pragma once
 
 #include "base/loop.h"
@@ -17,7 +17,7 @@ enum {
     PIPELINE_MAX_HELD = 256 << 20, /* bodies and messages being read whole, and HTTP/2 backlogs */
 };
 
-/* What the conversations of a sandbox share. */
+/* What the conversations of a sandbox share, both outgoing and incoming. */
 struct pipeline;
 
 /* `audit` is borrowed. */

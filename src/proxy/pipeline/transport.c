@@ -45,7 +45,7 @@ static void serve(struct transport *transport, struct cursor fresh)
 static enum transport_input how_it_ended(const struct transport *transport, ssize_t result)
 {
     bool cut = transport->ssl && (transport->handshaking || SSL_has_pending(transport->ssl));
-    return result < 0 || transport->deaf || cut ? TRANSPORT_BROKEN : TRANSPORT_ENDED;
+    return result < 0 || transport->write_failed || cut ? TRANSPORT_BROKEN : TRANSPORT_ENDED;
 }
 
 static void on_readable(int fd, short what, void *arg)
@@ -78,14 +78,14 @@ static void send_out(struct transport *transport, struct cursor more)
     struct buf *out = &transport->out;
     struct iovec parts[] = { { out->data, out->len }, { (char *)more.data, more.len } };
     ssize_t sent = 0;
-    if (!transport->deaf && more.len > 0)
+    if (!transport->write_failed && more.len > 0)
         sent = sendmsg(transport->fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 },
                        MSG_NOSIGNAL);
-    else if (!transport->deaf && out->len > 0)
+    else if (!transport->write_failed && out->len > 0)
         sent = send(transport->fd, out->data, out->len, MSG_NOSIGNAL);
-    transport->deaf |= sent < 0 && errno != EAGAIN;
+    transport->write_failed |= sent < 0 && errno != EAGAIN;
 
-    size_t done = transport->deaf ? out->len + more.len : sent > 0 ? (size_t)sent : 0;
+    size_t done = transport->write_failed ? out->len + more.len : sent > 0 ? (size_t)sent : 0;
     size_t own = done < out->len ? done : out->len;
     buf_consume(out, own);
     if (cursor_skip(&more, done - own) && more.len > 0) {
@@ -127,14 +127,14 @@ static void flush(struct transport *transport)
 /* A reset discards what is unsent, and so does closing with bytes unread (RFC 9112, 9.6). */
 static bool may_leave(struct transport *transport)
 {
-    if (transport->timed_out || transport->deaf)
+    if (transport->timed_out || transport->write_failed)
         return true;
     if (transport->out.len > 0)
         return false;
     if (transport->aborting)
         return transport->state == TRANSPORT_BROKEN || !socket_has_unsent(transport->fd);
     if (transport->alarm.ticks == 0)
-        transport_set_patience(transport, PARTING_SECONDS);
+        transport_set_timeout(transport, PARTING_SECONDS);
     return transport->state != TRANSPORT_OPEN;
 }
 
@@ -142,13 +142,13 @@ static void run(void *arg)
 {
     struct transport *transport = arg;
     serve(transport, (struct cursor){ 0 });
-    bool congested = transport_congested(transport), deaf = transport->deaf;
+    bool congested = transport_congested(transport), write_failed = transport->write_failed;
     flush(transport);
     if (transport->closing && may_leave(transport)) {
         transport->handler->closed(transport->owner);
         return;
     }
-    if (congested != transport_congested(transport) || deaf != transport->deaf)
+    if (congested != transport_congested(transport) || write_failed != transport->write_failed)
         transport_wake(transport);
     watch(transport->writable, &transport->writing, transport->out.len > 0 || transport->aborting);
     if (transport->closing)
@@ -214,7 +214,7 @@ void transport_hand_to(struct transport *transport, const struct transport_handl
 {
     transport->handler = handler;
     transport->owner = owner;
-    transport_set_patience(transport, 0);
+    transport_set_timeout(transport, 0);
     transport_wake(transport);
 }
 
@@ -229,7 +229,7 @@ void transport_wake(struct transport *transport)
     turn_defer(transport->turn, &transport->task);
 }
 
-void transport_set_patience(struct transport *transport, unsigned seconds)
+void transport_set_timeout(struct transport *transport, unsigned seconds)
 {
     transport->timed_out = false;
     turn_set_alarm(transport->turn, &transport->alarm, seconds);
@@ -275,7 +275,7 @@ void transport_close(struct transport *transport)
         return;
     transport->closing = true;
     transport->paused = false;
-    transport_set_patience(transport, 0);
+    transport_set_timeout(transport, 0);
     transport_finish(transport);
 }
 
@@ -286,6 +286,6 @@ void transport_abort(struct transport *transport)
     transport->closing = transport->aborting = true;
     transport->paused = false;
     socket_await_sent(transport->fd);
-    transport_set_patience(transport, PARTING_SECONDS);
+    transport_set_timeout(transport, PARTING_SECONDS);
     transport_wake(transport);
 }

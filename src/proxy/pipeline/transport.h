@@ -31,8 +31,8 @@ struct transport {
     enum transport_input state; /* of what would follow `input` */
     bool paused;                /* the handler's to set: read no more bytes for now */
     bool handshaking;
-    bool deaf;      /* the peer takes no more, and what is written is dropped */
-    bool timed_out; /* see transport_set_patience */
+    bool write_failed; /* what is written from now on is dropped */
+    bool timed_out;    /* see transport_set_timeout */
     SSL *ssl;
 
     const struct transport_handler *handler;
@@ -68,7 +68,7 @@ void transport_start_tls(struct transport *transport, SSL *ssl);
 void transport_wake(struct transport *transport);
 
 /* Sets `timed_out` after so long. Zero is for ever. */
-void transport_set_patience(struct transport *transport, unsigned seconds);
+void transport_set_timeout(struct transport *transport, unsigned seconds);
 
 /* Two ways to write: add a little to this buffer, or hand over any amount. */
 struct buf *transport_output(struct transport *transport);
@@ -82,8 +82,8 @@ static inline bool transport_congested(const struct transport *transport)
     return transport_backlog(transport) >= TRANSPORT_BACKLOG;
 }
 
-/* Each first sends what was written. The first is a half-close. The second then waits a little for
- * the peer's own end, and the third resets; after either, the handler is served no more. */
+/* Each first sends what was written. `finish` is a half-close. `close` then waits a little for the
+ * peer's own end, and `abort` resets; after either of those, the handler is served no more. */
 void transport_finish(struct transport *transport);
 void transport_close(struct transport *transport);
 void transport_abort(struct transport *transport);

@@ -84,11 +84,11 @@ struct cursor transport_tls_open(struct transport *transport, struct cursor seal
 
 void transport_tls_seal(struct transport *transport, struct cursor clear)
 {
-    while (!cursor_empty(&clear) && !transport->deaf) {
+    while (!cursor_empty(&clear) && !transport->write_failed) {
         size_t written;
-        transport->deaf = !SSL_write_ex(transport->ssl, clear.data, clear.len, &written) ||
-                          !cursor_skip(&clear, written);
+        transport->write_failed = !SSL_write_ex(transport->ssl, clear.data, clear.len, &written) ||
+                                  !cursor_skip(&clear, written);
     }
-    if (transport->deaf)
+    if (transport->write_failed)
         ERR_clear_error();
 }

@@ -151,7 +151,7 @@ static void attempt_connected(struct upstream_attempt *attempt, int fd)
                            TLS_HTTP1 | (attempt->http1_only ? 0 : TLS_HTTP2));
     if (ssl) {
         transport_start_tls(attempt->transport, ssl);
-        transport_set_patience(attempt->transport, HANDSHAKE_SECONDS);
+        transport_set_timeout(attempt->transport, HANDSHAKE_SECONDS);
         return;
     }
     struct error err;

@@ -1,4 +1,4 @@
-#include "proxy/via.h"
+#include "proxy/upstream_proxy.h"
 
 #include <string.h>
 
@@ -27,13 +27,13 @@ static bool covers(const json_t *entry, const struct host *host, uint16_t port)
     return before == 0 || host->name[before - 1] == '.';
 }
 
-const json_t *via_find(const json_t *upstream_proxy, const struct host *host, uint16_t port)
+const json_t *upstream_proxy_find(const json_t *setting, const struct host *host, uint16_t port)
 {
-    const json_t *exceptions = json_object_get(upstream_proxy, "no_proxy");
+    const json_t *exceptions = json_object_get(setting, "no_proxy");
     if (host->kind != HOST_NAME && host->kind != HOST_ADDRESS)
         return NULL;
     for (size_t i = 0; i < json_array_size(exceptions); i++)
         if (covers(json_array_get(exceptions, i), host, port))
             return NULL;
-    return json_object_get(upstream_proxy, port == HTTP_PORT ? "http" : "other");
+    return json_object_get(setting, port == HTTP_PORT ? "http" : "other");
 }

@@ -6,4 +6,4 @@
 #include "policy/host.h"
 
 /* The proxy for that destination, or NULL to go direct. */
-const json_t *via_find(const json_t *upstream_proxy, const struct host *host, uint16_t port);
+const json_t *upstream_proxy_find(const json_t *setting, const struct host *host, uint16_t port);

@@ -9,7 +9,7 @@
 
 struct portal {
     struct portal_config config;
-    LIST_HEAD(, visit) visits;
+    LIST_HEAD(, portal_client) clients;
     size_t count, bytes;
     size_t calls;
     struct conduits conduits;
@@ -18,17 +18,17 @@ struct portal {
     unsigned calls_lately;
 };
 
-struct visit {
-    LIST_ENTRY(visit) link;
+struct portal_client {
+    LIST_ENTRY(portal_client) link;
     struct portal *portal;
     int fd;
     struct actor actor;
     struct event *readable, *writable, *deadline;
     enum {
-        VISIT_READING,
-        VISIT_WAITING, /* for a person or the node */
-        VISIT_WRITING,
-        VISIT_CLOSING,
+        CLIENT_READING,
+        CLIENT_WAITING, /* for a person or the node */
+        CLIENT_WRITING,
+        CLIENT_CLOSING,
     } state;
     struct buf in, body, out;
     size_t charged; /* of the portal's bytes */
@@ -43,10 +43,11 @@ struct visit {
     struct event *answer; /* the node's, to that call */
 };
 
-/* Each of these may free the visit. */
-void visit_reply(struct visit *visit, unsigned status, struct cursor json);
-void visit_reply_json(struct visit *visit, unsigned status, const json_t *body);
-void visit_refuse(struct visit *visit, const struct error *err);
+/* Each of these may free the client. */
+void portal_reply(struct portal_client *client, unsigned status, struct cursor json);
+void portal_reply_json(struct portal_client *client, unsigned status, const json_t *body);
+void portal_refuse(struct portal_client *client, const struct error *err);
 
-/* If it is true, the visit has been answered or waits. */
-must_check bool visit_route(struct visit *visit, const json_t *request, struct error *err);
+/* If it is true, the client has been answered or waits. */
+must_check bool portal_route(struct portal_client *client, const json_t *request,
+                             struct error *err);

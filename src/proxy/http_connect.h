@@ -4,19 +4,19 @@
 #include "base/error.h"
 #include "base/loop.h"
 
-struct passage_config {
+struct http_connect_config {
     struct event_base *loop;
     int fd; /* connected to the proxy; taken over */
     const char *host;
     uint16_t port;
     const char *credentials; /* for Basic, in base64; or NULL */
 
-    /* Called once, from the loop, and frees the passage. It takes over `fd`, or gets -1 and why. */
+    /* Called once, from the loop, and frees the attempt. It takes over `fd`, or gets -1 and why. */
     void (*done)(void *owner, int fd, const struct error *why);
     void *owner;
 };
 
-struct passage;
+struct http_connect;
 
-must_check struct passage *passage_new(const struct passage_config *config);
-void passage_free(struct passage *passage);
+must_check struct http_connect *http_connect_new(const struct http_connect_config *config);
+void http_connect_free(struct http_connect *attempt);
