@@ -1,6 +1,7 @@
 #include "net_samples.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -135,6 +136,7 @@ static void a_flood_is_counted_in_few_lines(void **state)
 static void a_short_write_is_taken_back(void **state)
 {
     struct rlimit usual;
+    signal(SIGXFSZ, SIG_IGN); /* as the supervisor and the node do */
     getrlimit(RLIMIT_FSIZE, &usual);
     assert_true(audit_connection_allowed(audit, &web));
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){ lseek(log_fd, 0, SEEK_END) + 100, usual.rlim_max });
