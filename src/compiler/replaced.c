@@ -34,7 +34,8 @@ void replaced_report(struct compilation *c)
     strv_foreach (file, &c->replaced)
         buf_printf(&files, "%s%s", files.len ? " and " : "", file);
     for (size_t i = 0; i < count && i < MAX_NAMED; i++)
-        buf_printf(&named, "%s %s", i ? ";" : ":", json_string_value(json_array_get(losses, i)));
+        buf_printf(&named, "%s %s", i ? ";" : ", which",
+                   json_string_value(json_array_get(losses, i)));
     if (count > MAX_NAMED)
         buf_printf(&named, "; and %zu more", count - MAX_NAMED);
     caller_notice(c, "--policy replaces %s, whose restrictions do not apply%s", files.data,
