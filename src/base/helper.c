@@ -1,60 +1,28 @@
 #include "base/helper.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <string.h>
 #include <sys/socket.h>
 
+#include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
 
 enum {
-    FIRST_FD = 3,
+    FIRST_FD = STDERR_FILENO + 1,
 };
-
-/* By way of numbers above them all, so that none is overwritten before it has been copied. */
-static void pass_fds(posix_spawn_file_actions_t *actions, const int *fds, int count)
-{
-    int clear = FIRST_FD + count;
-    for (int i = 0; i < count; i++)
-        clear = fds[i] >= clear ? fds[i] + 1 : clear;
-    for (int i = 0; i < count; i++)
-        posix_spawn_file_actions_adddup2(actions, fds[i], clear + i);
-    for (int i = 0; i < count; i++)
-        posix_spawn_file_actions_adddup2(actions, clear + i, FIRST_FD + i);
-    posix_spawn_file_actions_addclosefrom_np(actions, FIRST_FD + count);
-}
-
-void helper_default_signals(posix_spawnattr_t *ret, int flags)
-{
-    sigset_t all, none;
-    memset(&all, 0xff, sizeof all); /* sigfillset omits two, which posix_spawn would then ignore */
-    sigemptyset(&none);
-    posix_spawnattr_init(ret);
-    posix_spawnattr_setsigdefault(ret, &all);
-    posix_spawnattr_setsigmask(ret, &none);
-    posix_spawnattr_setflags(ret, (short)(POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK | flags));
-}
 
 pid_t helper_start(char *const *argv, const int *fds, size_t count, bool detached,
                    struct error *err)
 {
-    posix_spawnattr_t attributes;
-    helper_default_signals(&attributes, 0);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    pass_fds(&actions, fds, (int)count);
-    for (int fd = STDIN_FILENO; detached && fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    scoped_free int *all = xcalloc(FIRST_FD + count, sizeof *all);
+    for (int fd = 0; fd < FIRST_FD + (int)count; fd++)
+        all[fd] = fd >= FIRST_FD ? fds[fd - FIRST_FD] : detached ? CHILD_NULL : CHILD_SAME;
 
     scoped_free char *path = file_sibling_program(argv[0]);
-    pid_t pid = -1;
-    int cause = path ? posix_spawn(&pid, path, &actions, &attributes, argv, environ) : errno;
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    if (cause == 0)
+    struct child child = { path, argv, .fds = all, .fd_count = FIRST_FD + count };
+    pid_t pid = path ? child_start(&child) : -1;
+    if (pid > 0)
         return pid;
-    errno = cause;
     error_set_errno(err, "helper_missing", "cannot run %s", path ?: argv[0]);
     error_set_hint(err, "keep Cordon's programs together, in one directory");
     return -1;

@@ -1,14 +1,10 @@
 /* Starting one of Cordon's own programs. */
 #pragma once
 
-#include <spawn.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 #include "base/wire.h"
-
-/* Attributes for a child that inherits no ignored or blocked signal, with further POSIX_SPAWN_
- * flags. */
-void helper_default_signals(posix_spawnattr_t *ret, int flags);
 
 /* Runs argv[0] from the running program's directory, with default signals and with `fds` as its
  * descriptors 3, 4 and so on. It gets no others, and if `detached` not our standard streams either.

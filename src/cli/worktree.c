@@ -4,14 +4,12 @@
  * filters, submodules, and the fetching of missing objects. */
 #include "cli/worktree.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
-#include "base/helper.h"
 #include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -99,26 +97,13 @@ static bool git_run(struct git *git, const char *const *argv, struct buf *out)
 {
     scoped_fd int output = host_scratch_file("output");
     scoped_fd int complaints = host_scratch_file("complaints");
-    posix_spawnattr_t attributes;
-    helper_default_signals(&attributes, 0);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, complaints, STDERR_FILENO);
+    struct child child = { git->program, (char *const *)argv, git->env.items,
+                           CHILD_FDS(CHILD_NULL, output, complaints) };
     signal(SIGCHLD, SIG_DFL); /* if ignored, the child's status would be thrown away */
-    pid_t pid;
-    if (output >= 0 && complaints >= 0)
-        errno = posix_spawn(&pid, git->program, &actions, &attributes, (char *const *)argv,
-                            git->env.items);
-    bool started = output >= 0 && complaints >= 0 && errno == 0;
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
+    int status = output >= 0 && complaints >= 0 ? child_run(&child) : -1;
 
-    int status;
     scoped_buf struct buf said = { 0 }, unwanted = { 0 };
-    if (!started || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) != pid ||
-        !read_back(output, out ?: &unwanted) || !read_back(complaints, &said))
+    if (status < 0 || !read_back(output, out ?: &unwanted) || !read_back(complaints, &said))
         return fail_errno(git->err, "worktree_failed", "cannot run %s", git->program);
     if (status == 0)
         return true;

@@ -1,14 +1,12 @@
 /* Runs the user's notify command. The node writes to no pipe of it and never waits for it. */
-#include <fcntl.h>
 #include <pwd.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
-#include "base/helper.h"
 #include "base/host.h"
 #include "base/loop.h"
 #include "base/path.h"
@@ -81,18 +79,9 @@ static pid_t spawn(const struct strv *command, const struct strv *env, int input
     strv_add(&argv, "env");
     strv_add(&argv, "--");
     strv_add_all(&argv, command);
-    posix_spawnattr_t attributes;
-    helper_default_signals(&attributes, POSIX_SPAWN_SETSID);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    pid_t pid = -1;
-    errno = posix_spawn(&pid, "/usr/bin/env", &actions, &attributes, argv.items, env->items);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return errno ? -1 : pid;
+    return child_start(&(struct child){ "/usr/bin/env", argv.items, env->items,
+                                        CHILD_FDS(input, CHILD_NULL, CHILD_SAME),
+                                        .own_session = true });
 }
 
 static void take_turns(void);

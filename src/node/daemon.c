@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -11,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/strv.h"
@@ -140,10 +140,8 @@ static void leave_callers_scope(void)
         "2", "PIDs", "au", "1", pid, "Delegate", "b", "true", "0", NULL,
     };
     /* clang-format on */
-    pid_t child;
-    int status;
-    if (posix_spawn(&child, "/usr/bin/busctl", NULL, NULL, argv, environ) != 0 ||
-        waitpid(child, &status, 0) < 0 || status != 0)
+    if (child_run(&(struct child){ "/usr/bin/busctl", argv,
+                                   CHILD_FDS(CHILD_NULL, CHILD_SAME, CHILD_SAME) }) != 0)
         return;
     for (int tries = 0; tries < SCOPE_TRIES; tries++) {
         scoped_free char *now = own_cgroup();

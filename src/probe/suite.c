@@ -2,12 +2,11 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/wire.h"
@@ -251,14 +250,7 @@ static bool try_all(struct suite *suite, struct error *err)
 /* What fails here shows in the probes that depend on it. */
 static void run_quietly(char **argv)
 {
-    pid_t pid;
-    posix_spawn_file_actions_t quiet;
-    posix_spawn_file_actions_init(&quiet);
-    posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&quiet, STDOUT_FILENO, STDERR_FILENO);
-    if (posix_spawn(&pid, argv[0], &quiet, NULL, argv, environ) == 0)
-        waitpid(pid, NULL, 0);
-    posix_spawn_file_actions_destroy(&quiet);
+    child_run(&(struct child){ argv[0], argv, CHILD_FDS(CHILD_SAME, CHILD_NULL, CHILD_NULL) });
 }
 
 static bool perform(struct suite *suite, const char *program, const json_t *driver,

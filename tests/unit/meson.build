@@ -1,9 +1,9 @@
 # Each is test_NAME.c.
 plain = [
-  'admission', 'archive', 'audit', 'command', 'compile', 'credential_reply', 'credential_request',
-  'dns', 'egress', 'gitconfig', 'guard', 'http', 'image_reference', 'judge', 'layer',
-  'layer_properties', 'limits', 'matchers', 'network', 'objects', 'order', 'pattern', 'publish',
-  'revise', 'rulings', 'screen', 'sessions', 'shell', 'tls', 'toolconfig', 'trust',
+  'admission', 'archive', 'audit', 'child', 'command', 'compile', 'credential_reply',
+  'credential_request', 'dns', 'egress', 'gitconfig', 'guard', 'http', 'image_reference', 'judge',
+  'layer', 'layer_properties', 'limits', 'matchers', 'network', 'objects', 'order', 'pattern',
+  'publish', 'revise', 'rulings', 'screen', 'sessions', 'shell', 'tls', 'toolconfig', 'trust',
 ]
 
 # Each of these is also linked with its fuzzer, to run that on seeded inputs.

@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
-#include "base/helper.h"
 #include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -48,21 +48,11 @@ int engine_start(const struct engine *engine, const char *const *args, const int
     strv_add(&argv, engine->program);
     strv_add_words(&argv, args);
 
-    posix_spawnattr_t attributes;
-    helper_default_signals(&attributes, 0);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_adddup2(&actions, stdio[fd], fd);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    posix_spawn_file_actions_addchdir_np(&actions, "/");
-    pid_t pid;
-    errno = posix_spawn(&pid, engine->program, &actions, &attributes, argv.items, environ);
-    int process = errno ? -1 : host_watch_process(pid);
+    pid_t pid = child_start(&(struct child){
+        engine->program, argv.items, CHILD_FDS(stdio[0], stdio[1], stdio[2]), .directory = "/" });
+    int process = pid < 0 ? -1 : host_watch_process(pid);
     if (process < 0)
         error_set_errno(err, "driver_failed", "cannot run %s", engine->program);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
     return process;
 }
 
@@ -101,12 +91,11 @@ static bool quote(const struct engine *engine, const char *purpose, const struct
 bool engine_run(const struct engine *engine, const struct engine_call *call, struct error *err)
 {
     int ends[2] = { -1, -1 };
-    scoped_fd int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     scoped_fd int text = host_scratch_file("engine");
-    if (nothing < 0 || text < 0 || pipe2(ends, O_CLOEXEC) < 0)
+    if (text < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(err, "driver_failed", "cannot run %s", engine->program);
     scoped_fd int complaints = ends[0];
-    int stdio[] = { *(call->input ?: &nothing), *(call->output ?: &text), ends[1] };
+    int stdio[] = { call->input ? *call->input : CHILD_NULL, *(call->output ?: &text), ends[1] };
     scoped_fd int process = engine_start(engine, call->args, stdio, err);
     close_fd(&ends[1]);
     if (process < 0)

@@ -1,13 +1,12 @@
 #include "backend/kubernetes/plugin.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "backend/kubernetes/object.h"
+#include "base/child.h"
 #include "base/file.h"
-#include "base/helper.h"
 #include "base/host.h"
 #include "base/wipe.h"
 #include "credential/encode.h"
@@ -50,23 +49,13 @@ static void compose_env(const struct kubeconfig *config, struct strv *env)
 }
 
 /* Our own input and output are the node's. Its complaints go to the node's log. */
-static bool start(const struct kubeconfig *config, int output, pid_t *ret)
+static pid_t start(const struct kubeconfig *config, int output)
 {
     scoped(strv_wipe) struct strv env = { 0 };
     compose_env(config, &env);
-    posix_spawnattr_t attributes;
-    helper_default_signals(&attributes, 0);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     char **argv = config->plugin.argv.items;
-    int failure = posix_spawnp(ret, argv[0], &actions, &attributes, argv, env.items);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    errno = failure;
-    return !failure;
+    return child_start(&(struct child){
+        argv[0], argv, env.items, CHILD_FDS(CHILD_NULL, output, CHILD_SAME), .search_path = true });
 }
 
 /* NULL for success. */
@@ -108,9 +97,9 @@ static const char *take_output(struct kubeconfig *config, int output)
 bool plugin_run(struct kubeconfig *config, int patience_ms, struct error *err)
 {
     const char *program = config->plugin.argv.items[0];
-    pid_t pid;
     scoped_fd int output = host_scratch_file("credential");
-    if (output < 0 || !start(config, output, &pid)) {
+    pid_t pid = output < 0 ? -1 : start(config, output);
+    if (pid < 0) {
         error_set_errno(err, "driver_unavailable", "cannot run the credential plugin %s", program);
         return fail_hint(err,
                          "add its directory to PATH in drivers.kubernetes.env of node.yaml. %s",

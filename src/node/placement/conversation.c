@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
-#include "base/helper.h"
 #include "base/loop.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -263,22 +263,15 @@ static bool start_program(struct conversation *talk, const json_t *driver, struc
     talk->fd = pair[1];
     make_environment(driver, &env);
 
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_t actions;
-    helper_default_signals(&attributes, POSIX_SPAWN_SETSID);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, theirs, STDOUT_FILENO);
-    errno =
-        posix_spawn(&talk->pid, command.items[0], &actions, &attributes, command.items, env.items);
-    if (errno != 0) {
+    talk->pid =
+        child_start(&(struct child){ command.items[0], command.items, env.items,
+                                     CHILD_FDS(theirs, theirs, CHILD_SAME), .own_session = true });
+    if (talk->pid < 0) {
         error_set_errno(err, "driver_unavailable", "cannot run %s, the driver %s", command.items[0],
                         talk->driver);
         error_set_hint(err, "install it, or correct its command in node.yaml");
         talk->pid = 0;
     }
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
     return talk->pid > 0;
 }
 

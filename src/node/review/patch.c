@@ -1,14 +1,13 @@
 /* A change as a patch, in the format of git-diff(1). diff(1) finds the hunks: it has no settings or
  * attributes to obey, and is given two nameless files and no environment. */
-#include <fcntl.h>
 #include <openssl/evp.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <zlib.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "base/host.h"
 #include "base/text.h"
@@ -113,21 +112,17 @@ static int nameless_file(struct cursor bytes)
 
 static bool run_diff(int old, int new, int out)
 {
-    scoped_free char *old_path = host_path_of(old);
-    scoped_free char *new_path = host_path_of(new);
-    char *const argv[] = { "diff", "-a", "-U3", old_path, new_path, NULL };
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, old, old);
-    posix_spawn_file_actions_adddup2(&actions, new, new);
-    pid_t pid;
-    int status = 0;
+    scoped_free char *old_path = host_path_of(STDERR_FILENO + 1);
+    scoped_free char *new_path = host_path_of(STDERR_FILENO + 2);
     unsetenv("PATH"); /* for the system's own; the node's may lead into a project */
-    errno = posix_spawnp(&pid, argv[0], &actions, NULL, argv, (char *const[]){ NULL });
-    posix_spawn_file_actions_destroy(&actions);
-    return errno == 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status) &&
-           WEXITSTATUS(status) == 1;
+    int status = child_run(&(struct child){
+        .program = "diff",
+        .argv = (char *[]){ "diff", "-a", "-U3", old_path, new_path, NULL },
+        .env = (char *[]){ NULL },
+        CHILD_FDS(CHILD_NULL, out, CHILD_SAME, old, new),
+        .search_path = true,
+    });
+    return status >= 0 && WIFEXITED(status) && WEXITSTATUS(status) == 1;
 }
 
 static bool add_hunks(struct buf *out, struct cursor old, struct cursor new, struct error *err)
