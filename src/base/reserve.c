@@ -30,13 +30,14 @@ static bool cut_slice(off_t to_leave)
     return rest >= to_leave && ftruncate(reserve, rest) == 0;
 }
 
-/* Negative if it is not known. Root may use the blocks that a file system keeps from others. */
+/* Negative if it is not known. The blocks that a file system keeps for root do not count, even for
+ * root's node: its supervisors are not root, and get nothing of a slice until those are repaid. */
 static off_t room(void)
 {
     struct statvfs disk;
     if (fstatvfs(reserve, &disk) < 0 || disk.f_blocks == 0)
         return -1;
-    return (off_t)((geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize);
+    return (off_t)(disk.f_bavail * disk.f_frsize);
 }
 
 void reserve_open(const char *state_dir)

@@ -107,8 +107,9 @@ def state_disk(request, mount, cordon):
         pytest.skip("there are no loop devices")
     image = cordon.root / "disk"
     owner = f"root_owner={cordon.account.uid}:{cordon.account.gid}"
+    # As on a disk of ordinary size, the blocks that only root may use would hold a reserve.
     subprocess.run(
-        ["/sbin/mke2fs", "-qt", "ext4", "-b4096", "-E", owner, image, "200m"], check=True
+        ["/sbin/mke2fs", "-qt", "ext4", "-b4096", "-m35", "-E", owner, image, "300m"], check=True
     )
     disk = mount("-o", "loop", image, cordon.account.mkdir(cordon.state))
     disk.chmod(0o700)
@@ -154,19 +155,22 @@ def test_others_go_on_when_a_workload_fills_the_state_disk(
     assert sum(event["action"] == "Denied" for event in cordon.audit("neighbour")) == 1000
 
 
-def test_no_sandbox_uses_up_the_reserve(mount, cordon, site):
-    disk = small_disk(cordon, mount, cordon.state, "160m")
-    start_with_reserve(cordon, site, disk)
+def test_no_sandbox_uses_up_the_reserve(mount, state_disk, cordon, site):
+    empty = free_mib(state_disk)
+    start_with_reserve(cordon, site, state_disk)
     cordon.exec("job", "cat /dev/zero > ~/filler", code=1)
     cause_events(cordon, "job", 12000)
     assert 4000 < cordon("audit", "job").out.count("\n") < 12000
     assert "[audit_failed]" in cordon.exec("job", "true " + "x" * 999, code=125).err
     assert_well(cordon, site, "neighbour")
-    assert "is full" in cordon.sh("true").err
+    warning = cordon.sh("true").err
+    cause_events(cordon, "neighbour", 1000)
+    assert_well(cordon, site, "neighbour")
+    assert "is full" in warning
 
     # The room that a removal frees makes it whole again.
     cordon("rm", "--force", "job")
-    eventually(lambda: free_mib(disk) < 160 - RESERVE_MIB, "a whole reserve")
+    eventually(lambda: free_mib(state_disk) < empty - RESERVE_MIB, "a whole reserve")
 
 
 def test_a_workload_that_fills_its_disk(mount, cordon, site):
