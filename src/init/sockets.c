@@ -117,6 +117,15 @@ static struct sockaddr_un address_of(const char *path)
     return address;
 }
 
+/* Whether the file has outlasted its socket. A listener does not notice this, since the kernel
+ * refuses a datagram socket for its type (unix(7), EPROTOTYPE), and nothing is ever sent. */
+static bool is_abandoned(const struct sockaddr_un *address)
+{
+    scoped_fd int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return connect(probe, (const void *)address, sizeof *address) < 0 && errno == ECONNREFUSED;
+}
+
+/* A server replaces the file that its last run has left only if it is told ECONNREFUSED. */
 static long connect_to_file(const struct call *call, int socket, const union address *address)
 {
     scoped_spot struct spot spot = NO_SPOT;
@@ -126,13 +135,17 @@ static long connect_to_file(const struct call *call, int socket, const union add
         return error ?: -ENOENT;
     if (!S_ISSOCK(spot.st.st_mode))
         return -ECONNREFUSED;
+    struct sockaddr_un pinned = address_of(pinned_path(spot.fd).text);
     if (!is_own(call->init, &spot.st)) {
         char path[PATH_MAX];
         error = spot_path(call, &spot, path);
-        if (error || !strv_contains(&call->init->guard.sockets, path))
-            return error ?: call_refuse(call, EACCES, "connect", path, "host_socket", "");
+        if (error)
+            return error;
+        if (!strv_contains(&call->init->guard.sockets, path))
+            return is_abandoned(&pinned)
+                       ? -ECONNREFUSED
+                       : call_refuse(call, EACCES, "connect", path, "host_socket", "");
     }
-    struct sockaddr_un pinned = address_of(pinned_path(spot.fd).text);
     return socket_connect_now(socket, &pinned, sizeof pinned);
 }
 

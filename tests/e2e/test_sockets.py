@@ -97,3 +97,16 @@ def test_a_socket_made_inside_serves_its_own_sandbox_only(cordon):
         "job", f'until [ -e ready ]; do sleep 0.02; done; python3 -ISc "{source("own.sock")}"'
     )
     cordon.python(source("own.sock"), code=1)
+
+
+@pytest.mark.parametrize("kind", ["stream", "connected"])
+def test_only_a_socket_that_nobody_holds_looks_abandoned(cordon, listen, kind):
+    """ECONNREFUSED is how a server knows to replace the file that its last run has left."""
+    cordon.python("from socket import *; socket(AF_UNIX).bind('left.sock')")
+    left = cordon.python(source("left.sock"), code=1).err
+    assert "ConnectionRefusedError" in left and "host_socket" not in left
+
+    reached = listen(cordon.project / "host.sock", kind)
+    held = cordon.python(source("host.sock"), code=1).err
+    assert "PermissionError" in held and "host_socket" in held
+    assert not reached()
