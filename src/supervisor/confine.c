@@ -8,18 +8,22 @@
 #include "sandbox/privilege.h"
 #include "sandbox/remedy.h"
 #include "supervisor/supervisor.h"
+#include "tls/roots.h"
 
 /* Where the resolver's settings and the host's roots are, or lead to on one distribution or
  * another. */
-static const char *const readable[] = {
+static const char *const directories[] = {
     "/etc",
     "/run/systemd/resolve",
     "/run/resolvconf",
     "/run/NetworkManager",
+    "/run/netconfig",
+    "/run/connman",
     "/mnt/wsl",
     "/usr/share/ca-certificates",
     "/usr/local/share/ca-certificates",
     "/var/lib/ca-certificates",
+    NULL,
 };
 
 /* clang-format off */
@@ -59,17 +63,28 @@ static const struct filter_rule allowed[] = {
 };
 /* clang-format on */
 
+/* These may be links to anywhere. A rule for a file lasts only until that is replaced, so it does
+ * not take the place of the directories above. */
+static const char *const resolver_files[] = { "/etc/resolv.conf", "/etc/hosts", NULL };
+
+static bool allow_those_present(const struct landlock *rules, const char *const *paths,
+                                uint64_t access)
+{
+    for (; *paths; paths++)
+        if (!landlock_allow(rules, *paths, access) && errno != ENOENT && errno != EACCES)
+            return false;
+    return true;
+}
+
 static bool enter_landlock(void)
 {
     struct landlock rules;
     int abi = landlock_abi();
-    if (abi < 0 || !landlock_begin(&rules, abi, true))
-        return false;
-    for (size_t i = 0; i < ARRAY_LEN(readable); i++)
-        if (!landlock_allow(&rules, readable[i], LANDLOCK_READ) && errno != ENOENT &&
-            errno != EACCES)
-            return false;
-    return landlock_enforce(&rules);
+    return abi >= 0 && landlock_begin(&rules, abi, true) &&
+           allow_those_present(&rules, directories, LANDLOCK_READ) &&
+           allow_those_present(&rules, resolver_files, LANDLOCK_ACCESS_FS_READ_FILE) &&
+           allow_those_present(&rules, roots_bundles, LANDLOCK_ACCESS_FS_READ_FILE) &&
+           landlock_enforce(&rules);
 }
 
 bool confine_supervisor(struct error *err)

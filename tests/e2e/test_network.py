@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import select
 import socket
 import struct
 import threading
@@ -366,3 +367,26 @@ def test_only_an_allowed_name_is_looked_up_and_its_address_is_checked(cordon, we
     assert b"smuggled" not in b"".join(asked).lower()
     assert "loopback" in result.err
     assert site.connections == 0
+
+
+@pytest.mark.usefixtures("low_ports")
+@pytest.mark.parametrize("account", ["root"], indirect=True)
+def test_the_resolvers_settings_are_read_through_a_link(cordon):
+    """On openSUSE and NixOS, among others, those in /etc lead elsewhere."""
+    script = """
+        mount -t tmpfs -o mode=755 none /etc
+        mount -t tmpfs -o mode=755 none /run
+        touch /etc/hosts /etc/nsswitch.conf
+        mkdir /run/elsewhere
+        echo nameserver 127.0.0.2 > /run/elsewhere/resolv.conf
+        ln -s /run/elsewhere/resolv.conf /etc
+        cordon run --allow asked.example.test:81 -- sh -c 'curl -sm 1 asked.example.test:81; :'
+    """
+    with (
+        socket.socket(type=socket.SOCK_DGRAM) as named,
+        socket.socket(type=socket.SOCK_DGRAM) as fallback,
+    ):
+        named.bind(("127.0.0.2", 53))
+        fallback.bind(("127.0.0.1", 53))
+        cordon.command(["unshare", "--mount", "sh", "-ec", script])
+        assert select.select([named, fallback], [], [], 0)[0] == [named]
