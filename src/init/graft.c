@@ -53,7 +53,7 @@ static bool bring_over(int from, int to, const char *name)
 int graft_begin(const char *path)
 {
     scoped_fd int old = open_deepest(path);
-    scoped_fd int graft = mounts_new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV);
+    scoped_fd int graft = mounts_new_file_system("tmpfs", "mode=755", MOUNT_ATTR_NODEV);
     scoped_entries DIR *entries = mounts_attach(graft, old) ? entries_of(move_fd(&old)) : NULL;
     if (!entries)
         return -1;

@@ -28,8 +28,7 @@
 
 static const char *const trust_files[] = { TRUST_BUNDLE, TRUST_ADDED, TRUST_KEYSTORE };
 
-/* `options` are KEY=VALUE, with commas between. */
-static int new_file_system(const char *type, const char *options, unsigned attr)
+int mounts_new_file_system(const char *type, const char *options, unsigned attr)
 {
     scoped_fd int context = fsopen(type, FSOPEN_CLOEXEC);
     scoped_free char *copy = xstrdup(options);
@@ -41,12 +40,6 @@ static int new_file_system(const char *type, const char *options, unsigned attr)
     if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -1;
     return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | attr);
-}
-
-int mounts_new_file_system(const char *type, const char *option, const char *value, unsigned attr)
-{
-    scoped_free char *options = option ? xasprintf("%s=%s", option, value) : NULL;
-    return new_file_system(type, options ?: "", attr);
 }
 
 bool mounts_attach(int tree, int place)
@@ -86,7 +79,7 @@ bool mounts_begin(struct init *init, struct error *err)
         return fail_errno(err, "sandbox_failed", "cannot make a mount namespace");
     init->own_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     if (init->own_mounts < 0 || !announce_birth(init) ||
-        !enter_root(mounts_new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV)))
+        !enter_root(mounts_new_file_system("tmpfs", "mode=755", MOUNT_ATTR_NODEV)))
         return fail_errno(err, "sandbox_failed", "cannot enter an empty root");
     return true;
 }
@@ -98,7 +91,7 @@ static int fetch_from_host(const struct init *init, const struct step *step)
         return -1;
     scoped_fd int tree =
         step->kind == STEP_PROC
-            ? mounts_new_file_system("proc", NULL, NULL, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+            ? mounts_new_file_system("proc", "", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
             : view_clone_tree(step->text, step->kind, -1);
     return setns(init->own_mounts, CLONE_NEWNS) == 0 ? move_fd(&tree) : -1;
 }
@@ -155,7 +148,7 @@ static bool make_entry(const struct step *step)
 static int make_empty_directory(struct init *init)
 {
     struct stat st;
-    int tree = mounts_new_file_system("tmpfs", "mode", "555", MOUNT_ATTR_RDONLY);
+    int tree = mounts_new_file_system("tmpfs", "mode=555", MOUNT_ATTR_RDONLY);
     if (tree < 0 || fstat(tree, &st) < 0)
         return -1;
     buf_add(&init->covers, &st.st_dev, sizeof st.st_dev);
@@ -228,7 +221,7 @@ static bool mount_overlay(int layer, const char *path)
 /* Only a mount that is attached nowhere is left writable, so the workload has no path to one. */
 static bool mount_trust(struct init *init, const struct step *step)
 {
-    if (!mount_at(mounts_new_file_system("tmpfs", "mode", "755", MOUNT_ATTR_NODEV), step->path))
+    if (!mount_at(mounts_new_file_system("tmpfs", "mode=755", MOUNT_ATTR_NODEV), step->path))
         return false;
     init->trust = view_clone_tree(step->path, STEP_READ_WRITE, -1);
     struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
@@ -265,9 +258,9 @@ static bool apply(struct init *init, const struct step *step, int given)
 {
     switch (step->kind) {
     case STEP_TMPFS:
-        return mount_at(new_file_system("tmpfs", step->text, MOUNT_ATTR_NODEV), step->path);
+        return mount_at(mounts_new_file_system("tmpfs", step->text, MOUNT_ATTR_NODEV), step->path);
     case STEP_DEVPTS:
-        return mount_at(mounts_new_file_system("devpts", "ptmxmode", "666", MOUNT_ATTR_NOEXEC),
+        return mount_at(mounts_new_file_system("devpts", "ptmxmode=666", MOUNT_ATTR_NOEXEC),
                         step->path);
     case STEP_LINK:
     case STEP_SEED:

@@ -20,7 +20,7 @@ must_check bool mounts_fill_trust(struct init *init, struct cursor body, struct 
 /* Makes the root read-only and gives up the capabilities that built it. */
 must_check bool mounts_seal(struct init *init, struct error *err);
 
-/* A new mount that is attached nowhere, and putting one on `place`. Both fail with errno. */
-must_check int mounts_new_file_system(const char *type, const char *option, const char *value,
-                                      unsigned attr);
+/* A new mount that is attached nowhere, and putting one on `place`. Both fail with errno. `options`
+ * are KEY=VALUE, with commas between. */
+must_check int mounts_new_file_system(const char *type, const char *options, unsigned attr);
 must_check bool mounts_attach(int tree, int place);
