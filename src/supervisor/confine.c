@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "sandbox/filter.h"
 #include "sandbox/landlock.h"
 #include "sandbox/privilege.h"
 #include "sandbox/remedy.h"
+#include "sandbox/seal.h"
 #include "supervisor/supervisor.h"
 #include "tls/roots.h"
 
@@ -101,9 +101,5 @@ bool confine_supervisor(struct error *err)
     }
     scoped_buf struct buf program = { 0 };
     filter_add(&program, allowed, ARRAY_LEN(allowed));
-    if (filter_install(&program, FILTER_FAIL(EPERM), SECCOMP_FILTER_FLAG_SPEC_ALLOW) < 0) {
-        remedy_for_seccomp(err, errno);
-        return false;
-    }
-    return true;
+    return seal_calls(&program, SECCOMP_FILTER_FLAG_SPEC_ALLOW, err);
 }

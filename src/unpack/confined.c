@@ -10,10 +10,10 @@
 
 #include "base/tty/progress.h"
 #include "image/answer.h"
-#include "sandbox/filter.h"
 #include "sandbox/landlock.h"
 #include "sandbox/privilege.h"
 #include "sandbox/remedy.h"
+#include "sandbox/seal.h"
 
 #define BUILDING                                                                                   \
     (LANDLOCK_READ | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |               \
@@ -59,11 +59,7 @@ static bool confine(const struct confined *job, struct error *err)
     }
     scoped_buf struct buf program = { 0 };
     filter_add(&program, allowed, ARRAY_LEN(allowed));
-    if (filter_install(&program, FILTER_FAIL(EPERM), 0) < 0) {
-        remedy_for_seccomp(err, errno);
-        return false;
-    }
-    return true;
+    return seal_calls(&program, 0, err);
 }
 
 static _Noreturn void be_child(const struct confined *job, struct tally *tally, int answer)
