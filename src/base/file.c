@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/alloc.h"
 #include "base/entries.h"
 #include "base/path.h"
 
@@ -146,6 +147,17 @@ bool file_remove_tree(const char *path)
         removed = remove_once(path, &again);
     while (again);
     return removed;
+}
+
+char *file_find_program(const char *name, const char *directories)
+{
+    scoped_free char *copy = xstrdup(directories);
+    for (char *rest = copy, *dir; (dir = strsep(&rest, ":"));) {
+        scoped_free char *path = path_join(dir, name);
+        if (dir[0] == '/' && access(path, X_OK) == 0)
+            return move_ptr(&path);
+    }
+    return NULL;
 }
 
 char *file_sibling_program(const char *name)

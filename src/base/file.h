@@ -32,5 +32,9 @@ void file_list_names(const char *path, struct strv *ret);
 /* rm -rf, following no link. A path that is absent is removed. */
 must_check bool file_remove_tree(const char *path);
 
+/* The first executable `name` in a list of directories such as PATH, or NULL. Relative entries are
+ * passed over: they would be in the project, where a workload writes. */
+must_check char *file_find_program(const char *name, const char *directories);
+
 /* The path of a program that was installed beside the running one, or NULL. */
 must_check char *file_sibling_program(const char *name);

@@ -11,7 +11,6 @@
 #include "base/alloc.h"
 #include "base/entries.h"
 #include "base/file.h"
-#include "base/path.h"
 
 enum {
     MAX_COMPLAINT = 1 << 20,
@@ -19,15 +18,11 @@ enum {
     MEASURE_MS = 100,
 };
 
-/* A relative entry of the PATH would be in the project, where a workload writes. */
 static char *find_skopeo(struct error *err)
 {
-    scoped_free char *entries = xstrdup(getenv("PATH") ?: "/usr/local/bin:/usr/bin:/bin");
-    for (char *rest = entries, *dir; (dir = strsep(&rest, ":"));) {
-        scoped_free char *path = path_join(dir, "skopeo");
-        if (dir[0] == '/' && access(path, X_OK) == 0)
-            return move_ptr(&path);
-    }
+    char *path = file_find_program("skopeo", getenv("PATH") ?: "/usr/local/bin:/usr/bin:/bin");
+    if (path)
+        return path;
     error_set(err, "skopeo_missing",
               "an image from a registry needs skopeo, which is not on the PATH");
     error_set_hint(err, "install the package skopeo, or name a layout or an archive as ./PATH");

@@ -18,13 +18,7 @@ static char *look_up(const char *name)
 {
     if (name[0] == '/')
         return access(name, X_OK) == 0 ? xstrdup(name) : NULL;
-    scoped_free char *search = xstrdup(getenv("PATH") ?: "");
-    for (char *rest = search, *dir; (dir = strsep(&rest, ":"));) {
-        scoped_free char *path = path_join(dir, name);
-        if (path[0] == '/' && access(path, X_OK) == 0)
-            return move_ptr(&path);
-    }
-    return NULL;
+    return file_find_program(name, getenv("PATH") ?: "");
 }
 
 static json_t *ask_info(const struct engine *engine, struct error *err)

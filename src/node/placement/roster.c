@@ -21,14 +21,10 @@ char *roster_path(const struct node *node, const char *name, const char *leaf)
 /* One that is nowhere is said to be missing from Cordon's own directory. */
 static char *locate(const char *program)
 {
-    scoped_free char *sibling = file_sibling_program(program), *dirs = xstrdup(DRIVER_PATH);
-    for (char *rest = dirs, *dir;
-         (!sibling || access(sibling, X_OK) < 0) && (dir = strsep(&rest, ":"));) {
-        scoped_free char *path = path_join(dir, program);
-        if (access(path, X_OK) == 0)
-            return move_ptr(&path);
-    }
-    return move_ptr(&sibling) ?: xstrdup(program);
+    scoped_free char *sibling = file_sibling_program(program);
+    if (sibling && access(sibling, X_OK) == 0)
+        return move_ptr(&sibling);
+    return file_find_program(program, DRIVER_PATH) ?: move_ptr(&sibling) ?: xstrdup(program);
 }
 
 static json_t *define(const char *name, const json_t *written, bool builtin)
