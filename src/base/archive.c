@@ -216,7 +216,7 @@ bool archive_pack(const char *path, int out, struct error *err)
 
 bool archive_pack_without(const char *path, const char *login, int out, struct error *err)
 {
-    uint64_t mount = login ? mount_of(AT_FDCWD, login, true) : 0;
+    uint64_t mount = mount_of(AT_FDCWD, login, true);
     return pack((struct stream){ out, .err = err, .skipped_mount = mount }, path);
 }
 

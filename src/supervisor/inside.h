@@ -13,11 +13,5 @@ void inside_freeze(struct supervisor *sup, bool frozen, void (*done)(struct supe
  * ended. NULL before that, and if init was lost. The peak is that of the largest process. */
 json_t *inside_usage(const struct supervisor *sup);
 
-/* Whether the running sandbox can take `next`. They fail with relaunch_required, and then change
- * nothing. */
-must_check bool trust_revise(struct supervisor *sup, const struct policy *next, struct error *err);
-must_check bool commands_prepare(const struct supervisor *sup, const struct policy *next,
-                                 struct error *err);
-
 /* "memory" or "pids", if that usage says that the limit was hit; else NULL. */
 const char *inside_limit_hit(const struct supervisor *sup);

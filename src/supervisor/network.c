@@ -3,7 +3,7 @@
 #include "proxy/ingress/ingress.h"
 #include "proxy/socket.h"
 #include "sandbox/messages.h"
-#include "supervisor/identity.h"
+#include "supervisor/supervisor.h"
 
 struct services {
     struct inward inward;
@@ -34,7 +34,7 @@ static void serve_portal(void *sup, int fd, const struct actor *actor)
 
 static struct verifier *find_verifier(void *sup)
 {
-    return identity_verifier(sup);
+    return ((struct supervisor *)sup)->verifier;
 }
 
 static bool ask_for_opa(void *owner)

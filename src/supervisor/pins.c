@@ -81,15 +81,3 @@ enum pin_check pins_check(struct pins *pins, const char *path, int fd)
     *(same ? &pin->good : &pin->bad) = stamp;
     return same ? PIN_SAME : PIN_CHANGED;
 }
-
-static void pin_free(void *pin)
-{
-    free(((struct pin *)pin)->path);
-    free(pin);
-}
-
-void pins_free(struct pins *pins)
-{
-    tdestroy(pins->tree, pin_free);
-    *pins = (struct pins){ 0 };
-}

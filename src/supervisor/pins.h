@@ -12,7 +12,7 @@ enum {
 /* Hashing holds up the supervisor, so a workload must not be able to ask for it without end. */
 #define PINS_MAX_HASHED (4ULL << 30)
 
-/* Zero-initialized is empty. */
+/* Zero-initialized is empty. They last as long as the process. */
 struct pins {
     void *tree;
     size_t count;
@@ -28,4 +28,3 @@ enum pin_check {
 /* `fd` is the file that runs as `path`. One that cannot be hashed, being O_PATH or past the limit,
  * is the same only while its inode is untouched. */
 must_check enum pin_check pins_check(struct pins *pins, const char *path, int fd);
-void pins_free(struct pins *pins);

@@ -69,7 +69,7 @@ bool reload_on_frame(struct supervisor *sup, struct frame *frame)
 
     struct error err;
     struct policy *next = reload_read_policy(text, layers, &err);
-    if (!next || !trust_revise(sup, next, &err) || !commands_prepare(sup, next, &err) ||
+    if (!next || !trust_prepare(sup, next, &err) || !commands_prepare(sup, next, &err) ||
         !network_prepare(sup, next, &err)) {
         policy_free(next);
         refuse(sup, revision, &err);

@@ -38,8 +38,8 @@ struct supervisor {
     struct audit *audit;
     struct egress *egress;
     struct publish *publish;
-    struct services *services;   /* services.c's own; NULL while it neither serves nor calls */
-    struct identity *identity;   /* identity.c's own; NULL without a listener */
+    struct services *services;   /* network.c's own; NULL while it neither serves nor calls */
+    struct verifier *verifier;   /* of callers from outside; NULL until SUPERVISOR_IDENTITY */
     struct approvals *approvals; /* approvals.c's own; NULL until something is asked */
     struct commands *commands;   /* commands.c's own; NULL without command rules */
     struct inside *inside;       /* inside.c's own */
@@ -132,7 +132,10 @@ void approvals_greet(struct supervisor *sup);  /* a new node has proved itself *
 void approvals_revise(struct supervisor *sup); /* after network_revise */
 void approvals_end(struct supervisor *sup);
 
-/* commands.c. The first follows each policy that is loaded. */
+/* commands.c. The first is whether the running sandbox can take `next`; it fails with
+ * relaunch_required, and changes nothing. The second follows each policy that is loaded. */
+must_check bool commands_prepare(const struct supervisor *sup, const struct policy *next,
+                                 struct error *err);
 must_check bool commands_load(struct supervisor *sup, struct error *err);
 
 /* identity.c */
@@ -148,6 +151,10 @@ void inside_tell(const struct supervisor *sup, uint16_t type, struct cursor body
  * init's recipe, the second by the policy and settings. */
 must_check bool trust_provide(struct supervisor *sup, const char *recipe, struct error *err);
 must_check bool trust_load(struct supervisor *sup, struct error *err);
+
+/* As commands_prepare. */
+must_check bool trust_prepare(const struct supervisor *sup, const struct policy *next,
+                              struct error *err);
 
 /* confine.c */
 must_check bool confine_supervisor(struct error *err);

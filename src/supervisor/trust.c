@@ -97,7 +97,7 @@ bool trust_load(struct supervisor *sup, struct error *err)
 }
 
 /* Programs learn where the files are from their environment, so none can be told later. */
-bool trust_revise(struct supervisor *sup, const struct policy *next, struct error *err)
+bool trust_prepare(const struct supervisor *sup, const struct policy *next, struct error *err)
 {
     if (sup->tls || !policy_terminates(next))
         return true;

@@ -179,7 +179,7 @@ static int file_of(const char *content)
 
 static void the_content_is_pinned_and_read_once(void **state)
 {
-    scoped(pins_free) struct pins pins = { 0 };
+    static struct pins pins = { 0 };
     scoped_fd int first = file_of("one"), copy = file_of("one"), other = file_of("two");
     for (int i = 0; i < 3; i++)
         assert_int_equal(pins_check(&pins, "/a", first), PIN_SAME);
@@ -193,7 +193,7 @@ static void the_content_is_pinned_and_read_once(void **state)
 
 static void pins_fail_closed_at_their_limits(void **state)
 {
-    scoped(pins_free) struct pins pins = { .hashed = PINS_MAX_HASHED };
+    static struct pins pins = { .hashed = PINS_MAX_HASHED };
     scoped_fd int first = file_of("one"), copy = file_of("one");
     for (unsigned i = 0; i <= PINS_MAX; i++) {
         scoped_free char *path = xasprintf("/%u", i);

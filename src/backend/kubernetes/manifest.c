@@ -190,7 +190,7 @@ static const char *compare_container(const json_t *ours, const json_t *theirs)
             return "limits";
     }
     /* Such as the token of a cloud's workload identity. */
-    if (object_has(ours, "name", WORKLOAD) && !same(ours, theirs, "volumeMounts"))
+    if (json_member_is(ours, "name", WORKLOAD) && !same(ours, theirs, "volumeMounts"))
         return "volumeMounts";
     return NULL;
 }

@@ -6,17 +6,12 @@ json_t *object_dig(const json_t *object, const char *const *keys)
     return keys[1] ? object_dig(member, keys + 1) : member;
 }
 
-bool object_has(const json_t *object, const char *key, const char *text)
-{
-    return strcmp(dig_text(object, key), text) == 0;
-}
-
 json_t *object_find(const json_t *list, const char *key, const char *text)
 {
     size_t i;
     json_t *item;
     json_array_foreach (list, i, item)
-        if (object_has(item, key, text))
+        if (json_member_is(item, key, text))
             return item;
     return NULL;
 }

@@ -8,8 +8,6 @@
 #define dig_text(...) (json_string_value(dig(__VA_ARGS__)) ?: "")
 json_t *object_dig(const json_t *object, const char *const *keys);
 
-bool object_has(const json_t *object, const char *key, const char *text);
-
 /* The first item of `list` that has `text` under `key`. */
 json_t *object_find(const json_t *list, const char *key, const char *text);
 

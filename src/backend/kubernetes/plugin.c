@@ -80,8 +80,8 @@ static const char *take_output(struct kubeconfig *config, int output)
         lseek(output, 0, SEEK_SET) == 0 && file_read_fd(output, OUTPUT_MAX, &text)
             ? json_parse(view_of_buf(&text), &unheard)
             : NULL;
-    if (!object_has(printed, "kind", "ExecCredential") ||
-        !object_has(printed, "apiVersion", config->plugin.version))
+    if (!json_member_is(printed, "kind", "ExecCredential") ||
+        !json_member_is(printed, "apiVersion", config->plugin.version))
         return "printed no ExecCredential of its apiVersion";
 
     struct credential *credential = &config->credential;

@@ -83,7 +83,7 @@ static bool submit(struct api *api, const json_t *manifest, struct reply *ret, s
     struct request request = { "create the pod", "POST", .path = "pods?fieldValidation=Strict",
                                .body = manifest };
     for (unsigned failures = 0; !api_call(api, &request, ret, err); failures++) {
-        if (object_has(ret->body, "reason", "AlreadyExists"))
+        if (json_member_is(ret->body, "reason", "AlreadyExists"))
             return fetch(api, dig_text(manifest, "metadata", "name"), ret, err);
         /* Any other conflict is over the namespace's quota, with a pod made at the same moment. */
         if (ret->status != STATUS_CONFLICT || !api_back_off(api, failures, 0)) {
@@ -215,7 +215,7 @@ static bool delete_pod(struct api *api, const char *name, struct sighting *seen,
     if (!api_call(api, &(struct request){ "delete the pod", "DELETE", .path = path }, &reply,
                   err)) {
         *ret_refused = reply.status == STATUS_UNAUTHORIZED || reply.status == STATUS_FORBIDDEN;
-        return object_has(reply.body, "reason", "NotFound");
+        return json_member_is(reply.body, "reason", "NotFound");
     }
     seen->last = json_incref(reply.body);
     if (!watch_pod(api, name, is_gone, seen, err))

@@ -36,7 +36,7 @@ static const json_t *state_of(const json_t *pod, const char *container, const ch
 static const json_t *condition_of(const json_t *pod, const char *type, const char *status)
 {
     const json_t *condition = object_find(dig(pod, "status", "conditions"), "type", type);
-    return object_has(condition, "status", status) ? condition : NULL;
+    return json_member_is(condition, "status", status) ? condition : NULL;
 }
 
 /* "reason: message", of anything that has either. */
@@ -57,7 +57,7 @@ static json_t *end_as(const char *reason, const char *what, const json_t *cause)
 
 bool status_is_starved(const json_t *pod)
 {
-    return object_has(state_of(pod, WORKLOAD, "terminated"), "reason", "OOMKilled");
+    return json_member_is(state_of(pod, WORKLOAD, "terminated"), "reason", "OOMKilled");
 }
 
 json_t *status_end(const json_t *pod)
@@ -65,15 +65,15 @@ json_t *status_end(const json_t *pod)
     if (!pod)
         return end_as("deleted", "the pod was deleted", NULL);
     const json_t *status = dig(pod, "status"), *station = state_of(pod, SUPERVISOR, "terminated");
-    if (!station && !object_has(status, "phase", "Failed") &&
-        !object_has(status, "phase", "Succeeded"))
+    if (!station && !json_member_is(status, "phase", "Failed") &&
+        !json_member_is(status, "phase", "Succeeded"))
         return NULL;
     const json_t *disruption = condition_of(pod, "DisruptionTarget", "True");
-    if (disruption || object_has(status, "reason", "Evicted"))
+    if (disruption || json_member_is(status, "reason", "Evicted"))
         return end_as("evicted", "the pod was evicted", disruption ?: status);
     if (status_is_starved(pod))
         return end_as("memory", "the workload ran out of memory", NULL);
-    if (object_has(station, "reason", "OOMKilled"))
+    if (json_member_is(station, "reason", "OOMKilled"))
         return end_as("oom", "the supervisor ran out of memory", NULL);
     if (dig(pod, "metadata", "deletionTimestamp"))
         return status_end(NULL);
@@ -102,10 +102,10 @@ static bool any_is_stuck(const json_t *containers, struct error *ret_why)
         const json_t *waiting = dig(container, "state", "waiting");
         const json_t *terminated = dig(container, "state", "terminated");
         if (terminated && (json_get_integer(terminated, "exitCode") != 0 ||
-                           object_has(container, "name", WORKLOAD)))
+                           json_member_is(container, "name", WORKLOAD)))
             return blame(container, terminated, RUNTIME_HINT, ret_why);
         for (size_t j = 0; j < ARRAY_LEN(dead_ends); j++)
-            if (object_has(waiting, "reason", dead_ends[j].reason))
+            if (json_member_is(waiting, "reason", dead_ends[j].reason))
                 return blame(container, waiting, dead_ends[j].hint, ret_why);
     }
     return false;

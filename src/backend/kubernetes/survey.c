@@ -96,8 +96,8 @@ static void add_strays(json_t *rows, const char *node, json_t *pods)
 
 static bool is_at(const struct api *api, const json_t *site)
 {
-    return object_has(site, "context", api->config.context ?: "") &&
-           object_has(site, "namespace", api->config.namespace);
+    return json_member_is(site, "context", api->config.context ?: "") &&
+           json_member_is(site, "namespace", api->config.namespace);
 }
 
 /* A cluster that is no longer ours must not keep the node from hearing of the one that is. */

@@ -43,14 +43,14 @@ static bool on_event(void *owner, json_t *event)
 {
     struct watch *watch = owner;
     json_t *object = dig(event, "object");
-    if (object_has(event, "type", "ERROR")) { /* 410 above all, and a list mends any */
+    if (json_member_is(event, "type", "ERROR")) { /* 410 above all, and a list mends any */
         go_on_from(watch, NULL);
         return false;
     }
     go_on_from(watch, object);
-    if (object_has(event, "type", "BOOKMARK"))
+    if (json_member_is(event, "type", "BOOKMARK"))
         return true;
-    see(watch->seen, object, !object_has(event, "type", "DELETED"));
+    see(watch->seen, object, !json_member_is(event, "type", "DELETED"));
     watch->failures = 0;
     return !watch->settled(watch->seen->pod);
 }
