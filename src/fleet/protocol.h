@@ -1,6 +1,6 @@
 /* A supervisor that runs in the place. cordon-envoy stands where it would, for the node, and
  * cordon-station stands where the node would, for it. Between them is the link: a driver's stream,
- * with the packets and channels of bridge/mux.h. docs/driver-link.md describes it.
+ * with the packets and channels of bridge/mux.h. docs/driver-contract.md describes it.
  *
  * Each link has an envoy of its own. To the supervisor, a new link is a new node. */
 #pragma once

@@ -1,4 +1,4 @@
-/* How people name an image. docs/images.md lists the forms. */
+/* How people name an image. docs/sandboxes.md lists the forms. */
 #pragma once
 
 #include "base/error.h"

@@ -76,14 +76,14 @@ static void add_file(const struct call *call, struct description *description,
     }
     known_identify(call->init->known, call, file, &names);
 
-    bool interprets = false, loader = false, multiple = false;
+    bool interprets = false, loader = false, multicall = false;
     strv_foreach (name, &names) {
         add_alias(description, name, first);
         interprets |= known_is_interpreter(name);
         loader |= strcmp(name, KNOWN_LOADER) == 0;
-        multiple |= known_is_multiple(name);
+        multicall |= known_is_multicall(name);
     }
-    if (multiple && first < description->argv.len) {
+    if (multicall && first < description->argv.len) {
         char **argv = description->argv.items;
         add_alias(description, argv[first], first + 1);
         interprets |= known_is_interpreter(path_name(argv[first - 1]));

@@ -14,7 +14,7 @@
 /* write(2, line, length); exit_group(126); */
 __asm__(".pushsection .rodata\n"
         ".balign 8\n"
-        "farewell:\n"
+        "exit_stub:\n"
 #if defined(__x86_64__)
         "lea -" BELOW(NOTE_SIZE) "(%rsp), %rsi\n"
                                  "mov (%rsi), %rdx\n"
@@ -38,18 +38,18 @@ __asm__(".pushsection .rodata\n"
                                          "brk #0\n"
 #endif
                                  ".balign 8\n"
-                                 "farewell_end:\n"
+                                 "exit_stub_end:\n"
                                  ".popsection\n");
 
-extern const long farewell[] __attribute__((visibility("hidden")));
-extern const long farewell_end[] __attribute__((visibility("hidden")));
+extern const long exit_stub[] __attribute__((visibility("hidden")));
+extern const long exit_stub_end[] __attribute__((visibility("hidden")));
 
 /* The mapping is private, so the file stays as it is. */
 static bool replace_entry(pid_t pid, uint64_t entry)
 {
-    size_t count = ((uintptr_t)farewell_end - (uintptr_t)farewell) / sizeof(long);
+    size_t count = ((uintptr_t)exit_stub_end - (uintptr_t)exit_stub) / sizeof(long);
     for (size_t i = 0; i < count; i++)
-        if (ptrace(PTRACE_POKETEXT, pid, entry + i * sizeof(long), farewell[i]) < 0)
+        if (ptrace(PTRACE_POKETEXT, pid, entry + i * sizeof(long), exit_stub[i]) < 0)
             return false;
     return true;
 }

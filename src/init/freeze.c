@@ -22,7 +22,7 @@ enum {
     EAGER_PASSES = 200,
     EAGER_MS = 1,
     PATIENT_MS = 20,
-    CHASE = 64,
+    CHASE = 64, /* rounds of seizing the newest threads, before a pass */
 };
 
 struct kept {

@@ -23,7 +23,7 @@ static const char *const interpreters[] = {
 };
 
 /* What these do depends on the name that they are called by, so no other name stands for them. */
-static const char *const multiples[] = {
+static const char *const multicall_programs[] = {
     "busybox", "toybox", "coreutils", "rustup", "ccache", "mise", "volta-shim", "snap",
 };
 
@@ -57,10 +57,10 @@ bool known_is_interpreter(const char *name)
     return false;
 }
 
-bool known_is_multiple(const char *name)
+bool known_is_multicall(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_LEN(multiples); i++)
-        if (strcmp(name, multiples[i]) == 0)
+    for (size_t i = 0; i < ARRAY_LEN(multicall_programs); i++)
+        if (strcmp(name, multicall_programs[i]) == 0)
             return true;
     return false;
 }
@@ -98,15 +98,14 @@ static bool remember(struct known *known, const struct call *call, const char *n
     if (!spot_exists(spot) || !S_ISREG(spot->st.st_mode) || spot_path(call, spot, path) != 0 ||
         path[0] != '/')
         return false;
-    bool multiple = known_is_multiple(path_name(path));
-    files_foreach(file, known)
-    {
+    bool multicall = known_is_multicall(path_name(path));
+    files_foreach (file, known) {
         bool same = same_inode(&file->st, &spot->st);
         if (same && strcmp(file->name, name) == 0)
             return false;
-        multiple |= same && known_is_multiple(file->name);
+        multicall |= same && known_is_multicall(file->name);
     }
-    if (multiple && !known_is_multiple(name))
+    if (multicall && !known_is_multicall(name))
         return false;
     struct known_file file = { xstrdup(name), path_parent(path),
                                fcntl(spot->fd, F_DUPFD_CLOEXEC, 0), spot->st };
@@ -138,8 +137,8 @@ static void look_for(struct known *known, const struct call *call, const char *n
 static void search(struct known *known, const struct call *call)
 {
     known->searched = true;
-    for (size_t i = 0; i < ARRAY_LEN(multiples); i++)
-        look_for(known, call, multiples[i]);
+    for (size_t i = 0; i < ARRAY_LEN(multicall_programs); i++)
+        look_for(known, call, multicall_programs[i]);
     for (size_t i = 0; i < ARRAY_LEN(loaders); i++)
         look_at(known, call, KNOWN_LOADER, "", loaders[i]);
     for (size_t i = 0; i < ARRAY_LEN(interpreters); i++)
@@ -191,8 +190,8 @@ void known_identify(struct known *known, const struct call *call, const struct s
     if (!known->searched)
         search(known, call);
     known_learn(known, call, file);
-    files_foreach(candidate, known) if (!strv_contains(names, candidate->name) &&
-                                        (same_inode(&candidate->st, &file->st) ||
-                                         is_copy(candidate, call, file)))
-        strv_add(names, candidate->name);
+    files_foreach (candidate, known)
+        if (!strv_contains(names, candidate->name) &&
+            (same_inode(&candidate->st, &file->st) || is_copy(candidate, call, file)))
+            strv_add(names, candidate->name);
 }

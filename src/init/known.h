@@ -31,4 +31,4 @@ void known_identify(struct known *known, const struct call *call, const struct s
 bool known_is_interpreter(const char *name);
 
 /* Whether it is many programs in one, and its first argument can say which. */
-bool known_is_multiple(const char *name);
+bool known_is_multicall(const char *name);

@@ -1,5 +1,5 @@
 /* An export: a header, a sandbox's receipts, its audit events and a signed trailer, each a line of
- * JSON (docs/receipts.md). The node's own records are checked as one too. No I/O. */
+ * JSON (docs/audit.md). The node's own records are checked as one too. No I/O. */
 #pragma once
 
 #include "record/receipt.h"

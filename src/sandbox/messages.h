@@ -1,6 +1,6 @@
 /* What init says and hears. It has one wire to its driver, which ends once the file system is
  * built, and one to its supervisor. The second also crosses a driver's stream, with a channel for
- * each descriptor, so its numbers are part of docs/driver-stream.md. */
+ * each descriptor, so its numbers are part of docs/driver-contract.md. */
 #pragma once
 
 #include <netinet/in.h>

@@ -1,5 +1,5 @@
 /* Whether an agent's hook is in force. Settings that its organization delivers can displace it, and
- * only the agent sees those, so this goes by what the agent does. docs/hooks.md has the cases. */
+ * only the agent sees those, so this goes by what the agent does. docs/agents.md has the cases. */
 #pragma once
 
 #include "base/json.h"

@@ -22,7 +22,7 @@ enum {
     LINGER_MS = 5000,        /* for what the workload sent just before it ended */
     LINGER_CHECK_MS = 10,
     LAUNCH_HEAP = 32 << 10,
-    COURTESY_MS = 1, /* the CPU is the exiting client's first */
+    YIELD_MS = 1, /* so that the client can exit before the teardown takes the CPU */
 };
 
 static const char wall_time[] = "wall_time";
@@ -113,7 +113,7 @@ static void describe_end(const struct supervisor *sup, const json_t *outcome, st
 }
 
 /* For a node that is down, or that dies before it has read what it was sent. */
-static void leave_note(struct supervisor *sup, const struct buf *end)
+static void write_end_file(struct supervisor *sup, const struct buf *end)
 {
     scoped_fd int file = move_fd(&sup->end_file);
     (void)!file_write_fd(file, end->data, end->len);
@@ -151,12 +151,12 @@ void supervisor_end(struct supervisor *sup, uint32_t code, const struct error *e
     if (sup->node)
         link_send(sup->node, SUPERVISOR_ENDED, buf_view(&end), NULL, 0);
     else
-        leave_note(sup, &end);
+        write_end_file(sup, &end);
     json_object_set(outcome, "notice", notice);
     sessions_finish(sup, outcome);
 
-    poll(NULL, 0, COURTESY_MS);
-    leave_note(sup, &end);
+    poll(NULL, 0, YIELD_MS);
+    write_end_file(sup, &end);
     link_free(move_ptr(&sup->init));
     close_fd(&sup->lifeline);
     supervisor_try_exit(sup);
@@ -174,7 +174,7 @@ void supervisor_try_exit(struct supervisor *sup)
 
 /* A process that has just been forked takes a page fault for nearly every function that it calls
  * and every block that it allocates. A spare has time for them, and a launch does not. */
-static void rehearse(void)
+static void warm_up(void)
 {
     static const char text[] = "{\"version\":1,\"network_policies\":{},\"filesystem_policy\":"
                                "{\"workdir\":\"/\",\"home\":\"/\",\"read_only\":[\"/\"]}}";
@@ -207,7 +207,7 @@ void supervisor_run(int fds[FORK_FDS])
     struct error err;
     if (!confine_supervisor(&err))
         supervisor_fail(&sup, &err);
-    rehearse();
+    warm_up();
     event_base_dispatch(sup.loop);
     _exit(EXIT_FAILURE);
 }

@@ -19,8 +19,8 @@ struct vigil {
     struct event *timer;
 };
 
-/* NULL if nothing, or if that cannot be told. */
-static const char *what_befell(const struct vigil *vigil)
+/* NULL if there is none, or if that cannot be told. */
+static const char *describe_change(const struct vigil *vigil)
 {
     struct stat st;
     char found[DIGEST_SIZE];
@@ -40,7 +40,7 @@ static void on_time_to_look(evutil_socket_t fd, short what, void *arg)
     struct supervisor *sup = arg;
     if (sup->node || sup->ended)
         return;
-    const char *how = what_befell(sup->vigil);
+    const char *how = describe_change(sup->vigil);
     if (!how) {
         vigil_begin(sup);
         return;

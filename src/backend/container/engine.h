@@ -27,9 +27,9 @@ must_check bool engine_identify(const char *program, struct engine *ret);
 must_check bool engine_find(const char *wanted, struct engine *ret, struct error *err);
 
 /* Whether it can run a sandbox for this user. A good answer from Podman is kept in `directory`
- * until engine_doubt. */
+ * until engine_forget. */
 must_check bool engine_examine(struct engine *engine, const char *directory, struct error *err);
-void engine_doubt(const char *directory);
+void engine_forget(const char *directory);
 
 struct engine_call {
     const char *purpose; /* completes "cannot" */

@@ -83,7 +83,7 @@ static bool examine_podman_once(struct engine *engine, const char *directory, st
     return true;
 }
 
-void engine_doubt(const char *directory)
+void engine_forget(const char *directory)
 {
     scoped_free char *path = path_join(directory, KNOWN);
     unlink(path);

@@ -1,4 +1,4 @@
-/* cordon-driver-container: the wall inside an unprivileged container. See docs/container.md. */
+/* cordon-driver-container: the wall inside an unprivileged container. See docs/drivers.md. */
 #include "backend/container/container.h"
 #include "backend/container/delegation.h"
 #include "backend/container/options.h"
@@ -40,7 +40,7 @@ static json_t *create(struct conversation *talk, const struct backend_place *pla
         return NULL;
     json_t *details = container_plan(&engine, talk, place, params, err);
     if (!details)
-        engine_doubt(talk->directory);
+        engine_forget(talk->directory);
     json_decref(mounts);
     mounts = details ? json_incref(json_object_get(params, "mounts")) : NULL;
     return details;
@@ -53,7 +53,7 @@ static void stream(struct conversation *talk, const struct backend_place *place,
     else if (container_run(&engine, talk, place, mounts, err))
         exit(EXIT_SUCCESS);
     else
-        engine_doubt(talk->directory);
+        engine_forget(talk->directory);
 }
 
 static json_t *usage(struct conversation *talk, const struct backend_place *place)

@@ -242,6 +242,6 @@ bool pod_destroy(struct conversation *talk, const struct backend_place *place, s
     bool gone =
         api_open(talk, site ?: talk->options, is_doubtful ? DOUBT_S : DESTROY_S, &api, err) &&
         delete_pod(&api, name, &seen, &refused, err);
-    talk->out_of_memory = status_is_starved(seen.last);
+    talk->out_of_memory = status_is_oom_killed(seen.last);
     return gone || (is_doubtful && (refused || !api.curl));
 }

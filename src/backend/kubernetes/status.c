@@ -55,7 +55,7 @@ static json_t *end_as(const char *reason, const char *what, const json_t *cause)
                      said ?: "");
 }
 
-bool status_is_starved(const json_t *pod)
+bool status_is_oom_killed(const json_t *pod)
 {
     return json_member_is(state_of(pod, WORKLOAD, "terminated"), "reason", "OOMKilled");
 }
@@ -71,7 +71,7 @@ json_t *status_end(const json_t *pod)
     const json_t *disruption = condition_of(pod, "DisruptionTarget", "True");
     if (disruption || json_member_is(status, "reason", "Evicted"))
         return end_as("evicted", "the pod was evicted", disruption ?: status);
-    if (status_is_starved(pod))
+    if (status_is_oom_killed(pod))
         return end_as("memory", "the workload ran out of memory", NULL);
     if (json_member_is(station, "reason", "OOMKilled"))
         return end_as("oom", "the supervisor ran out of memory", NULL);
@@ -153,5 +153,5 @@ json_t *status_details(const json_t *pod)
 {
     return json_pack("{s:O*, s:O*, s:o*, s:o*}", "uid", dig(pod, "metadata", "uid"), "machine",
                      dig(pod, "spec", "nodeName"), "address", mesh_address(pod), "oom_killed",
-                     status_is_starved(pod) ? json_true() : NULL);
+                     status_is_oom_killed(pod) ? json_true() : NULL);
 }

@@ -13,7 +13,7 @@ bool status_is_hopeless(const json_t *pod, struct error *ret_why);
 void status_explain_delay(const json_t *pod, const char *warning, struct error *ret_why);
 
 /* Whether the workload's container was killed for memory. */
-bool status_is_starved(const json_t *pod);
+bool status_is_oom_killed(const json_t *pod);
 
 /* `ended` of a row of `list`, or NULL while the station may still have something to hand over. */
 must_check json_t *status_end(const json_t *pod);

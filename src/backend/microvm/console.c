@@ -59,7 +59,7 @@ bool console_await_guest(struct console *console, struct error *err)
             continue;
         error_set(err, "driver_failed", "the guest did not start: %s",
                   console->logged ? console->first_words : "it gave no reason");
-        return fail_hint(err, "the node's log has all that it said; docs/microvm.md has what the "
+        return fail_hint(err, "the node's log has all that it said; docs/drivers.md has what the "
                               "kernel and QEMU must offer");
     }
     return true;

@@ -45,7 +45,7 @@ static const char *const needed_modules[] = {
 static bool refuse_option(const char *name, const char *why, struct error *err)
 {
     error_set(err, "driver_unavailable", "the microvm driver's option `%s` %s", name, why);
-    return fail_hint(err, "correct drivers.microvm.options in node.yaml; see docs/microvm.md");
+    return fail_hint(err, "correct drivers.microvm.options in node.yaml; see docs/drivers.md");
 }
 
 static bool check_names(const json_t *options, struct error *err)

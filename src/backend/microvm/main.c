@@ -1,4 +1,4 @@
-/* cordon-driver-microvm: a guest kernel for each sandbox, under QEMU. See docs/microvm.md.
+/* cordon-driver-microvm: a guest kernel for each sandbox, under QEMU. See docs/drivers.md.
  *
  *     this process ── console ──▶ warden ─┬─ QEMU ── cordon-guest ── cordon-outpost
  *                                         └─ two file servers

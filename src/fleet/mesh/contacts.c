@@ -112,9 +112,9 @@ static void take_entry(struct mesh *mesh, enum mesh_role role, const struct entr
     bool placed = role == MESH_CALLER || entry->address[0];
     if (known && wanted && strcmp(known->identity, entry->identity) == 0) {
         known->stale = false;
-        known->doubted |= !placed;
+        known->lost_address |= !placed;
         if (!placed || role == MESH_CALLER ||
-            (!known->doubted && strcmp(known->address, entry->address) == 0))
+            (!known->lost_address && strcmp(known->address, entry->address) == 0))
             return;
     }
     if (wanted && placed)

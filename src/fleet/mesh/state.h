@@ -32,8 +32,10 @@ struct contact {
     struct mesh *mesh;
     enum mesh_role role;
     char *name, *identity, *address;
-    struct link *wire; /* NULL once the supervisor has closed it */
-    bool stale, doubted, retired;
+    struct link *wire;          /* NULL once the supervisor has closed it */
+    bool stale;                 /* not yet named by the roster that is being read */
+    bool lost_address;          /* the node has named it without one since its wire was made */
+    bool retired;               /* it takes no new connections */
     struct crossings crossings; /* the newest first */
     size_t count;
     uint32_t last_number;

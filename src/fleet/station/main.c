@@ -13,7 +13,7 @@
 
 static const char usage[] = "usage: cordon-station serve DIR SOCKET [HOST:PORT]\n"
                             "       cordon-station connect DIR\n"
-                            "A driver runs these in a place: see docs/driver-link.md.\n";
+                            "A driver runs these in a place: see docs/driver-contract.md.\n";
 
 enum {
     TICK_MS = 200, /* how long an event can wait, when nothing else is being sent */
@@ -47,7 +47,7 @@ static void introduce(void *owner, bool other_calls, const char *name, const cha
 
 /* The outpost */
 
-struct berth {
+struct outpost_socket {
     struct station *station;
     const char *path;
     struct event *calling;
@@ -62,14 +62,14 @@ void station_give_outpost(struct station *station)
 /* It calls before any workload runs, and nothing may call after it. */
 static void on_outpost(evutil_socket_t listener, short what, void *arg)
 {
-    struct berth *berth = arg;
-    berth->station->outpost = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (berth->station->outpost < 0)
+    struct outpost_socket *waiting = arg;
+    waiting->station->outpost = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (waiting->station->outpost < 0)
         return;
-    loop_drop(&berth->calling);
+    loop_drop(&waiting->calling);
     close(listener);
-    unlink(berth->path);
-    station_give_outpost(berth->station);
+    unlink(waiting->path);
+    station_give_outpost(waiting->station);
 }
 
 /* Serving */
@@ -100,7 +100,7 @@ static void on_terminate(evutil_socket_t signal, short what, void *arg)
 static int serve(const char *path, const char *socket, const char *address)
 {
     static struct station station = { .outpost = -1, .end_file = -1, .setup_file = -1 };
-    static struct berth berth = { &station };
+    static struct outpost_socket waiting = { &station };
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -119,11 +119,11 @@ static int serve(const char *path, const char *socket, const char *address)
         return EXIT_FAILURE;
     }
 
-    int outpost = rendezvous_listen(berth.path = socket, 0666);
+    int outpost = rendezvous_listen(waiting.path = socket, 0666);
     if (outpost < 0)
         return complain("listen at", socket);
-    berth.calling = loop_event(station.loop, outpost, EV_READ | EV_PERSIST, on_outpost, &berth);
-    event_add(berth.calling, NULL);
+    waiting.calling = loop_event(station.loop, outpost, EV_READ | EV_PERSIST, on_outpost, &waiting);
+    event_add(waiting.calling, NULL);
 
     scoped_free char *door = path_join(path, STATION_LINK);
     int links = rendezvous_listen(door, 0600);
