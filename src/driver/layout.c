@@ -204,6 +204,14 @@ static void cover_in_image(struct builder *b, struct step step, bool common)
         add_step(b, step, NULL, common);
 }
 
+/* The index names a file from its repository's top, which may lie well beneath the grant. */
+static bool may_be_tracked(const struct file_policy *files, const char *path, const char *grant)
+{
+    const char *in_project = path_below(path, files->workdir);
+    bool is_nearer = in_project && in_project[0] && path_within(files->workdir, grant);
+    return gitindex_may_track(&files->git_dirs, is_nearer ? in_project : path_below(path, grant));
+}
+
 static void deny(struct builder *b, const char *path, struct region around)
 {
     struct file_id id;
@@ -211,9 +219,8 @@ static void deny(struct builder *b, const char *path, struct region around)
     mode_t type = exposed ? identify(on_disk(b, path), &id) : 0;
     /* Git would commit the deletion of what it tracks and cannot find. The guard alone keeps that
      * unread, and Git sees it unchanged. */
-    bool tracked =
-        type != 0 && around.from_host && !around.common &&
-        gitindex_may_track(&b->site->policy->files.git_dirs, path_below(path, around.path));
+    bool tracked = type != 0 && around.from_host && !around.common &&
+                   may_be_tracked(&b->site->policy->files, path, around.path);
     if (type != 0 && !(tracked && type == S_IFLNK))
         add_step(b, (struct step){ tracked ? STEP_DISARM : STEP_HIDE, path, "" }, &id, false);
     if (around.in_image)

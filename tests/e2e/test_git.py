@@ -325,12 +325,18 @@ def test_a_gitfile_cannot_lead_to_an_unguarded_repository(cordon, prepare, repos
     assert mark.exists()
 
 
-def test_denying_what_git_tracks_neither_reveals_nor_deletes_it(cordon):
+@pytest.mark.parametrize("grant", ["project", "its parent"])
+def test_denying_what_git_tracks_neither_reveals_nor_deletes_it(cordon, grant):
+    if grant == "its parent":
+        cordon.project = cordon.project.rename(cordon.outside / "project")
+    granted = cordon.project if grant == "project" else cordon.outside
     cordon.write("secrets/key", "hunter2")
     cordon.write("run.env", "#!/bin/true\n", mode=0o755)
     cordon.host("touch -d yesterday secrets/key run.env; git add -A; git commit -qm secrets")
     refused = "if cat secrets/key || ls secrets || ./run.env; then exit 1; fi"
-    flags = cordon.policy("filesystem_policy: {deny: [./secrets, ./run.env]}")
+    flags = cordon.policy(
+        f"filesystem_policy: {{deny: [./secrets, ./run.env], read_write: [{granted}]}}"
+    )
     cordon.sh(f"{refused}; echo more >> README; git add -A; git commit -qam work", *flags)
     assert cordon.host("git show --format= --name-only").out == "README\n"
     assert cordon.sh("./run.env; cat secrets/key").out == "hunter2"
