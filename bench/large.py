@@ -192,6 +192,8 @@ def measure_history(cordon: Cordon, quick: bool) -> Iterator[Figure]:
         yield "GET /v1/audit, of one", PART, timed_get(cordon, "/v1/audit?sandbox=original")
         yield "GET /v1/audit, of all", WHOLE, timed_get(cordon, "/v1/audit", 1)
         yield "ps -a", WHOLE, timed(cordon, "ps", "-a", rounds=1)
+        yield "ps -a --json", WHOLE, timed(cordon, "ps", "-a", "--json", rounds=1)
+        yield "GET /v1/sandboxes?all", WHOLE, timed_get(cordon, "/v1/sandboxes?all", 1)
         yield "GET /v1/history, a page", PART, timed_get(cordon, "/v1/history")
         yield "GET /v1/sandboxes?recent", PART, timed_get(cordon, "/v1/sandboxes?recent")
         yield "GET /metrics, the first", WHOLE, timed_get(cordon, "/metrics", 1)
