@@ -18,6 +18,8 @@ static struct source *add_source(struct compilation *c, const char *name, const 
     c->sources = xreallocarray(c->sources, c->source_count + 1, sizeof *c->sources);
     struct source *source = &c->sources[c->source_count++];
     *source = (struct source){ .layer.name = name, .base = xstrdup(base) };
+    if (source > c->sources)
+        source->layer.spent = source[-1].layer.spent;
     return source;
 }
 

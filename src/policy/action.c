@@ -91,7 +91,8 @@ static bool load_rule(struct rulebook *book, const json_t *ruling, struct rule *
     rule->subject = ruling_subject(ruling, &rule->effect);
     const char *host = json_get_string(rule->subject, "host");
     const char *tool = json_get_string(rule->subject, "tool");
-    if (!rule->id || !rule->layer)
+    if (!rule->id || !rule->layer ||
+        !rules_ports_are_sorted(json_object_get(rule->subject, "ports")))
         return false;
     if (host) {
         chain(book, book->hosts, host_pattern_suffix(host), rule);

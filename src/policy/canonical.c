@@ -83,18 +83,35 @@ void canonical_write(struct buf *out, const json_t *value)
         json_write(out, value);
 }
 
+struct spelt {
+    const char *spelling;
+    json_t *item;
+};
+
+static int compare_spellings(const void *a, const void *b)
+{
+    return strcmp(((const struct spelt *)a)->spelling, ((const struct spelt *)b)->spelling);
+}
+
 void canonical_sort(json_t *array)
 {
-    scoped_json json_t *items = json_object();
-    scoped_strv struct strv spellings = { 0 };
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        struct buf spelling = { 0 };
-        canonical_write(&spelling, json_array_get(array, i));
-        json_object_set(items, spelling.data, json_array_get(array, i));
-        strv_add_owned(&spellings, buf_take(&spelling));
+    size_t count = json_array_size(array);
+    if (count < 2)
+        return;
+    scoped_buf struct buf spellings = { 0 };
+    scoped_free struct spelt *all = xcalloc(count, sizeof *all);
+    for (size_t i = 0; i < count; i++) {
+        all[i].item = json_incref(json_array_get(array, i));
+        canonical_write(&spellings, all[i].item);
+        buf_put_string(&spellings, "");
     }
-    strv_sort_unique(&spellings);
+    for (size_t i = 0, at = 0; i < count; at += strlen(all[i++].spelling) + 1)
+        all[i].spelling = spellings.data + at;
+    qsort(all, count, sizeof *all, compare_spellings);
     json_array_clear(array);
-    strv_foreach (spelling, &spellings)
-        json_array_append(array, json_object_get(items, spelling));
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || compare_spellings(&all[i - 1], &all[i]) != 0)
+            json_array_append(array, all[i].item);
+        json_decref(all[i].item);
+    }
 }

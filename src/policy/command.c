@@ -17,7 +17,7 @@ enum {
 
 /* Words are kept as fnmatch(3) reads them, with `*` as the only wildcard. */
 struct command_pattern {
-    struct strv words;
+    char **words; /* ending with NULL; their bytes follow in the same allocation */
     char *program, *text;
 };
 
@@ -74,11 +74,10 @@ static bool read_word(const char **text, struct buf *word, struct error *err)
 
 static bool read_words(const char *text, struct strv *words, struct error *err)
 {
-    while (*(text += strspn(text, BLANKS))) {
-        scoped_buf struct buf word = { 0 };
+    for (scoped_buf struct buf word = { 0 }; *(text += strspn(text, BLANKS)); word.len = 0) {
         if (!read_word(&text, &word, err))
             return false;
-        strv_add(words, word.data ?: "");
+        strv_add(words, word.len > 0 ? word.data : "");
     }
     return (words->len > 0 && words->items[0][0]) ||
            invalid(err, "names no program", "write it like \"git push *\"");
@@ -111,6 +110,17 @@ static char *spell(const struct strv *words)
     return buf_take(&text);
 }
 
+static char **pack(const struct strv *words)
+{
+    size_t size = (words->len + 1) * sizeof(char *);
+    strv_foreach (word, words)
+        size += strlen(word) + 1;
+    char **packed = xcalloc(size, 1), *next = (char *)(packed + words->len + 1);
+    for (size_t i = 0; i < words->len; i++)
+        next = stpcpy(packed[i] = next, words->items[i]) + 1;
+    return packed;
+}
+
 struct command_pattern *command_pattern_parse(const char *text, struct error *err)
 {
     scoped_strv struct strv words = { 0 };
@@ -124,8 +134,8 @@ struct command_pattern *command_pattern_parse(const char *text, struct error *er
         return NULL;
     }
     struct command_pattern *pattern = xnew(struct command_pattern);
-    *pattern = (struct command_pattern){ words, without_escapes(words.items[0]), move_ptr(&spelt) };
-    words = (struct strv){ 0 };
+    *pattern =
+        (struct command_pattern){ pack(&words), without_escapes(words.items[0]), xstrdup(spelt) };
     return pattern;
 }
 
@@ -133,7 +143,7 @@ void command_pattern_free(struct command_pattern *pattern)
 {
     if (!pattern)
         return;
-    strv_free(&pattern->words);
+    free(pattern->words);
     free(pattern->program);
     free(pattern->text);
     free(pattern);
@@ -237,7 +247,7 @@ static bool arguments_match(const struct command_pattern *pattern, const struct 
 {
     const char *in_order[COMMAND_MAX_WORDS];
     size_t count = 0;
-    for (char **word = pattern->words.items + 1; *word; word++) {
+    for (char **word = pattern->words + 1; *word; word++) {
         if (how == COMMAND_EXACTLY || !is_option(*word))
             in_order[count++] = *word;
         else if (!has_option(args, *word))
@@ -249,7 +259,7 @@ static bool arguments_match(const struct command_pattern *pattern, const struct 
 /* A word that is not absolute names the path's last components. */
 static bool names_program(const struct command_pattern *pattern, const char *path)
 {
-    const char *word = pattern->words.items[0];
+    const char *word = pattern->words[0];
     if (strcmp(pattern->program, path) == 0)
         return true;
     if (!strchr(word, '/'))
@@ -275,7 +285,7 @@ static bool matches_as(const struct command_pattern *pattern, const char *name,
         return true;
     /* git-push is `git push`. That holds only where the rule itself names the second word. */
     const char *rest = text_after(path_name(name), path_name(pattern->program));
-    const char *second = pattern->words.items[1];
+    const char *second = pattern->words[1];
     if (!rest || *rest != '-' || !second || !isalnum((unsigned char)*second))
         return false;
     args.implied = rest + 1;

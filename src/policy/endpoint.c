@@ -8,6 +8,7 @@
 #include "policy/inspection.h"
 #include "policy/matcher_read.h"
 #include "policy/provider.h"
+#include "policy/rules.h"
 
 #define LOOPBACK_HINT "for a service on this machine, name " HOST_MACHINE_NAME " and its port"
 
@@ -405,6 +406,7 @@ bool endpoint_read(const char *key, const struct tree *value, void *list, struct
                        "an endpoint has no port");
     if (!check_company(value, endpoint, err) || !read_requests(value, endpoint, err))
         return false;
+    rules_sort_ports(json_object_get(endpoint, "ports"));
     join_limits(endpoint);
     return check_tunnel(value, endpoint, err);
 }

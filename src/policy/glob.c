@@ -32,10 +32,11 @@ static void take_byte(const char *pattern, size_t len, char separator, char byte
 
 bool glob_matches(const char *pattern, const char *text, char separator)
 {
-    if (!strchr(pattern, '*'))
+    const char *star = strchr(pattern, '*');
+    if (!star)
         return strcmp(pattern, text) == 0;
     size_t len = strlen(pattern);
-    if (len > GLOB_MAX_BYTES)
+    if (len > GLOB_MAX_BYTES || strncmp(pattern, text, (size_t)(star - pattern)) != 0)
         return false;
 
     bool live[GLOB_MAX_BYTES + 1];

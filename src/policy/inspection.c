@@ -103,11 +103,12 @@ struct inspection *inspection_new(const json_t *endpoint)
 {
     const json_t *mcp = json_object_get(endpoint, "mcp");
     enum protocol protocol = inspection_protocol(endpoint);
+    const struct matchers *preset = access_matchers(endpoint, protocol);
     struct inspection *inspection = xnew(struct inspection);
     *inspection = (struct inspection){
         .role = inspection_role(endpoint),
         .protocol = protocol,
-        .allows = { protocol, false },
+        .allows = preset ? *preset : (struct matchers){ protocol, false },
         .denies = { protocol, true },
         .audit = json_object_get(endpoint, "enforcement") != NULL,
         .allow_encoded_slash = json_get_bool(endpoint, "allow_encoded_slash"),
@@ -123,14 +124,14 @@ struct inspection *inspection_new(const json_t *endpoint)
         .signing = place_among(json_get_string(endpoint, "credential_signing"), signing_names),
         .signing_service = json_get_string(endpoint, "signing_service"),
         .signing_region = json_get_string(endpoint, "signing_region"),
-        .rules = access_rules(endpoint, protocol),
+        .preset = preset != NULL,
     };
     if (json_object_get(endpoint, "persisted_queries"))
         load_registered(inspection, json_object_get(endpoint, "graphql_persisted_queries"));
     const char *path = json_get_string(endpoint, "path");
     if ((protocol == PROTOCOL_TCP) == (inspection->role == ROLE_OPEN) &&
         (!path || load_path(inspection, path)) &&
-        matchers_load(&inspection->allows, inspection->rules) &&
+        (preset || matchers_load(&inspection->allows, json_object_get(endpoint, "rules"))) &&
         matchers_load(&inspection->denies, json_object_get(endpoint, "deny_rules")))
         return inspection;
     inspection_free(inspection);
@@ -142,11 +143,11 @@ void inspection_free(struct inspection *inspection)
     if (!inspection)
         return;
     pattern_free(&inspection->path);
-    matchers_free(&inspection->allows);
+    if (!inspection->preset)
+        matchers_free(&inspection->allows);
     matchers_free(&inspection->denies);
     for (size_t i = 0; i < inspection->registered_count; i++)
         free((void *)inspection->registered[i].operation.fields);
     free(inspection->registered);
-    json_decref(inspection->rules);
     free(inspection);
 }

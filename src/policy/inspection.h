@@ -43,7 +43,7 @@ struct inspection {
     enum signing signing;
     const char *signing_service, *signing_region;
 
-    json_t *rules; /* what `allows` borrows */
+    bool preset; /* `allows` is that of its `access`, and not its own */
 };
 
 /* As a policy spells them, from SIGNING_SIGV4 on, ending with NULL. */

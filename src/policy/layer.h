@@ -62,6 +62,7 @@ extern const char *const section_names[];
 struct layer {
     const char *name; /* static; NULL is the project */
     char *file;
+    struct tree_size spent; /* by its file and those before it, which share the limits */
     struct {
         bool given;
         uint64_t value;

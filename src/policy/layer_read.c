@@ -328,7 +328,7 @@ static const struct schema_key policy_keys[] = {
 bool layer_read(struct layer *layer, const char *file, struct cursor text, struct error *err)
 {
     layer->file = xstrdup(file);
-    scoped_tree struct tree *root = tree_parse(layer->file, text, err);
+    scoped_tree struct tree *root = tree_parse_next(layer->file, text, &layer->spent, err);
     return root && schema_map("policy", root, policy_keys, layer, err) &&
            middlewares_check(tree_find(root, "network_middlewares"), layer->middlewares,
                              layer->rules, err);

@@ -364,7 +364,8 @@ static bool read_allow(const char *key, const struct tree *value, void *listing,
 static bool is_implied(const json_t *matcher, json_t *gets)
 {
     const char *method = json_get_string(matcher, "method") ?: "";
-    if (!json_object_get(matcher, "path"))
+    if (!json_object_get(matcher, "path") ||
+        (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0))
         return false;
     scoped_json json_t *rest = json_copy((json_t *)matcher);
     scoped_buf struct buf spelling = { 0 };
@@ -424,7 +425,7 @@ static bool read_access(const struct tree *written, enum protocol protocol, json
 
 static bool check_messages(const struct tree *written, const json_t *endpoint, struct error *err)
 {
-    scoped_json json_t *rules = access_rules(endpoint, PROTOCOL_WEBSOCKET);
+    const json_t *rules = access_rules(endpoint, PROTOCOL_WEBSOCKET);
     bool by_operation = false, by_kind = false;
     for (size_t i = 0; i < json_array_size(rules); i++) {
         const json_t *matcher = json_object_get(json_array_get(rules, i), "allow");

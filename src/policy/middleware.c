@@ -9,6 +9,10 @@
 
 #define BUILT_IN "openshell/regex"
 
+enum {
+    MAX_COMPARED = 1 << 26, /* bytes of selectors, times bytes of the hosts that have `tls: skip` */
+};
+
 /* Unlike an endpoint's host, a selector grants nothing, so it may be as wide as `**`. */
 static bool add_host(const char *key, const struct tree *value, void *list, struct error *err)
 {
@@ -144,17 +148,35 @@ enum redaction middlewares_select(const json_t *middlewares, const char *host)
     return strictest;
 }
 
+static size_t selector_bytes(const json_t *middlewares)
+{
+    size_t bytes = 0, i;
+    const char *id, *key;
+    json_t *middleware, *patterns, *pattern;
+    json_object_foreach ((json_t *)middlewares, id, middleware)
+        json_object_foreach (json_object_get(middleware, "endpoints"), key, patterns)
+            json_array_foreach (patterns, i, pattern)
+                bytes += json_string_length(pattern);
+    return bytes;
+}
+
 bool middlewares_check(const struct tree *written, const json_t *middlewares, const json_t *rules,
                        struct error *err)
 {
     const char *id;
     json_t *rule, *endpoint;
-    size_t i;
+    size_t i, bytes = selector_bytes(middlewares), compared = 0;
     json_object_foreach ((json_t *)(middlewares ? rules : NULL), id, rule) {
         json_array_foreach (json_object_get(rule, "endpoints"), i, endpoint) {
             const char *host = json_get_string(endpoint, "host");
-            if (host && json_object_get(endpoint, "tls") &&
-                middlewares_select(middlewares, host) == REDACTION_REQUIRED)
+            if (!host || !json_object_get(endpoint, "tls"))
+                continue;
+            compared += bytes * strlen(host);
+            if (compared > MAX_COMPARED)
+                return fail_at(err, &written->at, "let a wildcard stand for several of either",
+                               "the middlewares list too many hosts to compare with all that have "
+                               "`tls: skip`");
+            if (middlewares_select(middlewares, host) == REDACTION_REQUIRED)
                 return fail_at(err, &written->at, "exclude the host, or remove `tls: skip`",
                                "a middleware must read what goes to %s, but the rule %s has "
                                "`tls: skip`",

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy/provider.h"
+#include "policy/rules.h"
 #include "policy/rulings.h"
 
 static bool read_endpoint(const json_t *object, struct endpoint *endpoint)
@@ -22,7 +23,7 @@ static bool read_endpoint(const json_t *object, struct endpoint *endpoint)
     if (json_object_size(object) > 1U + !!endpoint->host + !!ranges &&
         !(endpoint->inspection = inspection_new(object)))
         return false;
-    return json_is_array(endpoint->ports) &&
+    return json_is_array(endpoint->ports) && rules_ports_are_sorted(endpoint->ports) &&
            (ranges ? endpoint->range_count > 0 : !!endpoint->host);
 }
 

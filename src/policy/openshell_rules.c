@@ -203,7 +203,7 @@ static bool rest_lifts(const json_t *rest, const json_t *other)
     if (inspection_protocol(rest) != PROTOCOL_REST || protocol == PROTOCOL_REST ||
         protocol == PROTOCOL_GRAPHQL)
         return false;
-    scoped_json json_t *rules = access_rules(rest, PROTOCOL_REST);
+    const json_t *rules = access_rules(rest, PROTOCOL_REST);
     for (size_t i = 0; i < json_array_size(rules); i++) {
         const json_t *matcher = json_object_get(json_array_get(rules, i), "allow");
         if ((says(matcher, "method", "*") ||

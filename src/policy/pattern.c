@@ -122,11 +122,24 @@ static const char *check_path(const char *glob)
     return check_syntax(glob);
 }
 
+static bool is_plain_in_path(uint8_t byte)
+{
+    return byte && byte < 0x80 && (isalnum(byte) || strchr("-._~!$&'()+=:@", byte));
+}
+
+size_t pattern_spelt_len(const char *glob)
+{
+    size_t len = 0;
+    for (const char *at = glob; *at; at++)
+        len += is_plain_in_path((uint8_t)*at) || strchr("/*?[]{,}%", *at) ? 1 : strlen("%XX");
+    return len;
+}
+
 static void spell_byte(uint8_t byte, struct buf *out)
 {
     if (byte == '*' || byte == ',')
         buf_printf(out, "\\%c", byte);
-    else if (byte && byte < 0x80 && (isalnum(byte) || strchr("-._~!$&'()+=:@", byte)))
+    else if (is_plain_in_path(byte))
         buf_add(out, &byte, 1);
     else
         buf_printf(out, "%%%02X", byte);

@@ -31,6 +31,9 @@ must_check const char *pattern_add(struct pattern *pattern, const char *glob);
 /* Appends the glob as canonical paths are spelt (protocol/target.h). Gives the same. */
 must_check const char *pattern_spell_path(const char *glob, struct buf *out);
 
+/* About how long that makes it. */
+size_t pattern_spelt_len(const char *glob);
+
 /* How many globs its braces stand for, up to the most that is allowed; 1 if it is no glob. */
 size_t pattern_count_choices(const char *glob);
 

@@ -178,11 +178,30 @@ void rules_merge(json_t *into, json_t *rules, struct strv *merged)
     }
 }
 
+static json_int_t port_at(const json_t *ports, size_t i)
+{
+    return json_integer_value(json_array_get(ports, i));
+}
+
+bool rules_ports_are_sorted(const json_t *ports)
+{
+    for (size_t i = 1; i < json_array_size(ports); i++)
+        if (port_at(ports, i - 1) > port_at(ports, i))
+            return false;
+    return true;
+}
+
 bool rules_have_port(const json_t *ports, uint16_t port)
 {
-    for (size_t i = 0; i < json_array_size(ports); i++)
-        if (json_integer_value(json_array_get(ports, i)) == port)
+    for (size_t low = 0, high = json_array_size(ports); low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (port_at(ports, middle) == port)
             return true;
+        if (port_at(ports, middle) < port)
+            low = middle + 1;
+        else
+            high = middle;
+    }
     return false;
 }
 
@@ -194,6 +213,8 @@ static int compare_ports(const void *a, const void *b)
 void rules_sort_ports(json_t *list)
 {
     size_t count = json_array_size(list);
+    if (count < 2)
+        return;
     scoped_free uint16_t *ports = xcalloc(count, sizeof *ports);
     for (size_t i = 0; i < count; i++)
         ports[i] = (uint16_t)json_integer_value(json_array_get(list, i));

@@ -37,6 +37,8 @@ void rules_resolve_binaries(json_t *rules, char *(*resolve)(void *context, const
  * `merged`, unless it is NULL, is given the id that each came to have. */
 void rules_merge(json_t *into, json_t *rules, struct strv *merged);
 
+/* The second needs the first, which holds for whatever was read, and is checked on loading. */
+bool rules_ports_are_sorted(const json_t *ports);
 bool rules_have_port(const json_t *ports, uint16_t port);
 void rules_sort_ports(json_t *list);
 

@@ -38,13 +38,16 @@ struct origin ruling_origin(const json_t *ruling, const char *file)
                             (unsigned)json_get_integer(ruling, "column") };
 }
 
-static json_t *put(json_t *into, const char *id, const json_t *ruling, const char *layer)
+static json_t *put(json_t *into, const char *id, const json_t *ruling, json_t *layer)
 {
-    json_t *placed = json_copy((json_t *)ruling);
-    json_object_del(placed, "line");
-    json_object_del(placed, "column");
-    json_object_set_new(placed, "id", json_string(id));
-    json_object_set_new(placed, "layer", json_string(layer));
+    const char *key;
+    json_t *placed = json_object(), *value;
+    json_object_foreach ((json_t *)ruling, key, value)
+        if (strcmp(key, "line") != 0 && strcmp(key, "column") != 0)
+            json_object_set_nocheck(placed, key, value);
+    if (!json_member_is(placed, "id", id))
+        json_object_set_new(placed, "id", json_string(id));
+    json_object_set(placed, "layer", layer);
     json_object_set_new(into, id, placed);
     return placed;
 }
@@ -76,15 +79,16 @@ void rulings_merge(json_t *into, const json_t *rulings, const char *layer)
 {
     const char *id;
     const json_t *ruling;
+    scoped_json json_t *shared = json_string(layer);
     json_object_foreach ((json_t *)rulings, id, ruling)
         if (!json_get_bool(json_object_get(into, id), "locked"))
-            put(into, id, ruling, layer);
+            put(into, id, ruling, shared);
 }
 
 bool rulings_narrow(json_t *into, const json_t *rulings, const char *layer)
 {
     /* In order of id, so that the file's own order does not decide which is renamed. */
-    scoped_json json_t *list = rulings_to_list(rulings);
+    scoped_json json_t *list = rulings_to_list(rulings), *shared = json_string(layer);
     bool whole = true;
     size_t i;
     const json_t *ruling;
@@ -103,7 +107,7 @@ bool rulings_narrow(json_t *into, const json_t *rulings, const char *layer)
         }
         if (says_the_same(json_object_get(into, id), ruling))
             continue;
-        json_t *placed = put(into, name, ruling, layer);
+        json_t *placed = put(into, name, ruling, shared);
         json_object_del(placed, "locked");
         ruling_bound(placed, true);
     }

@@ -9,6 +9,7 @@
 
 enum {
     NODE_WEIGHT = 16,
+    FEW_KEYS = 16, /* are compared with each other sooner than they are indexed */
 };
 
 struct reader {
@@ -18,7 +19,8 @@ struct reader {
     struct cursor text;
     struct tree *anchored; /* a list of what has been given a name */
     json_t *anchors;       /* name -> index in that list */
-    size_t weight;
+    struct tree_size spent;
+    bool follows; /* other documents */
     struct error *err;
 };
 
@@ -45,14 +47,16 @@ void tree_release(struct tree **address)
     for (size_t i = 0; i < tree->len; i++)
         tree_release(&tree->items[i]);
     free(tree->items);
-    free(tree->text);
     free(tree);
 }
 
-static struct tree *tree_new(enum tree_kind kind, struct origin at)
+/* A scalar's text comes after it, in the same allocation. */
+static struct tree *tree_new(enum tree_kind kind, struct origin at, struct cursor text)
 {
-    struct tree *tree = xnew(struct tree);
+    struct tree *tree = xcalloc(1, sizeof *tree + (text.data ? text.len + 1 : 0));
     *tree = (struct tree){ .kind = kind, .at = at, .references = 1 };
+    if (text.data)
+        tree->text = memcpy(tree + 1, text.data, text.len);
     return tree;
 }
 
@@ -110,20 +114,37 @@ static bool advance(struct reader *reader)
     return yaml_parser_parse(&reader->parser, &reader->event) || fail_syntax(reader);
 }
 
+/* In the effective policy, where a path is percent-encoded and JSON escapes control characters. */
+static size_t written_len(const char *text)
+{
+    size_t len = text[0] == '/' ? pattern_spelt_len(text) : strlen(text);
+    for (; *text; text++)
+        len += (uint8_t)*text < ' ' && *text != '\n' ? strlen("u0000") : 0;
+    return len;
+}
+
 /* Any text may turn out to be a pattern, whose braces multiply it as aliases do. */
 static size_t own_weight(const struct tree *tree)
 {
     const char *text = tree->text ?: "";
-    return (NODE_WEIGHT + strlen(text)) * pattern_count_choices(text);
+    return (NODE_WEIGHT + written_len(text)) * pattern_count_choices(text);
 }
 
-static bool add_weight(struct reader *reader, size_t weight, const struct origin *at)
+static bool spend(struct reader *reader, size_t weight, uint32_t values, const struct origin *at)
 {
-    reader->weight += weight;
-    return reader->weight <= TREE_MAX_WEIGHT ||
-           fail_at(reader->err, at, "use fewer aliases and patterns with braces, or split the file",
-                   "the document is larger than %d MiB with its braces and aliases written out",
-                   TREE_MAX_WEIGHT >> 20);
+    const char *what =
+        reader->follows ? "with the policy's other files, the document" : "the document";
+    if (weight > TREE_MAX_WEIGHT - reader->spent.weight)
+        return fail_at(reader->err, at, "use fewer aliases and patterns with braces",
+                       "%s is larger than %d MiB with its braces and aliases written out", what,
+                       TREE_MAX_WEIGHT >> 20);
+    if (values > TREE_MAX_VALUES - reader->spent.values)
+        return fail_at(reader->err, at, "let one rule with a wildcard stand for several",
+                       "%s has more than %d keys and values with its aliases written out", what,
+                       TREE_MAX_VALUES);
+    reader->spent.weight += (uint32_t)weight;
+    reader->spent.values += values;
+    return true;
 }
 
 static bool check_depth(const struct reader *reader, size_t depth, const struct origin *at)
@@ -138,16 +159,28 @@ static bool read_scalar(const struct reader *reader, struct tree *tree)
     const char *text = (const char *)reader->event.data.scalar.value;
     if (strlen(text) != reader->event.data.scalar.length)
         return fail_at(reader->err, &tree->at, "remove it", "this value holds a NUL character");
-    tree->text = xstrdup(text);
     tree->quoted = reader->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
     if (!tree->quoted && (!text[0] || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0))
         tree->kind = TREE_NULL;
     return true;
 }
 
+/* Of the same key before the one at `at`, or 0. `lines` has those that were asked about, if any. */
+static json_int_t earlier_line(const struct tree *map, size_t at, json_t *lines)
+{
+    const struct tree *key = map->items[at];
+    for (size_t i = 0; !lines && i < at; i += 2)
+        if (strcmp(map->items[i]->text, key->text) == 0)
+            return map->items[i]->at.line;
+    json_int_t line = json_get_integer(lines, key->text);
+    if (lines)
+        json_object_set_new_nocheck(lines, key->text, json_integer(key->at.line));
+    return line;
+}
+
 static bool check_keys(const struct tree *map, struct error *err)
 {
-    scoped_json json_t *lines = json_object();
+    scoped_json json_t *lines = map->len / 2 > FEW_KEYS ? json_object() : NULL;
     for (size_t i = 0; i < map->len; i += 2) {
         const struct tree *key = map->items[i];
         if (!key->text)
@@ -155,11 +188,10 @@ static bool check_keys(const struct tree *map, struct error *err)
         if (!key->quoted && strcmp(key->text, "<<") == 0)
             return fail_at(err, &key->at, "write the keys out, or alias the whole value",
                            "YAML's merge key `<<` is not accepted");
-        json_int_t first = json_get_integer(lines, key->text);
+        json_int_t first = earlier_line(map, i, lines);
         if (first)
             return fail_at(err, &key->at, "keep one of the two, or join their values",
                            "the key `%s` is repeated; it is first on line %lld", key->text, first);
-        json_object_set_new_nocheck(lines, key->text, json_integer(key->at.line));
     }
     return true;
 }
@@ -193,7 +225,8 @@ static bool read_alias(struct reader *reader, unsigned depth, struct tree **ret)
         return fail_at(reader->err, &at, "quote a value that starts with *",
                        "`*%s` is an alias, and no value before it has that name", name);
     struct tree *tree = reader->anchored->items[json_integer_value(index)];
-    if (!add_weight(reader, tree->weight, &at) || !check_depth(reader, depth + tree->height, &at))
+    if (!spend(reader, tree->size.weight, tree->size.values, &at) ||
+        !check_depth(reader, depth + tree->height, &at))
         return false;
     *ret = share(tree);
     return true;
@@ -202,12 +235,17 @@ static bool read_alias(struct reader *reader, unsigned depth, struct tree **ret)
 struct properties {
     enum tree_kind kind;
     const yaml_char_t *anchor, *tag;
+    struct cursor text;
 };
 
 static struct properties properties_of(const yaml_event_t *event)
 {
     if (event->type == YAML_SCALAR_EVENT)
-        return (struct properties){ TREE_TEXT, event->data.scalar.anchor, event->data.scalar.tag };
+        return (struct properties){ TREE_TEXT,
+                                    event->data.scalar.anchor,
+                                    event->data.scalar.tag,
+                                    { (const char *)event->data.scalar.value,
+                                      event->data.scalar.length } };
     if (event->type == YAML_SEQUENCE_START_EVENT)
         return (struct properties){ TREE_LIST, event->data.sequence_start.anchor,
                                     event->data.sequence_start.tag };
@@ -223,16 +261,17 @@ static bool read_value(struct reader *reader, unsigned depth, struct tree **ret)
     struct properties given = properties_of(&reader->event);
     scoped_free char *anchor = given.anchor ? xstrdup((const char *)given.anchor) : NULL;
     scoped_tree struct tree *tree =
-        tree_new(given.kind, origin_of_mark(reader, reader->event.start_mark));
+        tree_new(given.kind, origin_of_mark(reader, reader->event.start_mark), given.text);
     if (given.tag)
         return fail_at(reader->err, &tree->at, "remove it, or quote a value that starts with !",
                        "YAML tags are not accepted");
 
-    size_t before = reader->weight;
+    struct tree_size before = reader->spent;
     if (!(given.kind == TREE_TEXT ? read_scalar(reader, tree) : read_items(reader, depth, tree)) ||
-        !add_weight(reader, own_weight(tree), &tree->at))
+        !spend(reader, own_weight(tree), 1, &tree->at))
         return false;
-    tree->weight = reader->weight - before;
+    tree->size = (struct tree_size){ reader->spent.weight - before.weight,
+                                     reader->spent.values - before.values };
     if (anchor) {
         json_object_set_new_nocheck(reader->anchors, anchor,
                                     json_integer((json_int_t)reader->anchored->len));
@@ -281,17 +320,24 @@ static bool check_text(const struct reader *reader)
     return fail_at(reader->err, &at, "remove it", "YAML's %%TAG is not accepted");
 }
 
-struct tree *tree_parse(const char *file, struct cursor text, struct error *err)
+struct tree *tree_parse_next(const char *file, struct cursor text, struct tree_size *spent,
+                             struct error *err)
 {
     struct origin start = { file, 1, 1 };
-    scoped_tree struct tree *root = tree_new(TREE_NULL, start);
+    scoped_tree struct tree *root = tree_new(TREE_NULL, start, (struct cursor){ 0 });
     if (cursor_empty(&text))
         return move_ptr(&root);
 
-    scoped_tree struct tree *anchored = tree_new(TREE_LIST, start);
+    scoped_tree struct tree *anchored = tree_new(TREE_LIST, start, (struct cursor){ 0 });
     scoped_json json_t *anchors = json_object();
     struct reader reader = {
-        .file = file, .text = text, .anchored = anchored, .anchors = anchors, .err = err
+        .file = file,
+        .text = text,
+        .anchored = anchored,
+        .anchors = anchors,
+        .spent = *spent,
+        .follows = spent->values > 0,
+        .err = err,
     };
     if (!yaml_parser_initialize(&reader.parser))
         abort(); /* out of memory, as in base/alloc.h */
@@ -299,5 +345,11 @@ struct tree *tree_parse(const char *file, struct cursor text, struct error *err)
     bool read = check_text(&reader) && read_stream(&reader, &root);
     yaml_event_delete(&reader.event);
     yaml_parser_delete(&reader.parser);
+    *spent = reader.spent;
     return read ? move_ptr(&root) : NULL;
+}
+
+struct tree *tree_parse(const char *file, struct cursor text, struct error *err)
+{
+    return tree_parse_next(file, text, &(struct tree_size){ 0 }, err);
 }

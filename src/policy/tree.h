@@ -8,6 +8,12 @@ enum {
     TREE_MAX_BYTES = 4 << 20,
     TREE_MAX_DEPTH = 32,
     TREE_MAX_WEIGHT = 16 << 20, /* its text and 16 bytes a value, braces and aliases written out */
+    TREE_MAX_VALUES = 400000,   /* keys too, aliases written out: 40 for each of 10,000 rules */
+};
+
+/* What is made of a document grows with both. */
+struct tree_size {
+    uint32_t weight, values;
 };
 
 struct origin {
@@ -29,13 +35,18 @@ struct tree {
     bool quoted;         /* so neither a number nor a truth value */
     struct tree **items; /* for a map: a key, which is a scalar, then its value, and so on */
     size_t len;
-    size_t weight, height, references; /* an alias shares the tree that it names */
+    struct tree_size size;
+    uint32_t height, references; /* an alias shares the tree that it names */
 };
 
 #define scoped_tree scoped(tree_release)
 
 /* One document, with no repeated key and no tag. An empty one is TREE_NULL. Borrows `file`. */
 must_check struct tree *tree_parse(const char *file, struct cursor text, struct error *err);
+
+/* The same for one of several that share the limits. *spent is what those before it have used. */
+must_check struct tree *tree_parse_next(const char *file, struct cursor text,
+                                        struct tree_size *spent, struct error *err);
 void tree_release(struct tree **address);
 
 /* The value under `key`, or NULL if there is none or `map` is no map. */

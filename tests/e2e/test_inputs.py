@@ -192,6 +192,83 @@ def test_braces_count_towards_a_policys_size(cordon, node):
     assert_spared(cordon, node)
 
 
+def endpoints(count, more=""):
+    listed = ",".join(f"{{host: a{n}.test,port: 1{more}}}" for n in range(count))
+    return f"endpoints: [{listed}]"
+
+
+def copied(copies, rule):
+    aliases = ",".join(f"r{n}: *a" for n in range(copies))
+    return f"network_policies: {{a: &a {{{rule}}}, {aliases}}}"
+
+
+def test_the_most_values_that_a_policy_may_have_cost_little(cordon, node):
+    rule = endpoints(100, ",access: read-write")  # with its id, 704 keys and values
+    cordon.write("p.yaml", copied(567, rule))
+    cordon("policy", "check", "p.yaml")
+    cordon.write("p.yaml", copied(568, rule))
+    assert "more than 400000 keys and values" in cordon("policy", "check", "p.yaml", code=1).err
+    assert_spared(cordon, node)
+
+
+def test_a_policys_files_share_its_limits(cordon, node):
+    flags = cordon.policy(copied(500, endpoints(100)))
+    cordon(*COMPILE, *flags)
+    assert "with the policy's other files" in cordon(*COMPILE, *flags * 32, code=125).out
+    inner = cordon.write("a/b/cordon.yaml", Path(flags[1]).read_text())
+    cordon(*COMPILE, cwd=inner.parent)
+    cordon.write("a/cordon.yaml", inner.read_text())
+    assert "with the policy's other files" in cordon(*COMPILE, cwd=inner.parent, code=125).out
+    assert_spared(cordon, node)
+
+
+def test_ten_thousand_rules_of_the_long_form_fit(cordon):
+    rule = (
+        "{name: r, binaries: [{path: /usr/bin/curl}, {path: /usr/bin/git}], endpoints: [{host: "
+        "h%d.example.test, port: 443, protocol: rest, enforcement: enforce, access: read-only}]}"
+    )
+    rules = "".join(f"  r{n}: {rule % n}\n" for n in range(10_000))
+    cordon.write(cordon.config / "policy.yaml", f"network_policies:\n{rules}")
+    cordon.sh("true")
+
+
+def test_escapes_count_towards_a_policys_size(cordon, node):
+    def check(byte, **options):
+        rules = ",".join(f"{{path: /{n}{byte * 300}}}" for n in range(100))
+        endpoint = f"{{host: a.test, port: 1, access: full, deny_rules: [{rules}]}}"
+        cordon.write("p.yaml", copied(200, f"endpoints: [{endpoint}]"))
+        return cordon("policy", "check", "p.yaml", **options)
+
+    check("x")
+    assert "larger than 16 MiB" in check("^", code=1).err
+    assert_spared(cordon, node)
+
+
+def test_middlewares_are_not_compared_with_tunnels_without_end(cordon, node):
+    def check(selectors, **options):
+        hosts = ",".join(f'"*b{n}.test"' for n in range(selectors))
+        middleware = f"{{middleware: openshell/regex, endpoints: {{include: [{hosts}]}}}}"
+        tunnels = f"network_policies: {{a: {{{endpoints(10_000, ',tls: skip')}}}}}"
+        cordon.write("cordon.yaml", f"network_middlewares: {{m: {middleware}}}\n{tunnels}")
+        return cordon(*COMPILE, **options)
+
+    check(25)
+    assert "too many hosts to compare" in check(100_000, code=125).out
+    assert_spared(cordon, node)
+
+
+def test_every_port_under_a_lock_in_any_order(cordon, node):
+    def allow(ports):
+        return f"network_policies: {{a: {{endpoints: [{{host: a.test, ports: {list(ports)}}}]}}}}"
+
+    odd = range(65535, 0, -2)
+    cordon.write(cordon.config / "policy.yaml", f"locked: [network_policies]\n{allow(odd)}")
+    cordon(*COMPILE, *cordon.policy(allow(odd)))
+    refused = cordon(*COMPILE, *cordon.policy(allow([*odd, 40_000])), code=125)
+    assert "a.test:40000" in refused.out
+    assert_spared(cordon, node)
+
+
 def send(cordon, body):
     socket = cordon.sockets / "node.sock"
     curl = ["curl", "-sS", "--unix-socket", socket, "--data-binary", "@-"]

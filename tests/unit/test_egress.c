@@ -13,7 +13,7 @@
 #define H2C "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 static const char rules_text[] = "{\"web\": {\"endpoints\": ["
-                                 "{\"host\": \"pinned.test\", \"ports\": [80, 443, 22]},"
+                                 "{\"host\": \"pinned.test\", \"ports\": [22, 80, 443]},"
                                  "{\"host\": \"exact.test\", \"ports\": [22]},"
                                  "{\"host\": \"*.wild.test\", \"ports\": [22]},"
                                  "{\"host\": \"10.9.8.7\", \"ports\": [80]},"
