@@ -176,11 +176,20 @@ static bool grant_manager(struct compilation *c, const char *path)
     return false;
 }
 
+/* ~/.NAME and ~/.config/NAME are where a tool keeps its login, under a name of its own choosing. */
+static bool is_settings_dir(const struct compilation *c, const char *prefix)
+{
+    const char *in_home = path_below(prefix, c->files.home) ?: "";
+    const char *name = text_after(in_home, ".config/") ?: text_after(in_home, ".");
+    return name && !strchr(name, '/') &&
+           !has_any(prefix, toolchain_marks, ARRAY_LEN(toolchain_marks));
+}
+
 static void grant_prefix(struct compilation *c, const char *prefix)
 {
     if (is_visible(c, prefix) || is_too_wide(c, prefix))
         return;
-    if (!has_any(prefix, private_marks, ARRAY_LEN(private_marks)))
+    if (!is_settings_dir(c, prefix) && !has_any(prefix, private_marks, ARRAY_LEN(private_marks)))
         grant(c, prefix, ".");
     else
         for (size_t i = 0; i < ARRAY_LEN(usual_parts); i++)

@@ -82,6 +82,15 @@ def test_a_program_near_the_top_of_home_does_not_bring_home_along(cordon, secret
         cordon("run", "--", "tool", "cat", path, code=1)
 
 
+@pytest.mark.parametrize("prefix", [".fly", ".config/tool"])
+def test_a_program_comes_without_the_settings_beside_it(cordon, prefix):
+    tool = script(cordon, f"{prefix}/bin/tool", 'exec "$@"')
+    library = cordon.write(cordon.home / prefix / "lib/data", "needed")
+    token = cordon.write(cordon.home / prefix / "config.yml", "access_token: secret")
+    assert cordon("run", "--", tool, "cat", library).out == "needed"
+    cordon("run", "--", tool, "cat", token, code=1)
+
+
 def test_a_link_in_the_project_cannot_choose_what_is_granted(cordon, secret):
     """The repository's author made the link, and the user only ran a command."""
     cordon.host(f"ln -s {secret} tool; chmod +x {secret}")
