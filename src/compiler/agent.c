@@ -185,7 +185,7 @@ json_t *agent_name_home(const struct compilation *c)
  * of one without. */
 static void add_home_variant(const struct compilation *c, struct buf *name)
 {
-    if (c->merged.settings[SETTING_READ_ONLY].value)
+    if (c->workdir_grantable && file_policy_access(&c->files, c->repository.root) != FILE_WRITABLE)
         buf_add_text(name, HOME_VARIANT "read-only");
     if (c->merged.settings[SETTING_REVIEW].value)
         buf_add_text(name, HOME_VARIANT "review");

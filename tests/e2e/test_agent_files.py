@@ -167,6 +167,17 @@ def test_only_sandboxes_with_the_same_profile_and_denies_share_a_home(cordon):
     assert [home["agent"] for home in listed()] == ["codex"]
 
 
+def test_the_home_follows_whether_the_project_is_writable_whatever_says_so(cordon):
+    def marks(mark, *flags):
+        return claude(cordon, f"printf {mark} >> ~/marks; cat ~/marks", *flags).out
+
+    assert marks("a") == "a"
+    assert marks("b", *cordon.policy("filesystem_policy: {read_only: [./]}")) == "b"
+    assert marks("c", "--profile=read-only") == "bc"
+    writable = cordon.policy("filesystem_policy: {read_write: [./]}")
+    assert marks("d", "--profile=read-only", *writable) == "ad"
+
+
 def test_homes_are_listed_and_removed(cordon):
     def listed():
         return [home["name"] for home in cordon("home", "list", "--json").json()]
