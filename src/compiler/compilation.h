@@ -159,6 +159,8 @@ bool grants_withhold(struct compilation *c, const char *real); /* some of it is 
 bool grants_exposed(const struct compilation *c, const char *real);
 const char *grants_planted_link(const struct compilation *c,
                                 const struct trail *trail); /* or NULL */
+/* Whether a workload may have written the file, or chosen it through a link. */
+bool grants_tainted(const struct compilation *c, const struct trail *trail);
 void grants_keep_links(struct compilation *c, const struct trail *trail);
 /* Grants a hidden file of the caller's read-only, if that is safe. Gives whether it did. */
 bool grants_lend_file(struct compilation *c, const struct trail *trail);

@@ -34,8 +34,7 @@ static void search(struct preset *preset, const char *dir, const char *pattern,
     for (size_t i = 0; i < found.gl_pathc && json_object_size(defaults) == 0; i++) {
         scoped_trail struct trail trail = resolve(&c->resolver, "/", found.gl_pathv[i]);
         scoped_buf struct buf text = { 0 };
-        if (!grants_exposed(c, trail.real) && !grants_planted_link(c, &trail) &&
-            file_read(AT_FDCWD, trail.real, MAX_PROGRAM, &text))
+        if (!grants_tainted(c, &trail) && file_read(AT_FDCWD, trail.real, MAX_PROGRAM, &text))
             read(buf_view(&text), defaults);
     }
 }

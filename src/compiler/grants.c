@@ -82,6 +82,11 @@ const char *grants_planted_link(const struct compilation *c, const struct trail 
     return NULL;
 }
 
+bool grants_tainted(const struct compilation *c, const struct trail *trail)
+{
+    return grants_exposed(c, trail->real) || grants_planted_link(c, trail);
+}
+
 void grants_keep_links(struct compilation *c, const struct trail *trail)
 {
     for (size_t i = 0; i < trail->links.len; i++)

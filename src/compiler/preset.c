@@ -77,6 +77,36 @@ static void refuse_malformed(struct preset *preset, const char *path, const char
     preset->failed = true;
 }
 
+json_t *preset_peek(const char *path, toolconfig_reader *read)
+{
+    json_t *settings = json_object();
+    scoped_buf struct buf text = { .secret = true };
+    if (file_read(AT_FDCWD, path, MAX_TOOL_CONFIG, &text))
+        read(buf_view(&text), settings);
+    return settings;
+}
+
+/* A file that a workload could have written opens no host. But if it names one, going on without it
+ * would ask another registry for the user's private packages. */
+static void pass_over(struct preset *preset, const char *path, toolconfig_reader *read)
+{
+    const char *key;
+    const json_t *value;
+    scoped_json json_t *settings = preset_peek(path, read);
+    json_object_foreach (settings, key, value)
+        preset->failed |= strstr(json_string_value(value) ?: "", "://") != NULL;
+    if (!preset->failed) {
+        caller_notice(preset->c, "--allow %s ignores %s, which a sandbox could have written",
+                      preset->name, path);
+        return;
+    }
+    error_set(preset->c->err, "registry_invalid",
+              "--allow %s cannot take a registry from %s, which a sandbox could have written",
+              preset->name, path);
+    error_set_hint(preset->c->err,
+                   "keep it outside the project, or name the hosts with --allow HOST");
+}
+
 bool preset_read(struct preset *preset, const char *path, toolconfig_reader *read, json_t *settings)
 {
     struct compilation *c = preset->c;
@@ -84,9 +114,8 @@ bool preset_read(struct preset *preset, const char *path, toolconfig_reader *rea
     scoped_trail struct trail trail = resolve(&c->resolver, "/", expanded);
     if (preset->failed || !S_ISREG(trail.st.st_mode))
         return false;
-    if (grants_exposed(c, trail.real) || grants_planted_link(c, &trail)) {
-        caller_notice(c, "--allow %s ignores %s, which a sandbox could have written", preset->name,
-                      expanded);
+    if (grants_tainted(c, &trail)) {
+        pass_over(preset, expanded, read);
         return false;
     }
     scoped_buf struct buf text = { .secret = true };

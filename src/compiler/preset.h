@@ -23,5 +23,8 @@ must_check char *preset_allow(struct preset *preset, const char *setting, const 
 bool preset_read(struct preset *preset, const char *path, toolconfig_reader *read,
                  json_t *settings);
 
+/* The settings in a file that anyone may have written, and that so may only restrict. */
+must_check json_t *preset_peek(const char *path, toolconfig_reader *read);
+
 /* registries.c */
 void registries_find(struct preset *preset);

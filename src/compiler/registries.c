@@ -86,8 +86,7 @@ static char *npm_installation(struct compilation *c)
         if (dir[0] != '/')
             continue;
         scoped_trail struct trail trail = resolve(&c->resolver, dir, "npm");
-        if (text_ends_with(trail.real, "/bin/npm-cli.js") && !grants_exposed(c, trail.real) &&
-            !grants_planted_link(c, &trail))
+        if (text_ends_with(trail.real, "/bin/npm-cli.js") && !grants_tainted(c, &trail))
             return path_clean(trail.real, "../..");
     }
     return NULL;
@@ -157,17 +156,30 @@ static void find_npm(struct preset *preset)
 
 /* pip: "Configuration" in its manual */
 
-static void read_pip_settings(struct preset *preset, json_t *settings)
+/* Of the active virtual environment, or the project's. Conda's base is often active as well. */
+static char *pip_site_file(const struct compilation *c)
+{
+    scoped_free char *own = path_join(c->repository.root, ".venv");
+    const char *conda = access(own, F_OK) == 0 ? NULL : caller_variable(c, "CONDA_PREFIX");
+    return path_join(caller_variable(c, "VIRTUAL_ENV") ?: conda ?: own, "pip.conf");
+}
+
+/* `site` may be NULL. */
+static void read_pip_settings(struct preset *preset, const char *site, json_t *settings)
 {
     const char *chosen = caller_variable(preset->c, "PIP_CONFIG_FILE");
     if (chosen && strcmp(chosen, "/dev/null") == 0)
         return;
     preset_read(preset, "/etc/xdg/pip/pip.conf", toolconfig_read_pip, settings);
     preset_read(preset, "/etc/pip.conf", toolconfig_read_pip, settings);
-    if (chosen && preset_read(preset, chosen, toolconfig_read_pip, settings))
-        return;
-    preset_read(preset, "~/.pip/pip.conf", toolconfig_read_pip, settings);
-    read_in(preset, config_home(preset), "pip/pip.conf", toolconfig_read_pip, settings);
+    scoped_json json_t *last = json_object();
+    if (!chosen || !preset_read(preset, chosen, toolconfig_read_pip, last)) {
+        preset_read(preset, "~/.pip/pip.conf", toolconfig_read_pip, settings);
+        read_in(preset, config_home(preset), "pip/pip.conf", toolconfig_read_pip, settings);
+    }
+    if (site)
+        preset_read(preset, site, toolconfig_read_pip, settings);
+    json_object_update(settings, last);
 }
 
 static const char *pip_setting(const json_t *settings, const char *key)
@@ -181,11 +193,25 @@ static const char *pip_setting(const json_t *settings, const char *key)
     return value;
 }
 
-/* pip takes plain HTTP only from loopback, which has another name inside, or a trusted host. */
-static void allow_indexes(struct preset *preset, const json_t *settings, const char *key,
-                          const char *variable, const char *fallback, struct buf *trusted)
+struct pip {
+    json_t *settings;
+    json_t *project;    /* of a virtual environment that the workload can write; may be NULL */
+    struct buf trusted; /* for PIP_TRUSTED_HOST */
+};
+
+static void pip_free(struct pip *pip)
 {
-    const char *chosen = caller_variable(preset->c, variable) ?: pip_setting(settings, key) ?: fallback;
+    json_decref(pip->settings);
+    json_decref(pip->project);
+    buf_free(&pip->trusted);
+}
+
+/* pip takes plain HTTP only from loopback, which has another name inside, or a trusted host. */
+static void allow_indexes(struct preset *preset, struct pip *pip, const char *key,
+                          const char *variable, const char *fallback)
+{
+    const char *given = caller_variable(preset->c, variable);
+    const char *chosen = given ?: pip_setting(pip->settings, key) ?: fallback;
     if (!chosen)
         lack_registry(preset, "set PIP_INDEX_URL");
     scoped_free char *list = xstrdup(chosen ?: "");
@@ -197,16 +223,22 @@ static void allow_indexes(struct preset *preset, const json_t *settings, const c
         const char *plain = text_after(url, "http://");
         buf_printf(&urls, "%s%s", urls.len ? " " : "", url);
         if (plain)
-            buf_printf(trusted, "%s%.*s", trusted->len ? " " : "", (int)strcspn(plain, "/"), plain);
+            buf_printf(&pip->trusted, "%s%.*s", pip->trusted.len ? " " : "",
+                       (int)strcspn(plain, "/"), plain);
     }
-    set_variable(preset, variable, urls.data);
+    /* The variable would beat the project's index, and so ask this one for its private packages. */
+    if (given || !pip_setting(pip->project, key))
+        set_variable(preset, variable, urls.data);
 }
 
 static void find_pip(struct preset *preset)
 {
-    scoped_json json_t *settings = json_object();
-    scoped_buf struct buf trusted = { 0 };
-    read_pip_settings(preset, settings);
+    scoped(pip_free) struct pip pip = { json_object() };
+    scoped_free char *site = pip_site_file(preset->c);
+    scoped_trail struct trail trail = resolve(&preset->c->resolver, "/", site);
+    if (grants_tainted(preset->c, &trail))
+        pip.project = preset_peek(site, toolconfig_read_pip);
+    read_pip_settings(preset, pip.project ? NULL : site, pip.settings);
     scoped_json json_t *defaults = json_object();
     defaults_of_pip(preset, defaults);
     const char *index = json_get_string(defaults, "index"),
@@ -215,9 +247,9 @@ static void find_pip(struct preset *preset)
     scoped_free char *downloads = usual ? xasprintf("https://%s", files) : NULL;
     preset->public = usual;
     preset->public_downloads = downloads;
-    allow_indexes(preset, settings, "index-url", "PIP_INDEX_URL", usual, &trusted);
-    allow_indexes(preset, settings, "extra-index-url", "PIP_EXTRA_INDEX_URL", "", &trusted);
-    set_variable(preset, "PIP_TRUSTED_HOST", trusted.data);
+    allow_indexes(preset, &pip, "index-url", "PIP_INDEX_URL", usual);
+    allow_indexes(preset, &pip, "extra-index-url", "PIP_EXTRA_INDEX_URL", "");
+    set_variable(preset, "PIP_TRUSTED_HOST", pip.trusted.data);
 }
 
 /* Cargo: "Source Replacement" and "Registry Index" in its book */

@@ -111,8 +111,7 @@ static void grant(struct compilation *c, const char *dir, const char *name)
     if (strv_contains(&c->files.read_only, path) && !strstr(name, ".."))
         return; /* a PATH often has several parts of one installation */
     scoped_trail struct trail trail = resolve(&c->resolver, dir, name);
-    if (!(S_ISDIR(trail.st.st_mode) || S_ISREG(trail.st.st_mode)) ||
-        grants_exposed(c, trail.real) || grants_planted_link(c, &trail) ||
+    if (!(S_ISDIR(trail.st.st_mode) || S_ISREG(trail.st.st_mode)) || grants_tainted(c, &trail) ||
         is_too_wide(c, trail.real))
         return;
     strv_foreach (own, &c->own_dirs)
@@ -325,8 +324,7 @@ static void grant_program(struct compilation *c, const struct strv *search, cons
     if (!S_ISREG(trail.st.st_mode) || !(trail.st.st_mode & 0111))
         return;
 
-    trusted = (trusted || is_interpreter_name(name)) && !grants_planted_link(c, &trail) &&
-              !grants_exposed(c, trail.real);
+    trusted = (trusted || is_interpreter_name(name)) && !grants_tainted(c, &trail);
     if (trusted) {
         /* A virtual environment is known by where its python's link is, not where it leads. */
         scoped_free char *dir = path_parent(path);

@@ -238,12 +238,29 @@ def test_a_file_in_the_project_has_no_say(cordon):
     env = {"PIP_CONFIG_FILE": str(cordon.write(cordon.outside / "pip.conf", text))}
     assert "chosen.example.test:443" in hosts(cordon, "pip", env=env)
     planted = cordon.write("pip.conf", text)
-    assert "chosen.example.test:443" not in hosts(
-        cordon, "pip", env={"PIP_CONFIG_FILE": "pip.conf"}
-    )
+    refused = cordon.sh("true", "--allow", "pip", env={"PIP_CONFIG_FILE": "pip.conf"}, code=125)
+    assert "registry_invalid" in refused.err  # or the public one would be asked in its place
     cordon.host(f"mkdir ~/.pip && ln -s {planted} ~/.pip/pip.conf")
-    assert "chosen.example.test:443" not in hosts(cordon, "pip")
-    assert "a sandbox could have written" in cordon.sh("true", "--allow", "pip").err
+    assert "a sandbox could have written" in cordon.sh("true", "--allow", "pip", code=125).err
+    cordon.write(planted, "[global]\ntimeout = 5\n")
+    env = {"PIP_INDEX_URL": "https://env.example.test"}
+    assert "a sandbox could have written" in cordon.sh("true", "--allow", "pip", env=env).err
+
+
+def test_the_index_of_a_virtual_environment_is_not_overridden(cordon):
+    text = "[global]\nindex-url = https://{}.example.test\n"
+    cordon.write(cordon.home / ".config/pip/pip.conf", text.format("mirror"))
+    cordon.write(cordon.home / "envs/work/pip.conf", text.format("private"))
+    env = {"VIRTUAL_ENV": str(cordon.home / "envs/work")}
+    assert "PIP_INDEX_URL=https://mirror.example.test\n" in inside(cordon, "pip")
+    assert "PIP_INDEX_URL=https://private.example.test\n" in inside(cordon, "pip", env=env)
+
+    cordon.write(".venv/pip.conf", text.format("private"))
+    for env in ({}, {"VIRTUAL_ENV": str(cordon.project / ".venv")}):
+        assert "PIP_INDEX_URL" not in inside(cordon, "pip", env=env)
+        assert "private.example.test:443" not in hosts(cordon, "pip", env=env)
+    env = {"PIP_INDEX_URL": "https://env.example.test"}
+    assert "PIP_INDEX_URL=https://env.example.test\n" in inside(cordon, "pip", env=env)
 
 
 @pytest.mark.parametrize("url", ["${REGISTRY}", f"https://a.example.test/?key={TOKEN}", "https://"])
