@@ -13,39 +13,53 @@
 
 enum {
     PATIENCE_MS = 10000,
+    STARTING_PAUSE_MS = 5,
     CALLS_SHARE = 10,        /* a sandbox may take one part in so many of the node's time, */
     CALLS_SAVINGS_MS = 5000, /* counted over this long */
 };
 
-/* An order whose result a client awaits. */
-struct errand {
-    LIST_ENTRY(errand) entry;
-    json_int_t serial;
+/* A client that is refused if its sandbox ends. It awaits either the result of an order, which has
+ * `serial` and `then`, or its turn to have `call` served. */
+struct waiter {
+    LIST_ENTRY(waiter) entry;
     struct box *box;
     struct client *client;
+    struct event *timer;
+    json_int_t serial;
     void (*then)(struct client *client, const json_t *result);
-    struct event *patience;
+    json_t *call;
 };
 
-static LIST_HEAD(, errand) errands;
+static LIST_HEAD(, waiter) waiters;
 static json_t *paid_at; /* by sandbox id: when its calls so far will have been within its share */
 
-static void forget_errand(struct client *client)
+static void forget_waiter(struct client *client)
 {
-    struct errand *errand = move_ptr(&client->state);
-    LIST_REMOVE(errand, entry);
-    event_free(errand->patience);
-    free(errand);
+    struct waiter *waiter = move_ptr(&client->state);
+    LIST_REMOVE(waiter, entry);
+    event_free(waiter->timer);
+    json_decref(waiter->call);
+    free(waiter);
+}
+
+static struct waiter *waiter_new(struct box *box, struct client *client, event_callback_fn on_timer)
+{
+    struct waiter *waiter = xnew(struct waiter);
+    *waiter = (struct waiter){ .box = box, client, loop_timer(box->node->loop, on_timer, waiter) };
+    LIST_INSERT_HEAD(&waiters, waiter, entry);
+    client->state = waiter;
+    client->forget = forget_waiter;
+    return waiter;
 }
 
 static void on_patience_lost(evutil_socket_t fd, short what, void *arg)
 {
-    const struct errand *errand = arg;
+    const struct waiter *waiter = arg;
     struct error err;
     error_set(&err, "supervisor_silent", "the supervisor of %s does not answer",
-              json_get_string(errand->box->record, "name"));
+              json_get_string(waiter->box->record, "name"));
     error_set_hint(&err, "it may still act on this; `cordon approvals -a` will show");
-    client_refuse(errand->client, &err);
+    client_refuse(waiter->client, &err);
 }
 
 bool approvals_order(struct box *box, json_t *order, struct client *client,
@@ -56,14 +70,11 @@ bool approvals_order(struct box *box, json_t *order, struct client *client,
     if (!box_check_current(box, err))
         return false;
     if (client) {
-        struct errand *errand = xnew(struct errand);
-        *errand = (struct errand){ .serial = ++last_serial, box, client, then };
-        errand->patience = loop_timer(box->node->loop, on_patience_lost, errand);
-        loop_after(errand->patience, PATIENCE_MS);
-        LIST_INSERT_HEAD(&errands, errand, entry);
-        client->state = errand;
-        client->forget = forget_errand;
-        json_object_set_new(owned, "serial", json_integer(errand->serial));
+        struct waiter *waiter = waiter_new(box, client, on_patience_lost);
+        waiter->serial = ++last_serial;
+        waiter->then = then;
+        loop_after(waiter->timer, PATIENCE_MS);
+        json_object_set_new(owned, "serial", json_integer(waiter->serial));
     }
     link_send_json(box->link, SUPERVISOR_APPROVAL, owned, NULL, 0);
     return true;
@@ -71,13 +82,14 @@ bool approvals_order(struct box *box, json_t *order, struct client *client,
 
 static void on_result(const struct box *box, const json_t *said)
 {
-    struct errand *errand;
-    LIST_FOREACH (errand, &errands, entry)
-        if (errand->box == box && errand->serial == json_get_integer(said, "serial"))
+    struct waiter *waiter;
+    LIST_FOREACH (waiter, &waiters, entry)
+        if (waiter->box == box && waiter->then &&
+            waiter->serial == json_get_integer(said, "serial"))
             break;
-    if (!errand)
+    if (!waiter)
         return;
-    struct errand was = *errand;
+    struct waiter was = *waiter;
     move_ptr (&was.client->forget)(was.client);
     struct error err;
     json_to_error(json_object_get(said, "error"), &err);
@@ -107,8 +119,31 @@ static void charge_call(const char *id, int64_t began)
                         json_integer(from + CALLS_SHARE * (clock_ms(CLOCK_MONOTONIC) - began)));
 }
 
-/* The sandbox's credential is the link itself, so there is none for a workload to find. */
-static void on_call(struct box *box, const json_t *said)
+static void serve_call(evutil_socket_t fd, short what, void *arg)
+{
+    struct waiter *waiter = arg;
+    struct client *client = waiter->client;
+    if (!client->node->listening)
+        return loop_after(waiter->timer, STARTING_PAUSE_MS);
+    const struct box *box = waiter->box;
+    scoped_json json_t *call = json_incref(waiter->call);
+    move_ptr (&client->forget)(client);
+
+    struct error err;
+    scoped_free char *id = xstrdup(json_get_string(box->record, "id")); /* it may end meanwhile */
+    int64_t began = clock_ms(CLOCK_MONOTONIC);
+    if (!admit_call(box, began, &err) ||
+        !api_serve(client, json_get_string(call, "method") ?: "",
+                   json_get_string(call, "target") ?: "", json_object_get(call, "body"), &err))
+        client_refuse(client, &err);
+    charge_call(id, began);
+}
+
+/* The sandbox's credential is the link itself, so there is none for a workload to find.
+ *
+ * A link is also heard in the middle of other work, which holds boxes that a call could end, and
+ * while the node is still recovering. So the call is served in a turn of its own. */
+static void on_call(struct box *box, json_t *said)
 {
     int pair[2] = { -1, -1 };
     bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0;
@@ -117,19 +152,13 @@ static void on_call(struct box *box, const json_t *said)
     link_send_json(box->link, SUPERVISOR_APPROVAL, order, pair, made);
     if (!made)
         return;
-    struct error err;
     struct principal who = { ROLE_AGENT, .inside = true };
     snprintf(who.name, sizeof who.name, "%s", json_get_string(box->record, "name"));
     struct client *client = client_adopt(box->node, pair[1], &who);
     client->upgrades = json_get_bool(said, "upgrade");
-    scoped_free char *target = xstrdup(json_get_string(said, "target") ?: "");
-    scoped_free char *id =
-        xstrdup(json_get_string(box->record, "id")); /* serving may free the box */
-    int64_t began = clock_ms(CLOCK_MONOTONIC);
-    if (!admit_call(box, began, &err) || !api_serve(client, json_get_string(said, "method") ?: "",
-                                                    target, json_object_get(said, "body"), &err))
-        client_refuse(client, &err);
-    charge_call(id, began);
+    struct waiter *waiter = waiter_new(box, client, serve_call);
+    waiter->call = json_incref(said);
+    event_active(waiter->timer, EV_TIMEOUT, 0);
 }
 
 bool approvals_hear(struct box *box, struct frame *frame)
@@ -147,14 +176,14 @@ bool approvals_hear(struct box *box, struct frame *frame)
 
 void approvals_forget(struct box *box)
 {
-    for (struct errand *errand = LIST_FIRST(&errands), *next; errand; errand = next) {
-        next = LIST_NEXT(errand, entry);
-        if (errand->box != box)
+    for (struct waiter *waiter = LIST_FIRST(&waiters), *next; waiter; waiter = next) {
+        next = LIST_NEXT(waiter, entry);
+        if (waiter->box != box)
             continue;
         struct error err;
         error_set(&err, "not_running", "%s has ended", json_get_string(box->record, "name"));
         error_set_hint(&err, "`cordon inspect` says why");
-        client_refuse(errand->client, &err);
+        client_refuse(waiter->client, &err);
     }
     json_object_del(paid_at, json_get_string(box->record, "id"));
     inbox_close(box->node, box->record);

@@ -1,18 +1,20 @@
 """What a model may not do, whether through `cordon mcp` or straight at the node."""
 
 import json
+import time
 from contextlib import closing
 
 import pytest
 
 from harness.approvals import api, decisions, pending, visit
 from harness.authority import Authority, configure
-from harness.cordon import eventually
+from harness.cordon import eventually, is_alive
 from harness.lab import ON, Lab
 from harness.mcp import LENT, Mcp
 from harness.mirror import Mirror
 from harness.servers import HOST
 from harness.services import ALLOW, SANDBOXES, URL, start_service
+from harness.state import kill_node, suspended
 
 STREAM = ("Connection: Upgrade", "Upgrade: cordon-stream")
 SECRET = "sk-4f1c9be07a3d52e86b90c7d1"
@@ -357,6 +359,43 @@ def test_a_child_follows_its_parent_and_ends_with_it(cordon, site):
     eventually(lambda: not cordon.inspect(box).get("hold"), "the child's release")
     cordon("stop", "agent")
     eventually(lambda: not exists(cordon, box), "the child to go")
+
+
+def test_a_call_that_meets_a_starting_node_waits_for_it(cordon):
+    cordon.detach("slow")
+    child = agent(cordon).create()
+    script = f"""
+        ask() {{ curl -so /dev/null -w '%{{http_code}}' cordon.internal/v1/sandboxes/{child}; }}
+        until [ $(ask) = 503 ]; do touch asking; done
+        touch alone
+        while status=$(ask); [ $status = 503 ]; do :; done
+        echo $status
+    """
+    asking = cordon.start("exec", "agent", "--", "sh", "-c", script)
+    eventually((cordon.project / "asking").exists, "the first call")
+    with suspended(cordon.inspect("slow")["supervisor_pid"]):  # the new node waits for this one
+        kill_node(cordon)
+        eventually((cordon.project / "alone").exists, "a call without a node")
+        cordon("node", "start")
+    assert cordon.finish(asking).out == "200\n"
+
+
+def test_a_call_that_is_heard_during_a_listing_does_not_disturb_it(cordon):
+    cordon.write(cordon.config / "node.yaml", "max_sandboxes: 2")
+    wait = "until [ -e go ]; do sleep 0.01; done"
+    cordon.detach("older", script=wait)
+    create = "curl -so /dev/null -w '%{http_code}' -d {} -H 'Upgrade: cordon-stream'"
+    script = f"{wait}; {create} cordon.internal/v1/delegation/sandboxes >status; sleep 300"
+    cordon.detach("agent", "--provider", "cordon", script=script)
+    node, older = cordon.node_pid(), cordon.inspect("older")["supervisor_pid"]
+    with suspended(node):  # it then meets the listing, the end and the call, in that order
+        listing = cordon.start("ps", "--json")
+        time.sleep(0.5)
+        cordon.write("go", "")
+        eventually(lambda: not is_alive(older), "the older one to end")
+        time.sleep(0.5)
+    assert "agent" in {sandbox["name"] for sandbox in cordon.finish(listing).json()}
+    assert cordon.node_pid() == node
 
 
 def test_a_person_s_hold_on_a_child_outlasts_its_parent_s(cordon):
