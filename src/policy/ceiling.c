@@ -1,7 +1,8 @@
 /* What a layer may not do once an earlier one has locked a rule or a section.
  *
  * A locked network does not rest on the checks here. Whatever comes later is marked `bounded`, and
- * network.c lets no such rule open anything. The checks only tell an author who expected it to. */
+ * network.c lets no such rule open anything. The checks only tell an author who expected it to.
+ * The exception is check_bindings: network.c cannot tell a locked provider from a later one. */
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy/layer.h"
@@ -56,6 +57,7 @@ static bool check_published(const struct layer *into, const struct layer *layer,
 struct ceiling {
     const char *by;
     struct network_policy *network;
+    const json_t *providers;
     struct error *err;
 };
 
@@ -93,18 +95,36 @@ static bool check_endpoints(const struct ceiling *ceiling, const char *id, const
     return within;
 }
 
-static bool bound_network(const struct ceiling *ceiling, const struct layer *into,
-                          struct layer *layer)
+/* Where a locked provider's secret may go is part of the ceiling. */
+static bool check_bindings(const struct ceiling *ceiling, const char *id, const json_t *rule,
+                           const struct origin *at)
+{
+    size_t i;
+    const json_t *endpoint;
+    json_array_foreach (json_object_get(rule, "endpoints"), i, endpoint) {
+        const char *provider =
+            json_get_string(json_object_get(endpoint, "credential_binding"), "provider");
+        if (!provider || !json_object_get(ceiling->providers, provider))
+            continue;
+        scoped_free char *what =
+            xasprintf("binding the provider %s in the rule `%s`", provider, id);
+        return layer_refuse_locked(ceiling->by, SECTION_NETWORK, at, what, ceiling->err);
+    }
+    return true;
+}
+
+static bool bound_network(const struct ceiling *ceiling, struct layer *layer)
 {
     const char *id;
     json_t *rule;
     json_object_foreach (layer->rules, id, rule) {
         const char *provider = text_after(id, PROVIDER_RULE_PREFIX);
         if (provider && layer->name && strcmp(layer->name, LAYER_PROVIDER) == 0 &&
-            json_object_get(into->locked_providers, provider))
+            json_object_get(ceiling->providers, provider))
             continue;
         json_object_set_new(rule, "bounded", json_true());
-        if (!check_endpoints(ceiling, id, rule, &layer->rules_at))
+        if (!check_endpoints(ceiling, id, rule, &layer->rules_at) ||
+            !check_bindings(ceiling, id, rule, &layer->rules_at))
             return false;
     }
     json_object_foreach (layer->rulings, id, rule) {
@@ -128,11 +148,11 @@ bool layer_admit(const struct layer *into, struct layer *layer, struct error *er
         return true;
     scoped_json json_t *rulings = rulings_to_list(into->rulings);
     struct ceiling ceiling = { into->locked_by[SECTION_NETWORK],
-                               network_policy_new(into->rules, err), err };
+                               network_policy_new(into->rules, err), into->locked_providers, err };
     if (!ceiling.network)
         return false;
     network_policy_rule(ceiling.network, rulings, NULL);
-    bool admitted = bound_network(&ceiling, into, layer);
+    bool admitted = bound_network(&ceiling, layer);
     network_policy_free(ceiling.network);
     return admitted;
 }

@@ -1,5 +1,7 @@
 """What a locked section keeps from flags and workloads."""
 
+import pytest
+
 from harness.approvals import approvals, pending, visit
 from harness.cordon import eventually
 
@@ -15,6 +17,30 @@ def test_locked_inbound_rules_cannot_be_passed_by_a_published_port(cordon):
     said = cordon("run", "--publish", "8080", "--", "true", code=125).err
     assert "rule_locked" in said and "--publish" in said
     cordon("run", "--", "true")
+
+
+@pytest.mark.parametrize("rule, host", [("mine", "other"), ("provider:key", "api")])
+def test_a_locked_provider_s_key_goes_no_further(cordon, rule, host):
+    cordon.write(
+        cordon.config / "providers/reader.yaml",
+        "secrets: [{variables: [KEY]}]\n"
+        "endpoints: [{host: api.example.test, port: 443, access: read-only}]",
+    )
+    cordon("provider", "add", "key", "--type", "reader", "--from-stdin", input=b"sk-4f1c9be07a3d52")
+    workspace = "providers: [key]\nrules: [{allow: {host: '*.example.test'}}]\n"
+    endpoint = f"host: {host}.example.test, port: 443, access: read-write"
+    question = ["policy", "explain", "--json", "--method", "PUT", f"https://{host}.example.test/"]
+
+    def explain(more):
+        text = f"network_policies: {{'{rule}': {{endpoints: [{{{endpoint}, {more}}}]}}}}"
+        return cordon(*question, *cordon.policy(text), code=None).json()
+
+    binding = "credential_binding: {provider: key}"
+    cordon.write(cordon.config / "policy.yaml", workspace)
+    assert explain(binding)["providers"] == ["key"]
+    cordon.write(cordon.config / "policy.yaml", workspace + "locked: [network_policies]")
+    assert explain("")["providers"] == []
+    assert explain(binding).get("error", {}).get("code") == "rule_locked"
 
 
 def test_a_workload_cannot_change_the_draft_of_a_saved_approval(cordon):
