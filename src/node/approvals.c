@@ -188,8 +188,3 @@ void approvals_forget(struct box *box)
     json_object_del(paid_at, json_get_string(box->record, "id"));
     inbox_close(box->node, box->record);
 }
-
-void approvals_remove(struct node *node, const json_t *record)
-{
-    inbox_remove(node, record);
-}

@@ -9,9 +9,6 @@ bool approvals_hear(struct box *box, struct frame *frame);
 /* The box is about to be freed. */
 void approvals_forget(struct box *box);
 
-/* The sandbox has been removed. */
-void approvals_remove(struct node *node, const json_t *record);
-
 /* Gives a supervisor an order, and takes that over. With a client, `then` gets the result unless
  * the client has left, and a failure goes straight to the client. */
 must_check bool approvals_order(struct box *box, json_t *order, struct client *client,

@@ -25,15 +25,15 @@ static bool bad_request(struct error *err, const char *what)
 /* Revisions */
 
 /* A revision that a client awaits. What it asked to have saved is saved even if it leaves. */
-struct errand {
+struct revising {
     struct node *node;
     struct client *client;
     json_t *to_save; /* grants, or NULL */
 };
 
-static void forget_errand(struct client *client)
+static void forget_revising(struct client *client)
 {
-    ((struct errand *)client->state)->client = NULL;
+    ((struct revising *)client->state)->client = NULL;
 }
 
 bool revision_save_grant(struct node *node, const char *name, const json_t *grant,
@@ -53,32 +53,32 @@ bool revision_save_grant(struct node *node, const char *name, const json_t *gran
 static void on_revised(void *owner, const struct error *failure, const json_t *answer)
 {
     struct error err;
-    scoped_free struct errand *errand = owner;
-    scoped_json json_t *to_save = errand->to_save;
+    scoped_free struct revising *revising = owner;
+    scoped_json json_t *to_save = revising->to_save;
     for (size_t i = 0; !failure && i < json_array_size(to_save); i++)
-        if (!revision_save_grant(errand->node, json_get_string(answer, "name"),
+        if (!revision_save_grant(revising->node, json_get_string(answer, "name"),
                                  json_array_get(to_save, i), &err))
             failure = &err;
-    if (!errand->client)
+    if (!revising->client)
         return;
-    errand->client->forget = NULL;
+    revising->client->forget = NULL;
     if (failure)
-        client_refuse(errand->client, failure);
+        client_refuse(revising->client, failure);
     else
-        client_reply(errand->client, answer);
+        client_reply(revising->client, answer);
 }
 
 static bool revise(const struct call *call, const json_t *change, json_t *cause, json_t *to_save,
                    struct error *err)
 {
-    scoped_free struct errand *errand = xnew(struct errand);
+    scoped_free struct revising *revising = xnew(struct revising);
     scoped_free char *actor = client_actor(call->client);
     json_object_set_new(cause, "actor", json_string(actor));
-    if (!revision_make(call->node, call->record, change, cause, on_revised, errand, err))
+    if (!revision_make(call->node, call->record, change, cause, on_revised, revising, err))
         return false;
-    *errand = (struct errand){ call->node, call->client, json_incref(to_save) };
-    call->client->state = move_ptr(&errand);
-    call->client->forget = forget_errand;
+    *revising = (struct revising){ call->node, call->client, json_incref(to_save) };
+    call->client->state = move_ptr(&revising);
+    call->client->forget = forget_revising;
     return true;
 }
 

@@ -78,12 +78,15 @@ int kept_open(const struct node *node, const json_t *record)
 
 bool kept_read(const struct node *node, const json_t *record, struct buf *ret, struct error *err)
 {
-    struct error unheard;
+    struct error of_staged;
     if (read_as(node, record, BOX_POLICY, record_digest(record), ret, err))
         return true;
     /* A staged file has the receipt's digest only between the commit and its installation. */
-    if (!read_as(node, record, NEXT_POLICY, record_digest(record), ret, &unheard))
-        return kept_is_drift(&unheard) ? false : (*err = unheard, false);
+    if (!read_as(node, record, NEXT_POLICY, record_digest(record), ret, &of_staged)) {
+        if (!kept_is_drift(&of_staged))
+            *err = of_staged;
+        return false;
+    }
     kept_install(node, record);
     return true;
 }

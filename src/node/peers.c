@@ -23,11 +23,9 @@ static json_t *describe(const struct service *service)
 {
     char address[ADDRESS_TEXT_SIZE];
     address_format(&service->listen, address);
-    json_t *listen = service->listen_port == 0
-                         ? NULL
-                         : json_sprintf(strchr(address, ':') ? "[%s]:%u" : "%s:%u", address,
-                                        service->listen_port);
-    return json_pack("{s:s, s:i, s:s*, s:o*}", "name", service->name, "port", service->port,
+    scoped_free char *listen =
+        service->listen_port ? host_with_port(address, service->listen_port) : NULL;
+    return json_pack("{s:s, s:i, s:s*, s:s*}", "name", service->name, "port", service->port,
                      "protocol",
                      service->protocol == PROTOCOL_TCP ? NULL : protocol_names[service->protocol],
                      "listen", listen);

@@ -108,9 +108,10 @@ static bool commit(struct node *node, json_t *record, const json_t *recipe, json
                   recipe || !stored.has_row ? STORE_REPLACE : STORE_UPDATE, err);
 }
 
-/* A sandbox ends whether or not there is room to say so. */
+/* A sandbox ends even if its end cannot be stored, as on a full disk. That end is then owed: see
+ * store_owed. */
 
-static bool pay(struct node *node, const char *name, struct error *err)
+static bool commit_owed(struct node *node, const char *name, struct error *err)
 {
     const json_t *end = json_object_get(store_owed(node->store), name);
     return !end || (commit(node, json_object_get(end, "record"), json_object_get(end, "recipe"),
@@ -118,37 +119,38 @@ static bool pay(struct node *node, const char *name, struct error *err)
                     json_object_del(store_owed(node->store), name) == 0);
 }
 
-static void pay_later(struct node *node);
+static void retry_owed_later(struct node *node);
 
-static void on_time_to_pay(evutil_socket_t fd, short what, void *arg)
+static void retry_owed(evutil_socket_t fd, short what, void *arg)
 {
     struct node *node = arg;
     struct error unheard;
     const char *name;
     const json_t *end;
     void *next;
-    json_object_foreach_safe(store_owed(node->store), next, name, end) pay(node, name, &unheard);
+    json_object_foreach_safe(store_owed(node->store), next, name, end)
+        commit_owed(node, name, &unheard);
     if (json_object_size(store_owed(node->store)) > 0)
-        pay_later(node);
+        retry_owed_later(node);
 }
 
-static void pay_later(struct node *node)
+static void retry_owed_later(struct node *node)
 {
     node_stir(node); /* it must not leave for being idle */
-    event_base_once(node->loop, -1, EV_TIMEOUT, on_time_to_pay, node, &(struct timeval){ 1 });
+    event_base_once(node->loop, -1, EV_TIMEOUT, retry_owed, node, &(struct timeval){ 1 });
 }
 
 bool receipts_commit(struct node *node, json_t *record, const json_t *recipe, json_t *receipt,
                      struct error *err)
 {
     const char *name = json_get_string(record, "name");
-    if (!pay(node, name, err))
+    if (!commit_owed(node, name, err))
         return false;
     if (commit(node, record, recipe, receipt, err))
         return true;
     if (is_kind(receipt, "end") && strcmp(err->code, "store_failed") == 0) {
         if (json_object_size(store_owed(node->store)) == 0)
-            pay_later(node);
+            retry_owed_later(node);
         json_object_set_new(
             store_owed(node->store), name,
             json_pack("{s:O, s:O*, s:O}", "record", record, "recipe", recipe, "receipt", receipt));

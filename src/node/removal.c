@@ -11,7 +11,7 @@
 #include "base/host.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "node/approvals.h"
+#include "node/approvals_inbox.h"
 #include "node/box_files.h"
 #include "node/errand.h"
 #include "node/receipts.h"
@@ -70,7 +70,7 @@ static bool remove_all(struct node *node, const json_t *record, struct error *er
                        ? journal_remove(node, record, err)
                        : fail_errno(err, "state_unusable", "cannot remove all of %s", path);
     if (removed)
-        approvals_remove(node, record);
+        inbox_remove(node, record);
     unlink(mark);
     return removed;
 }

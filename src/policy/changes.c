@@ -51,7 +51,8 @@ static char *spell_place(const json_t *rule, const json_t *endpoint, uint16_t po
     static const char *const told[] = { "host", "ports", "access", "rules", "deny_rules" };
     struct buf text = { 0 };
     const char *host = json_get_string(endpoint, "host") ?: "any host";
-    buf_printf(&text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
+    scoped_free char *authority = host_with_port(host, port);
+    buf_add_text(&text, authority);
     const json_t *binaries = json_object_get(rule, "binaries"), *binary;
     size_t i;
     json_array_foreach (binaries, i, binary) {

@@ -27,11 +27,6 @@ static const char *text_of(const json_t *object, const char *key)
     return json_get_string(object, key) ?: "";
 }
 
-static bool says(const json_t *object, const char *key, const char *word)
-{
-    return strcmp(text_of(object, key), word) == 0;
-}
-
 /* Matchers */
 
 /* Outside paths, OpenShell's `*` stops at a dot. That only narrows an allow rule, but a deny rule
@@ -84,7 +79,7 @@ static bool export_matchers(const struct exported *e, const char *key, struct er
     json_array_foreach (json_object_get(e->endpoint, key), i, item) {
         json_t *matcher = deny ? item : json_object_get(item, "allow");
         const char *method = text_of(matcher, "method");
-        if (says(e->endpoint, "protocol", "mcp") && pattern_has_wildcard(method) &&
+        if (json_member_is(e->endpoint, "protocol", "mcp") && pattern_has_wildcard(method) &&
             !text_after(method, "tools/"))
             return openshell_cannot(err, key, e->rule,
                                     "OpenShell takes wildcards only in MCP's tools/ methods",
@@ -118,15 +113,15 @@ static bool export_endpoint(struct exported *e, struct error *err)
         return openshell_cannot(
             err, "deny_rules", e->rule, "OpenShell has no endpoint that denies and allows nothing",
             "pass the project's cordon.yaml with --policy, once you have read it");
-    if (says(endpoint, "host", HOST_MACHINE_NAME))
+    if (json_member_is(endpoint, "host", HOST_MACHINE_NAME))
         json_object_set_new(endpoint, "host", json_string(OPENSHELL_MACHINE_NAME));
-    if (says(endpoint, "protocol", "a2a"))
+    if (json_member_is(endpoint, "protocol", "a2a"))
         return openshell_cannot(err, "protocol", e->rule, "OpenShell cannot read A2A",
                                 "use `protocol: json-rpc`, with each version's method names");
     if (text_ends_with(text_of(endpoint, "host"), ".cordon.internal"))
         return openshell_cannot(err, "host", e->rule, "OpenShell has no names for other sandboxes",
                                 "remove the endpoint");
-    if (says(endpoint, "protocol", "mcp") && !json_object_get(endpoint, "host"))
+    if (json_member_is(endpoint, "protocol", "mcp") && !json_object_get(endpoint, "host"))
         return openshell_cannot(err, "host", e->rule, "OpenShell needs one for MCP", "add one");
 
     e->open = role == ROLE_OPEN && !json_get_bool(endpoint, "allow_uninspected_credentials") &&
@@ -206,8 +201,9 @@ static bool rest_lifts(const json_t *rest, const json_t *other)
     const json_t *rules = access_rules(rest, PROTOCOL_REST);
     for (size_t i = 0; i < json_array_size(rules); i++) {
         const json_t *matcher = json_object_get(json_array_get(rules, i), "allow");
-        if ((says(matcher, "method", "*") ||
-             says(matcher, "method", protocol == PROTOCOL_WEBSOCKET ? "WEBSOCKET_TEXT" : "POST")) &&
+        if ((json_member_is(matcher, "method", "*") ||
+             json_member_is(matcher, "method",
+                            protocol == PROTOCOL_WEBSOCKET ? "WEBSOCKET_TEXT" : "POST")) &&
             paths_meet(text_of(matcher, "path"), text_of(other, "path")))
             return true;
     }

@@ -40,7 +40,7 @@ struct conversation {
 
     char *next_method; /* conversation_ask's, with its parameters */
     json_t *next_params;
-    json_t *stillborn; /* the error, if the program could not be started */
+    json_t *start_error; /* if the program could not be started */
 };
 
 bool conversation_nonsense(struct error *err, const char *driver, const char *format, ...)
@@ -71,7 +71,7 @@ static void conversation_free(struct conversation *talk)
     buf_free(&talk->in);
     buf_free(&talk->out);
     json_decref(talk->next_params);
-    json_decref(talk->stillborn);
+    json_decref(talk->start_error);
     free(talk->next_method);
     free(talk->driver);
     free(talk);
@@ -222,8 +222,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct conversation *talk = arg;
     struct error err;
-    if (talk->stillborn) {
-        json_to_error(talk->stillborn, &err);
+    if (talk->start_error) {
+        json_to_error(talk->start_error, &err);
     } else {
         error_set(&err, "driver_timeout", "the driver %s did not answer `%s` within %d s",
                   talk->driver, talk->method, talk->seconds);
@@ -306,7 +306,7 @@ struct conversation *conversation_open(struct node *node, const char *name, int 
     scoped_json json_t *driver = roster_find(node, name, &err);
     scoped_json json_t *params = driver ? introduce(node, name, driver, &err) : NULL;
     if (!params || !start_program(talk, driver, &err)) {
-        talk->stillborn = json_from_error(&err);
+        talk->start_error = json_from_error(&err);
         event_active(talk->timer, EV_TIMEOUT, 0);
         return talk;
     }

@@ -285,7 +285,7 @@ bool tether_may_confide(struct box *box)
 static void watch_trust(struct node *node);
 
 /* A node.yaml that cannot be read withdraws nothing, though no secret is sent meanwhile. */
-static void on_time_to_doubt(evutil_socket_t fd, short what, void *arg)
+static void recheck_trust(evutil_socket_t fd, short what, void *arg)
 {
     struct node *node = arg;
     struct error why;
@@ -303,7 +303,7 @@ static void on_time_to_doubt(evutil_socket_t fd, short what, void *arg)
 static void watch_trust(struct node *node)
 {
     static struct event *timer;
-    timer = timer ?: loop_timer(node->loop, on_time_to_doubt, node);
+    timer = timer ?: loop_timer(node->loop, recheck_trust, node);
     if (!event_pending(timer, EV_TIMEOUT, NULL))
         loop_after(timer, TRUST_PACE_MS);
 }

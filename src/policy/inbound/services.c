@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy/address.h"
+#include "policy/host.h"
 #include "policy/inbound/reading.h"
 
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
@@ -68,8 +69,8 @@ static bool read_listen(const char *key, const struct tree *value, void *service
         return fail_at(err, &value->at, "write it as 127.0.0.1:8443 or \"[::1]:8443\"",
                        "`%s` must be an IP address and a port, not `%.200s`", key, value->text);
     address_format(&address, text);
-    json_object_set_new(service, key,
-                        json_sprintf(strchr(text, ':') ? "[%s]:%u" : "%s:%u", text, port));
+    scoped_free char *listen = host_with_port(text, port);
+    json_object_set_new(service, key, json_string(listen));
     return true;
 }
 
