@@ -125,14 +125,15 @@ static bool add_inner(struct compilation *c, const char *root, const char *neste
 
 /* Where anyone may make a file, a stranger's could stop every launch beneath it. The directory's
  * owner can do that anyway. */
-static bool has_file_to_heed(struct compilation *c, const char *dir)
+static bool is_safe_to_heed(struct compilation *c, const char *dir)
 {
     struct stat file, holder;
     scoped_free char *path = path_join(dir, PROJECT_POLICY);
-    if (lstat(path, &file) < 0 || stat(dir, &holder) < 0)
+    if (stat(dir, &holder) < 0 || !(holder.st_mode & S_IWOTH))
+        return true;
+    if (lstat(path, &file) < 0)
         return false;
-    if (!(holder.st_mode & S_IWOTH) || file.st_uid == holder.st_uid ||
-        file.st_uid == c->workdir_owner || file.st_uid == geteuid())
+    if (file.st_uid == holder.st_uid || file.st_uid == c->workdir_owner || file.st_uid == geteuid())
         return true;
     caller_notice(c, "%s is ignored: it is another user's, in a directory that anyone may write",
                   path);
@@ -144,7 +145,7 @@ static bool add_above(struct compilation *c, const char *top)
 {
     for (char *next = gitrepo_step_out(c, top); next;) {
         scoped_free char *dir = next;
-        if (has_file_to_heed(c, dir) && !add_project_file(c, dir, dir, SOURCE_ENCLOSING))
+        if (is_safe_to_heed(c, dir) && !add_project_file(c, dir, dir, SOURCE_ENCLOSING))
             return false;
         next = gitrepo_step_out(c, dir);
     }

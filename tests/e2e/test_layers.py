@@ -279,7 +279,9 @@ def test_a_parents_file_narrows_outside_a_repository(cordon):
         script = "cat .env ../other notes || git init -q"
         assert cordon.sh(script, cwd=app).out == "app/notes\n"
     assert cordon.sh("cat file; ! touch new", cwd=top / "vendor/lib").out == "vendor/lib/file\n"
-    (top / "cordon.yaml").unlink()
+    (top / "cordon.yaml").rename(top / "cordon.yml")
+    assert "cordon.yml would be ignored" in cordon.sh("cat .env", cwd=app, code=125).err
+    (top / "cordon.yml").unlink()
     assert cordon.sh("cat .env", cwd=app).out == "app/.env\n"
     cordon.sh("touch new", cwd=top / "vendor/lib")
 
