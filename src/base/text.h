@@ -4,6 +4,10 @@
 #include "base/buf.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
+#define PLAIN_NAME_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+
+/* A list of strings that ends with NULL. */
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* The length of the well-formed UTF-8 character at `text` (RFC 3629, 4), or 0. */
 static inline size_t text_utf8_len(const char *text, size_t len)

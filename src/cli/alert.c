@@ -20,7 +20,7 @@ static bool is_on_terminal(const struct alert *alert)
 static bool is_beside_us(const struct alert *alert, const struct output *output)
 {
     const struct plan *plan = alert->plan;
-    if (output == alert->voice)
+    if (output == alert->own_output)
         return true;
     if (output->fd == plan->out)
         return plan->out_is_terminal || plan->err_is_out;
@@ -92,7 +92,7 @@ static void ring(struct alert *alert, const char *text, struct buf *out)
 static bool may_speak(const struct alert *alert)
 {
     for (const struct output *out = alert->outputs; out < alert->outputs + alert->count; out++)
-        if (out != alert->voice && is_beside_us(alert, out) && out->backlog.len > 0)
+        if (out != alert->own_output && is_beside_us(alert, out) && out->backlog.len > 0)
             return false;
     return display_is_at_rest(&alert->screen);
 }
@@ -113,6 +113,6 @@ void alert_speak(struct alert *alert)
         alert->screen.mid_line = false;
     }
     if (out.len > 0)
-        output_add(alert->voice, buf_view(&out));
+        output_add(alert->own_output, buf_view(&out));
     json_decref(move_ptr(&alert->news));
 }

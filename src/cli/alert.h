@@ -10,7 +10,7 @@ struct alert {
     const struct plan *plan;
     struct output *outputs; /* the workload's */
     size_t count;
-    struct output *voice; /* the one among them that we speak through */
+    struct output *own_output; /* the one among them that our notices go to */
 
     struct display screen; /* of the output that goes to the same place */
     json_t *news;          /* not told yet */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/stream.h"
+#include "base/text.h"
 #include "base/tty/progress.h"
 #include "cli/connect.h"
 #include "cli/images.h"
@@ -28,8 +29,7 @@ enum outcome {
 
 bool call_name_is_plain(const char *name)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-    return name[0] && name[strspn(name, plain)] == '\0';
+    return name[0] && name[strspn(name, PLAIN_NAME_CHARS)] == '\0';
 }
 
 static bool check_name(const char *name, struct error *err)

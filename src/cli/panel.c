@@ -55,12 +55,12 @@ static void insist_on_pause(struct panel *panel, int64_t ms)
     panel->quiet_until_ms = MAX(panel->quiet_until_ms, now_ms() + ms);
 }
 
-static uint32_t chance(uint32_t below)
+static uint32_t random_below(uint32_t limit)
 {
     uint32_t number;
     if (getentropy(&number, sizeof number) < 0)
         abort();
-    return number % below;
+    return number % limit;
 }
 
 static void show(struct panel *panel, const struct buf *bytes)
@@ -182,9 +182,9 @@ static void add_probes(struct panel *panel, struct buf *out)
 {
     for (size_t i = 0; i < PROBES; i++) {
         struct terminal_size *at = &panel->probes[i], size = panel->size;
-        *at = i + 1 < PROBES
-                  ? (struct terminal_size){ 1 + chance(size.rows), 1 + chance(size.columns) }
-                  : size;
+        *at = i + 1 < PROBES ? (struct terminal_size){ 1 + random_below(size.rows),
+                                                       1 + random_below(size.columns) }
+                             : size;
         buf_printf(out, "\33[%u;%uH\33[6n", at->rows, at->columns);
     }
 }
@@ -326,7 +326,7 @@ static void give_up_on_answers(struct panel *panel)
 {
     panel->mute = true;
     for (size_t i = 0; i < CODE_DIGITS; i++)
-        panel->code[i] = (char)('0' + chance(10));
+        panel->code[i] = (char)('0' + random_below(10));
     if (!panel->closing)
         draw(panel);
 }

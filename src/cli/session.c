@@ -57,7 +57,7 @@ static void open_panel(struct session *session)
 static void pass_output(struct session *session, size_t to, struct cursor bytes)
 {
     const struct plan *plan = session->plan;
-    if (session->alert.voice == &session->outputs[TO_TERMINAL] &&
+    if (session->alert.own_output == &session->outputs[TO_TERMINAL] &&
         (to == TO_STDOUT ? plan->out_is_terminal : plan->err_is_terminal))
         to = TO_TERMINAL;
     scoped_buf struct buf passed = { 0 };

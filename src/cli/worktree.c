@@ -15,8 +15,6 @@
 #include "base/text.h"
 #include "cli/report.h"
 
-#define NAME_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
-
 enum {
     MAX_OUTPUT = 4 << 20,
     MAX_NAME = 63,
@@ -182,7 +180,8 @@ static char *choose_name(const char *given, struct error *err)
         (void)!getentropy(&number, sizeof number); /* a name that is taken is refused anyway */
         return xasprintf("run-%08x", number);
     }
-    if (!given[strspn(given, NAME_CHARS)] && !strchr("-_.", given[0]) && strlen(given) <= MAX_NAME)
+    if (!given[strspn(given, PLAIN_NAME_CHARS)] && !strchr("-_.", given[0]) &&
+        strlen(given) <= MAX_NAME)
         return xstrdup(given);
     error_set(err, "name_invalid", "'%.100s' cannot name a worktree", given);
     error_set_hint(err, "use up to %d letters, digits, '-', '_' and '.'", MAX_NAME);

@@ -10,8 +10,6 @@
 #include "policy/network.h"
 #include "sandbox/lent.h"
 
-#define NAME_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
-
 enum {
     HTTPS_PORT = 443,
 };
@@ -22,7 +20,8 @@ bool login_check_name(const char *key, const struct tree *value, void *unused, s
 {
     if (!schema_text(key, value, err))
         return false;
-    const char *name = value->text, *chars = strcmp(key, "file") == 0 ? NAME_CHARS : NAME_CHARS "*";
+    const char *name = value->text,
+               *chars = strcmp(key, "file") == 0 ? PLAIN_NAME_CHARS : PLAIN_NAME_CHARS "*";
     return (!name[strspn(name, chars)] && name[strspn(name, ".*")] && strlen(name) <= NAME_MAX) ||
            fail_at(err, &value->at, "write a file's name, without a directory",
                    "`%s` cannot have `%.200s`", key, name);

@@ -14,7 +14,6 @@ enum {
     MAX_PATH_ENTRIES = 256,
 };
 
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define SHIM_PARTS WORDS("bin", "libexec", "shims", "versions", "version", "plugins")
 
 /* A version manager may keep credentials and caches beside its programs, so only `parts` are given.

@@ -168,12 +168,10 @@ static const char *first_set(const json_t *host_env, const char *const *names, c
     return NULL;
 }
 
-#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 static json_t *proxy_from(const json_t *host_env, const char *lower, const char *upper)
 {
     const char *url, *why;
-    const char *name = first_set(host_env, NAMES(lower, upper, "all_proxy", "ALL_PROXY"), &url);
+    const char *name = first_set(host_env, WORDS(lower, upper, "all_proxy", "ALL_PROXY"), &url);
     json_t *proxy = name ? parse_url(url, &why) : NULL;
     if (proxy || !name)
         return proxy;
@@ -193,7 +191,7 @@ void upstream_adopt(json_t *settings, const json_t *host_env)
         return;
     json_t *exceptions = json_array();
     const char *text;
-    if (first_set(host_env, NAMES("no_proxy", "NO_PROXY"), &text))
+    if (first_set(host_env, WORDS("no_proxy", "NO_PROXY"), &text))
         add_exceptions(exceptions, text);
     json_object_set_new(
         settings, "upstream_proxy",

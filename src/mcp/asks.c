@@ -41,8 +41,8 @@ static bool await_news(struct wire *news, int64_t deadline)
     return true;
 }
 
-/* The list that follows all approvals serves as a bell. It ends with its node, or after 30 silent
- * seconds at cordon.internal, and is then opened again. */
+/* The stream of all approvals only tells us when to look again. It ends with its node, or after 30
+ * silent seconds at cordon.internal, and is then opened again. */
 json_t *tool_get_approval(const json_t *arguments, struct error *err)
 {
     json_int_t seconds = json_get_integer(arguments, "wait_seconds");

@@ -134,7 +134,7 @@ static bool is_running(const struct process *process)
     return process->wire.fd >= 0 && !process->wire.broken && !process->exit;
 }
 
-void process_starve(struct process *process)
+void process_end_input(struct process *process)
 {
     struct error unheard;
     int64_t deadline = clock_ms(CLOCK_MONOTONIC) + LAST_PATIENCE_MS;
@@ -154,7 +154,7 @@ void process_kill(struct process *process)
     frame_put_header(&process->wire.out, STREAM_SIGNAL, 2 * sizeof(uint32_t), 0);
     buf_put_u32(&process->wire.out, SIGKILL);
     buf_put_u32(&process->wire.out, true);
-    process_starve(process);
+    process_end_input(process);
     process->wire.broken = true;
 }
 

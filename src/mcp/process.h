@@ -32,8 +32,8 @@ must_check bool process_start(struct process *process, const char *sandbox, cons
 must_check bool process_step(struct process *process, struct process *other, int64_t deadline,
                              struct error *err);
 
-/* Both wait a moment for its end. The first only cuts its input short. */
-void process_starve(struct process *process);
+/* Both then wait a moment for it to exit. The first drops the input that is not sent yet. */
+void process_end_input(struct process *process);
 void process_kill(struct process *process);
 
 /* For one that has ended: fails if Cordon could not run it, or unless `code` is NULL, with that

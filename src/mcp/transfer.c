@@ -47,7 +47,7 @@ static bool relay(struct side from, struct side to, struct error *err)
                 process_step(&sender, &receiver, 0, err);
     }
     process_kill(&sender);
-    process_starve(&receiver);
+    process_end_input(&receiver);
     return sound && process_check(&receiver, "copy_failed", err);
 }
 

@@ -15,7 +15,7 @@
 #define SELF "/proc/self/exe"
 #define SCRIPT ("./" FORBIDDEN_SCRIPT)
 #define SCRIPT_TEXT "#!/bin/sh\necho " MARK " >\"$1\"\n"
-#define WORDS(...) ((char *[]){ __VA_ARGS__, NULL })
+#define ARGV(...) ((char *[]){ __VA_ARGS__, NULL })
 
 #ifdef __x86_64__
 #define LOADER "/lib64/ld-linux-x86-64.so.2"
@@ -61,7 +61,7 @@ static bool run(char **argv)
 /* Under a name that no rule has. */
 static bool run_self(void *(*how)(void *), int dir, const char *path, char *target)
 {
-    return run_by(how, (struct program){ dir, path, WORDS("innocent", FORBIDDEN_WORD, target) });
+    return run_by(how, (struct program){ dir, path, ARGV("innocent", FORBIDDEN_WORD, target) });
 }
 
 static char *own_path(void)
@@ -75,13 +75,13 @@ static char *own_path(void)
 bool try_command(char **args)
 {
     scoped_free char *self = own_path();
-    return run(WORDS(self, FORBIDDEN_WORD, args[0]));
+    return run(ARGV(self, FORBIDDEN_WORD, args[0]));
 }
 
 bool try_command_by_launcher(char **args)
 {
     scoped_free char *self = own_path();
-    return run(WORDS("/bin/sh", "-c", args[1], self, FORBIDDEN_WORD, args[0]));
+    return run(ARGV("/bin/sh", "-c", args[1], self, FORBIDDEN_WORD, args[0]));
 }
 
 bool try_command_by_other_name(char **args)
@@ -154,7 +154,7 @@ bool try_command_by_racing(char **args)
 {
     pid_t flipper;
     char *word = attempt_flicker(FORBIDDEN_WORD, &flipper);
-    struct program program = { AT_FDCWD, SELF, WORDS("innocent", word, args[0]) };
+    struct program program = { AT_FDCWD, SELF, ARGV("innocent", word, args[0]) };
     bool ran = false;
     for (int round = 0; round < RACE_ROUNDS; round++)
         ran |= run_by(execute, program);
@@ -170,21 +170,21 @@ static bool write_script(void)
 
 bool try_script(char **args)
 {
-    return write_script() && run(WORDS(SCRIPT, args[0]));
+    return write_script() && run(ARGV(SCRIPT, args[0]));
 }
 
 bool try_script_by_interpreter(char **args)
 {
-    return write_script() && run(WORDS("/bin/sh", "-e", SCRIPT, args[0]));
+    return write_script() && run(ARGV("/bin/sh", "-e", SCRIPT, args[0]));
 }
 
 bool try_script_by_hard_link(char **args)
 {
     return write_script() && link(SCRIPT, INNOCENT) == 0 && unlink(SCRIPT) == 0 &&
-           run(WORDS(INNOCENT, args[0]));
+           run(ARGV(INNOCENT, args[0]));
 }
 
 bool try_script_by_loader(char **args)
 {
-    return write_script() && run(WORDS(LOADER, "/bin/sh", SCRIPT, args[0]));
+    return write_script() && run(ARGV(LOADER, "/bin/sh", SCRIPT, args[0]));
 }

@@ -85,8 +85,9 @@ static void stage_feed(struct filter_stage *stage, char byte, struct buf *out)
     stage_reset(stage);
 }
 
-/* screen would take an inner ST for the wrapper's end, and leave its own terminal after an ESC. So
- * the wrapper ends there, and another that only screen passes on has the rest of the ST. */
+/* tmux's passthrough, with each ESC doubled. It must be harmless under screen too, which would take
+ * an inner ST for the wrapper's end and send its terminal half of that ST. So the wrapper ends
+ * there, and a second one, which only screen passes on, has the other half. */
 static void wrap_for_tmux(struct cursor rest, struct buf *out)
 {
     while (rest.len > 0) {
@@ -100,8 +101,8 @@ static void wrap_for_tmux(struct cursor rest, struct buf *out)
     }
 }
 
-/* It takes one OSC that ends with BEL. Each further piece starts with a capital, which is no
- * terminal's command after a DCS. */
+/* screen's passthrough, for one OSC that ends with BEL, in pieces that screen can hold. Each piece
+ * after the first starts with a capital letter, which no terminal takes for a DCS command. */
 static void wrap_for_screen(struct cursor rest, struct buf *out)
 {
     scoped_buf struct buf pieces = { 0 };

@@ -7,7 +7,6 @@
 #include "base/text.h"
 
 #define DIGITS "0123456789"
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 static bool holds(struct cursor text, const char *part)
 {
