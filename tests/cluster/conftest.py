@@ -32,7 +32,7 @@ def image(cluster):
 
 @pytest.fixture(scope="session")
 def release(cluster, image):
-    """Its own node waits for a volume, which only one test gives it."""
+    """Its own node waits for a volume, and never gets one."""
     with closing(Release(cluster, f"test-{uuid.uuid4().hex[:6]}", image)) as installed:
         yield installed
 

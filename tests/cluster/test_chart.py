@@ -1,4 +1,4 @@
-"""The image and the Helm chart: what the node may do, and the node itself in a pod."""
+"""The image and the Helm chart: what the node may do. test_manual.py has it in a pod."""
 
 import json
 import os
@@ -6,11 +6,10 @@ import shutil
 
 import pytest
 
-from harness import guest, kubelet
+from harness import guest
 from harness.cluster import CHART, IMAGE_BUILD
 from harness.cordon import eventually
 
-SLOW = 300  # seconds
 CONFINED = {"runAsNonRoot": True, "allowPrivilegeEscalation": False}
 
 
@@ -102,45 +101,3 @@ def test_the_node_may_make_no_pod_that_has_its_machine(release, as_node):
         adding(lifecycle={"postStart": {"httpGet": other}}),
     ):
         assert "a sandbox's" in create(plain | change, code=1), change
-
-
-def give_volume(release):
-    path = f"/var/lib/{release.name}"
-    kubelet.shell(f"mkdir {path}")
-    here = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["guest"]}
-    spec = {
-        "storageClassName": release.name,
-        "capacity": {"storage": "10Gi"},
-        "accessModes": ["ReadWriteOnce"],
-        "local": {"path": path},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
-    }
-    volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": release.name}}
-    release.kubectl("create", "-f", "-", input=volume | {"spec": spec})
-
-
-def test_the_node_runs_in_the_cluster_and_its_sandboxes_outlive_its_pod(release):
-    node = f"{release.name}-0"
-
-    def kubectl(*args, **options):
-        return release.cluster.run("kubectl", "-n", release.name, *args, **options)
-
-    def inside(script, **options):
-        return kubectl("exec", "-i", node, "--", "sh", "-ec", script, **options)
-
-    def await_node():
-        kubectl("wait", f"--timeout={SLOW}s", "--for=create", f"pod/{node}")
-        kubectl("wait", f"--timeout={SLOW}s", "--for=condition=Ready", f"pod/{node}")
-
-    give_volume(release)
-    await_node()
-    assert "driver_not_admitted" in inside("cordon run -- true", code=125)
-    print(inside("cordon driver admit kubernetes", patience=3600))
-
-    inside("echo hello >note; cordon run -d --name job -- sleep 3000")
-    inside("cordon exec job -- cp note kept")
-    kubectl("delete", "pod", node)
-    await_node()
-    attempt = "cordon exec job -- cat kept || true"
-    assert eventually(lambda: inside(attempt), "the link", SLOW) == "hello\n"
-    inside("cordon stop job; cordon receipts job --verify; cordon rm --force job")

@@ -6,6 +6,7 @@ the outpost's place. A guest takes seconds to boot, so each test makes the most 
 
 import os
 import secrets
+import shutil
 import signal
 import time
 from contextlib import closing
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import microvm
+from harness import guest, manual, microvm
 from harness.authority import Authority, configure
 from harness.contract import DIGEST, ROOTS_WORKLOAD, Conversation, mount, shell_programs
 from harness.cordon import eventually, is_alive
@@ -317,3 +318,24 @@ def test_a_subscriptions_token_is_not_let_into_a_guest(cordon):
     login = ("--agent", "codex", "--login")
     assert "[driver_cannot_enforce]" in cordon.sh("true", *login, code=125).err
     cordon.sh("true", *login, "--on", "native")
+
+
+@as_user_only
+def test_a_kernel_is_unpacked_as_the_manual_says(cordon, stage, cleanup):
+    """apt only names the package's file, which is then packed from the tests' copy of it."""
+    options = microvm.settings(stage)["options"]
+    release = guest.kernel().name.removeprefix("vmlinuz-")
+    download, extract = manual.commands("drivers.md", "apt download")
+    download = download.replace("VERSION-cloud-amd64", release)
+    file = cordon.host(f"{download} --print-uris").out.split()[1]
+    control = "Package: it\nVersion: 1\nArchitecture: all\nMaintainer: it\nDescription: it\n"
+    tree = cordon.write(cordon.outside / "tree/DEBIAN/control", control).parents[1]
+    shutil.copytree(options["modules"], tree / "lib/modules" / release)
+    shutil.copy(guest.kernel(), cordon.account.mkdir(tree / "boot"))
+    cordon.command(["dpkg-deb", "--build", "-Znone", tree, file])
+    cordon.host(extract)
+
+    (kernel,), (modules,) = (cordon.home.glob(f"guest/{at}/*") for at in ("boot", "lib/modules"))
+    entry = {"options": options | {"kernel": str(kernel), "modules": str(modules)}}
+    placed = cleanup.enter_context(closing(PlacedCordon(stage, cordon.account, "microvm", entry)))
+    assert placed.sh("uname -r", timeout=300).out == f"{release}\n"

@@ -1,55 +1,92 @@
-"""The manual's examples, as they are written."""
+"""The manual's links, and its examples as they are written."""
 
+import ast
+import functools
 import json
 import re
 import shutil
 import socket
 import textwrap
+from contextlib import closing
 
 import pytest
 
-from harness import approvals
+from harness import approvals, images, manual
 from harness.authority import Authority
 from harness.cordon import eventually
-from harness.manual import example
+from harness.manual import PAGES, example
 from harness.mcp import Mcp
 from harness.servers import free_port
 from harness.services import reached, start_service
 from harness.stage import CHECKOUT
 
-FRONT_PAGES = ("README.md", "CONTRIBUTING.md", "SECURITY.md")
-PAGES = {
-    file.name: file.read_text() for file in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"))
-}
-
 # Links
 
 
 def anchors(file):
-    prose = re.sub(r"^```.*?^```", "", file.read_text(), flags=re.MULTILINE | re.DOTALL)
+    prose = manual.FENCED.sub("", file.read_text())
     headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_every_link_leads_somewhere():
-    files = [*CHECKOUT.glob("docs/*.md"), *(CHECKOUT / name for name in FRONT_PAGES)]
     broken = []
-    for file in files:
+    for file in PAGES.values():
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", file.read_text()):
             target = file.parent / path if path else file
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{file.name}: {path}#{anchor}")
     assert broken == []
-    unlisted = [page for page in PAGES if f"(docs/{page})" not in PAGES["README.md"]]
-    assert unlisted == ["README.md"]
+    readme = PAGES["README.md"].read_text()
+    assert {page for page in PAGES if f"(docs/{page})" not in readme} == set(manual.FRONT_PAGES)
+
+
+# Who runs what
+
+# Only these are run with no test of their own, so that no page can have something installed here.
+HARMLESS = re.compile(r"(\w+=\S+ )?cordon |export |echo .* >> ~/|curl --unix-socket ")
+PROMPTED = re.compile(r"^(\$ |\./|(sudo|cordon|curl|git|kubectl|helm) [a-z-])", re.MULTILINE)
+
+
+@functools.cache
+def taken():
+    """The blocks that some test asks the harness for."""
+    sources = (file.read_text() for file in CHECKOUT.glob("tests/*/test_*.py"))
+    trees = (ast.parse(source) for source in sources if "manual" in source)
+    return {
+        manual.block(*(argument.value for argument in node.args))
+        for tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call)
+        and ast.unparse(node.func) in ("example", "manual.example", "manual.commands")
+    }
+
+
+def left(page, *languages):
+    return [one for one in manual.blocks(page) if one.language in languages and one not in taken()]
+
+
+def is_harmless(block):
+    return all(map(HARMLESS.match, block.commands()))
+
+
+def is_accounted_for(block):
+    if block.language == "text":
+        return not PROMPTED.search(block.text)
+    if block.language in ("sh", "console") and block.commands() and is_harmless(block):
+        return True
+    return block.language == "yaml" or block in taken()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_no_example_goes_unrun(page):
+    assert [block.text for block in manual.blocks(page) if not is_accounted_for(block)] == []
+    prose = manual.FENCED.sub("```", PAGES[page].read_text())
+    unfenced = re.findall(r"\n\n(?: {4}|\t).*|^ +```.*|^~~~.*", prose, re.MULTILINE)
+    assert unfenced == [], "the tests see only blocks between ``` at the start of a line"
 
 
 # Commands
-
-COMMAND = r"(?:\w+=\S+ |export \w+=\$\()?cordon [a-z]|echo .* >> ~/.config/cordon/"
-
-# What needs a runtime, an image, a cgroup or a browser is run by the suite that has one.
-ELSEWHERE = r"driver admit|--on |--image |--cpu |--escape|cordon console"
 
 # These show a mistake or a denial.
 STATUSES = {"--alow": 125, "--caller a": 1, "explain URL": 1}
@@ -60,7 +97,6 @@ STAND_INS = {
     "git": 'case $1 in fetch | push) ;; *) exec /usr/bin/git "$@" ;; esac',
     "gh": "echo a-made-up-token",
     "aws": "printf 'export AWS_%s=a-made-up-key\\n' ACCESS_KEY_ID SECRET_ACCESS_KEY",
-    "jq": "cat",
     **dict.fromkeys(["codex", "make", "npm"], "true"),
 }
 
@@ -69,6 +105,7 @@ BLANKS = {
     "NAME": "job",
     "FILE": "cordon.yaml",
     "URL": "https://example.com/",
+    "...": "a-made-up-key",
     "[run's options]": "",
     **dict.fromkeys(["ID", "4be1c09a77"], "$(cordon approvals | grep -Eom1 '^[0-9a-f]{10}')"),
     "cordon_…": "$(cordon token create another --role reviewer)",
@@ -78,8 +115,8 @@ BLANKS = {
 
 
 def commands(page):
-    found = re.findall(rf"^ *(?:\$ )?((?:{COMMAND})(?:.*\\\n)*.*)", PAGES[page], re.MULTILINE)
-    return [command for command in found if not re.search(ELSEWHERE, command)]
+    blocks = filter(is_harmless, left(page, "sh", "console"))
+    return [command for block in blocks for command in block.commands()]
 
 
 @pytest.fixture
@@ -95,9 +132,9 @@ def reader(cordon, cleanup):
     agent.bind(cordon.env["SSH_AUTH_SOCK"])
     agent.listen()
     cordon.account.give(cordon.outside / "agent")
-    (cordon.account.mkdir(cordon.home / ".config") / "cordon").symlink_to(
-        cordon.account.mkdir(cordon.config)
-    )
+    del cordon.env["CORDON_HOME"]
+    cordon.config = cordon.account.mkdir(cordon.home / ".config/cordon")
+    cordon.write(cordon.home / ".curlrc", "fail\n")
 
     cordon.write("cordon.yaml", "version: 1\n")
     cordon.write("build.sh", "#!/bin/sh\n", 0o755)
@@ -165,6 +202,28 @@ def test_calling_a_service_from_outside(cordon):
     assert len(reached(cordon)) == 2
 
 
+def test_running_in_an_image(cordon, cleanup):
+    programs = (images.file(f"bin/{name}", "#!/bin/sh\necho $0\n", 0o755) for name in STAND_INS)
+    image = images.Image([images.base(), images.layer(*programs)])
+    images.write_layout(cordon.account.mkdir(cordon.project / "agent-image"), image)
+    registry = cleanup.enter_context(closing(images.Registry({"3": image})))
+    cordon.write(cordon.home / images.REGISTRIES, registry.standing_in_for("registry.example"))
+    cordon.env["REGISTRY_AUTH_FILE"] = str(cordon.write(cordon.home / "auth.json", "{}"))
+    cordon.env["ANTHROPIC_API_KEY"] = "a-made-up-key"
+    said = follow(cordon, example("sandboxes.md", "--image")).out
+    assert said == "/bin/claude\n/bin/make\n"
+    assert "/v2/team/tools/manifests/3" in registry.requests
+
+
+def test_a_sandbox_has_the_members_shown(cordon):
+    shown = json.loads(example("api.md", '"supervisor_pid"'))
+    cordon.detach("job")
+    real = cordon.inspect("job")
+    for name, value in shown.items():
+        assert type(real[name]) is type(value), name
+        assert not isinstance(value, dict) or value.keys() <= real[name].keys(), name
+
+
 def test_a_models_policy(cordon):
     cordon.write(".env", "canary")
     mcp = Mcp(cordon)
@@ -191,9 +250,9 @@ AROUND = {  # a part of a policy, by its first key
 
 def files(page):
     """Each example of a file of Cordon's, with its first key."""
-    blocks = re.findall(r"^```yaml\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
-    keyed = ((re.search(r"^\w+", text, re.MULTILINE)[0], text) for text in blocks)
-    return [(key, text) for key, text in keyed if key != "scrape_configs"]
+    texts = [block.text for block in manual.blocks(page) if block.language == "yaml"]
+    keyed = ((re.search(r"^\w+", text, re.MULTILINE)[0], text) for text in texts)
+    return [(key, text) for key, text in keyed if key != "scrape_configs"]  # see test_metrics.py
 
 
 @pytest.mark.parametrize("page", filter(files, PAGES))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import cgroups, images
+from harness import cgroups, images, manual
 from harness.cordon import eventually, is_alive
 
 MI = 1 << 20
@@ -333,3 +333,12 @@ def test_a_failed_setup_names_its_limit(limited, setup, reason):
     assert result.out == "" and "setup_failed" in result.err
     assert (f"the {reason} limit" in result.err) == (reason != "failed")
     assert limited.inspect("box")["end"]["reason"] == reason
+
+
+def test_the_manuals_limits(limited):
+    limited.write(limited.root / "tools/bin/make", "#!/bin/sh\n", 0o755)
+    path = {"PATH": f"{limited.root}/tools/bin:{limited.env['PATH']}"}
+    limited.host(manual.example("sandboxes.md", "--cpu 2"), env=path)
+    (sandbox,) = limited("ps", "--all", "--json").json()
+    limits = limited("policy", "show", "--json", sandbox["name"]).json()["limits"]
+    assert {"cpu", "memory", "pids", "wall_time"} <= limits.keys()

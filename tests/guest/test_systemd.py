@@ -1,10 +1,12 @@
 """Limits under a real systemd, which only the guest has: for root, and in a user's own manager."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from harness import manual
 from harness.cordon import eventually
 from harness.stage import CHECKOUT
 
@@ -60,9 +62,15 @@ def test_the_user_unit_ends_no_sandbox_and_follows_an_upgrade(cordon, cleanup):
 
     cordon.detach("before")
     systemctl("daemon-reload")
-    systemctl("start cordon")
+    cordon.account.mkdir(Path("/home/cordon-test"))  # where the manager enables it
+    Path("/var/log/journal").mkdir(parents=True, exist_ok=True)  # as Debian has it
+    subprocess.run(["journalctl", "--flush"], check=True)
+    enable, read_log = manual.commands("install.md", "systemctl")
+    cordon.host(enable)
     cleanup.callback(systemctl, "stop cordon")
     pids = [service_pid()]
+    assert systemctl("is-enabled cordon") == "enabled"
+    eventually(lambda: "Cordon node" in cordon.host(read_log, code=None).out, "the unit's log")
     cordon.detach("during", "--pids", "16")
     systemctl("restart cordon")
     pids.append(service_pid())

@@ -7,13 +7,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 from harness.cordon import IDENTITY, Word
 from harness.sdks import fetch
 from harness.stage import CHECKOUT
-
-Origin = Literal["git", "path"]
 
 NPM_INSTALL = ("npm", "install", "--loglevel=error", "--no-audit", "--no-fund", "--prefer-offline")
 
@@ -40,16 +37,26 @@ def _clone() -> Iterator[str]:
         yield clone
 
 
+def _install_beside_a_clone(project: Path, command: str) -> None:
+    """Runs a reader's command in the project, with the clone as ./cordon."""
+    with _clone() as clone:
+        shutil.copytree(clone, project / "cordon")
+    fetch("bash", "-ec", f'cd "$0"; PATH=$0/venv/bin:$PATH; {command}', project)
+    shutil.rmtree(project / "cordon")
+
+
 class Python:
     name, suffix = "Python", "py"
 
-    def __init__(self, project: Path, origin: Origin = "git"):
+    def __init__(self, project: Path, command: str | None = None):
         self.project = project
         fetch("/usr/bin/python3", "-m", "venv", project / "venv")
+        if command:
+            _install_beside_a_clone(project, command)
+            return
         with _clone() as clone:
             url = f"git+file://{clone}#subdirectory=sdk/python"
-            source = url if origin == "git" else f"{clone}/sdk/python"
-            fetch(project / "venv/bin/pip", "install", "--quiet", source)
+            fetch(project / "venv/bin/pip", "install", "--quiet", url)
 
     def build(self, name: str, source: str) -> list[Word]:
         """Adds a program to the project, and gives the command that runs it."""
@@ -60,15 +67,18 @@ class Python:
 class TypeScript:
     name, suffix = "TypeScript", "ts"
 
-    def __init__(self, project: Path, origin: Origin = "git"):
+    def __init__(self, project: Path, command: str | None = None):
         self.project = project
         project.mkdir()
         (project / "package.json").write_text('{"type": "module"}\n')
         pins = json.loads((CHECKOUT / "tests/lint-package.json").read_text())["dependencies"]
         compiler = [f"{name}@{pins[name]}" for name in ("typescript", "@types/node")]
+        if command:
+            fetch(*NPM_INSTALL, "--prefix", project, *compiler)
+            _install_beside_a_clone(project, command)
+            return
         with _clone() as clone:
-            source = [f"git+file://{clone}"] if origin == "git" else ["--install-links", clone]
-            fetch(*NPM_INSTALL, "--prefix", project, *source, *compiler)
+            fetch(*NPM_INSTALL, "--prefix", project, f"git+file://{clone}", *compiler)
 
     def build(self, name: str, source: str) -> list[Word]:
         """Compiles under --strict, which tests the types that the package ships."""

@@ -135,6 +135,17 @@ class Cluster:
         assert done.returncode == code, done.stdout + done.stderr
         return done.stderr if code else done.stdout
 
+    def site_values(self, storage_class: str) -> Any:
+        """What the chart needs here, with no DNS, Services or default storage class."""
+        port = urlsplit(self.config["clusters"][0]["cluster"]["server"]).port
+        server = {"host": kubelet.GATEWAY, "port": port}
+        return {"apiServer": server, "state": {"storageClass": storage_class}}
+
+    def restricted_namespace(self, name: str) -> None:
+        level = "pod-security.kubernetes.io/enforce=restricted"
+        self.run("kubectl", "create", "namespace", name)
+        self.run("kubectl", "label", "namespace", name, level)
+
     def load_image(self, *additions: str) -> str:
         """Builds Cordon's image with those files, gives it to the guest, and tells its digest."""
         with tempfile.TemporaryDirectory() as scratch:
@@ -153,14 +164,8 @@ class Release:
         self.cluster, self.name, self.image = cluster, name, image
         self.sandboxes = f"{name}-sandboxes"
         server = cluster.config["clusters"][0]["cluster"]
-        values = {
-            "image": image,
-            "apiServer": {"host": kubelet.GATEWAY, "port": urlsplit(server["server"]).port},
-            "state": {"storageClass": name},
-        }
-        cluster.run("kubectl", "create", "namespace", name)
-        level = "pod-security.kubernetes.io/enforce=restricted"
-        cluster.run("kubectl", "label", "namespace", name, level)
+        values = {"image": image, **cluster.site_values(name)}
+        cluster.restricted_namespace(name)
         cluster.run("helm", "install", name, CHART, "-n", name, "-f", "-", input=values)
         token = cluster.run("kubectl", "-n", name, "create", "token", name, "--duration=6h")
         self.kubeconfig = kubeconfig(server, {"token": token.strip()}, self.sandboxes)

@@ -158,7 +158,7 @@ def pack_checkout(archive: Path, arguments: list[str]) -> None:
             tar.add(program, f"build/{program.name}")
         for name in ("conftest.py", "e2e", "guest", "harness"):
             tar.add(CHECKOUT / "tests" / name, f"tests/{name}")
-        for name in ("deploy/systemd", "pyproject.toml"):
+        for name in ("deploy/systemd", "docs", "pyproject.toml"):
             tar.add(CHECKOUT / name, name)
         tar.add(words, words.name)
 

@@ -25,6 +25,7 @@ Entry = tuple[tarfile.TarInfo, bytes]
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 BUSYBOX = Path("/bin/busybox")  # a static one
+REGISTRIES = ".config/containers/registries.conf"
 OCI = "application/vnd.oci.image."
 
 
@@ -137,18 +138,26 @@ def write_layout(path: Path, latest: Image | None = None, **tagged: Image) -> Pa
 
 
 class Registry(Server):
-    """The read-only half of the distribution API, in plain HTTP on loopback."""
+    """Enough of the distribution API for skopeo, in plain HTTP on loopback."""
 
     def __init__(self, tags: Mapping[str, Image]):
         self.tags = dict(tags)
         self.requests: list[str] = []
+        self.pushed: list[str] = []  # the digests of manifests; no upload is kept
         super().__init__(lambda peer: self.handler(peer, ("", 0), self))
+
+    def standing_in_for(self, name: str) -> str:
+        """The text of REGISTRIES that sends pulls from that host here."""
+        return (
+            f'[[registry]]\nprefix = "{name}"\nlocation = "127.0.0.1:{self.port}"\n'
+            "insecure = true\n"
+        )
 
     class handler(BaseHTTPRequestHandler):
         server: "Registry"
 
         def handle(self) -> None:
-            if self.connection.recv(1, socket.MSG_PEEK) == b"G":  # skopeo tries TLS first
+            if self.connection.recv(1, socket.MSG_PEEK).isalpha():  # skopeo tries TLS first
                 super().handle()
 
         def do_GET(self) -> None:
@@ -163,6 +172,18 @@ class Registry(Server):
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)
+
+        def do_HEAD(self) -> None:
+            """Has every blob, so that a push is only its manifest."""
+            self.send_response(200)
+            self.send_header("Content-Length", "1")
+            self.end_headers()
+
+        def do_PUT(self) -> None:
+            manifest = self.rfile.read(int(self.headers["Content-Length"]))
+            self.server.pushed.append(digest_of(manifest))
+            self.send_response(201)
+            self.end_headers()
 
         def log_message(self, format: str, *args: Any) -> None:
             pass

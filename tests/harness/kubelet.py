@@ -60,7 +60,7 @@ KUBELET = {
 }
 
 
-def unpack_packages(scratch: Path, root: Path) -> None:
+def unpack_packages(scratch: Path, root: Path, packages: str) -> None:
     """From this machine's mirror, and without a change to its own lists."""
     targets = ["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
     mirror = output("apt-get", *targets).split()[0]
@@ -71,7 +71,7 @@ def unpack_packages(scratch: Path, root: Path) -> None:
     for name in ("State::Lists", "Cache", "Etc::SourceParts"):
         apt += [f"-oDir::{name}={tempfile.mkdtemp(dir=scratch)}"]
     output(*apt, "update")
-    output(*apt, "download", *PACKAGES.split(), cwd=scratch)
+    output(*apt, "download", *packages.split(), cwd=scratch)
     for package in scratch.glob("*.deb"):
         output("dpkg-deb", "--extract", package, root)
     for name in ("bin", "sbin", "lib", "lib64"):
@@ -89,7 +89,7 @@ def root_disk(kubelet: Path) -> Path:
         root, draft = Path(scratch, "root"), Path(scratch, "draft")
         for name in ("dev", "modules", "proc", "run", "sys", "tmp", "var/log"):
             (root / name).mkdir(parents=True)
-        unpack_packages(Path(scratch), root)
+        unpack_packages(Path(scratch), root, PACKAGES)
         for index, name in enumerate(MODULES.split()):
             module = max(guest.CACHE.glob(f"lib/modules/**/{name}.ko"))
             shutil.copy(module, root / f"modules/{index:02}-{name}.ko")

@@ -1,13 +1,15 @@
 """`./dev install` and the Debian package. Neither changes the system that runs the tests."""
 
 import os
+import shlex
+import shutil
 import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from harness import accounts
+from harness import accounts, apparmor, manual
 from harness.cordon import SYSTEM_PATH, eventually
 from harness.stage import CHECKOUT, remove_tree
 
@@ -58,14 +60,40 @@ def test_from_a_clone_that_is_gone_afterwards(cordon, installed):
     for path in (origin, *origin.rglob("*")):
         cordon.account.give(path)
     host = installed(cordon.home / ".local")
-    said = host(f"cd; git clone -q {origin.as_uri()}; cordon/dev install", timeout=1800).out
+    steps = manual.example("install.md", "./dev install")
+    said = host(f"cd; git clone -q {origin.as_uri()}; cd cordon; {steps}", timeout=1800).out
     assert said.startswith(f"Installed {cordon('--version').out.strip()} in {cordon.home}/.local.")
     remove_tree(origin)
     remove_tree(cordon.home / "cordon")
 
     assert host("command -v cordon").out == f"{cordon.home}/.local/bin/cordon\n"
     assert host("cordon run -- cat README").out == "hello\n"
-    host("cordon doctor")
+    assert "contained" in host(manual.example("install.md", "doctor --escape"), timeout=600).out
+
+
+@pytest.mark.parametrize("account", [accounts.current()], ids=["builder"])
+def test_the_first_steps_in_a_checkout(cordon, cleanup):
+    """The lines that would start the suites again are held against what CI runs."""
+    suites = (CHECKOUT / ".ci/run").read_text().splitlines()
+    (cordon.project / "dev").symlink_to(CHECKOUT / "dev")
+    cleanup.callback(cordon.command, [BUILD / "cordon", "node", "stop"])
+    lines = (
+        *manual.commands("README.md", "./dev run"),
+        *manual.commands("CONTRIBUTING.md", "./dev build"),
+        *manual.commands("development.md", "./dev build"),
+    )
+    steps = {line.partition("#")[0].strip() for line in lines}
+    assert "./dev test" in suites and os.access(CHECKOUT / ".ci/run", os.X_OK)
+    above = manual.example("install.md", "./dev install").strip()
+    script = "\n".join(sorted(steps - {"./dev test", ".ci/run", above}))
+    script = script.replace("WORD", "test_every_link_leads_somewhere")
+    said = cordon.host(script, env={"PATH": os.environ["PATH"]}, timeout=1800).out
+    assert "usr" in said.split() and "1 passed" in said
+
+
+def test_the_image_suite_builds_the_agent_image_as_the_manual_does():
+    (line,) = manual.commands("sandboxes.md", "agent-image/build")
+    assert line.replace(" ./", " .cache/") + "\n" in (CHECKOUT / "dev").read_text()
 
 
 def install(prefix, code=0):
@@ -119,7 +147,11 @@ def test_another_program_of_the_same_name_is_not_replaced(cordon):
 
 @pytest.fixture(scope="module")
 def package(stage):
-    return run(CHECKOUT / "deploy/deb/build", BUILD, stage / "package").stdout.strip()
+    """A copy, made under a lock: each worker builds in the same place."""
+    make = manual.commands("install.md", "./dev package")[0]
+    run("flock", "deploy/deb", "bash", "-ec", f'cp "$({make})" "$0"', stage, cwd=CHECKOUT)
+    (copy,) = stage.glob("cordon_*.deb")
+    return copy
 
 
 def on_a_copy_of_this_system(cordon, script, parser_status):
@@ -129,6 +161,7 @@ def on_a_copy_of_this_system(cordon, script, parser_status):
     """
     tools, layers = cordon.root / "tools", cordon.account.mkdir(cordon.root / "layers")
     cordon.write(tools / "aa-enabled", "#!/bin/sh\n", 0o755)
+    cordon.write(tools / "sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
     parser = f'#!/bin/sh\necho "parser $*"\nexit {parser_status}\n'
     cordon.write(tools / "apparmor_parser", parser, 0o755)
     preparation = f"""
@@ -153,8 +186,10 @@ def on_a_copy_of_this_system(cordon, script, parser_status):
 
 @needs_root
 def test_from_the_package_an_ordinary_user_runs_a_sandbox(cordon, package):
+    _, apt_install = manual.commands("install.md", "./dev package")
+    shutil.copy(package, cordon.account.mkdir(cordon.project / "build/deb"))
     script = f"""
-        dpkg --install {package}
+        {apt_install}
         test "$(command -v cordon)" = /usr/bin/cordon
         as_user cordon run -d --name job -- sleep 300
         as_user cordon doctor
@@ -184,3 +219,21 @@ def test_an_apparmor_that_cannot_read_the_profile_is_not_given_it(cordon, packag
     assert [line for line in said if line.startswith("parser")] == [
         f"parser --skip-kernel-load --skip-cache --quiet {PROFILE}"
     ]
+
+
+@needs_root
+@pytest.mark.skipif(not apparmor.ROOT.exists(), reason="`./dev test interop` fetches the parser")
+def test_the_profile_is_put_in_place_and_compiles(cordon):
+    install(cordon.root / "local")
+    steps = manual.commands("install.md", "apparmor_parser")
+    script = f"""
+        cp -a {cordon.root}/local/share/cordon /usr/local/share
+        {"; ".join(steps)}
+        cp /etc/apparmor.d/cordon {cordon.outside}
+    """
+    (called,) = on_a_copy_of_this_system(cordon, script, parser_status=0)
+    *options, profile = shlex.split(called)[1:]
+    assert profile == "/etc/apparmor.d/cordon"
+    run(*apparmor.checking_parser(), *options, cordon.outside / "cordon")
+    mistyped = cordon.read(cordon.outside / "cordon").replace("userns,", "usrens,")
+    run(*apparmor.checking_parser(), *options, cordon.write("mistyped", mistyped), code=1)

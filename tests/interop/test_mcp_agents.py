@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import agents
+from harness import agents, manual
 from harness.agents import DONE, ONE_TURN, Call
 from harness.authority import Authority
 from harness.mcp import LENT
@@ -26,3 +26,15 @@ def test_an_agent_in_a_sandbox_makes_another(cordon, stage, tmp_path, cleanup, a
     assert DONE in cordon("run", "--provider", "cordon", "--", *ONE_TURN[agent], timeout=SLOW).out
     (result,) = model.results
     assert "/sandbox/mcp/" in result
+
+
+@pytest.mark.usefixtures("low_ports")  # unconfined, so only in a network of the test's own
+def test_agents_on_the_host_are_given_the_server(cordon, stage, tmp_path, cleanup):
+    cleanup.enter_context(
+        closing(agents.connect(cordon, agents.install(stage), Authority(tmp_path)))
+    )
+    cordon.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+    cordon.host(manual.example("sdk.md", "codex mcp add"), timeout=SLOW)
+    assert "Connected" in cordon.host("claude mcp list", timeout=SLOW).out
+    server = cordon.host("codex mcp get cordon --json", timeout=SLOW).json()["transport"]
+    assert (server["command"], server["args"][0]) == ("cordon", "mcp")

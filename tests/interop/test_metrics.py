@@ -1,7 +1,10 @@
 """GET /metrics, as Prometheus's own client library reads it."""
 
+import pytest
+import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness import manual
 from harness.api import ask, listen, mint
 from harness.approvals import visit
 
@@ -50,3 +53,13 @@ def test_the_metrics_parse_and_follow_what_happens(cordon):
     cordon("rm", "done")
     now = scrape()
     assert (now["sandboxes", "stopped"], now["decisions_total", "file", "denied"]) == (0, denied)
+
+
+@pytest.mark.usefixtures("low_ports")  # the page names its port
+def test_the_manuals_scrape_settings(cordon):
+    (job,) = yaml.safe_load(manual.example("api.md", "scrape_configs"))["scrape_configs"]
+    host, port = job["static_configs"][0]["targets"][0].split(":")
+    assert host == "127.0.0.1" and "credentials_file" in job["authorization"]
+    cordon.write(cordon.config / "node.yaml", f"listen: {port}\n")
+    answer = ask(int(port), job.get("metrics_path", "/metrics"), mint(cordon, "reviewer"))
+    assert b"cordon_build_info" in answer.body

@@ -19,7 +19,6 @@ from harness.clients import Python, TypeScript
 from harness.cordon import Cordon
 from harness.images import Image, base, file, layer, write_layout
 from harness.servers import HOST
-from harness.stage import CHECKOUT
 
 CASES = Path(__file__).parent / "sdk"
 # Those that need nothing but a node and a site.
@@ -41,9 +40,15 @@ PLAIN = [
 ]
 
 
-def example(language, site):
-    """The first of the manual's examples, turned to the test's own server."""
-    text = re.search(rf"```{language}\n(.*?)```", (CHECKOUT / "docs/sdk.md").read_text(), re.S)[1]
+FIRST_EXAMPLES = {
+    "Python": manual.example("sdk.md", "import cordon"),
+    "TypeScript": manual.example("sdk.md", "await using"),
+}
+
+
+def first_example(language, site):
+    """Turned to the test's own server."""
+    text = FIRST_EXAMPLES[language]
     assert len(text.splitlines()) <= 10
     assert text.count("example.com") == 2
     return text.replace("https://example.com/", site).replace("example.com", HOST)
@@ -78,7 +83,7 @@ def test_ctrl_c_during_a_setup_ends_the_sandbox(cordon, cases):
 
 
 def run_example(cordon, site, sdk):
-    out = cordon.command(sdk.build("example", example(sdk.name.lower(), site))).out
+    out = cordon.command(sdk.build("example", first_example(sdk.name, site))).out
     asked, answer = out.split("\n", 1)
     assert HOST in asked
     assert answer.strip() == "hello"
@@ -118,7 +123,9 @@ def test_the_manuals_other_examples(cordon, sdk):
 
 @pytest.mark.parametrize("account", ["user"], indirect=True)
 def test_it_installs_from_a_path(cordon, site, sdk):
-    run_example(cordon, site, type(sdk)(cordon.outside / "fresh", "path"))
+    pip, npm = manual.commands("sdk.md", "pip install")
+    command = pip if isinstance(sdk, Python) else npm
+    run_example(cordon, site, type(sdk)(cordon.outside / "fresh", command))
 
 
 def test_an_image_is_unpacked_at_its_first_use(cordon, cases):
