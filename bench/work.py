@@ -1,4 +1,4 @@
-"""A build, execs and `git status`, inside against outside, without the sandbox's own start."""
+"""A build, execs, `git status` and unpacking, inside against outside, without the start."""
 
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -53,3 +53,8 @@ def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
     cordon.host("sleep 1; git add -A; git -c gc.auto=0 commit -qm tree; sync")
     status = ["git", "status", "--short"]
     yield from compare(cordon, "git status", [step(status), *[step(status, "work")] * 10], rounds)
+
+    # Init performs each call that creates or deletes a file, and this is little else.
+    cordon.host("tar -cf tree.tar tree/[0-4]")
+    churn = ["sh", "-c", "mkdir copy; tar -C copy -xf tree.tar; rm -r copy"]
+    yield from compare(cordon, "unpacking and removing", [step(churn, "work")], rounds)
