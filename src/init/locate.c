@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sandbox/guard_git.h"
+#include "sandbox/guard_zones.h"
 
 enum {
     MAX_LINKS = 40,  /* as in the kernel */

@@ -7,53 +7,8 @@
 #include "base/path.h"
 #include "policy/glob.h"
 #include "sandbox/guard_git.h"
+#include "sandbox/guard_zones.h"
 #include "sandbox/lent.h"
-
-static bool holds(const char *dir, const char *path, bool fold_case)
-{
-    if (!fold_case)
-        return path_within(path, dir);
-    size_t len = strlen(dir);
-    return strncasecmp(path, dir, len) == 0 && (path[len] == '/' || path[len] == '\0');
-}
-
-static enum zone_kind zone_of(const struct guard *guard, const char *path, const char **ret_zone)
-{
-    *ret_zone = NULL;
-    enum zone_kind found = ZONE_PRIVATE;
-    size_t longest = 0;
-    for (enum zone_kind kind = 0; kind < ZONE_KINDS; kind++) {
-        strv_foreach (zone, &guard->zones[kind]) {
-            /* Folding errs on the side of refusal, so it is only for the zones that refuse. */
-            if (!holds(zone, path, guard->fold_case && kind >= ZONE_READ_ONLY))
-                continue;
-            if (kind == ZONE_DENY)
-                return kind;
-            if (strlen(zone) >= longest) {
-                found = kind;
-                *ret_zone = zone;
-                longest = strlen(zone);
-            }
-        }
-    }
-    return found;
-}
-
-const char *guard_zone_path(const struct guard *guard, const char *path)
-{
-    const char *zone;
-    return zone_of(guard, path, &zone) == ZONE_DENY ? NULL : zone;
-}
-
-/* The strictest kind of zone that lies beneath `path`, or -1. */
-static int zone_beneath(const struct guard *guard, const char *path)
-{
-    for (int kind = ZONE_KINDS - 1; kind > ZONE_PRIVATE; kind--)
-        strv_foreach (zone, &guard->zones[kind])
-            if (holds(path, zone, guard->fold_case) && strlen(zone) > strlen(path))
-                return kind;
-    return -1;
-}
 
 /* Whether it would change what the paths beneath it mean. A new or empty directory does not. */
 static bool redirects(const struct guard_request *request)
@@ -100,15 +55,16 @@ enum guard_verdict guard_judge(const struct guard *guard, const struct guard_req
         return GUARD_REFUSE;
     }
     const char *unused;
-    enum zone_kind zone = zone_of(guard, request->path, &unused);
+    enum zone_kind zone = guard_zone_of(guard, request->path, &unused);
     if (request->action == GUARD_READ && zone != ZONE_DENY)
         return GUARD_ALLOW;
     if (zone >= ZONE_READ_ONLY) {
         *ret_rule = rules[zone];
         return GUARD_REFUSE;
     }
-    int beneath = redirects(request) ? zone_beneath(guard, request->path) : -1;
-    if (beneath >= 0) {
+    enum zone_kind beneath =
+        redirects(request) ? guard_zone_beneath(guard, request->path) : ZONE_PRIVATE;
+    if (beneath != ZONE_PRIVATE) {
         *ret_rule = rules[beneath];
         return GUARD_REFUSE_PARENT;
     }
@@ -123,6 +79,8 @@ void guard_free(struct guard *guard)
     strv_free(&guard->git_dirs);
     strv_free(&guard->sockets);
     strv_free(&guard->login_names);
+    free(move_ptr(&guard->index));
+    guard->indexed = 0;
     free(move_ptr(&guard->workdir));
     free(move_ptr(&guard->home));
 }
@@ -153,5 +111,6 @@ bool cursor_guard(struct cursor *in, struct guard *ret)
     ret->workdir = xstrdup(workdir);
     ret->home = xstrdup(home);
     ret->fold_case = fold_case;
+    guard_index(ret);
     return true;
 }

@@ -25,7 +25,13 @@ struct guard {
     struct strv login_names;       /* with a login: the patterns of all that LENT_LOGIN may hold */
     char *workdir, *home;
     bool fold_case; /* some shared file system may ignore case */
+
+    struct zone *index;
+    size_t indexed;
 };
+
+/* Call once the zones are complete, and before anything is judged. cursor_guard does. */
+void guard_index(struct guard *guard);
 
 enum guard_action {
     GUARD_READ,

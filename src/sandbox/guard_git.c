@@ -16,6 +16,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/gitconfig.h"
+#include "sandbox/guard_zones.h"
 
 enum git_part {
     GIT_ORDINARY,

@@ -3,9 +3,6 @@
 
 #include "sandbox/guard.h"
 
-/* The longest zone that holds `path`, or NULL. */
-const char *guard_zone_path(const struct guard *guard, const char *path);
-
 /* Whether `path` is a Git directory, or in one. */
 bool guard_git_holds(const struct guard *guard, const char *path);
 

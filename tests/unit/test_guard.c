@@ -6,7 +6,8 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
-#include "sandbox/guard.h"
+#include "base/path.h"
+#include "sandbox/guard_zones.h"
 
 static struct guard guard;
 
@@ -27,6 +28,7 @@ static int set_up(void **state)
     strv_add(&guard.zones[ZONE_PRIVATE], "/proc");
     guard.workdir = xstrdup("/home/me/p");
     guard.home = xstrdup("/home/me");
+    guard_index(&guard);
     return 0;
 }
 
@@ -93,6 +95,69 @@ static void case_is_ignored_only_where_a_file_system_might(void **state)
     guard.fold_case = true;
     check(&(struct example){ { GUARD_CREATE, P "/Cordon.YAML", S_IFREG }, "protect" }, 1);
     guard.fold_case = false;
+}
+
+/* Names that sort on either side of a slash, and differ in case. */
+static char *random_path(unsigned *seed)
+{
+    static const char *const names[] = { "a", "A", "a.b", "a0", "b" };
+    struct buf path = { 0 };
+    for (int depth = rand_r(seed) % 4; depth > 0; depth--)
+        buf_printf(&path, "/%s", names[(size_t)rand_r(seed) % ARRAY_LEN(names)]);
+    buf_add_text(&path, path.len > 0 ? "" : "/");
+    return buf_take(&path);
+}
+
+static bool is_within(const char *path, const char *dir, bool fold_case)
+{
+    size_t len = strlen(dir);
+    return path_within(path, dir) ||
+           (fold_case && strncasecmp(path, dir, len) == 0 && (path[len] == '/' || !path[len]));
+}
+
+static void compare_with_scan(const struct guard *some, const char *path)
+{
+    enum zone_kind holding = ZONE_PRIVATE, beneath = ZONE_PRIVATE;
+    size_t longest = 0;
+    for (enum zone_kind kind = 0; kind < ZONE_KINDS; kind++) {
+        strv_foreach (zone, &some->zones[kind]) {
+            if (is_within(zone, path, some->fold_case) && strlen(zone) > strlen(path))
+                beneath = kind;
+            if (is_within(path, zone, some->fold_case && kind >= ZONE_READ_ONLY) &&
+                (kind == ZONE_DENY || strlen(zone) >= longest)) {
+                holding = kind;
+                longest = strlen(zone);
+            }
+        }
+    }
+    const char *unused;
+    assert_int_equal(guard_zone_of(some, path, &unused), holding);
+    assert_int_equal(guard_zone_beneath(some, path), beneath);
+}
+
+static void the_index_agrees_with_a_scan_of_every_zone(void **state)
+{
+    unsigned seed = 1;
+    for (int round = 0; round < 2000; round++) {
+        scoped(guard_free) struct guard some = { .fold_case = round % 2 };
+        for (int i = 0; i < round % 12; i++)
+            strv_add_owned(&some.zones[rand_r(&seed) % ZONE_KINDS], random_path(&seed));
+        guard_index(&some);
+        for (int i = 0; i < 20; i++) {
+            scoped_free char *path = random_path(&seed);
+            compare_with_scan(&some, path);
+        }
+    }
+}
+
+static void a_stale_index_denies(void **state)
+{
+    const char *unused;
+    scoped(guard_free) struct guard some = { 0 };
+    strv_add(&some.zones[ZONE_WRITABLE], "/a");
+    assert_int_equal(guard_zone_of(&some, "/a/b", &unused), ZONE_DENY);
+    guard_index(&some);
+    assert_int_equal(guard_zone_of(&some, "/a/b", &unused), ZONE_WRITABLE);
 }
 
 static void git_directories_stay_harmless_at_any_depth(void **state)
@@ -189,6 +254,8 @@ int main(void)
         cmocka_unit_test(the_longest_zone_decides_but_a_deny_always_does),
         cmocka_unit_test(the_way_to_a_zone_cannot_be_redirected),
         cmocka_unit_test(case_is_ignored_only_where_a_file_system_might),
+        cmocka_unit_test(the_index_agrees_with_a_scan_of_every_zone),
+        cmocka_unit_test(a_stale_index_denies),
         cmocka_unit_test(git_directories_stay_harmless_at_any_depth),
         cmocka_unit_test(the_projects_remotes_cannot_lead_to_planted_hooks),
         cmocka_unit_test(pointers_lead_only_to_guarded_directories),

@@ -177,6 +177,7 @@ static bool walk(struct review *review, struct level *level, struct error *err)
 
 bool review_scan(struct review *review, struct error *err)
 {
+    guard_index(&review->guard);
     struct review_layer *layer;
     SLIST_FOREACH (layer, &review->layers, entry) {
         struct stat st = { 0 };
