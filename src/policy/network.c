@@ -167,6 +167,7 @@ struct survey {
     bool named; /* one names the host, so those with only allowed_ips may be about other places */
     bool governed;
     bool capped;            /* by rules that are locked, to which bounded ones add nothing */
+    bool locked_key;        /* a secret goes here by an endpoint that is not bounded */
     bool authored;          /* it is governed, or an author's endpoint grants */
     bool ruled, type_ruled; /* by an author, and by a provider's type */
     bool denies, keyed, waived, skips_tls;
@@ -207,6 +208,7 @@ static struct survey take_survey(const struct network_policy *policy,
         *(endpoint->supplied ? &survey.type_ruled : &survey.ruled) |=
             inspection->role == ROLE_RULED;
         survey.keyed |= inspection->provider || inspection->signing;
+        survey.locked_key |= inspection->provider && !endpoint->bounded;
         survey.waived |= inspection->allow_uninspected;
         survey.skips_tls |= inspection->skips_tls && !endpoint->bounded;
     }
@@ -392,11 +394,14 @@ static void add_ceiling(struct route *route, const struct route *own, const char
 
 static void add_providers(struct route *route, const struct route *own)
 {
-    size_t first = route->count = route->total;
+    size_t first = route->total;
     for (size_t i = 0; i < own->total; i++)
-        add_member(route, own->members[i]);
-    if (route->lent)
-        route->count = route->total;
+        if (!own->members[i].yields)
+            add_member(route, own->members[i]);
+    route->count = route->total;
+    for (size_t i = 0; i < own->total; i++)
+        if (own->members[i].yields)
+            add_member(route, own->members[i]);
     for (const struct member *at = route->members + first; first < route->total; first++, at++)
         if (at->inspection->role == ROLE_RULED && !at->ceiling)
             add_ceiling(route, own, at->inspection->provider);
@@ -414,8 +419,9 @@ struct route *route_new(const struct network_policy *policy, const struct networ
     route->ruled = route->lent ? survey.type_ruled : survey.ruled;
     route->redaction = survey.redaction;
     for (const struct endpoint *endpoint; (endpoint = walk_next_for(&walk, query));) {
-        struct member member = { inspection_of(endpoint), endpoint->rule,
-                                 grants(endpoint, &survey) };
+        struct member member = { inspection_of(endpoint), endpoint->rule, grants(endpoint, &survey),
+                                 .yields = !route->lent || (endpoint->bounded && survey.capped),
+                                 .rewrites = !(endpoint->bounded && survey.locked_key) };
         if (member.grants || member.inspection->denies.count > 0)
             add_member(endpoint->supplied && member.grants ? &own : route, member);
     }

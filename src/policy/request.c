@@ -96,11 +96,12 @@ static void place(const struct route *route, struct request_facts *request)
     }
 }
 
-static void add_options(const struct inspection *inspection, bool withheld,
+static void add_options(const struct member *member, bool withheld,
                         struct endpoint_options *options, size_t *signing_specificity)
 {
-    options->body_rewrite |= inspection->body_rewrite;
-    options->websocket_rewrite |= inspection->websocket_rewrite;
+    const struct inspection *inspection = member->inspection;
+    options->body_rewrite |= member->rewrites && inspection->body_rewrite;
+    options->websocket_rewrite |= member->rewrites && inspection->websocket_rewrite;
     if (inspection->signing &&
         (!options->signing || inspection->specificity > *signing_specificity)) {
         *signing_specificity = inspection->specificity;
@@ -135,7 +136,7 @@ static const struct member *gather_options(const struct route *route,
             continue;
         if (decides && !first)
             first = member;
-        add_options(member->inspection, withheld, options, &signing_specificity);
+        add_options(member, withheld, options, &signing_specificity);
     }
     return first;
 }

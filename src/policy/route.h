@@ -8,6 +8,8 @@ struct member {
     const struct inspection *inspection;
     const char *rule;
     bool grants;      /* else only its deny rules count */
+    bool yields;      /* if it is a provider's own: to an author's, or to locked rules */
+    bool rewrites;    /* it may have secrets put into bodies and messages, if it says so */
     uint32_t ceiling; /* the bit of the ceiling that its provider has here, or 0 */
 };
 

@@ -158,6 +158,19 @@ def test_a_body_is_swapped_only_by_opt_in(cordon, mirror, opted_in):
     assert parse_qs(api.seen[1]["body"].decode()) == {"k": [wanted]}
 
 
+@pytest.mark.parametrize("locked", [False, True])
+def test_a_later_layer_cannot_opt_in_for_a_locked_provider(cordon, mirror, locked):
+    api = provide(cordon, mirror())
+    lock = "locked: [network_policies]" * locked
+    workspace = f"providers: [api]\nrules: [{{allow: {{host: '{HOST}:{api.port}'}}}}]\n{lock}"
+    cordon.write(cordon.config / "policy.yaml", workspace)
+    policy = inspect(cordon, api.port, access="full", request_body_credential_rewrite=True)
+    cordon.sh(f'{CURL} -f -d "$KEY" {api.url}', *policy)
+    (seen,) = api.seen
+    assert PLAIN in str(seen["headers"])
+    assert (PLAIN.encode() in seen["body"]) != locked
+
+
 def test_redaction_takes_keys_out_of_a_body(cordon, mirror):
     api = mirror()
     endpoint = {"host": HOST, "port": api.port, "protocol": "rest", "access": "full"}

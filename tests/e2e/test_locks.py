@@ -43,6 +43,27 @@ def test_a_locked_provider_s_key_goes_no_further(cordon, rule, host):
     assert explain(binding).get("error", {}).get("code") == "rule_locked"
 
 
+def test_a_later_provider_does_not_widen_a_locked_one_s_rules(cordon):
+    for name, access in ("reader", "read-only"), ("writer", "read-write"):
+        cordon.write(
+            cordon.config / f"providers/{name}.yaml",
+            f"secrets: [{{variables: [{name.upper()}_KEY]}}]\n"
+            f"endpoints: [{{host: api.example.test, port: 443, access: {access}}}]",
+        )
+        secret = f"sk-4f1c9be07a3d52-{name}".encode()
+        cordon("provider", "add", name, "--type", name, "--from-stdin", input=secret)
+
+    def explain(method):
+        question = ["--json", "--method", method, "https://api.example.test/"]
+        return cordon("policy", "explain", "--provider", "writer", *question, code=None)
+
+    cordon.write(cordon.config / "policy.yaml", "providers: [reader]")
+    assert explain("PUT").json()["providers"] == ["writer"]
+    cordon.write(cordon.config / "policy.yaml", "providers: [reader]\nlocked: [network_policies]")
+    assert explain("PUT").code == 1
+    assert sorted(explain("GET").json()["providers"]) == ["reader", "writer"]
+
+
 def test_a_workload_cannot_change_the_draft_of_a_saved_approval(cordon):
     project = cordon.project
     kept = "rules:\n  - {deny: {tool: WebFetch}}\n"
