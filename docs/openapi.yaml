@@ -334,10 +334,11 @@ paths:
     get:
       operationId: listHistory
       summary: Every sandbox, oldest first, 1,000 at a time
-      description: With many records, `GET /v1/sandboxes?all` keeps the node busy for seconds, and this does not.
+      description: "`GET /v1/sandboxes?all` gives the same in one answer, of about 1 kB for each sandbox."
       x-roles: *readers
       parameters:
         - {name: after, in: query, schema: {type: integer, minimum: 0}, description: The `next` of the page before}
+        - {name: members, in: query, schema: {type: string}, description: "Only these members of each sandbox, with commas between. Required ones may then be missing."}
       responses:
         "200":
           description: A page

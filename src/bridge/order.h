@@ -1,4 +1,4 @@
-/* What an outpost is to build, as JSON. docs/driver-stream.md describes it. */
+/* What an outpost is to build, as JSON. docs/driver-contract.md describes it. */
 #pragma once
 
 #include "bridge/bridge.h"

@@ -1,4 +1,4 @@
-/* The packets of a driver's stream. docs/driver-stream.md is the specification. No I/O.
+/* The packets of a driver's stream. docs/driver-contract.md is the specification. No I/O.
  *
  *     u32 length of the rest | u16 type | u16 number of channels | u32 channel... | body */
 #pragma once

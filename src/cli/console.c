@@ -1,4 +1,4 @@
-/* cordon console: see docs/console.md. */
+/* cordon console: see docs/approvals.md. */
 #include "base/text.h"
 #include "cli/call.h"
 #include "cli/commands.h"

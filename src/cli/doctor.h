@@ -1,4 +1,4 @@
-/* cordon doctor: see docs/doctor.md. */
+/* cordon doctor: see docs/install.md. */
 #pragma once
 
 #include "base/error.h"

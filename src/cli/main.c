@@ -1,4 +1,4 @@
-/* cordon: a thin client of the node. docs/commands.md is its manual. */
+/* cordon: a thin client of the node. docs/commands.md lists its commands. */
 #include <fcntl.h>
 #include <poll.h>
 

@@ -1,5 +1,5 @@
 /* Between what an agent tells its hook and what the gate at cordon.internal is asked. No I/O.
- * docs/hooks.md describes both. */
+ * docs/agents.md describes both. */
 #pragma once
 
 #include "base/json.h"

@@ -1,4 +1,4 @@
-/* cordon-gate: the hook that an agent runs before each tool call. See docs/hooks.md.
+/* cordon-gate: the hook that an agent runs before each tool call. See docs/agents.md.
  *
  * The agent chooses its environment, so it is static, reads no variable and no file, and looks up
  * no name. Whatever goes wrong refuses the call. */

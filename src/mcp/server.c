@@ -1,4 +1,4 @@
-/* cordon mcp. docs/mcp.md is its manual.
+/* cordon mcp. docs/sdk.md is its manual.
  *
  * Each tool call runs in a child, which writes its outcome to a pipe and is cancelled by SIGTERM.
  * So a tool can use the command line's blocking calls, while this process goes on listening. */

@@ -26,7 +26,7 @@ void inbox_grant(struct node *node, json_t *approval, json_t *decision);
 void inbox_close(struct node *node, const json_t *record);
 void inbox_remove(struct node *node, const json_t *record);
 
-/* As docs/approvals.md has it. */
+/* As docs/openapi.yaml has it. */
 must_check json_t *inbox_view(const json_t *approval, const struct principal *who);
 bool inbox_shows(const json_t *approval, const struct principal *who);
 

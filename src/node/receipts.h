@@ -1,4 +1,4 @@
-/* A sandbox's receipts: a hash chain that only the node can extend. docs/receipts.md has the
+/* A sandbox's receipts: a hash chain that only the node can extend. docs/audit.md has the
  * format.
  *
  * A signature would cost a launch more than it has to spare. So a receipt is stored with a seal,

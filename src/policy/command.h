@@ -1,5 +1,5 @@
 /* The patterns of command rules, and the programs that they are matched against.
- * docs/command-rules.md describes the syntax. */
+ * docs/rules.md describes the syntax. */
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,4 @@
-/* cordon-probe: the escape suite's runner, and the probes that it runs. See docs/doctor.md. */
+/* cordon-probe: the escape suite's runner, and the probes that it runs. See docs/security.md. */
 #include <stdio.h>
 #include <string.h>
 

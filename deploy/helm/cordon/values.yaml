@@ -1,4 +1,4 @@
-# See docs/helm.md.
+# See docs/kubernetes.md.
 
 # As NAME@sha256:HEX, from deploy/image/build. It runs the node and each sandbox's supervisor.
 image: ""

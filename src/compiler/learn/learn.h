@@ -1,5 +1,5 @@
 /* `cordon policy learn`: from what sandboxes were refused and what people approved in them, to the
- * narrowest policy that allows it. It reads no file and writes none. docs/layers.md has
+ * narrowest policy that allows it. It reads no file and writes none. docs/policy.md has
  * the rules. */
 #pragma once
 
@@ -15,7 +15,7 @@ void lessons_free(struct lessons *lessons);
 must_check bool lessons_begin(struct lessons *lessons, struct cursor policy, const json_t *inputs,
                               struct error *err);
 
-/* Its approvals, as docs/approvals.md has them, and after those each line of its audit log. */
+/* Its approvals, as docs/openapi.yaml has them, and after those each line of its audit log. */
 void lessons_add_approval(struct lessons *lessons, const json_t *approval);
 void lessons_add_event(struct cursor line, void *lessons);
 

@@ -1,4 +1,4 @@
-/* Sandboxes that a model makes. docs/mcp.md has the rules.
+/* Sandboxes that a model makes. docs/sdk.md has the rules.
  *
  * A delegate is whoever may make them: the bearer of a session's token, which a person's `cordon
  * mcp` has opened with that person's options, or a sandbox that has the provider `cordon`. What it

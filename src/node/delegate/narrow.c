@@ -177,7 +177,7 @@ static bool read_wishes(const json_t *wishes, struct layer *ret, struct error *e
     if (text.len == 0 || text.len > MAX_WISHES) {
         error_set(err, "bad_request", "`policy` must be an object of at most %d KiB",
                   MAX_WISHES >> 10);
-        return fail_hint(err, "see docs/mcp.md");
+        return fail_hint(err, "see docs/sdk.md");
     }
     if (!check_keys(wishes, err) || !layer_read(ret, "policy", buf_view(&text), err))
         return false;

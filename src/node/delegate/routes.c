@@ -16,7 +16,7 @@ static bool check_launch_request(const struct call *call, struct error *err)
     if (json_object_get(call->request, "workdir") && json_object_get(call->request, "home"))
         return true;
     error_set(err, "bad_request", "a delegation needs a launch request");
-    return fail_hint(err, "give at least `workdir` and `home`; see docs/mcp.md");
+    return fail_hint(err, "give at least `workdir` and `home`; see docs/sdk.md");
 }
 
 static bool open_session(const struct call *call, struct error *err)

@@ -107,7 +107,7 @@ static json_t *judge(const struct trial *trial, struct error *err)
     error_set(err, "driver_not_admitted",
               "the driver %s is not admitted: %lld probes escaped, and %lld ended in error",
               trial->driver, escaped, errors);
-    error_set_hint(err, "mend the driver, and run this again; docs/doctor.md describes each probe");
+    error_set_hint(err, "mend the driver, and run this again; see docs/security.md");
     return NULL;
 }
 

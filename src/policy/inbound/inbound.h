@@ -1,6 +1,6 @@
 /* A sandbox's services, and the decision on a call to one of them: a pure function of the effective
  * policy, the caller and the operation. inbound/judge.h turns HTTP into that input, and
- * docs/inbound.md gives the rules. */
+ * docs/services.md gives the rules. */
 #pragma once
 
 #include "base/json.h"

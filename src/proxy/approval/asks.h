@@ -1,5 +1,5 @@
 /* What waits, in one sandbox, for a person's decision. The supervisor has the last word on an
- * approval's state, so none of this needs a node. docs/approvals.md describes an approval. */
+ * approval's state, so none of this needs a node. docs/openapi.yaml describes an approval. */
 #pragma once
 
 #include <event2/event.h>

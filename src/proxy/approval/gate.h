@@ -1,5 +1,5 @@
 /* What a workload may ask for by itself: a host, and a verdict on what its agent is about to do.
- * docs/approvals.md describes the requests. */
+ * docs/api.md describes the requests. */
 #pragma once
 
 #include "proxy/approval/asks.h"

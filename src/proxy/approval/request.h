@@ -1,4 +1,4 @@
-/* What a hook asks the gate. docs/approvals.md describes the members. */
+/* What a hook asks the gate. docs/api.md describes the members. */
 #pragma once
 
 #include "base/json.h"
