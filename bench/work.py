@@ -56,5 +56,5 @@ def measure(cordon: Cordon, quick: bool) -> Iterator[Figure]:
 
     # Init performs each call that creates or deletes a file, and this is little else.
     cordon.host("tar -cf tree.tar tree/[0-4]")
-    churn = ["sh", "-c", "mkdir copy; tar -C copy -xf tree.tar; rm -r copy"]
+    churn = ["sh", "-c", "mkdir copy; tar -C copy -xf tree.tar; find copy -delete"]
     yield from compare(cordon, "unpacking and removing", [step(churn, "work")], rounds)
