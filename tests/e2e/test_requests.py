@@ -538,6 +538,11 @@ def test_an_upload_that_is_cut_short_stays_so(cordon, serve):
         peer = Peer()
         peer.send(head("PUT /", "Transfer-Encoding: chunked") + b"4\r\npart\r\n")
         peer.head()
+        peer.socket.shutdown(socket.SHUT_WR)
+        try:  # If the sandbox ended first, the connection would just be closed with the rest.
+            peer.read()
+        except ConnectionResetError:
+            pass
     """
     client(cordon, serve(handle), source)
     assert endings.get(timeout=10) == "reset"
