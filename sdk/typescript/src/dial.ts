@@ -79,7 +79,8 @@ export async function dialSocket(run: string): Promise<Connection | "absent" | "
     return await dial({ path });
   } catch (cause) {
     if (cause instanceof CordonError) throw cause;
-    if (hasCode(cause, "ENOENT", "ECONNREFUSED")) return "absent";
+    // A reset is from a node that ended with this connection in its queue. Nothing was sent.
+    if (hasCode(cause, "ENOENT", "ECONNREFUSED", "ECONNRESET")) return "absent";
     if (hasCode(cause, "EAGAIN")) return "busy";
     throw unreachable(run, "check that it is yours", cause);
   } finally {
