@@ -149,9 +149,9 @@ def test_a_stopped_job_can_go_on_in_the_background(cordon, shell):
 
 
 def test_a_background_job_leaves_the_keyboard_to_the_shell(cordon, shell):
-    script = "echo $((6*7)); until [ -e go ]; do sleep 0.02; done"
+    script = "echo up=$((6*7)); until [ -e go ]; do sleep 0.02; done"
     shell.type(f"cordon run --name job -- sh -c '{script}' &\n")
-    shell.expect("42")
+    shell.expect("up=42")  # the shell also prints the job's pid
     shell.type("cordon exec job -- touch go < /dev/null; wait $!; echo status=$?\n")
     shell.expect("status=0")
 
