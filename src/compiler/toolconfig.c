@@ -71,11 +71,21 @@ static bool read_section(struct cursor line, struct buf *key)
     return true;
 }
 
+/* For npm and Python, a CR ends a line as an LF does. Both pass over the empty one in a CRLF. */
+static bool take_ini_line(struct cursor *text, struct cursor *ret)
+{
+    if (text->len == 0)
+        return false;
+    *ret = take_until_any(text, "\r\n");
+    (void)!cursor_skip(text, 1);
+    return true;
+}
+
 const char *toolconfig_read_npmrc(struct cursor text, json_t *settings)
 {
     scoped_buf struct buf key = { 0 };
     (void)cursor_take(&text, UTF8_BOM);
-    for (struct cursor line, name; cursor_line(&text, &line);) {
+    for (struct cursor line, name; take_ini_line(&text, &line);) {
         line = cursor_trimmed(line);
         if (starts_with_any(line, "#;") || read_section(line, &key) ||
             !cursor_until(&line, '=', &name))
@@ -104,7 +114,7 @@ const char *toolconfig_read_pip(struct cursor text, json_t *settings)
     scoped_buf struct buf key = { 0 }, value = { 0 };
     size_t section = 0, key_indent = SIZE_MAX;
     (void)cursor_take(&text, UTF8_BOM);
-    for (struct cursor whole; cursor_line(&text, &whole);) {
+    for (struct cursor whole; take_ini_line(&text, &whole);) {
         struct cursor line = cursor_trimmed(whole);
         size_t indent = (size_t)(line.data - whole.data);
         if (line.len == 0 || starts_with_any(line, "#;"))

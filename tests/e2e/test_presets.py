@@ -203,6 +203,8 @@ def test_malformed_pip_settings_do_not_mean_the_default(cordon, text, line):
     [
         ("pip", ".pip/pip.conf", b"[DEFAULT]\nindex-url = https://a.example.test\n[global]"),
         ("pip", ".pip/pip.conf", b"[global]\n--index-url = https://a.example.test"),
+        ("pip", ".pip/pip.conf", b"[global]\rindex-url = https://a.example.test\r"),
+        ("npm", ".npmrc", b"; mine\rregistry=https://a.example.test\r"),
         ("npm", ".npmrc", b"registry=https://ada:caf\xe9@a.example.test"),
         ("go", ".config/go/env", b"[stray]\nGOPROXY=https://a.example.test\nGOSUMDB=off"),
     ],
