@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "node/daemon.h"
@@ -20,10 +22,27 @@ static int create(int dir, const char *name, int flags)
     return openat(dir, name, O_CREAT | O_CLOEXEC | flags, 0600);
 }
 
+static bool make_unclaimed(const char *path)
+{
+    scoped_free char *parent = path_parent(path);
+    return file_make_dirs(parent, 0700) && mkdir(path, S_ISVTX | 0700) == 0;
+}
+
+void box_files_claim(const char *path)
+{
+    chmod(path, 0700);
+}
+
+bool box_files_are_unclaimed(const char *path)
+{
+    struct stat st;
+    return lstat(path, &st) == 0 && S_ISDIR(st.st_mode) && (st.st_mode & S_ISVTX);
+}
+
 static bool open_all(struct box_files *files, bool fresh)
 {
-    scoped_fd int dir =
-        file_make_dirs(files->path, 0700) ? open(files->path, O_PATH | O_CLOEXEC) : -1;
+    bool made = fresh ? make_unclaimed(files->path) : file_make_dirs(files->path, 0700);
+    scoped_fd int dir = made ? open(files->path, O_PATH | O_CLOEXEC) : -1;
     if (dir < 0 || (fresh && (files->policy = create(dir, BOX_POLICY, O_WRONLY | O_EXCL)) < 0))
         return false;
     int *fds = files->fds;

@@ -26,6 +26,12 @@ must_check struct box_files *box_files_reopen(const struct node *node, const cha
                                               struct error *err);
 void box_files_free(struct box_files *files);
 
+/* A new directory is unclaimed until a stored record names it. No command runs before that, so one
+ * that a killed node left unclaimed holds nothing of value. The mark is the sticky bit, which comes
+ * with the directory itself and costs no file. */
+void box_files_claim(const char *path);
+bool box_files_are_unclaimed(const char *path);
+
 /* Frees it, and removes a directory that no sandbox came to have. */
 void box_files_discard(struct box_files *files);
 

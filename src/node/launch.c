@@ -273,6 +273,7 @@ static void admit(struct launch *launch, struct box *box, int gate)
     (void)!file_write_fd(gate, word.data, word.len);
     if (!stored)
         return box_abandon(box);
+    box_files_claim(launch->files->path);
     box_files_free(move_ptr(&launch->files));
     placement->contract->conclude(placement, box);
 }

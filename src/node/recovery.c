@@ -255,35 +255,19 @@ static bool is_in_use(const struct node *node, const char *id)
         for (const struct box *box = lists[i]; box; box = LIST_NEXT(box, entry))
             if (strcmp(json_get_string(box->record, "id"), id) == 0)
                 return true;
-    return node->next_files && strcmp(node->next_files->id, id) == 0;
-}
-
-static bool is_blank(const struct node *node, const char *id, const char *name)
-{
-    struct stat st;
-    scoped_free char *path = box_files_path(node, id, name);
-    return lstat(path, &st) == 0 && S_ISREG(st.st_mode) && st.st_size == 0;
-}
-
-static bool lost_its_node(const struct node *node, const char *id)
-{
-    scoped_json json_t *record = json_pack("{s:s}", "id", id);
-    scoped_json json_t *said = record_last_words(node, record);
-    return json_member_is(json_object_get(said, "error"), "code", "node_lost");
+    return false;
 }
 
 /* A node makes the next sandbox's files ahead of time, and one that is killed leaves them; or those
- * of a launch that it had not stored, whose command has never run. */
-static bool sweep_if_unused(struct node *node, const char *id, struct error *err)
+ * of a launch that it had not stored, or had stored and not yet claimed. */
+static bool claim_or_sweep(struct node *node, const char *id, const char *path, struct error *err)
 {
-    if (!is_blank(node, id, BOX_POLICY) ||
-        !(is_blank(node, id, BOX_AUDIT) || lost_its_node(node, id)))
-        return true;
     scoped_json json_t *record = NULL;
-    scoped_free char *path = box_files_path(node, id, NULL), *home = path_join(path, BOX_HOME);
     if (!find_by_id(node, id, &record, err))
         return false;
-    if (!record && (rmdir(home) == 0 || errno == ENOENT))
+    if (record)
+        box_files_claim(path);
+    else
         (void)!file_remove_tree(path);
     return true;
 }
@@ -293,9 +277,14 @@ static void look_at(struct node *node, const char *entry)
     struct error err;
     if (entry[0] == '.' || removal_resume(node, entry))
         return;
-    if ((has_ended(node, entry) && !is_blank(node, entry, BOX_POLICY)) || is_in_use(node, entry))
+    scoped_free char *path = box_files_path(node, entry, NULL);
+    bool unclaimed = box_files_are_unclaimed(path);
+    if (!unclaimed && has_ended(node, entry))
         return;
-    if (!recovery_end_orphan(node, entry, NULL, &err) || !sweep_if_unused(node, entry, &err))
+    if (node->next_files && strcmp(node->next_files->id, entry) == 0)
+        return;
+    if ((!is_in_use(node, entry) && !recovery_end_orphan(node, entry, NULL, &err)) ||
+        (unclaimed && !claim_or_sweep(node, entry, path, &err)))
         fprintf(stderr, "cordond: cannot deal with a possible orphan: %s\n", err.message);
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -128,16 +129,43 @@ def test_the_files_that_a_killed_node_had_ready_are_removed(cordon):
     assert not ready.exists()
 
 
-@pytest.mark.parametrize(("code", "stays"), [("node_lost", False), ("command_not_found", True)])
-def test_the_files_of_a_launch_that_was_never_stored_are_removed(cordon, code, stays):
-    left = cordon.state / "sandboxes/0123456789ab"
-    cordon("node", "start")
+def test_no_launch_that_a_killed_node_had_begun_leaves_files(cordon):
+    for attempt in range(24):
+        cordon("node", "start")
+        node = cordon.node_pid()
+        run = cordon.start("run", "-d", "--", "true")
+        time.sleep(attempt / 2000)
+        kill(node)
+        cordon.finish(run, code=None)
+    eventually(lambda: cordon("ps", "--json").json() == [], "the ends")
+    cordon("rm", "--stopped")
+    cordon("node", "stop")
+    eventually(lambda: not cordon.processes(), "Cordon's processes to leave")
+    assert os.listdir(cordon.state / "sandboxes") == []
+
+
+@pytest.mark.parametrize("stored_first", [True, False])
+def test_unclaimed_files_are_kept_only_if_their_launch_was_stored(cordon, stored_first):
+    cordon.sh("true", "--name", "job")
+    cordon("wait", "job")
+    own = Path(stored(cordon, "job")["policy"]["file"]).parent
     kill_node(cordon)
-    cordon.write(left / "policy.json", "")
-    cordon.write(left / "audit.jsonl", "{}\n")
-    cordon.write(left / "end.json", f'{{"reason": "failed", "error": {{"code": "{code}"}}}}')
+    own.chmod(0o1700)
+    if not stored_first:
+        remove_record(cordon)
     cordon("ps")
-    assert left.exists() == stays
+    assert own.exists() == stored_first
+    assert not stored_first or own.stat().st_mode & 0o7777 == 0o700
+
+
+def test_the_files_of_a_sandbox_that_has_run_outlast_its_record(cordon):
+    cordon.sh("echo mine > ~/notes", "--name", "job")
+    cordon("wait", "job")
+    own = Path(stored(cordon, "job")["policy"]["file"]).parent
+    kill_node(cordon)
+    remove_record(cordon)
+    cordon("ps")
+    assert (own / "home/notes").read_text() == "mine\n"
 
 
 def test_orphans_are_found_among_many_directories(cordon):

@@ -273,8 +273,6 @@ def test_soak(delegation, cordon, website, serve):
     assert soak.workloads() == []
     cordon("node", "stop")
     eventually(lambda: not cordon.processes(), "Cordon's processes to leave")
-    for left in (cordon.state / "sandboxes").iterdir():  # see docs/limits.md
-        assert (left / "policy.json").stat().st_size, left
-        assert "node_lost" in (left / "end.json").read_text(), left
+    assert os.listdir(cordon.state / "sandboxes") == []
     assert str(cordon.root) not in Path("/proc/self/mountinfo").read_text()
     assert not delegation or delegation.sandbox_groups() == []

@@ -24,6 +24,7 @@ static bool store_end(struct node *node, json_t *record, struct error *err)
         return false;
     json_object_set_new(record, "id", json_string(files->id));
     json_object_set_new(record, "name", json_sprintf("orphan-%s", files->id));
+    box_files_claim(files->path);
     box_files_free(files);
     scoped_free char *place = text_escaped(remote_id(record));
     error_set(&why, "orphaned", "the driver %s had the place %s, but no record said that it ran",
