@@ -7,6 +7,7 @@
 #include "base/wipe.h"
 #include "base/wire.h"
 #include "compiler/builtin.h"
+#include "compiler/registry/find.h"
 #include "compiler/url.h"
 #include "policy/endpoint.h"
 #include "policy/schema.h"
@@ -71,8 +72,8 @@ static void refuse_malformed(struct preset *preset, const char *path, const char
     for (; text < fault; text++)
         line += *text == '\n';
     error_set(preset->c->err, "registry_invalid",
-              "%s:%u: --allow %s cannot read this: it is malformed, or nested more than %d deep",
-              path, line, preset->name, TOML_MAX_DEPTH);
+              "%s:%u: --allow %s cannot read this: it is malformed, or nested too deeply", path,
+              line, preset->name);
     error_set_hint(preset->c->err, "mend it, or name the hosts with --allow HOST");
     preset->failed = true;
 }
@@ -103,8 +104,9 @@ static void pass_over(struct preset *preset, const char *path, toolconfig_reader
     error_set(preset->c->err, "registry_invalid",
               "--allow %s cannot take a registry from %s, which a sandbox could have written",
               preset->name, path);
-    error_set_hint(preset->c->err,
-                   "keep it outside the project, or name the hosts with --allow HOST");
+    error_set_hint(
+        preset->c->err,
+        "keep it outside the project and `read_write`, or name the hosts with --allow HOST");
 }
 
 bool preset_read(struct preset *preset, const char *path, toolconfig_reader *read, json_t *settings)

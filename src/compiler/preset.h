@@ -1,9 +1,9 @@
-/* `--allow npm` and its like. presets/NAME.yaml says what a registry may be asked, registries.c
+/* `--allow npm` and its like. presets/NAME.yaml says what a registry may be asked, registry/
  * finds those that the user's tool is set to, and preset.c makes a rule of the two. */
 #pragma once
 
 #include "compiler/compilation.h"
-#include "compiler/toolconfig.h"
+#include "compiler/registry/toolconfig.h"
 
 struct preset {
     struct compilation *c;
@@ -25,6 +25,3 @@ bool preset_read(struct preset *preset, const char *path, toolconfig_reader *rea
 
 /* The settings in a file that anyone may have written, and that so may only restrict. */
 must_check json_t *preset_peek(const char *path, toolconfig_reader *read);
-
-/* registries.c */
-void registries_find(struct preset *preset);

@@ -39,6 +39,80 @@ def test_npm(cordon):
     assert hosts(cordon, "npm", env=env) == {f"{MACHINE}:4873", "corp.example.test:8443"}
 
 
+@pytest.fixture
+def usual_npm(cordon):
+    """The variables for an npm whose default is usual.example.test."""
+    npm = cordon.outside / "lib/node_modules/npm"
+    definition = "define('registry', {\n  default: 'https://usual.example.test/',"
+    cordon.write(npm / "lib/utils/config/definitions.js", definition)
+    cordon.write(npm / "bin/npm-cli.js", "")
+    (npm / "bin/npm").symlink_to("npm-cli.js")
+    return {"PATH": f"{npm}/bin:{cordon.env['PATH']}"}
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (".config/pnpm/rc", "registry=MAIN\n@corp:registry=CORP"),
+        (".config/pnpm/config.yaml", "registries: {default: MAIN, '@corp': CORP}"),
+        (".config/pnpm/config.yaml", "registry: MAIN\nregistries:\n  CORP: {scopes: ['@corp']}"),
+        (".yarnrc", '# mine\r\n\r\nregistry "MAIN"\r\n"@corp:registry" "CORP"\r\n'),
+        (
+            ".yarnrc.yml",
+            "npmRegistryServer: MAIN\nnpmScopes:\n  corp:\n"
+            f"    npmRegistryServer: CORP\n    npmAuthToken: {TOKEN}",
+        ),
+        (
+            ".bunfig.toml",
+            f'[install]\nregistry = {{url = "MAIN", token = "{TOKEN}"}}\nscopes."@corp" = "CORP"',
+        ),
+    ],
+)
+def test_the_registries_of_npms_kin_replace_only_the_usual_one(cordon, usual_npm, file, text):
+    def found(**env):
+        return {host.split(".")[0] for host in hosts(cordon, "npm", env=usual_npm | env)}
+
+    assert found() == {"usual"}
+    text = text.replace("MAIN", "https://main.example.test")
+    cordon.write(cordon.home / file, text.replace("CORP", "https://corp.example.test"))
+    assert found() == {"main", "corp"}
+    seen = inside(cordon, "npm", ".npmrc .yarnrc.yml", env=usual_npm)
+    assert "@corp:registry=https://corp.example.test/\n" in seen
+    assert found(npm_config_registry="https://usual.example.test") == {"usual", "corp"}
+    cordon.write(cordon.home / ".npmrc", "registry=https://usual.example.test")
+    assert found() == {"main", "corp"}
+    cordon.write(cordon.home / ".npmrc", "registry=https://own.example.test")
+    assert found() == {"own", "corp"}
+
+
+def test_uv_and_pdm(cordon):
+    settings = f"""
+        cache-dir = "/{TOKEN}"
+        [pip]
+        extra-index-url = ["https://a.example.test/simple", "https://b.example.test/simple"]
+        [[index]]
+        name = "corp"
+        url = "https://ada:{TOKEN}@c.example.test/simple"
+        explicit = true
+        [[index]]
+        url = "/srv/wheels"
+    """
+    cordon.write(cordon.home / ".config/uv/uv.toml", settings)
+    settings = f'[pypi.corp]\nurl = "https://d.example.test/simple"\npassword = "{TOKEN}"'
+    cordon.write(cordon.home / ".config/pdm/config.toml", settings)
+    env = {
+        "PIP_INDEX_URL": "https://e.example.test",
+        "UV_INDEX": f"mine=https://ada:{TOKEN}@f.example.test http://localhost:3141",
+    }
+    expected = {f"{x}.example.test:443" for x in "abcdef"} | {f"{MACHINE}:3141"}
+    assert hosts(cordon, "pip", env=env) == expected
+    seen = inside(cordon, "pip", ".config/uv/uv.toml .config/pdm/config.toml", env=env)
+    assert f"UV_INDEX=mine=https://f.example.test http://{MACHINE}:3141\n" in seen
+    assert 'url = "https://c.example.test/simple"\nname = "corp"\nexplicit = true\n' in seen
+    assert '[[index]]\nurl = "/srv/wheels"\n' in seen
+    assert 'pypi.corp.url = "https://d.example.test/simple"' in seen
+
+
 def test_npms_own_default(cordon):
     if not shutil.which("npm", path=cordon.env["PATH"]):
         pytest.skip("npm is not installed")
@@ -146,6 +220,16 @@ MIRROR = """
 crates-io.replace-with = "mirror"
 mirror.registry = "sparse+https://mirror.example.test/"
 """
+
+
+def test_a_replacement_above_the_project_does_not_mean_the_default(cordon):
+    cordon.write(cordon.outside / "cargo", "\0sparse+https://index.example.test/\0")
+    env = {"PATH": str(cordon.outside), "CARGO_HOME": str(cordon.outside)}
+    file = cordon.write(cordon.project.parent / ".cargo/config.toml", "build.jobs = 2")
+    assert "index.example.test:443" in hosts(cordon, "cargo", env=env)
+    cordon.write(file, MIRROR)
+    error = cordon("policy", "compile", "--allow", "cargo", env=env, code=125).err
+    assert "registry_invalid" in error and str(file) in error
 
 
 @pytest.mark.parametrize(
@@ -259,7 +343,8 @@ def test_the_index_of_a_virtual_environment_is_not_overridden(cordon):
 
     cordon.write(".venv/pip.conf", text.format("private"))
     for env in ({}, {"VIRTUAL_ENV": str(cordon.project / ".venv")}):
-        assert "PIP_INDEX_URL" not in inside(cordon, "pip", env=env)
+        seen = inside(cordon, "pip", ".config/pip/pip.conf", env=env)
+        assert "PIP_INDEX_URL" not in seen and "index-url = https://mirror.example.test\n" in seen
         assert "private.example.test:443" not in hosts(cordon, "pip", env=env)
     env = {"PIP_INDEX_URL": "https://env.example.test"}
     assert "PIP_INDEX_URL=https://env.example.test\n" in inside(cordon, "pip", env=env)

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "compiler/toolconfig.h"
+#include "compiler/registry/toolconfig.h"
 #include "compiler/url.h"
 
 static void check_url(const char *text)
@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static toolconfig_reader *const readers[] = {
         toolconfig_read_npmrc,    toolconfig_read_pip,         toolconfig_read_toml,
         toolconfig_read_apt_list, toolconfig_read_apt_sources, toolconfig_read_apt_mirrors,
-        toolconfig_read_go,
+        toolconfig_read_go,       toolconfig_read_yarnrc,
     };
     for (size_t i = 0; i < ARRAY_LEN(readers); i++) {
         const char *key;

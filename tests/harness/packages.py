@@ -31,7 +31,9 @@ def publish_to_npm(site: Site, manifest: dict[str, Any], files: dict[str, str]) 
     dist = {"tarball": url(site, f"{manifest['name']}.tgz"), "integrity": f"sha512-{digest}"}
     versions = {manifest["version"]: {**manifest, "dist": dist}}
     document = {"name": manifest["name"], "dist-tags": {"latest": manifest["version"]}}
-    (site.directory / manifest["name"]).write_text(json.dumps({**document, "versions": versions}))
+    times = {manifest["version"]: "2020-01-01T00:00:00Z"}  # Yarn takes nothing new, or undated
+    document |= {"versions": versions, "time": times}
+    (site.directory / manifest["name"]).write_text(json.dumps(document))
 
 
 def publish_wheel(site: Site, name: str, source: str) -> None:

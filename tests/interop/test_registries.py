@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import sdks
 from harness.packages import publish_to_npm, publish_wheel, url, write_tarball
 from harness.servers import HOST
 
@@ -50,6 +51,72 @@ def test_pip(cordon, site):
         .venv/bin/greeter
     """
     assert cordon.sh(script, "--allow", "pip").out == "hi\n"
+
+
+@pytest.fixture(scope="module")
+def kin(stage):
+    """The commands of the tools that share a registry with npm or pip."""
+    npm = ["pnpm@12.31.0", "bun@1.5.0", "yarn@1.22.22", "@yarnpkg/cli-dist@4.19.0"]
+    pypi = ["uv==0.14.0", "pdm==2.29.4", "hishel==1.4.0"]  # PDM fails with a later hishel
+    root = sdks.install(stage, "kin", npm, pypi)
+    modules = root / "node_modules"
+    commands = {
+        "pnpm": next(modules.glob("@pnpm/exe.*/pnpm")),
+        "bun": next(modules.glob("@oven/*/bin/bun")),
+        "yarn 1": f"node {modules}/yarn/bin/yarn.js",
+        "yarn 4": f"node {modules}/@yarnpkg/cli-dist/bin/yarn.js",
+        "uv": root / "python/bin/uv",
+        "pdm": f"PYTHONPATH={root}/python PDM_CHECK_UPDATE=0 python3 -m pdm",
+    }
+    return root, commands
+
+
+def run_kin(cordon, kin, preset, tool, words, **options):
+    root, commands = kin
+    policy = {"filesystem_policy": {"read_only": [str(root)]}}
+    file = cordon.write(cordon.outside / "tools.yaml", json.dumps(policy))
+    return cordon.sh(f"{commands[tool]} {words}", "--policy", file, "--allow", preset, **options)
+
+
+@pytest.mark.parametrize(
+    ("tool", "file", "settings"),
+    [
+        ("pnpm", ".config/pnpm/auth.ini", "@corp:registry=URL"),
+        ("bun", ".bunfig.toml", '[install.scopes]\ncorp = {url = "URL", token = "outside"}'),
+        ("yarn 1", ".yarnrc", '"@corp:registry" "URL"'),
+        ("yarn 4", ".yarnrc.yml", "npmScopes: {corp: {npmRegistryServer: URL}}"),
+    ],
+)
+def test_a_scope_that_npm_was_not_told_of(cordon, site, kin, tool, file, settings):
+    (site.directory / "@corp").mkdir()
+    publish_to_npm(site, {"name": "@corp/words", "version": "1.0.0"}, {"index.js": ""})
+    cordon.write(cordon.home / ".npmrc", f"registry={url(site, 'public/')}\n")
+    cordon.write("package.json", '{"name": "mine"}')
+    assert run_kin(cordon, kin, "npm", tool, "add @corp/words", code=None).code != 0
+    assert any(path.startswith("/public/@corp") for _, path in site.requests)
+
+    site.requests.clear()
+    cordon.write(cordon.home / file, settings.replace("URL", url(site, "")))
+    run_kin(cordon, kin, "npm", tool, "add @corp/words")
+    assert "@corp/words" in (cordon.project / "package.json").read_text()
+    assert not any(path.startswith("/public/@corp") for _, path in site.requests)
+
+
+@pytest.mark.parametrize(
+    ("tool", "file", "settings"),
+    [
+        ("uv", ".config/uv/uv.toml", '[[index]]\nname = "corp"\nurl = "URL"\ndefault = true'),
+        ("uv", ".config/uv/uv.toml", 'index-url = "URL"\n[pip]\nextra-index-url = ["URL"]'),
+        ("pdm", ".config/pdm/config.toml", '[pypi]\nurl = "URL"'),
+    ],
+)
+def test_an_index_that_pip_was_not_told_of(cordon, site, kin, tool, file, settings):
+    publish_wheel(site, "greeter", "")
+    cordon.write(cordon.home / file, settings.replace("URL", url(site, "simple")))
+    project = 'name = "mine"\nversion = "1"\nrequires-python = ">=3.9"\ndependencies = ["greeter"]'
+    cordon.write("pyproject.toml", f"[project]\n{project}")
+    run_kin(cordon, kin, "pip", tool, "lock", env={"PIP_INDEX_URL": url(site, "public")})
+    assert 'name = "greeter"' in (cordon.project / f"{tool}.lock").read_text()
 
 
 def test_go(cordon, site):

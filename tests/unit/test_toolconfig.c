@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "compiler/registry/toolconfig.h"
 #include "compiler/secrets.h"
-#include "compiler/toolconfig.h"
 #include "compiler/url.h"
 
 #include "expect.h"

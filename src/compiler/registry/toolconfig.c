@@ -1,4 +1,4 @@
-#include "compiler/toolconfig.h"
+#include "compiler/registry/toolconfig.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -95,6 +95,19 @@ const char *toolconfig_read_npmrc(struct cursor text, json_t *settings)
         key_add(&key, cursor_unquoted(cursor_trimmed(name)));
         set(settings, buf_view(&key), cursor_unquoted(cursor_trimmed(take_until_any(&line, "#;"))));
         key_cut(&key, section);
+    }
+    return NULL;
+}
+
+/* Yarn 1: a key and a value, either perhaps in quotes. */
+const char *toolconfig_read_yarnrc(struct cursor text, json_t *settings)
+{
+    (void)cursor_take(&text, UTF8_BOM);
+    for (struct cursor line; take_ini_line(&text, &line);) {
+        struct cursor name = take_word(&line);
+        name.len -= name.len > 0 && name.data[name.len - 1] == ':';
+        if (!starts_with_any(name, "#"))
+            set(settings, cursor_unquoted(name), cursor_unquoted(take_word(&line)));
     }
     return NULL;
 }

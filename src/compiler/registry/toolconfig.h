@@ -13,7 +13,7 @@ enum {
  * is SECTION.KEY. Gives the place in `text` past which it could not read, or NULL. */
 typedef const char *toolconfig_reader(struct cursor text, json_t *settings);
 
-toolconfig_reader toolconfig_read_npmrc, toolconfig_read_go;
+toolconfig_reader toolconfig_read_npmrc, toolconfig_read_yarnrc, toolconfig_read_go;
 toolconfig_reader toolconfig_read_pip;  /* keys in lower case, with `-` for `_` */
 toolconfig_reader toolconfig_read_toml; /* an array's items are KEY.NUMBER */
 

@@ -1,4 +1,4 @@
-#include "compiler/defaults.h"
+#include "compiler/registry/defaults.h"
 
 #include <fcntl.h>
 #include <glob.h>

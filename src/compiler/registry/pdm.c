@@ -1,0 +1,26 @@
+/* PDM's indexes: `pypi.url` and `pypi.NAME.url` in "Configurations" in its manual. */
+#include <string.h>
+
+#include "base/text.h"
+#include "compiler/registry/find.h"
+
+void registry_find_pdm(struct preset *preset)
+{
+    const char *key, *chosen = caller_variable(preset->c, "PDM_PYPI_URL");
+    const json_t *value;
+    scoped_json json_t *settings = json_object();
+    scoped_buf struct buf config = { 0 };
+    registry_read_in(preset, registry_config_home(preset), "pdm/config.toml", toolconfig_read_toml,
+                     settings);
+    if (chosen)
+        json_object_set_new(settings, "pypi.url", json_string(chosen));
+    json_object_foreach (settings, key, value) {
+        if (text_after(key, "pypi.") && text_ends_with(key, ".url") &&
+            registry_is_plain_name(key, "._-") && text_after(json_string_value(value), "http")) {
+            scoped_free char *url = preset_allow(preset, key, json_string_value(value));
+            buf_printf(&config, "%s = \"%s\"\n", key, url);
+        }
+    }
+    if (config.len > 0)
+        compilation_seed(preset->c, ".config/pdm/config.toml", config.data);
+}
