@@ -427,6 +427,7 @@ paths:
               type: object
               required: [direction, path]
               properties:
+                umask: *integer
                 direction: {enum: [in, out]}
                 path: *bytes
                 name: {$ref: "#/components/schemas/Bytes", description: For `in`; what the source is called}

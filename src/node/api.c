@@ -8,6 +8,7 @@
 #include "node/approvals_inbox.h"
 #include "node/box.h"
 #include "node/delegate/delegate.h"
+#include "node/members.h"
 #include "node/placement/consult.h"
 #include "node/placement/tether.h"
 #include "node/providers.h"
@@ -124,8 +125,7 @@ bool call_find_sandbox(struct call *call, bool running, struct error *err)
     return true;
 }
 
-/* A `*` is one segment. */
-static bool path_matches(const char *pattern, const char *path)
+bool api_path_matches(const char *pattern, const char *path)
 {
     size_t fixed = strcspn(pattern, "*");
     if (!pattern[fixed])
@@ -146,7 +146,7 @@ static const struct api_route *find_route(const char *method, const char *path, 
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
         for (const struct api_route *route = tables[i]; route->method; route++)
             if ((route->subject != NO_SANDBOX) == of_sandbox &&
-                strcmp(route->method, method) == 0 && path_matches(route->path, path))
+                strcmp(route->method, method) == 0 && api_path_matches(route->path, path))
                 return route;
     return NULL;
 }
@@ -177,7 +177,7 @@ static bool is_open(const struct principal *who, unsigned rows, const char *meth
     }
     for (size_t i = 0; i < ARRAY_LEN(open_routes); i++)
         if ((open_routes[i].who & rows) && strcmp(open_routes[i].method, method) == 0 &&
-            path_matches(open_routes[i].path, path))
+            api_path_matches(open_routes[i].path, path))
             return true;
     return false;
 }
@@ -202,7 +202,7 @@ static bool authorize(const struct client *client, const char *method, const cha
         return true;
     error_set(err, "forbidden", "the role %s may not %.16s %.200s", role_name(who->role), method,
               path);
-    return fail_hint(err, "only a person approves; docs/approvals.md lists what each role may do");
+    return fail_hint(err, "docs/approvals.md lists what each role may do; the rest takes a person");
 }
 
 /* In the log of the sandbox that asked or was aimed at, and else in the node's. */
@@ -240,6 +240,8 @@ bool api_serve(struct client *client, const char *method, const char *target, co
         audit_refusal(client, method, path, name);
         return false;
     }
+    if (!members_check(path, request, err))
+        return false;
     if (text_after(path, PROVIDERS_PATH))
         return providers_serve(client, method, text_after(path, PROVIDERS_PATH), request, err);
     const char *rest = name ? text_after(path, "/v1/sandboxes/") + strlen(name) : path;

@@ -7,6 +7,9 @@
 must_check bool api_serve(struct client *client, const char *method, const char *target,
                           const json_t *request, struct error *err);
 
+/* A `*` is one segment. */
+bool api_path_matches(const char *pattern, const char *path);
+
 struct call {
     struct client *client;
     struct node *node;

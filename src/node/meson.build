@@ -29,6 +29,7 @@ node_sources = files(
   'lending.c',
   'listing.c',
   'main.c',
+  'members.c',
   'mesh.c',
   'opa.c',
   'peers.c',

@@ -156,6 +156,25 @@ def test_each_role_may_call_what_it_says_and_no_more(cordon, role):
                 assert (answer.status != 403) == (role in operation["x-roles"]), (method, path)
 
 
+def test_a_body_may_have_the_members_that_it_says_and_no_more(cordon):
+    def refuses(method, path, member):
+        target = re.sub(r"\{\w+\}", "none", path)
+        with Caller(cordon).send(method, target, {member: [[]]}, {}, None) as answer:
+            return b"takes no member" in answer.read()
+
+    cordon("node", "start")
+    for (method, path), operation in OPERATIONS.items():
+        if "requestBody" not in operation or path in (SESSION, "/v1/delegation/sandboxes"):
+            continue
+        schema = resolved(operation["requestBody"])["content"]["application/json"]["schema"]
+        members = schema["properties"]
+        if path.endswith(("/start", "/exec")):
+            members = re.findall(r"`(\w+)`", operation["description"])
+            assert refuses(method, path, "profile")
+        assert refuses(method, path, "profil"), path
+        assert [member for member in members if refuses(method, path, member)] == [], path
+
+
 def tour_of_sandboxes(cordon, call, caller):
     job = "/v1/sandboxes/job"
     policy = "services: {web: {port: 8080, protocol: a2a}}\nsetup: 'true'\n"
