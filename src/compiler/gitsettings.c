@@ -242,7 +242,10 @@ static bool lend_ignore_rules(struct reading *reading)
     if (!S_ISREG(trail.st.st_mode))
         return true;
     const char *name = path_name(trail.real);
-    bool granted = file_policy_access(&c->files, trail.real) != FILE_HIDDEN;
+    /* A directory that is granted on another machine says nothing of this one's. */
+    bool granted = placement_is_foreign(c, trail.real)
+                       ? strv_contains(&c->files.read_only, trail.real)
+                       : file_policy_access(&c->files, trail.real) != FILE_HIDDEN;
     if (!granted && !strcasestr(name, "ignore") && !strcasestr(name, "exclude")) {
         if (!grants_withhold(c, trail.real))
             caller_notice(

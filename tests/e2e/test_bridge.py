@@ -173,6 +173,8 @@ def test_no_other_file_is_sent_as_ignore_rules(cordon):
     assert is_sent(rules)
     assert not is_sent(key)
     assert is_sent(key, *cordon.policy("filesystem_policy: {read_only: [~/key]}"))
+    aside = cordon.write(cordon.outside / "key", "hunter2\n")
+    assert not is_sent(aside, *cordon.policy(f"filesystem_policy: {{read_only: [{aside.parent}]}}"))
     assert not is_sent(cordon.project / "planted")
     assert not is_sent(rules, *cordon.policy("filesystem_policy: {deny: [~/linked/gitignore]}"))
 
