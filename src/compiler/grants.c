@@ -152,12 +152,32 @@ static struct trail look_up(struct compilation *c, const char *path)
     return (struct trail){ move_ptr(&clean), { .st_mode = S_IFDIR } };
 }
 
+static struct entry *add_entry(struct entries *entries, const struct listed_path *listed,
+                               struct source *source, struct trail trail)
+{
+    entries->items = xreallocarray(entries->items, entries->len + 1, sizeof(struct entry));
+    entries->items[entries->len] = (struct entry){ listed, source, trail };
+    return &entries->items[entries->len++];
+}
+
+/* What a file around a checkout takes away from it, it takes from a worktree made for the run. */
+static void repeat_in_worktree(struct compilation *c, struct entries *entries, struct entry entry)
+{
+    scoped_free char *origin = json_to_bytes(json_object_get(c->request, "worktree_of"));
+    const char *real = entry.trail.real, *inside = origin ? path_below(real, origin) : NULL;
+    if (!inside || entry.source->trust == SOURCE_CHOSEN || entry.listed->list == LIST_READ_WRITE ||
+        path_within(entry.source->base, c->repository.root))
+        return;
+    scoped_free char *twin = path_clean(c->repository.root, inside);
+    add_entry(entries, entry.listed, entry.source, look_up(c, twin));
+}
+
 static bool resolve_entries(struct compilation *c, struct entries *entries)
 {
     for (struct source *source = c->sources; source < c->sources + c->source_count; source++) {
         for (size_t i = 0; i < source->layer.path_count; i++) {
             const struct listed_path *listed = &source->layer.paths[i];
-            if (entries->len == LAYER_MAX_PATHS)
+            if (entries->len >= LAYER_MAX_PATHS)
                 return fail_at(c->err, &listed->at, "list the directories that hold them",
                                "the policies together list more than %d paths", LAYER_MAX_PATHS);
             scoped_free char *path = caller_expand(c, source->base, listed->text);
@@ -166,14 +186,13 @@ static bool resolve_entries(struct compilation *c, struct entries *entries)
             if (listed->list == LIST_READ_WRITE && image_provides(c, path))
                 return fail_at(c->err, &listed->at, "remove it, or build the change into the image",
                                "`%s` is the image's, which is never writable", listed->text);
-            entries->items = xreallocarray(entries->items, entries->len + 1, sizeof(struct entry));
-            struct entry *entry = &entries->items[entries->len++];
-            *entry = (struct entry){ listed, source, look_up(c, path),
-                                     source->trust == SOURCE_CHOSEN && listed->list != LIST_DENY };
-            entry->grants = entry->grants && !entry_locked_by(c, entry);
+            struct entry *entry = add_entry(entries, listed, source, look_up(c, path));
+            entry->grants = source->trust == SOURCE_CHOSEN && listed->list != LIST_DENY &&
+                            !entry_locked_by(c, entry);
             if (entry->grants && listed->list == LIST_READ_WRITE &&
                 !file_policy_is_private(&c->files, entry->trail.real))
                 strv_add(&c->exposed, entry->trail.real);
+            repeat_in_worktree(c, entries, *entry);
         }
     }
     for (struct entry *entry = entries->items; entry < entries->items + entries->len; entry++)

@@ -268,6 +268,17 @@ def test_a_worktree_keeps_the_uncommitted_file_of_a_subdirectory(cordon):
     assert cordon.sh("cat keys", "--worktree", cwd=app, code=1).out == ""
 
 
+def test_a_worktree_keeps_what_a_parents_file_says_of_its_checkout(cordon):
+    app = cordon.repository(cordon.outside / "app")
+    cordon.write(app / "keys", "canary")
+    cordon.host("git add keys; git commit -qm keys", cwd=app)
+    script = "cat keys || true; git commit -q --allow-empty -m more && echo committed || true"
+    assert cordon.sh(script, "--worktree", cwd=app).out == "canarycommitted\n"
+    lists = "deny: [./app/keys], read_only: [./app]"
+    cordon.write(cordon.outside / "cordon.yaml", f"filesystem_policy: {{{lists}}}")
+    assert cordon.sh(script, "--worktree", cwd=app).out == ""
+
+
 def test_a_parents_file_narrows_outside_a_repository(cordon):
     top, app = cordon.outside, cordon.outside / "app"
     for name in ("app/.env", "app/notes", "other", "vendor/lib/file"):
