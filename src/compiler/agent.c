@@ -13,7 +13,7 @@
 enum {
     HOME_STEM = 24, /* characters of the project's name, and then */
     HOME_HASH = 16, /* digits of its path's hash */
-    HOME_DENY_HASH = 12,
+    HOME_PATHS_HASH = 12,
 };
 
 void agent_free(struct agent *agent)
@@ -180,25 +180,37 @@ json_t *agent_name_home(const struct compilation *c)
                         strchr(digest, ':') + 1, c->agent->name);
 }
 
-/* An agent obeys its home and keeps there what it has read. So a sandbox that may not write the
- * project must leave nothing for one that may, and one with a `deny` must not get the transcripts
- * of one without. */
-static void add_home_variant(const struct compilation *c, struct buf *name)
+/* Sorts `paths`. */
+static void add_paths_variant(struct buf *name, const char *word, struct strv *paths)
 {
-    if (c->workdir_grantable && file_policy_access(&c->files, c->repository.root) != FILE_WRITABLE)
-        buf_add_text(name, HOME_VARIANT "read-only");
-    if (c->merged.settings[SETTING_REVIEW].value)
-        buf_add_text(name, HOME_VARIANT "review");
-    if (c->files.deny.len == 0)
+    if (paths->len == 0)
         return;
-    scoped_strv struct strv denied = { 0 };
     scoped_buf struct buf bytes = { 0 };
-    strv_add_all(&denied, &c->files.deny);
-    strv_sort_unique(&denied);
-    buf_put_strv(&bytes, &denied);
+    strv_sort_unique(paths);
+    buf_put_strv(&bytes, paths);
     char digest[DIGEST_SIZE];
     policy_digest(buf_view(&bytes), digest);
-    buf_printf(name, HOME_VARIANT "deny-%.*s", HOME_DENY_HASH, strchr(digest, ':') + 1);
+    buf_printf(name, HOME_VARIANT "%s-%.*s", word, HOME_PATHS_HASH, strchr(digest, ':') + 1);
+}
+
+/* An agent obeys its home and keeps there what it has read. So a sandbox that may not write the
+ * project must leave nothing for one that may, even in part, and one with a `deny` must not get the
+ * transcripts of one without. */
+static void add_home_variant(const struct compilation *c, struct buf *name)
+{
+    const char *root = c->repository.root;
+    scoped_strv struct strv parts = { 0 }, denied = { 0 };
+    if (c->workdir_grantable && file_policy_access(&c->files, root) != FILE_WRITABLE) {
+        buf_add_text(name, HOME_VARIANT "read-only");
+        strv_foreach (path, &c->files.read_write)
+            if (path_within(path, root))
+                strv_add(&parts, path);
+    }
+    add_paths_variant(name, "except", &parts);
+    if (c->merged.settings[SETTING_REVIEW].value)
+        buf_add_text(name, HOME_VARIANT "review");
+    strv_add_all(&denied, &c->files.deny);
+    add_paths_variant(name, "deny", &denied);
 }
 
 static void choose_home(struct compilation *c)

@@ -176,6 +176,9 @@ def test_the_home_follows_whether_the_project_is_writable_whatever_says_so(cordo
     assert marks("c", "--profile=read-only") == "bc"
     writable = cordon.policy("filesystem_policy: {read_write: [./]}")
     assert marks("d", "--profile=read-only", *writable) == "ad"
+    cordon.write("src/main.c", "")
+    in_part = cordon.policy("filesystem_policy: {read_write: [./src]}")
+    assert marks("e", "--profile=read-only", *in_part) == "e"
 
 
 def test_homes_are_listed_and_removed(cordon):
