@@ -69,6 +69,7 @@ bool reserve_make_room(void)
 
 void reserve_adopt(int fd)
 {
+    close_fd(&reserve);
     reserve = fd;
 }
 

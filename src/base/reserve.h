@@ -10,11 +10,13 @@
 
 #include "base/scope.h"
 
+must_check int reserve_share(void); /* a descriptor for reserve_adopt, or -1 */
+void reserve_adopt(int fd);         /* in place of any that it has */
+
 /* For the node */
 
 /* Makes it, empty. Some file systems, such as NFS, have no nameless files. */
 void reserve_open(const char *state_dir);
-must_check int reserve_share(void); /* a descriptor for reserve_adopt, or -1 */
 
 /* Grows it by a step if it is short and the disk has ample room. True if it did. */
 bool reserve_refill(void);
@@ -23,8 +25,6 @@ bool reserve_refill(void);
 bool reserve_make_room(void);
 
 /* For a supervisor */
-
-void reserve_adopt(int fd);
 
 /* Call with the errno of a write to the end of `log`. True if that failed for want of room, and the
  * file now has some that nobody else can take. */

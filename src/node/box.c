@@ -18,6 +18,7 @@
 #include "node/placement/notes.h"
 #include "node/placement/placement.h"
 #include "node/placement/tether.h"
+#include "node/pool.h"
 #include "node/receipts.h"
 #include "node/revision.h"
 #include "sandbox/messages.h"
@@ -181,6 +182,10 @@ static bool on_frame(void *owner, struct frame *frame)
         return tether_on_linked(owner);
     if (frame->type == SUPERVISOR_OPA)
         return opa_connect(owner);
+    if (frame->type == SUPERVISOR_RESERVE) {
+        pool_inherit_reserve(((struct box *)owner)->node->pool, move_fd(&frame->fds[0]));
+        return true;
+    }
     if (frame->type == SUPERVISOR_APPROVAL)
         return approvals_hear(owner, frame);
     struct error malformed;

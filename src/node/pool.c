@@ -25,18 +25,35 @@ struct pool {
     const struct driver *driver;
     struct wire template;
     bool expects_tls, template_has_tls;
+    bool inherited_reserve;
     struct layout *expected;
     struct place *taken; /* until its objects have been named */
     struct spare spares[SPARES];
 };
 
+static void share_reserve(struct pool *pool)
+{
+    int reserve = reserve_share();
+    if (reserve >= 0)
+        wire_queue(&pool->template, TEMPLATE_RESERVE, NO_BODY, &reserve, 1);
+}
+
+void pool_inherit_reserve(struct pool *pool, int fd)
+{
+    if (fd < 0 || pool->inherited_reserve)
+        return close_fd(&fd);
+    pool->inherited_reserve = true;
+    reserve_adopt(fd);
+    share_reserve(pool);
+    pool_empty(pool); /* any spare has the one before */
+}
+
 static bool ensure_template(struct pool *pool, struct error *err)
 {
     bool fresh, running = helper_ensure_template(&pool->template, "cordon-supervisor", &fresh, err);
     pool->template_has_tls &= !fresh;
-    int reserve = running && fresh ? reserve_share() : -1;
-    if (reserve >= 0)
-        wire_queue(&pool->template, TEMPLATE_RESERVE, NO_BODY, &reserve, 1);
+    if (running && fresh)
+        share_reserve(pool);
     return running;
 }
 

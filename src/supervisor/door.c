@@ -5,12 +5,16 @@
 #include <sys/socket.h>
 
 #include "base/loop.h"
+#include "base/reserve.h"
 #include "supervisor/supervisor.h"
 
 static void welcome(struct supervisor *sup, int fd)
 {
     link_free(sup->node); /* the new one holds the lock, so this one is on its way out */
     control_open(sup, fd);
+    int reserve = reserve_share();
+    if (reserve >= 0)
+        link_send(sup->node, SUPERVISOR_RESERVE, NO_BODY, &reserve, 1);
     network_greet(sup);
     approvals_greet(sup);
     control_acknowledge(sup);

@@ -63,6 +63,8 @@ enum supervisor_frame {
      * it, for each connection there: 16 bytes of address, u32 port; the socket's other end. */
     SUPERVISOR_LOOPBACK,
     SUPERVISOR_VISITOR, /* from a station: u32 a published port of the node's host; a connection */
+
+    SUPERVISOR_RESERVE, /* to a node that takes it back: see base/reserve.h */
 };
 
 enum load_fd {

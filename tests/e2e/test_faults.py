@@ -10,6 +10,7 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 import pytest
@@ -122,6 +123,16 @@ def start_with_reserve(cordon, site, disk):
     eventually(lambda: free_mib(disk) <= before - RESERVE_MIB, "a whole reserve")
 
 
+def reserves(cordon):
+    found = set()
+    for pid in cordon.processes():
+        for file in glob(f"/proc/{pid}/fd/*"):
+            with suppress(OSError):
+                if re.search(r"/state/#\d+ \(deleted\)$", os.readlink(file)):
+                    found.add(os.stat(file).st_ino)
+    return found
+
+
 def cause_events(cordon, name, count):
     """Refusals that differ, since identical ones are merged."""
     source = f"""if 1:
@@ -171,6 +182,23 @@ def test_no_sandbox_uses_up_the_reserve(mount, state_disk, cordon, site):
     # The room that a removal frees makes it whole again.
     cordon("rm", "--force", "job")
     eventually(lambda: free_mib(state_disk) < empty - RESERVE_MIB, "a whole reserve")
+
+
+def test_the_next_node_takes_over_the_reserve(mount, state_disk, cordon, site):
+    empty = free_mib(state_disk)
+    start_with_reserve(cordon, site, state_disk)
+    cordon.exec("job", "cat /dev/zero > ~/filler", code=1)
+    cause_events(cordon, "neighbour", 6000)
+    cordon("rm", "--force", "job")
+    cordon("node", "stop")
+    cordon.detach("job")
+    eventually(lambda: free_mib(state_disk) < empty - RESERVE_MIB, "a whole reserve")
+    assert len(reserves(cordon)) == 1
+
+    # The survivor's share is whole again.
+    cordon.exec("job", "cat /dev/zero > ~/filler", code=1)
+    cause_events(cordon, "neighbour", 4000)
+    assert_well(cordon, site, "neighbour")
 
 
 def test_a_workload_that_fills_its_disk(mount, cordon, site):
