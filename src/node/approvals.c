@@ -180,6 +180,10 @@ void approvals_forget(struct box *box)
         next = LIST_NEXT(waiter, entry);
         if (waiter->box != box)
             continue;
+        if (waiter->call) { /* it was the one to read the answer */
+            client_free(waiter->client);
+            continue;
+        }
         struct error err;
         error_set(&err, "not_running", "%s has ended", json_get_string(box->record, "name"));
         error_set_hint(&err, "`cordon inspect` says why");
