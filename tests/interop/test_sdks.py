@@ -82,6 +82,18 @@ def test_ctrl_c_during_a_setup_ends_the_sandbox(cordon, cases):
     assert cordon.command([*cases, "interrupted"]).out == "passed\n"
 
 
+def test_dropping_the_projects_denials_is_reported_once(cordon, sdk):
+    twice = {
+        "Python": "import cordon\nc = cordon.Client()\nfor _ in 1, 2: c.run(['true'], policy={})\n",
+        "TypeScript": 'import { Client } from "cordon-sdk";\nconst c = new Client();\n'
+        + 'await c.run(["true"], { policy: {} });\n' * 2,
+    }
+    program = sdk.build("notices", twice[sdk.name])
+    assert cordon.command(program).err == ""
+    cordon.write("cordon.yaml", "filesystem_policy: {deny: [./.env]}")
+    assert cordon.command(program).err.count("allows reading") == 1
+
+
 def run_example(cordon, site, sdk):
     out = cordon.command(sdk.build("example", first_example(sdk.name, site))).out
     asked, answer = out.split("\n", 1)

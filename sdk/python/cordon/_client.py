@@ -1,6 +1,7 @@
 """The node as a whole."""
 
 import builtins
+import logging
 import os
 from collections.abc import Sequence
 from typing import Unpack
@@ -42,6 +43,7 @@ class Client:
         program: Word = "cordon",
     ):
         self._node = Node(home, url, token, program)
+        self._reported: set[str] = set()
         self.approvals = Approvals(self._node)
         self.providers = Providers(self._node)
 
@@ -55,7 +57,9 @@ class Client:
         """Starts a sandbox, which lasts as long as `command`. The default only waits."""
         request = describe_launch(self._node, command, options)
         started = start_detached(self._node, "/v1/sandboxes", request, terminal)
-        return Sandbox(self._node, started["name"], started["id"], started.get("notices", ()))
+        notices = started.get("notices", ())
+        self._report(notices)
+        return Sandbox(self._node, started["name"], started["id"], notices)
 
     def run(
         self,
@@ -71,7 +75,15 @@ class Client:
         request["stdio"] = describe_stdio(terminal)
         process = Process(self._node.open("POST", "/v1/sandboxes", request, stream=True))
         process._feed(input)
-        return process.wait(max_output=max_output)
+        result = process.wait(max_output=max_output)
+        self._report(result.notices)
+        return result
+
+    def _report(self, notices: Sequence[str]) -> None:
+        for notice in notices:
+            if notice not in self._reported:
+                self._reported.add(notice)
+                logging.getLogger("cordon").warning("cordon: %s", notice)
 
     def get(self, name: str) -> Sandbox:
         found = self._node.call("GET", route("sandboxes", name))

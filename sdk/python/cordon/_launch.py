@@ -56,7 +56,7 @@ def encode(word: Word) -> Bytes:
 def listed(items: Iterable[T]) -> list[T]:
     """A string is a sequence too, and its letters would be taken for the items."""
     if isinstance(items, str | bytes):
-        hint = 'give a list; for a shell line, ["sh", "-c", LINE]'
+        hint = 'give a list, even of one; a shell line is ["sh", "-c", LINE]'
         raise CordonError("usage", "a string stands where a list belongs", hint)
     return list(items)
 

@@ -1,5 +1,6 @@
 /** The node as a whole. */
 
+import { emitWarning } from "node:process";
 import { Approvals } from "./approvals.js";
 import { type EventOptions, Events } from "./events.js";
 import type { Source } from "./frames.js";
@@ -49,6 +50,7 @@ export class Client {
   readonly approvals: Approvals;
   readonly providers: Providers;
   readonly #node: Node;
+  readonly #reported = new Set<string>();
 
   constructor(options: ClientOptions = {}) {
     this.#node = new Node(options);
@@ -59,6 +61,7 @@ export class Client {
   async create({ command = IDLE, terminal, ...options }: CreateOptions = {}): Promise<Sandbox> {
     const request = await describeLaunch(this.#node, command, options);
     const started = await startDetached(this.#node, "/v1/sandboxes", request, terminal);
+    this.#report(started.notices);
     return new Sandbox(this.#node, started.name, started.id, started.notices);
   }
 
@@ -69,7 +72,16 @@ export class Client {
     request.stdio = describeStdio(terminal);
     const process = new Process(await this.#node.stream("/v1/sandboxes", request));
     process.feed(input);
-    return process.wait({ maxOutput });
+    const result = await process.wait({ maxOutput });
+    this.#report(result.notices);
+    return result;
+  }
+
+  #report(notices: readonly string[] = []): void {
+    for (const notice of notices) {
+      if (!this.#reported.has(notice)) emitWarning(notice, "CordonNotice");
+      this.#reported.add(notice);
+    }
   }
 
   async get(name: string): Promise<Sandbox> {

@@ -63,7 +63,7 @@ export function encode(word: Word): Bytes {
 /** A string is iterable too, and its letters would be taken for the items. */
 export function listed<T>(items: readonly T[]): readonly T[] {
   if (Array.isArray(items)) return items;
-  const hint = 'give an array; for a shell line, ["sh", "-c", LINE]';
+  const hint = 'give an array, even of one; a shell line is ["sh", "-c", LINE]';
   throw new CordonError("usage", `a ${typeof items} stands where an array belongs`, hint);
 }
 
