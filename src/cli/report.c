@@ -111,6 +111,13 @@ static void add_refusal(struct buf *out, const json_t *refusal)
     buf_add_text(out, "\n");
 }
 
+void report_drop_refusals_before(json_t *refusals, int64_t time)
+{
+    for (size_t i = json_array_size(refusals); i > 0; i--)
+        if (json_get_integer(json_array_get(refusals, i - 1), "time") < time)
+            json_array_remove(refusals, i - 1);
+}
+
 void report_refusals(const json_t *refusals, const char *sandbox)
 {
     scoped_buf struct buf text = { 0 };

@@ -17,6 +17,7 @@ void report_notices(const json_t *notices);
 
 /* The closing summary, from STREAM_EXIT. `sandbox` may be NULL. */
 void report_refusals(const json_t *refusals, const char *sandbox);
+void report_drop_refusals_before(json_t *refusals, int64_t time);
 
 /* These end the program if standard output cannot be written. */
 void report_text(struct cursor text);

@@ -1,6 +1,7 @@
 /* The commands that connect the caller to a process. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/tty/progress.h"
 #include "cli/agent.h"
 #include "cli/commands.h"
@@ -89,6 +90,16 @@ static int launch_detached(struct call call, json_t *request, const struct args 
     return conclude(&end, &err, args);
 }
 
+/* The stream tells only the sandbox's own command of refusals. */
+static void explain_failed_exec(const char *sandbox, int64_t began)
+{
+    struct error unheard;
+    scoped_json json_t *refusals =
+        call_json(&(struct call){ "GET", sandbox, "/refusals", .never_start = true }, &unheard);
+    report_drop_refusals_before(refusals, began);
+    report_refusals(refusals, sandbox);
+}
+
 /* The caller is waiting, so nothing is tidied up that the kernel will sweep away. */
 static _Noreturn void launch_attached(struct call call, json_t *request, const struct args *args)
 {
@@ -98,7 +109,10 @@ static _Noreturn void launch_attached(struct call call, json_t *request, const s
     json_object_set_new(request, "stdio", plan_describe(&plan));
     if (plan.out_is_terminal && plan.err_is_terminal) /* or a pager may have the screen */
         show_if_slow();
+    int64_t began = clock_ms(CLOCK_REALTIME);
     session_run(call, &plan, SESSION_OWN, &end, &err);
+    if (strcmp(call.path, "/exec") == 0 && !end.failed && end.status != 0)
+        explain_failed_exec(call.sandbox, began);
     _exit(conclude(&end, &err, args));
 }
 

@@ -204,12 +204,16 @@ static void cover_in_image(struct builder *b, struct step step, bool common)
         add_step(b, step, NULL, common);
 }
 
-/* The index names a file from its repository's top, which may lie well beneath the grant. */
+/* The index names a file from its repository's top, which lies between the grant and the working
+ * directory. The end of that name is enough to search for. */
 static bool may_be_tracked(const struct file_policy *files, const char *path, const char *grant)
 {
-    const char *in_project = path_below(path, files->workdir);
-    bool is_nearer = in_project && in_project[0] && path_within(files->workdir, grant);
-    return gitindex_may_track(&files->git_dirs, is_nearer ? in_project : path_below(path, grant));
+    scoped_free char *shared = xstrdup(path_within(files->workdir, grant) ? files->workdir : grant);
+    while (!path_within(path, shared)) {
+        scoped_free char *inner = shared;
+        shared = path_parent(inner);
+    }
+    return gitindex_may_track(&files->git_dirs, path_below(path, shared));
 }
 
 static void deny(struct builder *b, const char *path, struct region around)

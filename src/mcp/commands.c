@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "cli/report.h"
 #include "mcp/process.h"
 #include "mcp/tools.h"
 
@@ -61,9 +62,7 @@ static json_t *refusals_since(const json_t *arguments, int64_t began)
     struct error unheard;
     scoped_json json_t *answer = tool_get_refusals(arguments, &unheard);
     json_t *refusals = json_object_get(answer, "refusals");
-    for (size_t i = json_array_size(refusals); i > 0; i--)
-        if (json_get_integer(json_array_get(refusals, i - 1), "time") < began)
-            json_array_remove(refusals, i - 1);
+    report_drop_refusals_before(refusals, began);
     return json_array_size(refusals) > 0 ? json_incref(refusals) : NULL;
 }
 

@@ -9,6 +9,7 @@
     sizeof("sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef")
 
 #define NATIVE_DRIVER "native"
+#define TRUST_DIR "/.cordon-trust" /* in a sandbox, and read-only whatever a policy says */
 
 /* Clean absolute paths, each list sorted. Apart from a driver's baseline they hold no symbolic
  * link. They need not exist. */

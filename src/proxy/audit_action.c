@@ -45,13 +45,18 @@ static const struct file_rule {
 static char *file_remedy(const struct file_operation *operation, const char *path)
 {
     size_t len = strlen(path);
-    if (path[0] != '/' || len > EVENT_MAX_TEXT / 2 || !text_is_utf8(path, len) ||
-        strpbrk(path, "\"\\"))
+    if (path[0] != '/' || path_within(path, TRUST_DIR) || len > EVENT_MAX_TEXT / 2 ||
+        !text_is_utf8(path, len) || strpbrk(path, "\"\\"))
         return NULL;
     scoped_free char *grant = operation->changes_directory ? path_parent(path) : xstrdup(path);
     if (strcmp(grant, "/") == 0)
         return NULL;
     return xasprintf("filesystem_policy: {read_write: [\"%s\"]}", grant);
+}
+
+static bool is_git(const struct actor *actor)
+{
+    return actor->programs.len > 0 && strcmp(path_name(actor->programs.items[0]), "git") == 0;
 }
 
 void audit_file_refusal(struct audit *audit, const struct actor *actor, const char *operation,
@@ -64,6 +69,8 @@ void audit_file_refusal(struct audit *audit, const struct actor *actor, const ch
     while (known->name && strcmp(known->name, rule) != 0)
         known++;
 
+    if (strcmp(rule, "deny") == 0 && is_git(actor))
+        detail = "if Git tracks it, `git update-index --skip-worktree` outside spares Git the read";
     scoped_free char *subject = xasprintf("%.16s %.*s", operation, EVENT_MAX_TEXT, path);
     scoped_free char *reason =
         xasprintf("%s%s%.256s", known->reason, detail[0] ? ": " : "", detail);

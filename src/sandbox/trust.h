@@ -1,10 +1,10 @@
 /* What programs inside are given to trust, in a sandbox that has an authority of its own or the
- * operator's extra ones. The supervisor writes the files; init shows them, read-only. */
+ * operator's extra ones. The supervisor writes the files; init shows them in TRUST_DIR. */
 #pragma once
 
 #include "base/strv.h"
+#include "policy/policy.h"
 
-#define TRUST_DIR "/.cordon-trust"
 #define TRUST_BUNDLE "bundle.pem" /* the host's roots, then the added ones */
 #define TRUST_ADDED "added.pem"   /* the operator's, then the sandbox's own */
 #define TRUST_KEYSTORE "cacerts"  /* the bundle, for Java */

@@ -135,6 +135,19 @@ def test_the_docs_name_every_command(cordon):
     assert [name for name in commands if not re.search(rf"`{name}\b", reference)] == []
 
 
+def test_an_exec_that_fails_says_what_was_refused_meanwhile(cordon):
+    cordon.detach("job")
+    assert cordon.exec("job", "touch cordon.yaml 2>&- || true").err == ""
+    said = cordon.exec("job", "touch .git/hooks/mine", code=1).err
+    assert "refused" in said and "hooks/mine" in said and "cordon.yaml" not in said
+
+
+def test_cordons_own_files_are_not_offered_as_a_grant(cordon):
+    said = cordon.sh("echo >> $SSL_CERT_FILE", "--name", "job", code=2).err
+    assert "refused" in said and "to allow it" not in said
+    assert "read_write" not in cordon("policy", "learn", "job").out
+
+
 # cordon init
 
 

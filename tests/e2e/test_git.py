@@ -339,6 +339,17 @@ def test_denying_what_git_tracks_neither_reveals_nor_deletes_it(cordon, grant):
     )
     cordon.sh(f"{refused}; echo more >> README; git add -A; git commit -qam work", *flags)
     assert cordon.host("git show --format= --name-only").out == "README\n"
+    inner = cordon.write("sub/new", "").parent
+    cordon.sh("git add -A; git commit -qm more", *flags, cwd=inner)
+    assert cordon.host("git show --format= --name-only").out == "sub/new\n"
+
+    # Git must read a file that has changed, unless it is told not to.
+    cordon.write("run.env", "#!/bin/true\n# edited\n", mode=0o755)
+    commit = "echo more >> README; git add -A; git commit -qam again"
+    assert "--skip-worktree" in cordon.sh(commit, *flags, code=128).err
+    cordon.host("git update-index --skip-worktree run.env")
+    cordon.sh(commit, *flags)
+    assert cordon.host("git show --format= --name-only").out == "README\n"
     assert cordon.sh("./run.env; cat secrets/key").out == "hunter2"
 
 

@@ -246,6 +246,8 @@ static void learn_file(struct lessons *lessons, const json_t *event)
     }
     scoped_free char *clean = path_clean("/", path);
     bool itself = is_socket || activity == OCSF_FILE_UPDATE || activity == OCSF_FILE_SET_ATTRIBUTES;
+    if (path_within(clean, TRUST_DIR))
+        return;
     scoped_free char *grant = itself ? xstrdup(clean) : path_parent(clean);
     if (path_within(files->home, grant) || file_policy_is_private(files, grant) ||
         grants_is_runtime_socket(grant)) {
