@@ -179,6 +179,15 @@ def test_commits_stay_inside_unless_the_git_directory_is_named(cordon):
     cordon("rm", "r")
 
 
+def test_commits_can_be_taken_after_the_hosts_git_has_rewritten_its_index(cordon):
+    review(cordon, "echo 1 > a; git commit -qam inside")
+    cordon.host("touch -d yesterday README; git status")
+    assert ".git/logs" in cordon("apply", "r", ".", ".git", code=125).err
+    assert "left out" not in cordon("apply", "r", ".", ".git/objects", ".git/refs", ".git/logs").err
+    assert cordon.host("git reset -q; git status -s; git log -1 --format=%s").out == "inside\n"
+    cordon("rm", "r")
+
+
 def test_other_grants_are_kept_aside_too(cordon):
     other = cordon.directory_in("/var/tmp")
     flags = cordon.policy(f"filesystem_policy: {{read_write: [{other}]}}")

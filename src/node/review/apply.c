@@ -70,6 +70,9 @@ static bool refuse_conflict(const struct review *review, const char *paths, stru
 {
     error_set(err, "apply_conflict", "nothing was applied, because the host has changed too: %s",
               paths);
+    if (strcmp(paths, ".git/index (changed)") == 0)
+        return fail_hint(err, "name .git/objects, .git/refs and .git/logs in place of .git, and "
+                              "then run `git reset`");
     return fail_hint(err,
                      "apply the other paths by name; `cordon diff %s PATH` shows what the "
                      "sandbox's file would replace",
