@@ -34,10 +34,10 @@ void replaced_report(struct compilation *c)
     strv_foreach (file, &c->replaced)
         buf_printf(&files, "%s%s", files.len ? " and " : "", file);
     for (size_t i = 0; i < count && i < MAX_NAMED; i++)
-        buf_printf(&named, "%s %s", i ? ";" : ", which",
+        buf_printf(&named, "%s %s", i ? ";" : ". Without them, the policy",
                    json_string_value(json_array_get(losses, i)));
     if (count > MAX_NAMED)
         buf_printf(&named, "; and %zu more", count - MAX_NAMED);
-    caller_notice(c, "--policy replaces %s, whose restrictions do not apply%s", files.data,
+    caller_notice(c, "--policy replaces %s, so its restrictions do not apply%s", files.data,
                   named.data ?: "");
 }

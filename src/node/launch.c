@@ -23,6 +23,7 @@
 #include "node/receipts.h"
 #include "node/recipe.h"
 #include "node/recovery.h"
+#include "node/removal.h"
 #include "node/request.h"
 #include "node/review/routes.h"
 #include "node/store.h"
@@ -111,6 +112,8 @@ static bool check_name(struct launch *launch, const char *name, struct error *er
     if (json_array_size(found) == 0)
         return found != NULL;
     error_set(err, "name_taken", "there is a sandbox named %s already", name);
+    if (removal_is_under_way(json_array_get(found, 0)))
+        return fail_hint(err, "choose another name, or wait: that one is being removed");
     return fail_hint(err, "choose another name, or remove that one with `cordon rm %s`", name);
 }
 

@@ -91,6 +91,10 @@ static bool unknown_key(const char *key, const struct tree *name, const struct s
 bool schema_map(const char *key, const struct tree *value, const struct schema_key *keys,
                 void *target, struct error *err)
 {
+    if (value->kind == TREE_TEXT && !strchr(value->text, ':')) {
+        scoped_free char *hint = xasprintf("say what it is, as in {%s: ...}", keys->name);
+        return wrong_type(key, value, "a map", hint, err);
+    }
     if (!check_map(key, value, err))
         return false;
     for (size_t i = 0; i < value->len; i += 2) {

@@ -9,9 +9,6 @@
 #define ST "\33\\"
 
 enum {
-    CAN = 0x18,
-    SUB = 0x1a,
-    ESC = 0x1b,
     DEL = 0x7f,
     SCREEN_PIECE = 128,
     SCREEN_MAX_PIECE = 760, /* screen gives up on a string of 768 bytes */

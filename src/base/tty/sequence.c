@@ -4,9 +4,6 @@
 
 enum {
     BEL = 0x07,
-    CAN = 0x18,
-    SUB = 0x1a,
-    ESC = 0x1b,
     MAX_PARAMETER = 0x110000, /* a key's code point is one */
 };
 

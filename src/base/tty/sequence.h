@@ -4,6 +4,9 @@
 #include "base/cursor.h"
 
 enum {
+    CAN = 0x18,
+    SUB = 0x1a,
+    ESC = 0x1b,
     SEQUENCE_KEPT = 512,
 };
 

@@ -90,8 +90,10 @@ struct admission_verdict admission_admit(const struct admission *admission)
         return (struct admission_verdict){ true, "services", "default",
                                            "is allowed: there is no inbound_policy" };
     if (!granting)
-        return (struct admission_verdict){ false, "inbound_policy", "default",
-                                           "is refused: no entry names this caller" };
+        return (struct admission_verdict){
+            false, "inbound_policy", "default",
+            "is refused: no entry names this caller with this service's protocol"
+        };
     return (struct admission_verdict){ true, granting->rule, granting->layer,
                                        "is allowed to a caller who has an entry" };
 }

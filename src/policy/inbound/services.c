@@ -7,8 +7,6 @@
 #include "policy/host.h"
 #include "policy/inbound/reading.h"
 
-#define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
-
 enum {
     MAX_NAME = 63,
     MAX_PATH = 1024,
@@ -50,7 +48,7 @@ static bool read_path(const char *key, const struct tree *value, void *service, 
         return false;
     const char *path = value->text;
     size_t len = strlen(path);
-    if (path[0] != '/' || path[strspn(path, NAME_BYTES "~/")] || strstr(path, "//") ||
+    if (path[0] != '/' || path[strspn(path, PLAIN_NAME_CHARS "~/")] || strstr(path, "//") ||
         strstr(path, "/.") || len > MAX_PATH)
         return fail_at(err, &value->at, "write it as /mcp, in letters, digits and `-._~`",
                        "`%.200s` is not a plain path", path);
@@ -95,7 +93,7 @@ static bool read_service(const struct tree *name, const struct tree *value, void
         { "port", read_port },     { "protocol", draft_read_protocol }, { "path", read_path },
         { "listen", read_listen }, { "description", schema_label },     { 0 },
     };
-    size_t len = strspn(name->text, NAME_BYTES);
+    size_t len = strspn(name->text, PLAIN_NAME_CHARS);
     if (len == 0 || len > MAX_NAME || name->text[len])
         return fail_at(err, &name->at, "use up to 63 letters, digits and `-._`",
                        "`%.200s` cannot name a service", name->text);
