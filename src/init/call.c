@@ -57,17 +57,45 @@ int call_write(const struct call *call, uint64_t address, const void *data, size
     return thread_write(call->thread, address, data, len);
 }
 
+/* Calls come in runs from one thread, so the last one's descriptors are kept. They name the thread
+ * and not its number: once it has gone they fail with ESRCH, and are opened anew. */
+struct recent {
+    pid_t thread;
+    int fd;
+};
+
+static void remember(struct recent *recent, pid_t thread, int fd)
+{
+    close_fd(&recent->fd);
+    *recent = (struct recent){ fd < 0 ? 0 : thread, fd };
+}
+
+static bool read_status(const struct init *init, pid_t thread, struct buf *ret)
+{
+    static struct recent status = { .fd = -1 };
+    if (status.thread == thread && lseek(status.fd, 0, SEEK_SET) == 0 &&
+        file_read_fd(status.fd, MAX_STATUS, ret))
+        return true;
+    char path[32];
+    snprintf(path, sizeof path, "%d/status", thread);
+    remember(&status, thread, openat(init->proc, path, O_RDONLY | O_CLOEXEC));
+    return status.fd >= 0 && file_read_fd(status.fd, MAX_STATUS, ret);
+}
+
 int64_t thread_status(const struct init *init, pid_t thread, const char *name, int base)
 {
-    char path[32], label[32];
-    snprintf(path, sizeof path, "%d/status", thread);
+    char label[32];
     snprintf(label, sizeof label, "\n%s:", name);
     scoped_buf struct buf status = { 0 };
-    scoped_fd int fd = openat(init->proc, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || !file_read_fd(fd, MAX_STATUS, &status))
+    if (!read_status(init, thread, &status))
         return -1;
     const char *line = strstr(status.data, label); /* the kernel escapes newlines in Name */
     return line ? (int64_t)(strtoull(line + strlen(label), NULL, base) & INT64_MAX) : -1;
+}
+
+static int copy_fd(int owner, int fd)
+{
+    return (int)or_errno(syscall(SYS_pidfd_getfd, owner, fd, 0));
 }
 
 int call_pin_fd(const struct call *call, int fd)
@@ -77,11 +105,21 @@ int call_pin_fd(const struct call *call, int fd)
         snprintf(path, sizeof path, "%d/cwd", call->thread);
         return (int)or_errno(openat(call->init->proc, path, O_PATH | O_CLOEXEC));
     }
-    scoped_fd int owner = (int)syscall(SYS_pidfd_open, call->thread, PIDFD_OF_THREAD);
-    if (owner < 0 && errno == EINVAL)
-        owner =
-            (int)syscall(SYS_pidfd_open, thread_status(call->init, call->thread, "Tgid", 10), 0);
-    return (int)or_errno(owner < 0 ? owner : syscall(SYS_pidfd_getfd, owner, fd, 0));
+    static struct recent owner = { .fd = -1 };
+    int copy = owner.thread == call->thread ? copy_fd(owner.fd, fd) : -ESRCH;
+    if (copy != -ESRCH)
+        return copy;
+    int thread = (int)or_errno(syscall(SYS_pidfd_open, call->thread, PIDFD_OF_THREAD));
+    if (thread >= 0) {
+        remember(&owner, call->thread, thread);
+        return copy_fd(thread, fd);
+    }
+    if (thread != -EINVAL)
+        return thread;
+    /* This one outlives the thread, and so cannot be kept. */
+    scoped_fd int process =
+        (int)syscall(SYS_pidfd_open, thread_status(call->init, call->thread, "Tgid", 10), 0);
+    return process < 0 ? -errno : copy_fd(process, fd);
 }
 
 int call_adopt_umask(const struct call *call)

@@ -20,15 +20,21 @@ static bool for_writing(int flags)
 }
 
 /* Takes over `fd`, which init opened without blocking. */
-static long hand_over(const struct call *call, int fd, int flags)
+static long hand_over_as(const struct call *call, int fd, int flags, bool may_be_program)
 {
     scoped_fd int file = fd;
     if (!(flags & O_NONBLOCK) && fcntl(file, F_SETFL, flags) < 0)
         return -errno;
     /* Our copy of a writable file must be gone before the caller goes on: it might close its own
-     * and execute the file, which fails while anyone can write to it. */
-    return for_writing(flags) ? call_give_fd(call, file, -1, flags & O_CLOEXEC)
-                              : call_return_fd(call, file, flags & O_CLOEXEC);
+     * and execute the file, which fails while anyone can write to it. That takes a second round
+     * trip. Any other file becomes a program only by way of init, which has let go by then. */
+    return for_writing(flags) && may_be_program ? call_give_fd(call, file, -1, flags & O_CLOEXEC)
+                                                : call_return_fd(call, file, flags & O_CLOEXEC);
+}
+
+static long hand_over(const struct call *call, int fd, int flags)
+{
+    return hand_over_as(call, fd, flags, true);
 }
 
 static int open_now(int dir, const char *name, int flags, mode_t mode)
@@ -52,7 +58,7 @@ static long create(struct call *call, const struct spot *spot, int flags)
     int fd = open_now(spot->dir, spot->name, flags | O_EXCL, mode);
     if (fd < 0)
         return errno == EEXIST && !(flags & O_EXCL) ? CALL_RETRY : -errno; /* the host was first */
-    long result = hand_over(call, fd, flags);
+    long result = hand_over_as(call, fd, flags, mode & 0111);
     if (result == -EMFILE) /* the kernel would have found that out first */
         unlinkat(spot->dir, spot->name, 0);
     return result;

@@ -84,3 +84,42 @@ def test_parallel_writers_do_not_disturb_each_other(cordon):
         assert {(f.read_text(), f.stat().st_mode & 0o777) for f in files} == {
             (f"{n}\n", 0o666 & ~(n * 0o11))
         }
+
+
+def test_each_creation_has_the_umask_and_the_directory_of_its_moment(cordon):
+    """Init keeps descriptors for the last thread, which must not give stale answers."""
+    source = """
+import os, threading
+def create(name):
+    directory = os.open(name, os.O_RDONLY)
+    for mask in (0o077, 0o002):
+        os.umask(mask)
+        os.close(os.open(str(mask), os.O_CREAT | os.O_WRONLY, 0o666, dir_fd=directory))
+    os.close(directory)
+for name in "abc":
+    os.mkdir(name)
+    thread = threading.Thread(target=create, args=[name])
+    thread.start()
+    thread.join()
+"""
+    cordon("run", "--", "python3", "-IS", "-c", source)
+    for name in "abc":
+        modes = {f.name: f.stat().st_mode & 0o777 for f in (cordon.project / name).iterdir()}
+        assert modes == {"63": 0o600, "2": 0o664}
+
+
+@pytest.mark.parametrize("mode", [0o755, 0o644])
+def test_a_program_can_run_as_soon_as_it_is_written(cordon, mode):
+    source = f"""
+import os
+program = open("/bin/true", "rb").read()
+for name in map(str, range(200)):
+    file = os.open(name, os.O_CREAT | os.O_WRONLY, {mode})
+    os.write(file, program)
+    os.close(file)
+    if {mode != 0o755}:
+        os.chmod(name, 0o755)
+    os.waitpid(os.posix_spawn(name, [name], {{}}), 0)
+print(name)
+"""
+    assert cordon("run", "--", "python3", "-IS", "-c", source).out == "199\n"
