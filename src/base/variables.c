@@ -21,7 +21,9 @@ const char *const host_variables[] = {
 const char *const registry_variables[] = {
     "npm_config_registry", "npm_config_userconfig", "npm_config_globalconfig",
     "NPM_CONFIG_REGISTRY", "NPM_CONFIG_USERCONFIG", "NPM_CONFIG_GLOBALCONFIG",
-    "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_CONFIG_FILE", "PDM_PYPI_URL",
+    "pnpm_config_registry", "PNPM_CONFIG_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "YARN_REGISTRY",
+    "BUN_CONFIG_REGISTRY",
+    "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_CONFIG_FILE", "PDM_PYPI_URL", "PDM_CONFIG_FILE",
     "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_CONFIG_FILE",
     "GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOENV",
     NULL,

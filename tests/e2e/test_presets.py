@@ -85,6 +85,17 @@ def test_the_registries_of_npms_kin_replace_only_the_usual_one(cordon, usual_npm
     assert found() == {"own", "corp"}
 
 
+def test_npms_kin_must_agree(cordon, usual_npm):
+    env = usual_npm | {"YARN_NPM_REGISTRY_SERVER": "https://one.example.test"}
+    assert hosts(cordon, "npm", env=env) == {"one.example.test:443"}
+    file = cordon.write(cordon.home / ".bunfig.toml", 'install.registry = "https://two.test"')
+    assert str(file.name) in cordon.sh("true", "--allow", "npm", env=env, code=125).err
+    env["npm_config_registry"] = "https://chosen.example.test"
+    assert cordon.sh("true", "--allow", "npm", env=env).err == ""
+    file = cordon.write(cordon.home / ".yarnrc.yml", "a: 1\nb: 2\nb: 3\n")
+    assert f"{file}:3:" in cordon.sh("true", "--allow", "npm", env=env, code=125).err
+
+
 def test_uv_and_pdm(cordon):
     settings = f"""
         cache-dir = "/{TOKEN}"
@@ -95,7 +106,7 @@ def test_uv_and_pdm(cordon):
         url = "https://ada:{TOKEN}@c.example.test/simple"
         explicit = true
         [[index]]
-        url = "/srv/wheels"
+        url = "/srv/ada@corp/wheels"
     """
     cordon.write(cordon.home / ".config/uv/uv.toml", settings)
     settings = f'[pypi.corp]\nurl = "https://d.example.test/simple"\npassword = "{TOKEN}"'
@@ -109,7 +120,7 @@ def test_uv_and_pdm(cordon):
     seen = inside(cordon, "pip", ".config/uv/uv.toml .config/pdm/config.toml", env=env)
     assert f"UV_INDEX=mine=https://f.example.test http://{MACHINE}:3141\n" in seen
     assert 'url = "https://c.example.test/simple"\nname = "corp"\nexplicit = true\n' in seen
-    assert '[[index]]\nurl = "/srv/wheels"\n' in seen
+    assert '[[index]]\nurl = "/srv/ada@corp/wheels"\n' in seen
     assert 'pypi.corp.url = "https://d.example.test/simple"' in seen
 
 
@@ -222,13 +233,25 @@ mirror.registry = "sparse+https://mirror.example.test/"
 """
 
 
-def test_a_replacement_above_the_project_does_not_mean_the_default(cordon):
+@pytest.mark.parametrize(
+    ("preset", "name", "text"),
+    [
+        ("cargo", ".cargo/config.toml", MIRROR),
+        ("npm", ".yarnrc.yml", "npmRegistryServer: https://corp.example.test"),
+        ("npm", ".yarnrc", '"@corp:registry" "https://corp.example.test"'),
+        ("pip", "uv.toml", '[[index]]\nurl = "https://corp.example.test"'),
+    ],
+)
+def test_a_registry_above_the_project_does_not_mean_the_default(
+    cordon, usual_npm, preset, name, text
+):
     cordon.write(cordon.outside / "cargo", "\0sparse+https://index.example.test/\0")
-    env = {"PATH": str(cordon.outside), "CARGO_HOME": str(cordon.outside)}
-    file = cordon.write(cordon.project.parent / ".cargo/config.toml", "build.jobs = 2")
-    assert "index.example.test:443" in hosts(cordon, "cargo", env=env)
-    cordon.write(file, MIRROR)
-    error = cordon("policy", "compile", "--allow", "cargo", env=env, code=125).err
+    env = {"PATH": f"{cordon.outside}:{usual_npm['PATH']}", "PIP_INDEX_URL": "https://a.test"}
+    cordon.project = cordon.repository(cordon.home / "work/app")
+    file = cordon.write(cordon.project.parent / name, "# nothing yet\n")
+    assert hosts(cordon, preset, env=env)
+    cordon.write(file, text)
+    error = cordon("policy", "compile", "--allow", preset, env=env, code=125).err
     assert "registry_invalid" in error and str(file) in error
 
 

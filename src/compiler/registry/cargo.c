@@ -59,27 +59,9 @@ static void allow_usual_crates(struct preset *preset, const char *home)
     registry_allow(preset, "dl", downloads);
 }
 
-/* Cargo outside obeys these before its home's. Whoever works in a directory above the project can
- * write them, so they open no host; but neither may the public registry stand in for theirs. */
-static void check_directories_above(struct preset *preset, const char *home)
+static bool replaces_usual(const json_t *settings, const json_t *unused)
 {
-    static const char *const names[] = { "config", "config.toml" };
-    struct compilation *c = preset->c;
-    scoped_free char *dir = xstrdup(c->repository.root);
-    for (char *slash; (slash = strrchr(dir, '/'));) {
-        *slash = '\0';
-        for (size_t i = 0; !preset->failed && i < ARRAY_LEN(names); i++) {
-            scoped_free char *path = xasprintf("%s/.cargo/%s", dir, names[i]);
-            scoped_json json_t *settings = preset_peek(path, toolconfig_read_toml);
-            if (!cargo_setting(settings, "source", "crates-io", "replace-with"))
-                continue;
-            error_set(c->err, "registry_invalid",
-                      "--allow cargo cannot take the replacement of crates-io from %s", path);
-            error_set_hint(c->err, "move it to %s/config.toml, or name the hosts with --allow HOST",
-                           home);
-            preset->failed = true;
-        }
-    }
+    return cargo_setting(settings, "source", "crates-io", "replace-with");
 }
 
 static void allow_main_crates(struct preset *preset, const char *home, const json_t *settings,
@@ -97,7 +79,9 @@ static void allow_main_crates(struct preset *preset, const char *home, const jso
         preset->failed = true;
     }
     if (!name) {
-        check_directories_above(preset, home);
+        registry_check_above(preset, ".cargo/config", toolconfig_read_toml, replaces_usual, NULL);
+        registry_check_above(preset, ".cargo/config.toml", toolconfig_read_toml, replaces_usual,
+                             NULL);
         allow_usual_crates(preset, home);
         return;
     }

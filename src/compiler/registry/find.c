@@ -5,10 +5,40 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/text.h"
 
 void registry_allow(struct preset *preset, const char *setting, const char *url)
 {
     free(preset_allow(preset, setting, url));
+}
+
+char *registry_allow_index(struct preset *preset, const char *setting, const char *url)
+{
+    bool is_local = !strstr(url, "://") || text_after(url, "file:");
+    for (const char *at = url; *at; at++)
+        is_local &= !iscntrl((unsigned char)*at) && !strchr("\"\\", *at);
+    return is_local && text_is_utf8(url, strlen(url)) ? xstrdup(url)
+                                                      : preset_allow(preset, setting, url);
+}
+
+void registry_check_above(struct preset *preset, const char *name, toolconfig_reader *read,
+                          bool (*differs)(const json_t *theirs, const json_t *ours),
+                          const json_t *ours)
+{
+    struct compilation *c = preset->c;
+    scoped_free char *dir = xstrdup(c->repository.root);
+    for (char *slash; !preset->failed && (slash = strrchr(dir, '/'));) {
+        *slash = '\0';
+        scoped_free char *path = xasprintf("%s/%s", dir, name);
+        scoped_json json_t *theirs = preset_peek(path, read);
+        if (strcmp(dir, c->files.home) == 0 || !differs(theirs, ours))
+            continue;
+        error_set(c->err, "registry_invalid",
+                  "--allow %s takes no registry from %s, which is above the project", preset->name,
+                  path);
+        error_set_hint(c->err, "move that setting to your home's file, or use --allow HOST");
+        preset->failed = true;
+    }
 }
 
 size_t registry_fixed_len(const char *url, const char *host)

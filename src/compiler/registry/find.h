@@ -18,13 +18,25 @@ void registry_find_pdm(struct preset *preset);
 void registry_find_uv(struct preset *preset);
 
 /* npm_kin.c: adds to npm's `settings` the registries that only pnpm, Yarn or Bun was given, in
- * place of none or of `usual`, which may be NULL. */
+ * place of none or of `usual`. That is NULL if it is not known, or if the user has chosen it. */
 void registry_add_npm_kin(struct preset *preset, json_t *settings, const char *usual);
 
 /* What those share */
 
-void registry_allow(struct preset *preset, const char *setting, const char *url);
 void registry_lack(struct preset *preset, const char *hint); /* fails the preset */
+void registry_allow(struct preset *preset, const char *setting, const char *url);
+
+/* The same for a URL, and gives its spelling inside. A directory is no registry, and stays as it
+ * is. Either is safe between double quotes. */
+must_check char *registry_allow_index(struct preset *preset, const char *setting, const char *url);
+
+/* Tools also obey files in the directories above a project, which the sandbox does not see. Whoever
+ * works up there can write those, so they open no host; but neither may another registry stand in
+ * for theirs. This fails the preset if `differs` for a file called `name`, other than in the home.
+ */
+void registry_check_above(struct preset *preset, const char *name, toolconfig_reader *read,
+                          bool (*differs)(const json_t *theirs, const json_t *ours),
+                          const json_t *ours);
 
 /* Sets it inside, unless `value` is NULL or empty. */
 void registry_set_variable(struct preset *preset, const char *name, const char *value);

@@ -60,9 +60,9 @@ static void read_npm_settings(struct preset *preset, json_t *settings)
     preset_read(preset, npm_variable(preset, "npm_config_userconfig") ?: "~/.npmrc",
                 toolconfig_read_npmrc, settings);
     const char *chosen = npm_variable(preset, "npm_config_registry");
-    registry_add_npm_kin(preset, settings, json_string_value(usual));
     if (chosen)
         json_object_set_new(settings, "registry", json_string(chosen));
+    registry_add_npm_kin(preset, settings, chosen ? NULL : json_string_value(usual));
 }
 
 void registry_find_npm(struct preset *preset)

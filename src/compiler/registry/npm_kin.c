@@ -27,6 +27,13 @@ static const struct tree *member(const struct tree *map, const char *key, enum t
     return value && value->kind == kind ? value : NULL;
 }
 
+static const char *start_of_line(struct cursor text, unsigned number)
+{
+    for (struct cursor line; number > 1 && cursor_line(&text, &line);)
+        number--;
+    return text.data;
+}
+
 /* `registries` is by scope, or from pnpm 11.23 by URL. */
 static const char *read_pnpm(struct cursor text, json_t *settings)
 {
@@ -40,7 +47,7 @@ static const char *read_pnpm(struct cursor text, json_t *settings)
             if (text_of(scope))
                 set_registry(settings, cursor_of(scope->text), name);
     }
-    return root ? NULL : text.data;
+    return root ? NULL : start_of_line(text, malformed.line);
 }
 
 static const char *read_yarn(struct cursor text, json_t *settings)
@@ -52,7 +59,7 @@ static const char *read_yarn(struct cursor text, json_t *settings)
     tree_foreach_entry (scope, value, member(root, "npmScopes", TREE_MAP))
         if (text_of(scope))
             set_registry(settings, cursor_of(scope->text), text_of(tree_find(value, server)));
-    return root ? NULL : text.data;
+    return root ? NULL : start_of_line(text, malformed.line);
 }
 
 static bool is_credential(const char *key)
@@ -79,50 +86,90 @@ static const char *read_bun(struct cursor text, json_t *settings)
     return fault;
 }
 
-static bool is_usual(const char *url, const char *usual)
+static bool is_same_url(const char *a, const char *b)
 {
-    const char *rest = usual ? text_after(usual, url) : NULL;
+    const char *rest = !a || !b ? NULL : text_after(a, b) ?: text_after(b, a);
     return rest && (!rest[0] || strcmp(rest, "/") == 0);
 }
 
-static void add_from(struct preset *preset, const char *path, toolconfig_reader *read,
-                     json_t *settings, const char *usual)
+static bool is_registry_key(const char *key)
+{
+    return strcmp(key, "registry") == 0 || (key[0] == '@' && text_ends_with(key, ":registry"));
+}
+
+struct kin {
+    struct preset *preset;
+    json_t *settings;
+    const char *usual;
+    json_t *sources; /* by key, of those that were added */
+};
+
+/* The sandbox has one setting for all. Of two that differ, either may be the private one. */
+static void add(struct kin *kin, const char *source, const char *key, const char *url)
+{
+    struct compilation *c = kin->preset->c;
+    const char *present = json_get_string(kin->settings, key);
+    const char *rival = json_get_string(kin->sources, key);
+    if (kin->preset->failed || is_same_url(url, present) ||
+        (present && is_same_url(url, kin->usual)))
+        return;
+    if (rival) {
+        error_set(c->err, "registry_invalid",
+                  "--allow npm finds one `%.100s` in %s and another in %s", key, rival, source);
+        error_set_hint(c->err, "choose with `npm config set`");
+        kin->preset->failed = true;
+    } else if (!present || is_same_url(present, kin->usual)) {
+        json_object_set_new(kin->settings, key, json_string_nocheck(url));
+        json_object_set_new(kin->sources, key, json_string_nocheck(source));
+        scoped_free char *setting = xasprintf("%.100s in %s", key, source);
+        registry_allow(kin->preset, setting, url); /* here, so that a refusal names the source */
+        if (strcmp(key, "registry") == 0)
+            caller_notice(c, "--allow npm takes the registry of %s, since npm has only its default",
+                          source);
+    }
+}
+
+static void add_file(struct kin *kin, const char *dir, const char *name, toolconfig_reader *read)
 {
     const char *key;
-    json_t *value;
+    const json_t *value;
+    scoped_free char *path = xasprintf("%s/%s", dir, name);
     scoped_json json_t *own = json_object();
-    preset_read(preset, path, read, own);
-    json_object_foreach (own, key, value) {
-        const char *present = json_get_string(settings, key);
-        if (!text_ends_with(key, "registry") || (present && !is_usual(present, usual)))
-            continue;
-        json_object_set(settings, key, value);
-        if (strcmp(key, "registry") == 0 && !is_usual(json_string_value(value), usual))
-            caller_notice(preset->c,
-                          "--allow npm finds a registry in %s, and none in npm's own "
-                          "settings",
-                          path);
-    }
+    preset_read(kin->preset, path, read, own);
+    json_object_foreach (own, key, value)
+        if (is_registry_key(key))
+            add(kin, path, key, json_string_value(value));
+}
+
+static bool names_another(const json_t *theirs, const json_t *ours)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)theirs, key, value)
+        if (is_registry_key(key) &&
+            !is_same_url(json_string_value(value), json_get_string(ours, key)))
+            return true;
+    return false;
 }
 
 void registry_add_npm_kin(struct preset *preset, json_t *settings, const char *usual)
 {
-    static const struct {
-        bool in_config_home;
-        const char *name;
-        toolconfig_reader *read;
-    } files[] = {
-        { true, "pnpm/config.yaml", read_pnpm },
-        { true, "pnpm/auth.ini", toolconfig_read_npmrc },
-        { true, "pnpm/rc", toolconfig_read_npmrc },
-        { false, ".yarnrc.yml", read_yarn },
-        { false, ".yarnrc", toolconfig_read_yarnrc },
-        { true, ".bunfig.toml", read_bun },
-        { false, ".bunfig.toml", read_bun },
-    };
-    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
-        scoped_free char *path = xasprintf(
-            "%s/%s", files[i].in_config_home ? registry_config_home(preset) : "~", files[i].name);
-        add_from(preset, path, files[i].read, settings, usual);
-    }
+    static const char *const variables[] = { "pnpm_config_registry", "PNPM_CONFIG_REGISTRY",
+                                             "YARN_NPM_REGISTRY_SERVER", "YARN_REGISTRY",
+                                             "BUN_CONFIG_REGISTRY" };
+    scoped_json json_t *sources = json_object();
+    struct kin kin = { preset, settings, usual, sources };
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        if (caller_variable(preset->c, variables[i]))
+            add(&kin, variables[i], "registry", caller_variable(preset->c, variables[i]));
+    const char *config = registry_config_home(preset);
+    add_file(&kin, config, "pnpm/config.yaml", read_pnpm);
+    add_file(&kin, config, "pnpm/auth.ini", toolconfig_read_npmrc);
+    add_file(&kin, config, "pnpm/rc", toolconfig_read_npmrc);
+    add_file(&kin, "~", ".yarnrc.yml", read_yarn);
+    add_file(&kin, "~", ".yarnrc", toolconfig_read_yarnrc);
+    add_file(&kin, config, ".bunfig.toml", read_bun);
+    add_file(&kin, "~", ".bunfig.toml", read_bun);
+    registry_check_above(preset, ".yarnrc.yml", read_yarn, names_another, settings);
+    registry_check_above(preset, ".yarnrc", toolconfig_read_yarnrc, names_another, settings);
 }

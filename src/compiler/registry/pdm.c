@@ -10,14 +10,15 @@ void registry_find_pdm(struct preset *preset)
     const json_t *value;
     scoped_json json_t *settings = json_object();
     scoped_buf struct buf config = { 0 };
-    registry_read_in(preset, registry_config_home(preset), "pdm/config.toml", toolconfig_read_toml,
-                     settings);
+    scoped_free char *usual = xasprintf("%s/pdm/config.toml", registry_config_home(preset));
+    preset_read(preset, caller_variable(preset->c, "PDM_CONFIG_FILE") ?: usual,
+                toolconfig_read_toml, settings);
     if (chosen)
         json_object_set_new(settings, "pypi.url", json_string(chosen));
     json_object_foreach (settings, key, value) {
         if (text_after(key, "pypi.") && text_ends_with(key, ".url") &&
-            registry_is_plain_name(key, "._-") && text_after(json_string_value(value), "http")) {
-            scoped_free char *url = preset_allow(preset, key, json_string_value(value));
+            registry_is_plain_name(key, "._-")) {
+            scoped_free char *url = registry_allow_index(preset, key, json_string_value(value));
             buf_printf(&config, "%s = \"%s\"\n", key, url);
         }
     }

@@ -6,13 +6,7 @@
 #include "base/text.h"
 #include "compiler/registry/find.h"
 
-/* A directory is not a registry, and is left as it is spelled. NULL if it cannot be quoted. */
-static char *allow_index(struct preset *preset, const char *setting, const char *url)
-{
-    if (strstr(url, "://") && !text_after(url, "file:"))
-        return preset_allow(preset, setting, url);
-    return registry_is_plain_name(url, "/:._- ") ? xstrdup(url) : NULL;
-}
+#define SYSTEM_FILE "/etc/uv/uv.toml"
 
 /* Words of the form [NAME=]URL */
 static void carry_variable(struct preset *preset, const char *variable)
@@ -22,7 +16,8 @@ static void carry_variable(struct preset *preset, const char *variable)
     for (char *rest = list, *word; (word = strsep(&rest, " \t\r\n"));) {
         size_t name_len = strcspn(word, "=:/");
         name_len = word[name_len] == '=' ? name_len + 1 : 0;
-        scoped_free char *url = word[0] ? allow_index(preset, variable, word + name_len) : NULL;
+        scoped_free char *url =
+            word[0] ? registry_allow_index(preset, variable, word + name_len) : NULL;
         if (url)
             buf_printf(&inside, "%s%.*s%s", inside.len ? " " : "", (int)name_len, word, url);
     }
@@ -41,7 +36,7 @@ static void carry_urls(struct preset *preset, const json_t *settings, const char
     json_object_foreach ((json_t *)settings, key, value) {
         bool is_main = strcmp(key, main_key) == 0;
         scoped_free char *url = is_main || text_after(key, extra_key)
-                                    ? allow_index(preset, key, json_string_value(value))
+                                    ? registry_allow_index(preset, key, json_string_value(value))
                                     : NULL;
         if (url && is_main)
             buf_printf(config, "%s = \"%s\"\n", key, url);
@@ -59,9 +54,7 @@ static void carry_index(struct preset *preset, const json_t *settings, struct cu
     static const struct {
         const char *name, *quote;
     } members[] = { { "name", "\"" }, { "format", "\"" }, { "default", "" }, { "explicit", "" } };
-    scoped_free char *url = allow_index(preset, "index", given);
-    if (!url)
-        return;
+    scoped_free char *url = registry_allow_index(preset, "index", given);
     buf_printf(config, "[[index]]\nurl = \"%s\"\n", url);
     for (size_t i = 0; i < ARRAY_LEN(members); i++) {
         scoped_free char *key = xasprintf("%.*s%s", (int)stem.len, stem.data, members[i].name);
@@ -86,6 +79,31 @@ static void carry_file(struct preset *preset, const char *path, struct buf *conf
                         json_string_value(value), config);
 }
 
+static bool names_an_index(const json_t *settings, const json_t *unused)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)settings, key, value)
+        if (strstr(key, "index-url") || (text_after(key, "index.") && text_ends_with(key, ".url")))
+            return true;
+    return false;
+}
+
+/* uv refuses a file with two defaults, or two indexes of one name, so the two cannot be joined. */
+static void carry_system_file(struct preset *preset, struct buf *config)
+{
+    struct compilation *c = preset->c;
+    scoped_buf struct buf seen_inside = { 0 };
+    carry_file(preset, SYSTEM_FILE, config->len > 0 ? &seen_inside : config);
+    if (preset->failed || seen_inside.len == 0 || !(c->image.pin || c->placement.is_apart))
+        return;
+    error_set(c->err, "registry_invalid",
+              "--allow pip cannot bring the indexes of both your uv.toml and " SYSTEM_FILE
+              " to a sandbox with another /etc");
+    error_set_hint(c->err, "put them all in one file, and name that in UV_CONFIG_FILE");
+    preset->failed = true;
+}
+
 void registry_find_uv(struct preset *preset)
 {
     static const char *const variables[] = { "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL",
@@ -94,10 +112,12 @@ void registry_find_uv(struct preset *preset)
         carry_variable(preset, variables[i]);
     const char *chosen = caller_variable(preset->c, "UV_CONFIG_FILE");
     scoped_free char *usual = xasprintf("%s/uv/uv.toml", registry_config_home(preset));
-    scoped_buf struct buf config = { 0 }, seen_inside = { 0 };
+    scoped_buf struct buf config = { 0 };
     carry_file(preset, chosen ?: usual, &config);
-    if (!chosen)
-        carry_file(preset, "/etc/uv/uv.toml", &seen_inside);
+    if (!chosen) {
+        registry_check_above(preset, "uv.toml", toolconfig_read_toml, names_an_index, NULL);
+        carry_system_file(preset, &config);
+    }
     if (config.len > 0)
         compilation_seed(preset->c, ".config/uv/uv.toml", config.data);
 }
