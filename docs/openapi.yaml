@@ -373,7 +373,7 @@ paths:
     post:
       operationId: startSandbox
       summary: Start a stopped sandbox again
-      description: It takes `env`, `passed_env`, `host_env`, `agent_env`, `umask`, `stdio` and `detach`.
+      description: It takes `env`, `passed_env`, `inherited`, `host_env`, `agent_env`, `umask`, `stdio` and `detach`.
       x-roles: *operator
       parameters: *upgrade
       requestBody: *launch

@@ -5,10 +5,11 @@
 #include "node/api.h"
 
 #define CALLER "command workdir workdir_inode home host_env"
-#define PROCESS CALLER " agent_env env passed_env inherited umask stdio detach"
+#define PROCESS "env passed_env inherited umask stdio"
 #define LAUNCH                                                                                     \
-    PROCESS " name policies profile agent image driver cpu memory pids timeout allow publish "     \
-            "expose providers ssh_agent login worktree_of check format question"
+    CALLER " " PROCESS                                                                             \
+           " agent_env detach name policies profile agent image driver cpu memory pids timeout "   \
+           "allow publish expose providers ssh_agent login worktree_of check format question"
 #define PROVIDER "type url hosts variable secret"
 #define SELECTION "paths workdir host_env patch peek"
 
@@ -17,8 +18,8 @@ static const struct {
     const char *path, *members;
 } bodies[] = {
     { "/v1/sandboxes", LAUNCH },
-    { "/v1/sandboxes/*/start", PROCESS },
-    { "/v1/sandboxes/*/exec", PROCESS },
+    { "/v1/sandboxes/*/start", PROCESS " host_env agent_env detach" },
+    { "/v1/sandboxes/*/exec", PROCESS " command" },
     { "/v1/sandboxes/*/stop", "grace_ms" },
     { "/v1/sandboxes/*/copy", "direction path name stdio umask" },
     { "/v1/sandboxes/*/diff", SELECTION },

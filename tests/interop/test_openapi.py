@@ -170,7 +170,7 @@ def test_a_body_may_have_the_members_that_it_says_and_no_more(cordon):
         members = schema["properties"]
         if path.endswith(("/start", "/exec")):
             members = re.findall(r"`(\w+)`", operation["description"])
-            assert refuses(method, path, "profile")
+            assert all(refuses(method, path, x) for x in schema["properties"].keys() - members)
         assert refuses(method, path, "profil"), path
         assert [member for member in members if refuses(method, path, member)] == [], path
 
