@@ -182,10 +182,6 @@ static bool on_frame(void *owner, struct frame *frame)
         return tether_on_linked(owner);
     if (frame->type == SUPERVISOR_OPA)
         return opa_connect(owner);
-    if (frame->type == SUPERVISOR_RESERVE) {
-        pool_inherit_reserve(((struct box *)owner)->node->pool, move_fd(&frame->fds[0]));
-        return true;
-    }
     if (frame->type == SUPERVISOR_APPROVAL)
         return approvals_hear(owner, frame);
     struct error malformed;
@@ -202,6 +198,7 @@ static bool on_frame(void *owner, struct frame *frame)
     }
     if (!said || frame->type != SUPERVISOR_LOADED)
         return false;
+    pool_inherit_reserve(((struct box *)owner)->node->pool, move_fd(&frame->fds[0]));
     box_hear_loaded(owner, said);
     return true;
 }

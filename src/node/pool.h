@@ -28,6 +28,6 @@ void pool_empty(struct pool *pool);
 /* Has supervisors from now on start with the TLS library's tables built, and shared. */
 void pool_expect_tls(struct pool *pool);
 
-/* Takes over the reserve of a supervisor that has outlived a node. The first one becomes this
- * node's, so that the survivors' is refilled and no second one takes up room. */
+/* Takes over the reserve of a supervisor that has outlived a node, or -1. The first one becomes
+ * this node's, so that the survivors' is refilled and no second one takes up room. */
 void pool_inherit_reserve(struct pool *pool, int fd);

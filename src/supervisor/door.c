@@ -12,12 +12,11 @@ static void welcome(struct supervisor *sup, int fd)
 {
     link_free(sup->node); /* the new one holds the lock, so this one is on its way out */
     control_open(sup, fd);
-    int reserve = reserve_share();
-    if (reserve >= 0)
-        link_send(sup->node, SUPERVISOR_RESERVE, NO_BODY, &reserve, 1);
     network_greet(sup);
     approvals_greet(sup);
-    control_acknowledge(sup);
+    int reserve = reserve_share();
+    scoped_json json_t *status = control_status(sup);
+    link_send_json(sup->node, SUPERVISOR_LOADED, status, &reserve, reserve >= 0);
 }
 
 /* The node writes the proof's frame at once, so it arrives whole. */

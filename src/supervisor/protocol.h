@@ -35,7 +35,8 @@ enum supervisor_frame {
     SUPERVISOR_LIST_PORTS,
 
     /* To the node. LOADED greets a node, and answers each change. `refused` is {revision, error}.
-     * ENDED has `digest` if one was loaded. */
+     * A greeting through the control socket brings the reserve (base/reserve.h). ENDED has `digest`
+     * if one was loaded. */
     SUPERVISOR_LOADED, /* JSON {pid, name, digest, revision, provider_revision, held, refused} */
     SUPERVISOR_PORTS,  /* as INIT_PORTS */
     SUPERVISOR_ENDED,  /* JSON {reason, code, time, digest, revision, error, usage, audit} */
@@ -63,8 +64,6 @@ enum supervisor_frame {
      * it, for each connection there: 16 bytes of address, u32 port; the socket's other end. */
     SUPERVISOR_LOOPBACK,
     SUPERVISOR_VISITOR, /* from a station: u32 a published port of the node's host; a connection */
-
-    SUPERVISOR_RESERVE, /* to a node that takes it back: see base/reserve.h */
 };
 
 enum load_fd {
