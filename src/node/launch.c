@@ -266,6 +266,8 @@ static void admit(struct launch *launch, struct box *box, int gate)
     struct error err;
     scoped_buf struct buf word = { 0 };
     bool stored = keep_policy(launch, &err) && record_launch(launch, &err);
+    if (stored)
+        box_files_claim(launch->files->path);
     struct placement *placement = &launch->placement;
     if (stored && (!launch->ssh ||
                    ssh_forwarding_start(
@@ -276,7 +278,6 @@ static void admit(struct launch *launch, struct box *box, int gate)
     (void)!file_write_fd(gate, word.data, word.len);
     if (!stored)
         return box_abandon(box);
-    box_files_claim(launch->files->path);
     box_files_free(move_ptr(&launch->files));
     placement->contract->conclude(placement, box);
 }

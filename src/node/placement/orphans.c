@@ -24,7 +24,7 @@ static bool store_end(struct node *node, json_t *record, struct error *err)
         return false;
     json_object_set_new(record, "id", json_string(files->id));
     json_object_set_new(record, "name", json_sprintf("orphan-%s", files->id));
-    box_files_claim(files->path);
+    scoped_free char *path = xstrdup(files->path);
     box_files_free(files);
     scoped_free char *place = text_escaped(remote_id(record));
     error_set(&why, "orphaned", "the driver %s had the place %s, but no record said that it ran",
@@ -32,7 +32,10 @@ static bool store_end(struct node *node, json_t *record, struct error *err)
     error_set_hint(&why, "leave Cordon's state directory to Cordon while sandboxes run");
     scoped_json json_t *verdict = record_verdict("orphan", &why);
     scoped_json json_t *recipe = json_pack("{s:b}", RECIPE_FOUNDLING, true);
-    return record_close(node, record, recipe, NULL, verdict, err);
+    if (!record_close(node, record, recipe, NULL, verdict, err))
+        return false;
+    box_files_claim(path);
+    return true;
 }
 
 /* As when a node left between a sandbox's end and its `destroy`. */
