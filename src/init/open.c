@@ -58,7 +58,8 @@ static long create(struct call *call, const struct spot *spot, int flags)
     int fd = open_now(spot->dir, spot->name, flags | O_EXCL, mode);
     if (fd < 0)
         return errno == EEXIST && !(flags & O_EXCL) ? CALL_RETRY : -errno; /* the host was first */
-    long result = hand_over_as(call, fd, flags, mode & 0111);
+    struct stat st; /* some file systems give every file one mode */
+    long result = hand_over_as(call, fd, flags, fstat(fd, &st) < 0 || (st.st_mode & 0111));
     if (result == -EMFILE) /* the kernel would have found that out first */
         unlinkat(spot->dir, spot->name, 0);
     return result;

@@ -69,7 +69,7 @@ void audit_file_refusal(struct audit *audit, const struct actor *actor, const ch
     while (known->name && strcmp(known->name, rule) != 0)
         known++;
 
-    if (strcmp(rule, "deny") == 0 && is_git(actor))
+    if (strcmp(rule, "deny") == 0 && strcmp(operation, "read") == 0 && is_git(actor))
         detail = "if Git tracks it, `git update-index --skip-worktree` outside spares Git the read";
     scoped_free char *subject = xasprintf("%.16s %.*s", operation, EVENT_MAX_TEXT, path);
     scoped_free char *reason =
