@@ -239,6 +239,8 @@ mirror.registry = "sparse+https://mirror.example.test/"
         ("cargo", ".cargo/config.toml", MIRROR),
         ("npm", ".yarnrc.yml", "npmRegistryServer: https://corp.example.test"),
         ("npm", ".yarnrc", '"@corp:registry" "https://corp.example.test"'),
+        ("npm", ".npmrc", "registry=https://corp.example.test"),
+        ("pip", "pyproject.toml", '[tool.uv]\nindex-url = "https://corp.example.test"'),
         ("pip", "uv.toml", '[[index]]\nurl = "https://corp.example.test"'),
     ],
 )

@@ -170,6 +170,7 @@ void registry_add_npm_kin(struct preset *preset, json_t *settings, const char *u
     add_file(&kin, "~", ".yarnrc", toolconfig_read_yarnrc);
     add_file(&kin, config, ".bunfig.toml", read_bun);
     add_file(&kin, "~", ".bunfig.toml", read_bun);
+    registry_check_above(preset, ".npmrc", toolconfig_read_npmrc, names_another, settings);
     registry_check_above(preset, ".yarnrc.yml", read_yarn, names_another, settings);
     registry_check_above(preset, ".yarnrc", toolconfig_read_yarnrc, names_another, settings);
 }

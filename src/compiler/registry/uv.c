@@ -79,12 +79,18 @@ static void carry_file(struct preset *preset, const char *path, struct buf *conf
                         json_string_value(value), config);
 }
 
+static bool is_index_key(const char *key)
+{
+    return strstr(key, "index-url") || (text_after(key, "index.") && text_ends_with(key, ".url"));
+}
+
+/* Of a uv.toml, or of a pyproject.toml, which has the same beneath `tool.uv`. */
 static bool names_an_index(const json_t *settings, const json_t *unused)
 {
     const char *key;
     const json_t *value;
     json_object_foreach ((json_t *)settings, key, value)
-        if (strstr(key, "index-url") || (text_after(key, "index.") && text_ends_with(key, ".url")))
+        if (is_index_key(text_after(key, "tool.") ? text_after(key, "tool.uv.") ?: "" : key))
             return true;
     return false;
 }
@@ -116,6 +122,7 @@ void registry_find_uv(struct preset *preset)
     carry_file(preset, chosen ?: usual, &config);
     if (!chosen) {
         registry_check_above(preset, "uv.toml", toolconfig_read_toml, names_an_index, NULL);
+        registry_check_above(preset, "pyproject.toml", toolconfig_read_toml, names_an_index, NULL);
         carry_system_file(preset, &config);
     }
     if (config.len > 0)
