@@ -215,6 +215,17 @@ def test_what_is_denied_by_way_of_a_link_is_not_sent(cordon):
 
 
 @pytest.mark.usefixtures("apart")
+def test_git_can_be_told_to_leave_a_denied_file_that_was_not_copied(cordon):
+    cordon.write(".env", "hunter2")
+    cordon.host("git add -f .env; git commit -qm env")
+    script = "echo more >> README; git commit -qam work; git show --format= --name-only"
+    flags = (*ON, *cordon.policy("filesystem_policy: {deny: [./.env]}"))
+    assert cordon.sh(script, *flags).out == ".env\nREADME\n"
+    cordon.host("git update-index --skip-worktree .env")
+    assert cordon.sh(script, *flags).out == "README\n"
+
+
+@pytest.mark.usefixtures("apart")
 def test_changes_to_a_copy_come_back_for_review(cordon):
     cordon.host("mkdir -p gone/sub to-file; touch gone/sub/f to-file/f to-dir same theirs")
     script = """
