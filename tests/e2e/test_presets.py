@@ -124,6 +124,22 @@ def test_uv_and_pdm(cordon):
     assert 'pypi.corp.url = "https://d.example.test/simple"' in seen
 
 
+@pytest.mark.parametrize(
+    ("file", "sound", "faulty"),
+    [
+        ("uv/uv.toml", 'index-url = "https://a.test"', f'index-url = "ada:{TOKEN}@a.test"'),
+        ("pdm/config.toml", 'pypi.a.url = "https://a.test"', 'pypi."a b".url = "https://a.test"'),
+    ],
+)
+def test_an_index_that_cannot_be_carried_is_refused(cordon, file, sound, faulty):
+    env = {"PIP_INDEX_URL": "https://b.test"}
+    cordon.write(cordon.home / ".config" / file, sound)
+    assert hosts(cordon, "pip", env=env) == {"a.test:443", "b.test:443"}
+    cordon.write(cordon.home / ".config" / file, faulty)
+    error = cordon.sh("true", "--allow", "pip", env=env, code=125).err
+    assert "registry_invalid" in error and TOKEN not in error
+
+
 def test_npms_own_default(cordon):
     if not shutil.which("npm", path=cordon.env["PATH"]):
         pytest.skip("npm is not installed")

@@ -14,7 +14,7 @@ void registry_allow(struct preset *preset, const char *setting, const char *url)
 
 char *registry_allow_index(struct preset *preset, const char *setting, const char *url)
 {
-    bool is_local = !strstr(url, "://") || text_after(url, "file:");
+    bool is_local = !strchr(url, ':') || text_after(url, "file:"); /* else it may hold a password */
     for (const char *at = url; *at; at++)
         is_local &= !iscntrl((unsigned char)*at) && !strchr("\"\\", *at);
     return is_local && text_is_utf8(url, strlen(url)) ? xstrdup(url)

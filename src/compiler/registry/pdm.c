@@ -16,8 +16,13 @@ void registry_find_pdm(struct preset *preset)
     if (chosen)
         json_object_set_new(settings, "pypi.url", json_string(chosen));
     json_object_foreach (settings, key, value) {
-        if (text_after(key, "pypi.") && text_ends_with(key, ".url") &&
-            registry_is_plain_name(key, "._-")) {
+        if (text_after(key, "pypi.") && text_ends_with(key, ".url")) {
+            if (!registry_is_plain_name(key, "._-") && !preset->failed) {
+                error_set(preset->c->err, "registry_invalid",
+                          "--allow pip cannot use the name of PDM's `%.100s`", key);
+                error_set_hint(preset->c->err, "use only letters, digits, '-' and '_' in it");
+                preset->failed = true;
+            }
             scoped_free char *url = registry_allow_index(preset, key, json_string_value(value));
             buf_printf(&config, "%s = \"%s\"\n", key, url);
         }
