@@ -1,5 +1,7 @@
 /* The answer to a DNS query (RFC 1035) from inside a sandbox. It never depends on the policy or on
- * anything outside, so a query neither carries data out nor learns any. */
+ * anything outside, so a query neither carries data out nor learns any.
+ *
+ * Types other than A get an empty answer. `localhost` and the names beneath it are 127.0.0.1. */
 #pragma once
 
 #include "base/buf.h"

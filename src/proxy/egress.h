@@ -2,7 +2,10 @@
  *
  * A connection takes three steps. Init holds the workload's connect() and tells us of it
  * (egress_connect). We answer with a verdict. If that is 0, init joins the workload's socket to
- * one of its own and gives us the other end (egress_joined). */
+ * one of its own and gives us the other end (egress_joined).
+ *
+ * A revision ends each open connection that it would refuse or ask about, or would inspect where it
+ * was a tunnel or the reverse. Requests under way are judged again. */
 #pragma once
 
 #include <event2/event.h>

@@ -1,6 +1,8 @@
 /* Carries bytes between two TCP sockets, so that neither peer can tell: a half-close arrives as a
  * half-close, and a reset as a reset, after the bytes that preceded it. An idle relay holds no
- * buffer and no timer. */
+ * buffer and no timer.
+ *
+ * The kernel queues up to about 16 MiB for a workload that stops reading. */
 #pragma once
 
 #include "base/buf.h"

@@ -1,5 +1,9 @@
 /* Where each package manager keeps its choice of registry, and how the one inside is told of it.
- * No tool is run to find out: that would be slow, and the project may have a say in what runs. */
+ * No tool is run to find out: that would be slow, and the project may have a say in what runs.
+ *
+ * A tool's variables outrank the user's files, and those the system's. With no setting, the
+ * installed tool's default counts. The tool inside gets variables, or a file in its home. A
+ * registry on localhost becomes host.cordon.internal. */
 #pragma once
 
 #include "compiler/preset.h"
