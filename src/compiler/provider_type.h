@@ -1,5 +1,8 @@
 /* A provider's type: a file in CONFIG/providers, or else one that is built in. docs/providers.md
- * gives the keys. */
+ * gives the keys.
+ *
+ * The type's path and rules are a ceiling on where the secret goes. They also bind each message on
+ * a WebSocket whose upgrade could carry the placeholder. */
 #pragma once
 
 #include "base/json.h"

@@ -6,7 +6,11 @@
  *     after a 101:          rewrite_message and rewrite_reply_piece
  *
  * With no keyring and no redaction, each returns at once and nothing is allocated. No error quotes
- * a secret. After any failure, nothing more of that message may be passed on. */
+ * a secret. After any failure, nothing more of that message may be passed on.
+ *
+ * Conditional requests pass, since an ETag can confirm only a guess at the whole secret. A body
+ * that is compressed, is not UTF-8, or has a type other than JSON, form, XML or text is not
+ * searched, so its placeholders go out as they are. */
 #pragma once
 
 #include "credential/keyring.h"
