@@ -1,4 +1,7 @@
-/* X.509-SVIDs. Sections are those of the X509-SVID standard. */
+/* X.509-SVIDs. Sections are those of the X509-SVID standard.
+ *
+ * A certificate's subject and DNS names say nothing of who calls. Clocks get no leeway, here or for
+ * tokens. */
 #pragma once
 
 #include "identity/proof.h"

@@ -2,7 +2,12 @@
  * values; protocol/mcp_arguments.h finds those in a call.
  *
  * A value that a server could read in another way than Cordon does is unclear. An `allow` needs a
- * clear match, and a `deny` is escaped only by a clear mismatch. */
+ * clear match, and a `deny` is escaped only by a clear mismatch.
+ *
+ * Unclear are: another type than the test's; text with a NUL, or that differs only in case, outer
+ * spaces or quotes; and a path that is relative, starts with `//`, or has `..`, a backslash, a
+ * control character or an escape of one of `./\%`. So is a key that is repeated, or is there in a
+ * spelling that differs only in case, `_`, `-` or what follows a NUL. */
 #pragma once
 
 #include "base/json.h"

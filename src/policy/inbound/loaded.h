@@ -20,6 +20,8 @@ struct audience {
     size_t specificity;
     size_t part;
     enum protocol protocol;
+    /* Of a file that cannot grant: it follows a lock, or is untrusted and another layer has an
+     * `inbound_policy`. With no such layer, an untrusted file's entries narrow and hold in full. */
     bool only_denies;
     struct index allow, deny; /* of permits */
 };

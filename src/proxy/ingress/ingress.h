@@ -1,5 +1,8 @@
 /* A sandbox's way in: its services, called by other sandboxes over their wires (proxy/peer_wire.h)
- * and by anyone with an SVID at a listener. docs/services.md says what each side sees. */
+ * and by anyone with an SVID at a listener. docs/services.md says what each side sees.
+ *
+ * Nothing is swapped, redacted or signed in a call. If this sandbox has a provider, a call with a
+ * placeholder in its head is refused. A listener carries only HTTP. */
 #pragma once
 
 #include "identity/verify.h"
