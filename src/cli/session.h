@@ -1,5 +1,10 @@
 /* The client's end of a stream. It stands in for one process in a sandbox, so that to the caller's
- * shell, pipes and terminal it is that process. */
+ * shell, pipes and terminal it is that process.
+ *
+ * With standard input redirected, the process gets the terminal's keys only once it has shown
+ * something and asks at /dev/tty. With no terminal, one that stops itself does not stop us. Output
+ * that cannot be written turns status 0 into 125. If we are killed, a `run` has its input closed
+ * and an `exec` gets SIGHUP. */
 #pragma once
 
 #include "cli/call.h"

@@ -19,7 +19,8 @@ enum {
     OVERLAY_MAX_DEPTH = 256, /* directories, one within another */
 };
 
-/* The layer of the host's directory `grant`, which is made if `store` has none yet. */
+/* The layer of the host's directory `grant`, which is made if `store` has none yet. That lists the
+ * whole grant, and the node serves nobody else meanwhile. */
 must_check char *overlay_layer(const char *store, const char *grant, struct error *err);
 
 /* Waits for the last porter, and takes its place until the descriptor is closed. */

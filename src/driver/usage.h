@@ -1,4 +1,5 @@
-/* What native sandboxes are using, from /proc. See struct driver. */
+/* What native sandboxes are using, from /proc. See struct driver. Without a memory limit, memory is
+ * the sum of resident sizes, which counts shared pages in each process and leaves out /tmp. */
 #pragma once
 
 #include "base/json.h"

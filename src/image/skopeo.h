@@ -1,4 +1,5 @@
-/* Registries are skopeo's business: their protocol, logins, mirrors and signatures. */
+/* Registries are skopeo's business: their protocol, logins, mirrors and signatures. One without TLS
+ * needs `insecure = true` in containers-registries.conf(5). */
 #pragma once
 
 #include <stdint.h>

@@ -6,6 +6,9 @@
  *     work/            what is being unpacked or removed
  *     lock
  *
+ * Images share no layers. The file system must work as an overlay's lower layer, and needs room for
+ * the archive too while that is unpacked.
+ *
  * Whoever changes any of it holds the lock, and makes the change by one rename. So the node reads
  * without the lock, and never waits. `created` is in seconds, and 0 if the image has no date. */
 #pragma once

@@ -8,7 +8,8 @@
 must_check bool images_find_root(const struct node *node, const struct policy *policy, char **ret,
                                  struct error *err);
 
-/* Appends the image's Env, if there is one. */
+/* Appends the image's Env, if there is one. --env overrides it, as do HOME, USER, LOGNAME, PWD and
+ * what is set for certificates, providers and agents. */
 void images_add_env(const struct node *node, const struct policy *policy, struct strv *env);
 
 /* Appends the `env` of a request or a recipe. In an image, that is without the variables which it

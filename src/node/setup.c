@@ -1,5 +1,6 @@
 /* A setup's record is STATE/setup/TREE/KEY. TREE stands for the working tree's path, and KEY for
- * the very directory that is there, the image and the command.
+ * the very directory that is there, the image and the command. On a file system without birth
+ * times, a recreated directory can pass for the old one.
  *
  * A success counts only where its writes can still be seen. That is its scope: the host's files or
  * one sandbox's overlay, and, if it wrote to the home, that home as well. */

@@ -15,7 +15,8 @@ struct ssh_forwarding {
     int agent;    /* the user's socket, pinned */
 };
 
-/* `agent_path` is the caller's SSH_AUTH_SOCK, or NULL. `dir` is the sandbox's. */
+/* `agent_path` is the caller's SSH_AUTH_SOCK, or NULL; a later `start` without one has the first
+ * run's. `dir` is the sandbox's. */
 must_check struct ssh_forwarding *ssh_forwarding_new(const char *agent_path, const char *dir,
                                                      const struct file_policy *files,
                                                      struct error *err);

@@ -9,7 +9,7 @@
 enum limit {
     LIMIT_CPU,    /* thousandths of a core */
     LIMIT_MEMORY, /* bytes */
-    LIMIT_PIDS,   /* processes and threads */
+    LIMIT_PIDS,   /* processes and threads; a command on a terminal takes one more */
     LIMIT_TMP,    /* bytes in each file system that is held in memory */
     LIMIT_COUNT,
 };

@@ -4,7 +4,7 @@
 #include "unpack/stream.h"
 
 /* Nothing outside `root` is touched: a link is followed as if that were the root, and a name with
- * `..` is refused. Owners, attributes, set-id bits, devices and FIFOs are left out. Changes the
- * working directory. */
+ * `..` is refused. Owners, attributes, set-id and sticky bits, devices, FIFOs, and write permission
+ * for group and others are left out. Changes the working directory. */
 must_check bool changeset_apply(struct archive *tar, int root, struct tally *tally,
                                 struct error *err);
