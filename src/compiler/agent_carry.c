@@ -1,5 +1,6 @@
 /* What comes along from the user's own home: instructions, skills and commands as they are, and of
- * a file of settings only the keys that are listed, since any other may hold a secret. */
+ * a file of settings only the keys that are listed, since any other may hold a secret. All of
+ * it is read-only, so a setting that is changed inside cannot be saved, unless `to` moves ours. */
 #include <fcntl.h>
 
 #include "base/entries.h"

@@ -5,7 +5,8 @@
  *
  * `store` is a directory, relative to the state directory, that the account's sandboxes all have at
  * LENT_LOGIN. The agent keeps `file` there, and its locks and drafts under the names of `beside`.
- * Both agents replace the file by renaming, so sharing that one file would not do. */
+ * Both agents replace the file by renaming, so sharing that one file would not do. The login that
+ * the agent has on the host is not used, because refreshing a copy would sign the original out. */
 #pragma once
 
 #include "compiler/compilation.h"
