@@ -6,12 +6,18 @@ info:
   description: >-
     HTTP/1.1, one request to a connection; api.md, beside this file, is the guide. Times are
     milliseconds since the epoch. An answer may gain members. A request on the Unix socket without a
-    token is a person's. An operation's `x-roles` are the tokens that may call it too.
+    token is a person's. An operation's `x-roles` are the tokens that may call it too. A route that
+    reads a body refuses a member that it does not know, as `bad_request`. A switch in a query is on
+    as `?all`, `?all=`, `?all=true` or `?all=1`, and off with any other value.
 servers:
   - url: http://cordon
     description: The Unix socket node.sock, in Cordon's run directory
   - url: http://127.0.0.1:{port}
-    description: Loopback, once asked for. It needs a token that has an expiry.
+    description: >-
+      Loopback, once asked for. It needs a token that has an expiry, and an answer under way ends with its token.
+      `Host` must be `127.0.0.1:PORT` or `localhost:PORT`. If they are sent, `Origin` must name the same, and
+      `Sec-Fetch-Site` must be `same-origin` or `none`. Otherwise the answer is 403 `origin_refused`. There are no
+      cookies and no CORS.
     variables: {port: {default: "7600"}}
 security: [{}, {token: []}]
 
@@ -143,6 +149,12 @@ paths:
     get:
       operationId: followEvents
       summary: Follow what happens, from now or after an event
+      description: >-
+        To resume, send the last id that you handled, with the same filters. Ids are opaque. You get a `gap` for an id
+        that is too old or of another database, and for audit events that were rotated out or removed with their
+        sandbox. Audit events come about 100 ms after they are written, and a comment comes every 15 seconds. An
+        agent's token gets only `approval.settled` of what it proposed, and a sandbox only its own events. Neither
+        gets `audit` events or reviewers' flags.
       x-roles: *everyone
       parameters:
         - {name: after, in: query, schema: *text, description: "An event's id, or 0 for all that is kept"}
@@ -210,6 +222,9 @@ paths:
     get:
       operationId: getMetrics
       summary: Metrics
+      description: >-
+        Counters start at zero with each node, except `cordon_decisions_total`, which starts at what the logs hold at
+        the first scrape. It misses the last events of a sandbox that is removed between two scrapes.
       x-roles: *readers
       responses:
         "200": {description: Prometheus's text format 0.0.4, content: {text/plain: {}}}
@@ -817,6 +832,8 @@ paths:
     put:
       operationId: putProvider
       summary: Add a provider, or replace its secret
+      description: >-
+        Leaving out `type`, `url` and `hosts` keeps those of an existing provider. No answer holds a secret.
       x-roles: *operator
       requestBody: &binding
         required: true
@@ -1086,28 +1103,38 @@ components:
       items: {type: object, required: [file, text], properties: {file: *bytes, text: *bytes}}
     Stdio:
       type: object
+      description: Each stream is a `pipe` by default.
       properties:
-        stdin: {enum: [pipe, terminal, passed], description: "`passed` is a pipe sent as SCM_RIGHTS, so not on loopback."}
+        stdin: {enum: [pipe, terminal, passed], description: "`passed` is a pipe's read end, sent as SCM_RIGHTS, so not on loopback."}
         stdout: {enum: [pipe, terminal]}
-        stderr: {enum: [pipe, terminal, stdout]}
+        stderr: {enum: [pipe, terminal, stdout], description: "`stdout` keeps the two in order."}
         terminal:
           type: object
+          description: Its size, and optionally those fields of its termios
           properties: {rows: *integer, columns: *integer, iflag: *integer, oflag: *integer, lflag: *integer, cc: {type: array, items: *integer}}
     Launch:
       type: object
-      description: api.md explains the members under "Launch request".
+      description: >-
+        A member with no description is the flag of `cordon run` with that name, as it is typed. The sandbox's
+        resource limits are those of the process that connected, or on loopback the node's.
       properties:
-        command: *words
-        workdir: *bytes
-        home: *bytes
-        workdir_inode: *integer
+        command: {type: array, items: *bytes, description: "The arguments. It may be empty for compile."}
+        workdir: {$ref: "#/components/schemas/Bytes", description: "The caller's, as an absolute path"}
+        home: {$ref: "#/components/schemas/Bytes", description: "The caller's, as an absolute path"}
+        workdir_inode:
+          type: integer
+          description: >-
+            The inode number that the caller sees there, so that the node notices a different mount namespace
         name: *text
         detach: *boolean
-        policies: {$ref: "#/components/schemas/Policies"}
+        policies:
+          $ref: "#/components/schemas/Policies"
+          description: >-
+            Each `--policy` file, as the client has read it
         profile: *text
         agent: *text
         image: *text
-        driver: *text
+        driver: {type: string, description: "The flag `--on`"}
         cpu: *text
         memory: *text
         pids: *text
@@ -1115,18 +1142,43 @@ components:
         allow: *texts
         publish: *texts
         expose: *texts
-        providers: *texts
-        ssh_agent: *boolean
-        login: *text
-        worktree_of: *bytes
-        env: *words
-        passed_env: *words
-        inherited: *texts
-        host_env: {type: object, additionalProperties: *bytes}
-        agent_env: {type: object, additionalProperties: *bytes}
-        umask: *integer
-        stdio: {$ref: "#/components/schemas/Stdio"}
-        check: {type: boolean, description: For compile}
+        providers: {type: array, items: *text, description: "Each `--provider`"}
+        ssh_agent: {type: boolean, description: "Forward the agent at `host_env.SSH_AUTH_SOCK`"}
+        login: {type: string, description: "The name of a subscription's account"}
+        worktree_of:
+          $ref: "#/components/schemas/Bytes"
+          description: >-
+            The checkout from which the client made this worktree
+        env:
+          type: array
+          items: *bytes
+          description: >-
+            `NAME=VALUE` strings: the caller's PATH, terminal and locale, and then each `--env NAME=VALUE`. They are
+            stored for `start`, and later ones win.
+        passed_env:
+          type: array
+          items: *bytes
+          description: >-
+            `NAME=VALUE` for each `--env NAME`. Only the names are stored.
+        inherited:
+          type: array
+          items: *text
+          description: >-
+            The names in `env` that only came from the caller's environment. An image does not get them.
+        host_env:
+          type: object
+          additionalProperties: *bytes
+          description: >-
+            The caller's variables that say where toolchains, Git's settings and registries are, and which proxy and
+            certificates to use. They are not stored, and do not enter the sandbox as such.
+        agent_env:
+          type: object
+          additionalProperties: *bytes
+          description: >-
+            The caller's values of the `variables` that /v1/agents/plan lists. Keys among them are not stored.
+        umask: {type: integer, description: "The umask of the process"}
+        stdio: {$ref: "#/components/schemas/Stdio", description: "The standard streams of the process"}
+        check: {type: boolean, description: "For compile: judge only the policies, and not where the caller is"}
         format: {enum: [openshell], description: For compile}
         question: {$ref: "#/components/schemas/Question", description: For explain}
     Question:
@@ -1145,23 +1197,30 @@ components:
         tool: *text
     Explanation:
       type: object
-      description: api.md explains the members under "A question".
       required: [verdict, digest]
       properties:
-        input: *object
-        inputs: {type: array, items: *object}
+        input:
+          type: object
+          description: >-
+            `{host, port, programs, address}`. An inspected request adds `method`, `protocol`, the canonical `target`,
+            and `operations`, each `{operation, target, fields}`.
+        inputs:
+          type: array
+          items: *object
+          description: >-
+            With a `caller`, the decision input of each operation, as services.md has it
         verdict: {enum: [allow, deny, ask, audit]}
-        rule: {type: [string, "null"]}
-        layer: {type: [string, "null"]}
+        rule: {type: [string, "null"], description: "The id that decided"}
+        layer: {type: [string, "null"], description: "That rule's layer"}
         reason: *text
         ask: *boolean
         locked: *boolean
-        code: {type: [string, "null"]}
-        status: *integer
+        code: {type: [string, "null"], description: "The error code of a refusal"}
+        status: {type: integer, description: "The HTTP status of a refused request"}
         matcher: {description: The allow or deny rule that matched}
-        inspected: *boolean
-        providers: *texts
-        redacted: *boolean
+        inspected: {type: boolean, description: "Whether the connection's requests are read"}
+        providers: {type: array, items: *text, description: "Whose secrets an allowed request may carry"}
+        redacted: {type: boolean, description: "Whether a middleware reads an allowed request"}
         digest: *digest
         notices: *words
     Changes:
@@ -1215,10 +1274,15 @@ components:
         objects: {type: [object, "null"], description: The driver's own}
         policy:
           type: object
+          description: What is stored. With providers, `provider_revision` starts at 1 and grows with each change to one.
           required: [digest, revision, provider_revision, file]
           properties: {digest: *digest, revision: *integer, provider_revision: *integer, file: *bytes}
         enforced:
           type: object
+          description: >-
+            What the supervisor has loaded. `status` is `pending` until the supervisor answers, and the revision
+            applies when it does. It is `failed` if the supervisor refused the revision, and the previous one is then
+            restored.
           required: [digest, revision, provider_revision, status]
           properties: {digest: *digest, revision: *integer, provider_revision: *integer, status: {enum: [pending, loaded, failed]}, held: *boolean, error: *error}
         setup:
@@ -1252,7 +1316,12 @@ components:
             error: *error
     Receipt:
       type: object
-      description: audit.md has the chain and the signature.
+      description: >-
+        audit.md has the chain and the signature. A `launch` adds `command`, `driver`, `protections`, `login` and
+        `also_protected`. A `revision` adds `providers`; or `previous_digest`, `cause` and `changes`; or `failed` if
+        it undoes one. A `hold` or `release` adds `actor`. An `end` adds `reason`, `code`, `error`, `usage`, `cleanup`
+        and `audit`, and is written once every process has ended, or after 2 s. `cordon run` does not wait for it, but
+        `stop`, `wait` and `ps` do.
       required: [kind, version, sandbox, time, policy_digest, revision, provider_revision]
       properties:
         kind: {enum: [launch, revision, hold, release, end]}
@@ -1272,8 +1341,12 @@ components:
         admission: *object
         place: *object
         protections: *object
-        also_protected: *words
-        login: {}
+        also_protected:
+          type: array
+          items: *bytes
+          description: >-
+            The `--policy` files, and at a later start what has come to need protecting
+        login: {description: "It is there if the workload can read a login."}
         providers: *object
         previous_digest: *digest
         cause: *object
@@ -1284,9 +1357,12 @@ components:
         reason: *text
         code: *integer
         error: *error
-        usage: {$ref: "#/components/schemas/Usage"}
-        cleanup: {}
-        audit: {type: object, properties: {sequence: *integer, uid: *text}}
+        usage: {$ref: "#/components/schemas/Usage", description: "Null if the supervisor was lost"}
+        cleanup:
+          description: >-
+            Its `clean` is false if something was left, such as the cgroups counted in its `cgroups`, or if the node
+            could not tell.
+        audit: {type: object, properties: {sequence: *integer, uid: *text}, description: The last audit event}
     AuditEvent:
       type: object
       description: An OCSF event; audit.md has its classes.
@@ -1316,7 +1392,11 @@ components:
         sandbox_id: *text
         kind: {enum: [network, command, tool, patch, question]}
         state: {$ref: "#/components/schemas/ApprovalState"}
-        subject: *object
+        subject:
+          type: object
+          description: >-
+            By `kind`: `{host, port}` for network, `{program, argv, workdir}` for command, `{tool, input}` for tool,
+            `{tool, patch}` for patch, and `{question, options}` for question.
         summary: *text
         detail: *texts
         created: *time
@@ -1340,7 +1420,12 @@ components:
     ApprovalState: {enum: [pending, approved, rejected, expired, allowed, denied, cancelled]}
     Event:
       type: object
-      description: api.md says which type has which members. Pass over a type that you do not know.
+      description: >-
+        Pass over a type that you do not know. `ready` has no other members. `gap` has `message`, and `sandbox` if it
+        concerns one. All the rest have `time`, `sandbox` and `sandbox_id`, and `sandbox.removed` has no more.
+        `sandbox.started`, `.revised`, `.held`, `.released` and `.ended` add `receipt`, whose `digest` is the next
+        receipt's `previous`. `approval.raised`, `.changed` and `.settled` add `approval_id`, `state` as it was then,
+        and `approval` as it is now, if it is still kept. `audit` adds `event`.
       required: [id, type]
       properties:
         id: *text
@@ -1372,7 +1457,7 @@ components:
         name: *text
         type: {type: [string, "null"]}
         url: {type: [string, "null"]}
-        hosts: *texts
+        hosts: {type: array, items: *text, description: "If it is empty, the type's hosts apply."}
         enabled: *boolean
         updated: *time
         variables: *texts
