@@ -1,4 +1,5 @@
-/* Runs the user's notify command. The node writes to no pipe of it and never waits for it. */
+/* Runs the user's notify command. The node writes to no pipe of it and never waits for it.
+ * What was asked while no node ran is announced when the next one starts. */
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>

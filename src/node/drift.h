@@ -1,4 +1,7 @@
-/* Watching what is stored of each running sandbox's policy, to stop it when that changes. */
+/* Watching what is stored of each running sandbox's policy, to stop it when that changes: its
+ * policy.json, and its record, last receipt and recipe in the store. It is drift too if the
+ * supervisor enforces another policy than that receipt names, or if anything but the node writes to
+ * its control.sock. */
 #pragma once
 
 #include "node/box.h"

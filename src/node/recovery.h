@@ -1,4 +1,9 @@
-/* What a new node makes of whatever the last one left, having died at any point. */
+/* What a new node makes of whatever the last one left, having died at any point.
+ *
+ *     running, and alive     checked for drift, and sent any revision, hold or secret that it lacks
+ *     running, and gone      the end that its supervisor left, or else the reason "lost"
+ *     any other, and alive   killed as an "orphan", as is one whose control socket is gone
+ */
 #pragma once
 
 #include "node/node.h"

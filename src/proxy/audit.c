@@ -1,4 +1,5 @@
-/* What all events share. docs/audit.md lists their members. */
+/* What all events share: OCSF's base, and its profiles `host` and `security_control`.
+ * docs/audit.md lists the classes and the main members. */
 #include <string.h>
 
 #include "base/alloc.h"
