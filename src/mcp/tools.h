@@ -1,12 +1,15 @@
 /* What each tool of tools.json does. One may block, since it has a process to itself (server.c). It
- * gets arguments that fit its schema, and gives an object. */
+ * gets arguments that fit its schema, and gives an object.
+ *
+ * That of run_command is {exit_code, stdout, stderr}, and after a failure also has new `refusals`
+ * and a count of `pending_approvals`. Bytes that are not UTF-8 become U+FFFD. */
 #pragma once
 
 #include "base/json.h"
 
 typedef json_t *tool_fn(const json_t *arguments, struct error *err);
 
-/* sandboxes.c */
+/* sandboxes.c. One that is cancelled while it is being made may still appear. */
 tool_fn tool_create_sandbox, tool_list_sandboxes, tool_stop_sandbox, tool_remove_sandbox,
     tool_get_policy, tool_get_receipts, tool_get_refusals, tool_doctor;
 
