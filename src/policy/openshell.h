@@ -1,4 +1,4 @@
-/* An effective policy as a file for OpenShell. docs/policy.md says what is and is not kept. */
+/* An effective policy as a file for OpenShell. docs/policy.md says how the two differ. */
 #pragma once
 
 #include "policy/policy.h"

@@ -1,5 +1,6 @@
 /* An effective policy, loaded: the bytes that were hashed, and what they say. docs/policy.md
- * describes the document. Nothing in policy/ does I/O. */
+ * describes the document. Order, spelling, comments, labels and stated defaults do not change it,
+ * and the command is no part of it. Nothing in policy/ does I/O. */
 #pragma once
 
 #include "base/json.h"

@@ -1,6 +1,7 @@
 /* `cordon policy learn`: from what sandboxes were refused and what people approved in them, to the
- * narrowest policy that allows it. It reads no file and writes none. docs/policy.md has
- * the rules. */
+ * narrowest policy that allows it. It reads no file and writes none. What a deny, a lock, a
+ * protected file, a provider's rules or a person refused becomes only a comment, as do GraphQL and
+ * text that the log cut or escaped. */
 #pragma once
 
 #include "policy/policy.h"
