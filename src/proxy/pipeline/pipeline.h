@@ -3,7 +3,10 @@
  *     transport ─▶ codec ─▶ exchange: check, judge, rewrite, record ─▶ codec ─▶ transport
  *
  * It knows nothing of who the client is, what it may do or how the upstream is reached.
- * docs/protocols.md says what each peer sees. */
+ * docs/protocols.md says what each peer sees.
+ *
+ * A slow reader slows only its own sender. About 600 KiB is then held, or up to 4 MiB more from an
+ * HTTP/2 server. A body that is cut short goes on as a reset, never as a whole message. */
 #pragma once
 
 #include "base/loop.h"
