@@ -1,4 +1,4 @@
-/* How an engine is told to confine the container. docs/drivers.md gives the reason for each. */
+/* How an engine is told to confine the container. options.c gives the reasons. */
 #pragma once
 
 #include "backend/container/engine.h"
