@@ -1,7 +1,10 @@
 """One node with a thousand links, beside the same node with one.
 
 The pods are simulated: each is a real station, supervisor and idle workload, run on this host by
-the tests' driver. What they use is left out, since a cluster would bear it.
+the tests' driver. What they use is left out, since a cluster would bear it, but they compete
+for the cores. Each has a service and an SVID, and logs nothing. `ps` and a new node's time include
+starts of that driver: when a node took over 150 links, each cost the driver 47 ms of CPU, the node
+6 ms, and its envoy and porter 5 ms. `ps` cost the node 0.13 ms for each sandbox.
 """
 
 import os

@@ -6,7 +6,7 @@ imagePullSecrets: [] # names; each must exist in both namespaces
 
 node:
   settings: {} # more of node.yaml
-  policy: {} # the workspace's policy.yaml
+  policy: {} # the workspace's policy.yaml; the chart sets `placement` itself
   resources:
     requests: {cpu: 100m, memory: 256Mi}
   nodeSelector: {}
@@ -23,7 +23,7 @@ sandboxes:
 
 apiServer:
   host: "" # kubernetes.default.svc
-  port: 443
+  port: 443 # counts only with a host
 
 networkPolicy:
   enabled: true

@@ -1,4 +1,5 @@
-/* The pod of a sandbox. docs/kubernetes.md gives the reason for each setting. */
+/* The pod of a sandbox. manifest.c gives the reasons, and docs/kubernetes.md must describe it
+ * well enough for a cluster's admission policy. */
 #pragma once
 
 #include "backend/backend.h"
