@@ -1,6 +1,9 @@
 /* A descriptor whose bytes cross the stream. Each direction has a window of its own, so a channel
  * that nobody reads holds up no other. A channel closes by itself once it is done, and is therefore
- * known by its number: one that is closed stands for nothing. */
+ * known by its number: one that is closed stands for nothing, and packets for it are ignored.
+ *
+ * The packet that first names a channel opens it. The bridge picks odd numbers, and the outpost
+ * even ones other than 0. At most CHANNEL_WINDOW bytes may be without credit. */
 #pragma once
 
 #include "bridge/mux.h"
@@ -20,7 +23,8 @@ enum channel_kind {
     CHANNEL_STAND_IN, /* a Unix socket, for a source or a terminal; closing it closes that */
 
     /* A pair of pipes for standard input. A byte leaves the first only once the workload has read
-     * it from the second, so what it does not read is left for the next reader. */
+     * it from the second, so what it does not read is left for the next reader. Only then is it
+     * credited, and the lender sends no more until all is. */
     CHANNEL_LENDER,
     CHANNEL_BORROWER,
 };

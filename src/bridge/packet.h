@@ -1,6 +1,14 @@
-/* The packets of a driver's stream. docs/driver-contract.md is the specification. No I/O.
+/* The packets of a driver's stream. Other people's outposts may speak it too. No I/O.
  *
- *     u32 length of the rest | u16 type | u16 number of channels | u32 channel... | body */
+ *     u32 length of the rest | u16 type | u16 number of channels | u32 channel... | body
+ *
+ * Numbers are big-endian. A string ends with a NUL, and a list is a u32 count and so many strings.
+ * An error is three strings: a code of a-z and _, a message and a hint. bridge/channel.h has the
+ * rules of channels, bridge/order.h the order, and sandbox/messages.h the bodies from PACKET_INIT
+ * on. bridge/hearsay.c bounds their fields.
+ *
+ * An outpost must always keep reading, and must end the sandbox when the stream closes. Before
+ * PACKET_ATTACHED it may send only INIT_FAILED and what concerns the project's channels. */
 #pragma once
 
 #include "base/buf.h"
@@ -14,19 +22,19 @@ enum {
 };
 
 enum packet_type {
-    PACKET_HELLO = 1,  /* PACKET_GREETING; the first, both ways */
+    PACKET_HELLO = 1,  /* PACKET_GREETING, with no NUL; the bridge's first, and the answer */
     PACKET_ORDER,      /* JSON; unless files are shared, the channels of bridge/porter.h */
-    PACKET_ATTACHED,   /* JSON {digest, protections} */
+    PACKET_ATTACHED,   /* JSON {digest, protections}; the digest must be the order's */
     PACKET_LEAVE,      /* the sandbox is to end */
-    PACKET_GONE,       /* and it has */
-    PACKET_DNS,        /* a datagram to the resolver, or from it */
+    PACKET_GONE,       /* and it has, with nothing left; the bridge then hangs up */
+    PACKET_DNS,        /* a datagram to the resolver, or from it; its ID tells askers apart */
     PACKET_DNS_STREAM, /* the channel of a connection to the resolver */
 
     /* Each of these names one open channel. */
     PACKET_DATA = 16,
     PACKET_CREDIT, /* u32 bytes that were passed on */
-    PACKET_END,    /* of the sender's bytes */
-    PACKET_RESET,  /* of the whole channel */
+    PACKET_END,    /* of the sender's bytes; the channel closes once each direction has ended */
+    PACKET_RESET,  /* of the whole channel; what was sent before is still delivered */
     PACKET_LAST,   /* bytes beyond the window, of a process whose exit follows */
 
     PACKET_INIT = 256, /* plus an enum init_frame; its descriptors are new channels */

@@ -1,6 +1,7 @@
 /* A supervisor that runs in the place. cordon-envoy stands where it would, for the node, and
  * cordon-station stands where the node would, for it. Between them is the link: a driver's stream,
- * with the packets and channels of bridge/mux.h. docs/driver-contract.md describes it.
+ * with the packets and channels of bridge/mux.h, and the envoy in the bridge's role. A packet that
+ * fleet/hearsay.c does not allow ends the sandbox. docs/driver-contract.md has the driver's part.
  *
  * Each link has an envoy of its own. To the supervisor, a new link is a new node. */
 #pragma once

@@ -1,6 +1,10 @@
 /* What init says and hears. It has one wire to its driver, which ends once the file system is
  * built, and one to its supervisor. The second also crosses a driver's stream, with a channel for
- * each descriptor, so its numbers are part of docs/driver-contract.md. */
+ * each descriptor, so its numbers are part of the format in bridge/packet.h. There,
+ *
+ *   - INIT_READY has no channel, and comes once, before anything about the network or the rules;
+ *   - INIT_STARTED has exactly the pipes and the terminal that were asked for, and no peeking end;
+ *   - INIT_EXITED closes the process's channels, so its last bytes and credit come first. */
 #pragma once
 
 #include <netinet/in.h>
@@ -75,7 +79,9 @@ enum init_frame {
     INIT_PINNED,   /* u32 enum pin_check, string path: for INIT_PROGRAM */
     INIT_REST,     /* u32 id, u32 enum spawn_end, its last bytes; the writing end, to close */
 };
-/* An actor is u32 pid and a list of programs. */
+/* An actor is u32 pid and a list of programs: its own, and then its ancestors'. Signals, errnos,
+ * resource limits and terminal modes have Linux's numbers. An IPv4 address in 16 bytes is mapped.
+ * INIT_TERMINAL comes again on each change, but a process asks for keys only once. */
 
 /* How often a limit was hit. */
 enum counter {
@@ -84,7 +90,7 @@ enum counter {
     COUNTER_COUNT,
 };
 
-/* These two travel as they are in memory. */
+/* These two travel as they are in memory, so little-endian. */
 struct birth {
     uint64_t pid, started;    /* init's, on the host: see sandbox/procfs.h */
     uint64_t mount_namespace; /* its id; 0 before Linux 6.11 */

@@ -1,4 +1,4 @@
-"""A driver whose outpost is written from docs/driver-contract.md, and then misbehaves as told.
+"""A driver whose outpost is written from src/bridge/packet.h, and then misbehaves as told.
 
 It attaches, starts the main process and prints "hello". Then it sends the bytes that are in
 ORDERS/lie, returns the changes in ORDERS/changes if there are any, and reports the exit status 0.
