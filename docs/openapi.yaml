@@ -468,7 +468,9 @@ paths:
       responses:
         "200":
           description: A line of JSON, and then the patch if that was asked for
-          content: {application/json: {schema: {$ref: "#/components/schemas/FileChanges"}}}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/FileChanges"}}
+            application/octet-stream: {}
         default: *failure
   /v1/sandboxes/{name}/apply:
     parameters: *name
@@ -676,7 +678,7 @@ paths:
             schema:
               type: object
               required: [workdir, home]
-              properties: {workdir: *bytes, home: *bytes, host_env: *object, file: *bytes, revoke: *boolean}
+              properties: {workdir: *bytes, workdir_inode: *integer, home: *bytes, host_env: *object, file: *bytes, revoke: *boolean}
       responses:
         "200":
           description: What trusting it changes
@@ -1265,7 +1267,7 @@ components:
         place:
           type: object
           description: What its driver last said, unless that is `native`
-          properties: {digest: *text, revision: *integer, provider_revision: *integer, details: *object, protections: *object, error: *error}
+          properties: {digest: *text, revision: *integer, provider_revision: *integer, details: *object, protections: *object, link: {enum: [up, down]}, error: *error}
         owner: {type: string, description: The delegate that made it}
         created: *time
         started: *time
@@ -1317,11 +1319,11 @@ components:
     Receipt:
       type: object
       description: >-
-        audit.md has the chain and the signature. A `launch` adds `command`, `driver`, `protections`, `login` and
-        `also_protected`. A `revision` adds `providers`; or `previous_digest`, `cause` and `changes`; or `failed` if
-        it undoes one. A `hold` or `release` adds `actor`. An `end` adds `reason`, `code`, `error`, `usage`, `cleanup`
-        and `audit`, and is written once every process has ended, or after 2 s. `cordon run` does not wait for it, but
-        `stop`, `wait` and `ps` do.
+        audit.md has the chain and the signature. A `launch` adds `command`, `driver`, `protections`, `admission`,
+        `login` and `also_protected`. A `revision` adds `providers`; or `previous_digest`, `cause` and `changes`; or
+        `failed` if it undoes one. A `hold` or `release` adds `actor` and `providers`. An `end` adds `reason`, `code`,
+        `error`, `usage`, `cleanup`, `place` and `audit`, and is written once every process has ended, or after 2 s.
+        `cordon run` does not wait for it, but `stop`, `wait` and `ps` do.
       required: [kind, version, sandbox, time, policy_digest, revision, provider_revision]
       properties:
         kind: {enum: [launch, revision, hold, release, end]}
@@ -1410,6 +1412,7 @@ components:
         locked: *boolean
         program: *bytes
         reason: *text
+        proposers: {type: array, items: *text, description: "The agents that proposed this host, and may therefore read it"}
         escalated: *boolean
         flags:
           type: array
@@ -1478,13 +1481,18 @@ components:
       properties:
         name: *text
         project: *bytes
-        changes: &changed
+        changes:
           type: array
           items:
             type: object
             required: [path, change, type]
-            properties: {path: *bytes, change: {enum: [added, deleted, modified]}, type: *text}
-            additionalProperties: true
-        protected: *changed
-        commits: *boolean
+            properties:
+              path: *bytes
+              change: {enum: [added, deleted, modified]}
+              type: {enum: [file, directory, link]}
+              conflict:
+                enum: [changed, created, deleted, replaced]
+                description: What has happened to the host's file meanwhile, if anything. Only a diff without `peek` says.
+        protected: {type: array, items: *bytes, description: "The protected paths that were changed, which are never applied"}
+        commits: {type: boolean, description: Whether commits were made inside}
         patch_bytes: *integer

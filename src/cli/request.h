@@ -1,4 +1,4 @@
-/* The bodies of requests: what a sandbox takes from its caller (docs/api.md). */
+/* The bodies of requests: what a sandbox takes from its caller (docs/openapi.yaml). */
 #pragma once
 
 #include "base/json.h"

@@ -1,4 +1,4 @@
-/* The routes of docs/api.md. */
+/* The routes of docs/openapi.yaml. */
 #pragma once
 
 #include "node/client.h"

@@ -1,5 +1,5 @@
 /* What a policy makes of one request, call, command or tool, by the functions that enforce it.
- * Nothing is looked up or connected to. docs/api.md describes the question and the answer. */
+ * Nothing is looked up or connected to. docs/openapi.yaml has the question and the answer. */
 #pragma once
 
 #include "node/node.h"

@@ -1,4 +1,4 @@
-/* The members of a request that describe a process (docs/api.md). */
+/* The members of a request that describe a process (docs/openapi.yaml). */
 #pragma once
 
 #include "base/link.h"

@@ -1,5 +1,5 @@
 /* What has happened on the node, in order. Each entry is committed with the change that it tells
- * of, so a crash can neither lose nor repeat one. An entry is an event as docs/api.md has it, less
+ * of, so a crash can neither lose nor repeat one. An entry is an event of docs/openapi.yaml, less
  * its id. It holds nothing that a workload or a caller wrote, and outlasts its sandbox.
  *
  * Audit events stay in their logs. An entry only gives them their place in the order, before its
