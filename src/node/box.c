@@ -9,6 +9,7 @@
 #include "base/loop.h"
 #include "fleet/protocol.h"
 #include "node/approvals.h"
+#include "node/box_calls.h"
 #include "node/box_parts.h"
 #include "node/delegate/delegate.h"
 #include "node/delivery.h"
@@ -41,6 +42,7 @@ static void let_go(struct box *box)
 {
     LIST_REMOVE(box, entry);
     box->node->running_count--;
+    box_calls_forget(box);
     approvals_forget(box);
     drift_forget(box);
     if (box->remote)

@@ -7,6 +7,7 @@ node_sources = files(
   'approvals_notify.c',
   'authoring.c',
   'box.c',
+  'box_calls.c',
   'box_files.c',
   'box_sync.c',
   'box_waiters.c',

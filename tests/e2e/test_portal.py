@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -18,6 +19,7 @@ from harness.approvals import (
 from harness.cordon import eventually, read_line
 
 HOST = "other.example.test"
+CURL_TIMED_OUT = 28
 RULES = [
     {"id": "no-web", "deny": {"tool": "WebSearch"}},
     {"id": "edits", "ask": {"tool": "Edit"}},
@@ -192,6 +194,23 @@ def test_a_hold_revokes_the_provider_even_for_a_request_under_way(cordon):
     cordon("release", "job")
     assert cordon.finish(follower).out.strip() == "200"
     assert visit(cordon, "job", "/v1/sandboxes/job")[0] == 200
+
+
+def test_a_call_whose_sandbox_ends_before_its_turn(cordon):
+    """The node is stopped, so that it hears of the call and of the end together."""
+    script = "echo; read go; curl -sm 0.5 cordon.internal/v1/sandboxes/job"
+    flags = ["--name", "job", "--provider", "cordon"]
+    run = cordon.start("run", *flags, "--", "sh", "-c", script, stdin=subprocess.PIPE)
+    read_line(run)
+    node = cordon.node_pid()
+    os.kill(node, signal.SIGSTOP)
+    try:
+        os.write(run.stdin.fileno(), b"\n")
+        cordon.finish(run, code=CURL_TIMED_OUT)
+    finally:
+        os.kill(node, signal.SIGCONT)
+    cordon("wait", "job", code=CURL_TIMED_OUT)
+    assert cordon.node_pid() == node
 
 
 def test_the_gate_answers_by_the_rules(cordon, ruled):
