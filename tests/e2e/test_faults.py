@@ -54,38 +54,6 @@ def start_python(cordon, source, *args):
     return cordon.start("exec", "job", "--", "python3", "-ISuc", source, *map(str, args))
 
 
-@pytest.fixture
-def namespace():
-    """The pid of a process that keeps a mount namespace."""
-    if os.getuid() != 0:
-        pytest.skip("only root can mount")
-    argv = ["unshare", "--mount", "sh", "-c", "echo; read end"]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as keeper:
-        read_line(keeper)
-        yield keeper.pid
-
-
-@pytest.fixture
-def mount(namespace, cordon):
-    """Moves `cordon` there. mount(..., TARGET) gives the path by which the test sees TARGET.
-
-    A test names it before `cordon`, so that the namespace outlasts that.
-    """
-    enter, spawn = ["nsenter", "--mount", f"--target={namespace}"], cordon.spawn
-    become = [f"--setuid={cordon.account.uid}", f"--setgid={cordon.account.gid}"]
-
-    def spawn_there(argv, cwd=None, **options):
-        moved = [*enter, *become, "env", "-C", cwd or cordon.project, *argv]
-        return spawn(moved, user=None, group=None, **options)
-
-    def mount_there(*words):
-        subprocess.run([*enter, "mount", *words], check=True)
-        return Path(f"/proc/{namespace}/root{words[-1]}")
-
-    cordon.spawn = spawn_there
-    return mount_there
-
-
 # A full disk. test_storage_failures.py has what it does to launches and records.
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.images import Image, base, write_layout
+
 MACHINE = "host.cordon.internal"
 TOKEN = "a-token-that-stays-outside"
 
@@ -138,6 +140,21 @@ def test_an_index_that_cannot_be_carried_is_refused(cordon, file, sound, faulty)
     cordon.write(cordon.home / ".config" / file, faulty)
     error = cordon.sh("true", "--allow", "pip", env=env, code=125).err
     assert "registry_invalid" in error and TOKEN not in error
+
+
+def test_uvs_system_file_is_carried_into_an_image(mount, cordon):
+    cordon.write(cordon.outside / "etc/uv/uv.toml", 'index-url = "https://a.test/simple"')
+    mount("-t", "overlay", "-o", f"lowerdir={cordon.outside}/etc:/etc", "etc", "/etc")
+    image = ["--image", write_layout(cordon.root / "image", Image([base()]))]
+    env = {"PIP_INDEX_URL": "https://b.test"}
+    seen = cordon.sh("cat ~/.config/uv/uv.toml", "--allow", "pip", *image, env=env).out
+    assert seen == 'index-url = "https://a.test/simple"\n'
+
+    # With a file of the user's too, the system's counts only where it is seen.
+    cordon.write(cordon.home / ".config/uv/uv.toml", 'extra-index-url = ["https://c.test"]')
+    assert hosts(cordon, "pip", env=env) == {"a.test:443", "b.test:443", "c.test:443"}
+    error = cordon.sh("true", "--allow", "pip", *image, env=env, code=125).err
+    assert "registry_invalid" in error and "another /etc" in error
 
 
 def test_npms_own_default(cordon):
