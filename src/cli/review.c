@@ -131,11 +131,17 @@ void review_announce(const char *name)
         json_pack("{s:b, s:o}", "peek", true, "host_env", request_host_env());
     scoped_json json_t *summary = call_json(&(struct call){ "POST", name, "/diff", request }, &err);
     size_t count = json_array_size(json_object_get(summary, "changes"));
-    if (summary && count == 0 && !json_get_bool(summary, "commits"))
+    if (summary && count == 0) {
+        scoped_free char *line = xasprintf("commits are waiting; name the Git directory to take "
+                                           "them, as in `cordon apply %s . .git`",
+                                           name);
+        if (json_get_bool(summary, "commits"))
+            report_notice(line);
         return;
+    }
     scoped_free char *what = !summary    ? xstrdup("changes may be")
                              : count > 1 ? xasprintf("%zu changes are", count)
-                                         : xstrdup(count ? "1 change is" : "commits are");
+                                         : xstrdup("1 change is");
     scoped_free char *line = xasprintf(
         "%s waiting; `cordon diff %s` shows, and `cordon apply %s` takes", what, name, name);
     report_notice(line);

@@ -59,6 +59,7 @@ node_sources = files(
   'token.c',
   'version.c',
   'review/apply.c',
+  'review/commits.c',
   'review/layers.c',
   'review/patch.c',
   'review/routes.c',

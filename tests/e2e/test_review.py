@@ -179,6 +179,46 @@ def test_commits_stay_inside_unless_the_git_directory_is_named(cordon):
     cordon("rm", "r")
 
 
+FEATURE = "git checkout -qb feature; echo work > a; git commit -qam feature"
+
+
+@pytest.mark.parametrize(
+    ("script", "work"),
+    [
+        (f"{FEATURE}; git checkout -q -", "feature"),
+        (f"{FEATURE}; git checkout -q -; git pack-refs --all", "feature"),
+        (f"{FEATURE}; git branch -m refs/remotes/a; git checkout -qb b HEAD~", "refs/remotes/a"),
+        (f"{FEATURE}; git tag v1; git reset -q --hard HEAD~", "v1"),
+        ("echo work > a; git stash -q", "stash"),
+        (f"git worktree add -q --detach /tmp/w; cd /tmp/w; {FEATURE}", "feature"),
+    ],
+    ids=["branch", "packed", "odd name", "tag", "stash", "worktree"],
+)
+def test_rm_keeps_commits_whose_work_apply_did_not_bring(cordon, script, work):
+    assert "`cordon apply r . .git`" in review(cordon, script).err
+    assert "nothing to apply" in cordon("apply", "r").err
+    assert "`cordon apply r . .git`" in cordon("rm", "r", code=125).err
+    cordon("apply", "r", ".", ".git")
+    cordon("rm", "r")
+    assert cordon.host(f"git show {work}:a").out == "work\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["echo work > a; git commit -qam a; git update-ref refs/remotes/origin/a HEAD", FEATURE],
+    ids=["same branch", "new branch"],
+)
+@pytest.mark.parametrize("linked", [False, True], ids=["checkout", "worktree"])
+def test_rm_lets_commits_go_once_apply_has_brought_their_work(cordon, script, linked):
+    tree = cordon.outside / "linked" if linked else cordon.project
+    if linked:
+        cordon.host(f"git worktree add -q -b side {tree}")
+    cordon.sh(script, "--name", "r", *REVIEW, cwd=tree)
+    cordon("apply", "r")
+    cordon("rm", "r")
+    assert cordon.read(tree / "a") == "work\n"
+
+
 def test_commits_can_be_taken_after_the_hosts_git_has_rewritten_its_index(cordon):
     review(cordon, "echo 1 > a; git commit -qam inside")
     cordon.host("touch -d yesterday README; git status")

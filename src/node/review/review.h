@@ -107,11 +107,14 @@ must_check bool review_scan(struct review *review, struct error *err);
 must_check bool review_conflict(const struct review *review, struct change *change,
                                 const char **ret, struct error *err);
 
-/* Whether it shows that commits were made inside. */
-bool change_moves_ref(const struct change *change);
-
 /* Its path from the project, with `..` if need be. */
 must_check char *review_show_path(const struct review *review, const char *path);
+
+/* commits.c. Whether it shows that commits were made inside. */
+bool change_moves_ref(const struct change *change);
+
+/* Whether there may be work that no checkout's files hold: another branch, a tag or a stash. */
+bool review_has_commits_aside(const struct review *review);
 
 /* patch.c */
 must_check bool patch_add(struct buf *out, struct change *change, const char *shown,

@@ -247,28 +247,44 @@ static bool apply(const struct call *call, struct error *err)
     return errand_run(call->client, "application/json", work_on_apply, &review, err);
 }
 
-static const char *what_is_waiting(struct review *review)
+static bool has_untold_commits(const struct review *review)
 {
-    struct error err;
-    bool commits = false;
-    if (!review_open(review, false, &err) || !review_scan(review, &err))
-        return "may have changes that were not applied";
+    struct error unheard;
     changes_foreach (change, review) {
         bool told = false;
-        if (change->standing == STANDING_OPEN)
-            return "has changes that were not applied";
-        if (change_moves_ref(change))
-            commits |= !side_is(change, &change->new, review_recorded(review, "told", change->path),
-                                &told, &err) ||
-                       !told;
+        const char *state = review_recorded(review, "told", change->path);
+        if (change_moves_ref(change) &&
+            !(side_is(change, &change->new, state, &told, &unheard) && told))
+            return true;
     }
-    return commits ? "has commits that were not applied" : NULL;
+    return false;
+}
+
+static bool refuse_changes(const char *name, const char *verb, struct error *err)
+{
+    error_set(err, "changes_waiting", "%s %s changes that were not applied", name, verb);
+    return fail_hint(err, "see `cordon diff %s`; `cordon rm -f %s` discards them", name, name);
+}
+
+static bool check_nothing_waits(struct review *review, const char *name, struct error *err)
+{
+    if (!review_open(review, false, err) || !review_scan(review, err))
+        return refuse_changes(name, "may have", err);
+    changes_foreach (change, review)
+        if (change->standing == STANDING_OPEN)
+            return refuse_changes(name, "has", err);
+    if (!has_untold_commits(review) && !review_has_commits_aside(review))
+        return true;
+    error_set(err, "changes_waiting", "%s has commits that were not applied", name);
+    return fail_hint(err,
+                     "name the Git directory to take them, as in `cordon apply %s . .git`; "
+                     "`cordon rm -f %s` discards them",
+                     name, name);
 }
 
 bool review_check_empty(const struct node *node, const json_t *record, struct error *err)
 {
     scoped(review_free) struct review review = { .store = store_of(node, record), .lock = -1 };
-    const char *name = json_get_string(record, "name");
     scoped_buf struct buf bytes = { 0 };
     struct policy *policy = review.store && kept_read(node, record, &bytes, err)
                                 ? policy_load(buf_view(&bytes), err)
@@ -276,11 +292,7 @@ bool review_check_empty(const struct node *node, const json_t *record, struct er
     if (policy)
         strv_add_all(&review.guard.git_dirs, &policy->files.git_dirs);
     policy_free(policy);
-    const char *waiting = review.store ? what_is_waiting(&review) : NULL;
-    if (!waiting)
-        return true;
-    error_set(err, "changes_waiting", "%s %s", name, waiting);
-    return fail_hint(err, "see `cordon diff %s`; `cordon rm -f %s` discards them", name, name);
+    return !review.store || check_nothing_waits(&review, json_get_string(record, "name"), err);
 }
 
 const struct api_route review_routes[] = {

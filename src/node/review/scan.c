@@ -231,13 +231,6 @@ bool review_conflict(const struct review *review, struct change *change, const c
     return true;
 }
 
-bool change_moves_ref(const struct change *change)
-{
-    return change->standing == STANDING_GIT && side_has_content(&change->new) &&
-           (strstr(change->path, "/refs/") || strstr(change->path, "/reftable/") ||
-            text_ends_with(change->path, "/logs/HEAD"));
-}
-
 char *review_show_path(const struct review *review, const char *path)
 {
     struct buf shown = { 0 };
