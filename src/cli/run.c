@@ -131,25 +131,12 @@ static int launch(const char *sandbox, const char *path, json_t *request, bool d
     return report_error(&err, args->json);
 }
 
-/* A worktree is never removed, so a missing key must not leave one that holds the name. Any other
- * fault may be this checkout's alone, and is left for the launch to find. */
-static bool check_unobstructed(const json_t *request, struct error *err)
-{
-    scoped_json json_t *answer =
-        call_json(&(struct call){ "POST", .path = "/v1/policy/compile", request }, err);
-    const json_t *obstacle = json_object_get(answer, "obstacle");
-    if (obstacle)
-        json_to_error(obstacle, err);
-    return !obstacle;
-}
-
 int command_run(const struct args *args)
 {
     struct error err;
     scoped_json json_t *request = request_launch_asking(args, &err);
     if (!request || !request_add_process(request, &args->env, REQUEST_RUN, &err) ||
-        (args->worktree &&
-         !(check_unobstructed(request, &err) && worktree_make(request, args->name, &err))))
+        (args->worktree && !worktree_make(request, args->name, &err)))
         return report_error(&err, args->json);
     return launch(NULL, "/v1/sandboxes", request, args->detach, args);
 }

@@ -13,6 +13,7 @@
 #include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/call.h"
 #include "cli/report.h"
 
 enum {
@@ -204,6 +205,30 @@ static bool move_request(json_t *request, const char *root, const char *tree, co
     return true;
 }
 
+/* A worktree is never removed, so a launch that is bound to fail must not leave one that holds the
+ * name. Any other fault may be this checkout's alone, and is left for the launch to find. */
+static bool check_launchable(const json_t *request, const char *name, struct error *err)
+{
+    static const char *const anywhere[] = {
+        "agent_unknown",    "driver_unknown",    "policy_invalid",    "policy_unsupported",
+        "provider_unknown", "provider_disabled", "provider_conflict", "gateway_invalid",
+    };
+    scoped_json json_t *namesake = name ? call_json(&(struct call){ "GET", name, "" }, err) : NULL;
+    if (namesake) {
+        error_set(err, "name_taken", "there is a sandbox named %s already", name);
+        return fail_hint(err, "choose another name, or remove that one with `cordon rm %s`", name);
+    }
+    scoped_json json_t *answer =
+        call_json(&(struct call){ "POST", .path = "/v1/policy/compile", request }, err);
+    for (size_t i = 0; !answer && i < ARRAY_LEN(anywhere); i++)
+        if (strcmp(err->code, anywhere[i]) == 0)
+            return false;
+    const json_t *obstacle = json_object_get(answer, "obstacle");
+    if (obstacle)
+        json_to_error(obstacle, err);
+    return !obstacle;
+}
+
 bool worktree_make(json_t *request, const char *given_name, struct error *err)
 {
     scoped(git_free) struct git git = { .err = err };
@@ -214,6 +239,8 @@ bool worktree_make(json_t *request, const char *given_name, struct error *err)
         return false;
     scoped_free char *tree = xasprintf("%s.worktrees/%s", root, name);
     scoped_free char *branch = xasprintf("cordon/%s", name);
+    if (access(tree, F_OK) < 0 && !check_launchable(request, given_name, err))
+        return false;
     if (!switch_off_programs(&git, root) ||
         !git_in(&git, root, NULL, "rev-parse", "--verify", "HEAD") || !make_place(tree, err) ||
         !git_in(&git, root, NULL, "worktree", "add", "--no-checkout", "-b", branch, tree, "HEAD"))

@@ -117,6 +117,26 @@ def test_worktree_never_discards_work(cordon):
     assert subject(cordon, cordon.project, "cordon/fix") == "inside"
 
 
+@pytest.mark.parametrize(
+    ("slip", "code"),
+    [
+        (["--provider", "nope"], "provider_unknown"),
+        (["--agent", "nope"], "agent_unknown"),
+        (["--on", "nope"], "driver_unknown"),
+        (["--allow", "a..b"], "policy_invalid"),
+        ([], "name_taken"),
+    ],
+)
+def test_a_slip_leaves_no_worktree_in_the_way_of_the_next_try(cordon, slip, code):
+    flags = ["--worktree", "--name", "fix"]
+    if not slip:
+        cordon.sh("true", "--name", "fix")
+    assert f"[{code}]" in cordon.sh("true", *flags, *slip, code=125).err
+    if not slip:
+        cordon("rm", "fix")
+    assert cordon.sh("git branch --show-current", *flags).out == "cordon/fix\n"
+
+
 PLANTED = {
     "post-checkout": "git config core.hooksPath $PWD; ln -s planted post-checkout",
     "reference-transaction": "git config core.hooksPath $PWD; ln -s planted reference-transaction",
