@@ -86,6 +86,9 @@ def _check_names(names: Iterable[str]) -> list[str]:
 
 
 def _entries(variables: Mapping[str, Word]) -> list[str]:
+    for name, value in variables.items():
+        if not isinstance(value, str | bytes | os.PathLike):
+            raise CordonError("usage", f"the value of {name} is not text", "pass it through str()")
     return [f"{name}={os.fsdecode(value)}" for name, value in variables.items()]
 
 

@@ -274,6 +274,7 @@ def case_errors() -> None:
         ("usage", {"allow": "npm"}),
         ("usage", {"polcy": {}}),
         ("usage", {"env": {"A=B": "c"}}),
+        ("usage", {"env": {"CI": 1}}),
         ("driver_unknown", {"on": "nowhere"}),
         ("command_not_found", {"command": ["no-such-command"]}),
         ("workdir_unusable", {"workdir": "README"}),
