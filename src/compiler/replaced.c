@@ -38,6 +38,6 @@ void replaced_report(struct compilation *c)
                    json_string_value(json_array_get(losses, i)));
     if (count > MAX_NAMED)
         buf_printf(&named, "; and %zu more", count - MAX_NAMED);
-    caller_notice(c, "--policy replaces %s, so its restrictions do not apply%s", files.data,
-                  named.data ?: "");
+    caller_notice(c, "the policy that you gave replaces %s, so its restrictions do not apply%s",
+                  files.data, named.data ?: "");
 }

@@ -319,7 +319,7 @@ def test_what_a_chosen_policy_drops_of_the_projects_is_named(cordon):
     assert notice(*cordon.policy("")) == ""
     file = cordon.write("cordon.yaml", denial + rule + "limits: {wall_time: 1h}")
     said = notice(*cordon.policy(""))
-    assert f"--policy replaces {file}" in said and ".env" in said and "git push" in said
+    assert f"you gave replaces {file}" in said and ".env" in said and "git push" in said
     said = notice(*cordon.policy(denial))
     assert ".env" not in said and "git push" in said
     assert notice(*cordon.policy(denial + rule), "--timeout=1m") == ""
@@ -327,4 +327,4 @@ def test_what_a_chosen_policy_drops_of_the_projects_is_named(cordon):
     cordon.write(file, "filesystem_policy: {read_only: [/opt, ~/other]}\nproviders: [github]")
     assert notice(*cordon.policy("")) == ""
     cordon.write(file, "rules: [")
-    assert f"--policy replaces {file}" in notice(*cordon.policy(""))
+    assert f"you gave replaces {file}" in notice(*cordon.policy(""))
