@@ -1,5 +1,5 @@
 project('cordon', 'c',
-  version: '0.4.0',
+  version: '0.4.1',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
   default_options: [
