@@ -210,8 +210,9 @@ static bool move_request(json_t *request, const char *root, const char *tree, co
 static bool check_launchable(const json_t *request, const char *name, struct error *err)
 {
     static const char *const anywhere[] = {
-        "agent_unknown",    "driver_unknown",    "policy_invalid",    "policy_unsupported",
-        "provider_unknown", "provider_disabled", "provider_conflict", "gateway_invalid",
+        "agent_unknown",     "driver_unknown",    "policy_invalid",          "policy_unsupported",
+        "provider_unknown",  "provider_disabled", "provider_conflict",       "gateway_invalid",
+        "login_unsupported", "image_unreadable",  "image_reference_invalid",
     };
     scoped_json json_t *namesake = name ? call_json(&(struct call){ "GET", name, "" }, err) : NULL;
     if (namesake) {

@@ -124,6 +124,7 @@ def test_worktree_never_discards_work(cordon):
         (["--agent", "nope"], "agent_unknown"),
         (["--on", "nope"], "driver_unknown"),
         (["--allow", "a..b"], "policy_invalid"),
+        (["--image", "./nope"], "image_unreadable"),
         ([], "name_taken"),
     ],
 )
