@@ -132,9 +132,9 @@ void review_announce(const char *name)
     scoped_json json_t *summary = call_json(&(struct call){ "POST", name, "/diff", request }, &err);
     size_t count = json_array_size(json_object_get(summary, "changes"));
     if (summary && count == 0) {
-        scoped_free char *line = xasprintf("commits are waiting; name the Git directory to take "
-                                           "them, as in `cordon apply %s . .git`",
-                                           name);
+        scoped_free char *line = xasprintf(
+            "commits are waiting; `cordon apply %s` takes them if you name the Git directory",
+            name);
         if (json_get_bool(summary, "commits"))
             report_notice(line);
         return;

@@ -189,16 +189,17 @@ FEATURE = "git checkout -qb feature; echo work > a; git commit -qam feature"
         (f"{FEATURE}; git checkout -q -; git pack-refs --all", "feature"),
         (f"{FEATURE}; git branch -m refs/remotes/a; git checkout -qb b HEAD~", "refs/remotes/a"),
         (f"{FEATURE}; git tag v1; git reset -q --hard HEAD~", "v1"),
+        (f"{FEATURE}; git tag v1; git reset -q --hard HEAD~; git gc -q", "v1"),
         ("echo work > a; git stash -q", "stash"),
         (f"git worktree add -q --detach /tmp/w; cd /tmp/w; {FEATURE}", "feature"),
     ],
-    ids=["branch", "packed", "odd name", "tag", "stash", "worktree"],
+    ids=["branch", "packed", "odd name", "tag", "packed tag", "stash", "worktree"],
 )
 def test_rm_keeps_commits_whose_work_apply_did_not_bring(cordon, script, work):
-    assert "`cordon apply r . .git`" in review(cordon, script).err
+    assert "name the Git directory" in review(cordon, script).err
     assert "nothing to apply" in cordon("apply", "r").err
-    assert "`cordon apply r . .git`" in cordon("rm", "r", code=125).err
-    cordon("apply", "r", ".", ".git")
+    assert f"commits in {cordon.project}/.git that" in cordon("rm", "r", code=125).err
+    cordon("apply", "r", cordon.project / ".git")
     cordon("rm", "r")
     assert cordon.host(f"git show {work}:a").out == "work\n"
 
@@ -215,8 +216,20 @@ def test_rm_lets_commits_go_once_apply_has_brought_their_work(cordon, script, li
         cordon.host(f"git worktree add -q -b side {tree}")
     cordon.sh(script, "--name", "r", *REVIEW, cwd=tree)
     cordon("apply", "r")
+    cordon.host("git checkout -qb mine; git commit -qam mine", cwd=tree)
     cordon("rm", "r")
     assert cordon.read(tree / "a") == "work\n"
+
+
+def test_rm_names_the_git_directory_of_a_linked_worktree(cordon):
+    linked = cordon.outside / "linked"
+    cordon.host(f"git worktree add -q -b side {linked}")
+    cordon.sh("echo work > a; git stash -q", "--name", "r", *REVIEW, cwd=linked)
+    cordon("apply", "r")
+    assert f"commits in {cordon.project}/.git that" in cordon("rm", "r", code=125).err
+    cordon("apply", "r", cordon.project / ".git", cwd=linked)
+    cordon("rm", "r")
+    assert cordon.host("git show stash:a").out == "work\n"
 
 
 def test_commits_can_be_taken_after_the_hosts_git_has_rewritten_its_index(cordon):

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "node/review/review.h"
+#include "sandbox/guard_git.h"
 
 #define HEADS_LOG "/logs/HEAD"
 
@@ -22,6 +23,7 @@ bool change_moves_ref(const struct change *change)
 {
     return change->standing == STANDING_GIT && side_has_content(&change->new) &&
            (has_part(change, "/refs/") || has_part(change, "/reftable/") ||
+            text_ends_with(change->path, "/packed-refs") ||
             text_ends_with(change->path, HEADS_LOG));
 }
 
@@ -71,15 +73,43 @@ static bool is_fetched(const struct change *change)
     return has_part(change, "/refs/remotes/") && !has_part(change, "/refs/heads/");
 }
 
-bool review_has_commits_aside(const struct review *review)
+void commits_release(struct review *review)
 {
+    struct error unheard; /* that ref then keeps the sandbox from being removed */
     scoped_json json_t *checked_out = json_object();
     changes_foreach (change, review)
         if (change_moves_ref(change) && is_heads_log(change))
             note_branch(change, checked_out);
     changes_foreach (change, review)
-        if (change_moves_ref(change) && !is_heads_log(change) &&
-            !json_object_get(checked_out, change->path) && !is_fetched(change))
-            return true;
-    return false;
+        if (change_moves_ref(change) &&
+            (is_heads_log(change) || is_fetched(change) ||
+             json_object_get(checked_out, change->path)) &&
+            side_settle(change, &change->new, &unheard))
+            review_record(review, "told", change->path, change->new.state);
+}
+
+static char *outermost_git_dir(const struct review *review, const char *path)
+{
+    for (char *dir = xstrdup(path);;) {
+        char *above = path_parent(dir);
+        if (strcmp(above, dir) == 0 || !guard_git_holds(&review->guard, above)) {
+            free(above);
+            return dir;
+        }
+        free(dir);
+        dir = above;
+    }
+}
+
+char *commits_find_waiting(const struct review *review)
+{
+    struct error unheard;
+    changes_foreach (change, review) {
+        bool told = false;
+        const char *state = review_recorded(review, "told", change->path);
+        if (change_moves_ref(change) &&
+            !(side_is(change, &change->new, state, &told, &unheard) && told))
+            return outermost_git_dir(review, change->path);
+    }
+    return NULL;
 }

@@ -6,7 +6,7 @@
  *
  *     applied    what `apply` has put on the host
  *     shown      what `diff` has shown
- *     told       the refs that `apply` has said it leaves behind
+ *     told       the refs that `apply` has left behind, having brought their work
  *     shown_at   the `stamp` when the present round of diffs began
  */
 #pragma once
@@ -113,8 +113,12 @@ must_check char *review_show_path(const struct review *review, const char *path)
 /* commits.c. Whether it shows that commits were made inside. */
 bool change_moves_ref(const struct change *change);
 
-/* Whether there may be work that no checkout's files hold: another branch, a tag or a stash. */
-bool review_has_commits_aside(const struct review *review);
+/* All files have been applied, so the refs whose work those hold may be discarded. Any other
+ * branch, a tag or a stash goes on waiting. */
+void commits_release(struct review *review);
+
+/* A Git directory with commits that are neither applied nor released, or NULL. */
+must_check char *commits_find_waiting(const struct review *review);
 
 /* patch.c */
 must_check bool patch_add(struct buf *out, struct change *change, const char *shown,

@@ -123,14 +123,12 @@ static bool check_known(const struct review *review, const char *path, struct er
     return fail_hint(err, "`cordon diff %s --json` lists its changes", review->name);
 }
 
-/* Applying everything ends the round of diffs, and says which commits are left. */
+/* Applying everything ends the round of diffs. */
 static bool close_round(struct review *review, struct error *err)
 {
     json_object_del(review->ledger, "shown");
     json_object_del(review->ledger, "shown_at");
-    changes_foreach (change, review)
-        if (change_moves_ref(change) && side_settle(change, &change->new, err))
-            review_record(review, "told", change->path, change->new.state);
+    commits_release(review);
     return review_save(review, err);
 }
 
@@ -247,19 +245,6 @@ static bool apply(const struct call *call, struct error *err)
     return errand_run(call->client, "application/json", work_on_apply, &review, err);
 }
 
-static bool has_untold_commits(const struct review *review)
-{
-    struct error unheard;
-    changes_foreach (change, review) {
-        bool told = false;
-        const char *state = review_recorded(review, "told", change->path);
-        if (change_moves_ref(change) &&
-            !(side_is(change, &change->new, state, &told, &unheard) && told))
-            return true;
-    }
-    return false;
-}
-
 static bool refuse_changes(const char *name, const char *verb, struct error *err)
 {
     error_set(err, "changes_waiting", "%s %s changes that were not applied", name, verb);
@@ -273,11 +258,12 @@ static bool check_nothing_waits(struct review *review, const char *name, struct 
     changes_foreach (change, review)
         if (change->standing == STANDING_OPEN)
             return refuse_changes(name, "has", err);
-    if (!has_untold_commits(review) && !review_has_commits_aside(review))
+    scoped_free char *git_dir = commits_find_waiting(review);
+    if (!git_dir)
         return true;
-    error_set(err, "changes_waiting", "%s has commits that were not applied", name);
+    error_set(err, "changes_waiting", "%s has commits in %s that were not applied", name, git_dir);
     return fail_hint(err,
-                     "name the Git directory to take them, as in `cordon apply %s . .git`; "
+                     "`cordon apply %s` takes them if you name that directory as a path; "
                      "`cordon rm -f %s` discards them",
                      name, name);
 }
