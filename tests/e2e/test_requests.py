@@ -577,7 +577,7 @@ def test_a_stalled_reader_holds_back_its_peer_and_nobody_else(cordon, serve, cer
     eventually(lambda: sent[0] > 0 and server.connections == 2, "both transfers to start")
     before = supervisor_mib(cordon)
     time.sleep(1)
-    assert sent[0] < size / 4
+    assert sent[0] < size * 3 / 4  # tcp_rmem may let each socket on the way take 32 MiB
     assert supervisor_mib(cordon) - before < 8 or cordon.is_sanitized()
     assert cordon.exec("job", f"{curl}/other").out == "ok"
     go.set()
